@@ -1,0 +1,132 @@
+"""Where Oarlock keeps its files, and the settings in its config file."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from oarlock.errors import BackendError, InvalidInputError
+from oarlock.text import quote, way_out
+
+VERSION = 1
+BACKENDS = ("local",)
+
+
+def parse_backend(text: str) -> str:
+    if text.lower() in BACKENDS:
+        return text.lower()
+    raise InvalidInputError(f"{quote(text)} is not a backend of this release. {way_out(text, BACKENDS)}")
+
+
+def parse_devices(text: str) -> str:
+    devices = [device.strip() for device in text.split(",")]
+    if len(set(devices)) < len(devices) or not all(re.fullmatch(r"[0-9]+|(GPU|MIG)-[-\w/]+", d) for d in devices):
+        raise InvalidInputError(f"{quote(text)} is not a list of GPUs. Give each index or UUID once, like 0,1.")
+    return ",".join(devices)
+
+
+class Setting(NamedTuple):
+    help: str
+    parse: Callable[[str], str]
+    variable: str
+    default: str | None = None
+
+
+SETTINGS = {
+    "on": Setting("Where jobs run.", parse_backend, "OARLOCK_ON", "local"),
+    "gpus": Setting("The GPUs that local jobs share, such as 0,1. By default, all.", parse_devices, "OARLOCK_GPUS"),
+}
+
+
+class Config:
+    """A setting comes from its environment variable, else the config file, else its default."""
+
+    def __init__(self, home: str | os.PathLike[str] | None = None) -> None:
+        if home := home or os.environ.get("OARLOCK_HOME"):
+            folder = Path(home).expanduser().absolute()
+            self.file, self.state = folder / "config.toml", folder / "state"
+        else:
+            import platformdirs
+
+            self.file = platformdirs.user_config_path("oarlock") / "config.toml"
+            self.state = platformdirs.user_data_path("oarlock") / "state"
+
+    def get(self, key: str) -> str | None:
+        return self.explain(key)[0]
+
+    def explain(self, key: str) -> tuple[str | None, str]:
+        """A setting's value, and where that comes from."""
+        setting = _setting(key)
+        if text := os.environ.get(setting.variable):
+            return _parse(key, text, setting.variable), setting.variable
+        stored = self._read()
+        for name in stored.keys() - SETTINGS.keys():
+            fix = f"{way_out(name, SETTINGS)} 'oarlock config unset {name}' removes it."
+            raise InvalidInputError(f"{self.file}: {quote(name)} is not a setting. {fix}")
+        if key in stored:
+            return _parse(key, stored[key], f"{self.file}: {key}"), "file"
+        return setting.default, "default"
+
+    def set(self, key: str, value: str) -> None:
+        self._write(self._read() | {key: _parse(key, value, key)})
+
+    def unset(self, key: str) -> None:
+        stored = self._read()
+        if stored.pop(key, None) is None:
+            _setting(key)
+        else:
+            self._write(stored)
+
+    def _read(self) -> dict[str, str]:
+        try:
+            content = self.file.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError as error:
+            raise BackendError(f"Cannot read {self.file}: {error.strerror}.") from error
+        import json
+        import tomllib
+
+        try:
+            data = tomllib.loads(content.decode(json.detect_encoding(content)))
+        except (ValueError, RecursionError) as error:
+            raise InvalidInputError(f"{self.file}: is not valid TOML: {error}. Mend or delete it.") from None
+        stored = {
+            key.lower(): ",".join(map(str, value)) if isinstance(value, list) else str(value)
+            for key, value in data.items()
+        }
+        if (version := stored.pop("version", str(VERSION))) != str(VERSION):
+            raise InvalidInputError(f"{self.file}: version {quote(version)} needs a newer Oarlock. Upgrade it.")
+        return stored
+
+    def _write(self, stored: dict[str, str]) -> None:
+        import json
+
+        lines = (
+            f"{json.dumps(key) if key not in SETTINGS else key} = {json.dumps(value)}\n"
+            for key, value in stored.items()
+        )
+        try:
+            self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            target = self.file.resolve()  # It may be a link into the user's dotfiles.
+            draft = target.with_suffix(f".{os.getpid()}")
+            draft.touch(mode=0o600)
+            draft.write_text(f"version = {VERSION}\n{''.join(lines)}")
+            draft.replace(target)
+        except OSError as error:
+            raise BackendError(f"Cannot write {self.file}: {error.strerror}.") from error
+
+
+def _setting(key: str) -> Setting:
+    if key not in SETTINGS:
+        raise InvalidInputError(f"{quote(key)} is not a setting. {way_out(key, SETTINGS)}")
+    return SETTINGS[key]
+
+
+def _parse(key: str, text: str, where: str) -> str:
+    parse = _setting(key).parse
+    try:
+        return parse(text)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{where}: {error}") from None

@@ -1,0 +1,70 @@
+"""The one family of exceptions that Oarlock raises."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from oarlock.job.status import JobStatus
+
+FieldPath = tuple[str | int, ...]
+
+
+class OarlockError(Exception):
+    """Base of every error. Its message is written for the user."""
+
+
+class InvalidInputError(OarlockError, ValueError):
+    """An argument, file or setting is wrong. Nothing was created or changed."""
+
+
+class InvalidJobError(InvalidInputError):
+    """One field of a job is wrong, or the backend cannot honour it."""
+
+    def __init__(self, path: FieldPath, problem: str, where: str | None = None) -> None:
+        super().__init__(path, problem, where)
+        self.path = path
+        self.problem = problem
+        self.where = where
+        """How the user wrote the field, if known: a flag, or a file and line."""
+
+    @property
+    def field(self) -> str:
+        """The field as a job file has it, such as `roles.worker.replicas` or `mounts[0].path`."""
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
+        return "".join(steps).removeprefix(".")
+
+    def __str__(self) -> str:
+        where = self.where or self.field
+        return f"{where}: {self.problem}" if where else self.problem
+
+
+class JobNotFoundError(OarlockError, LookupError):
+    """No job has that name."""
+
+
+class JobExistsError(OarlockError):
+    """The name is in use."""
+
+
+class JobStateError(OarlockError):
+    """The job's state does not allow the operation, such as resuming one that has finished."""
+
+
+class JobFailedError(OarlockError):
+    """A job that was waited for failed or was stopped."""
+
+    def __init__(self, status: "JobStatus") -> None:
+        super().__init__(status)
+        self.status = status
+
+    def __str__(self) -> str:
+        status = self.status
+        lines = status.failure.last_lines if status.failure else ()
+        return "\n  ".join([f"job {status.name} is {status.state}: {status.reason}", *lines])
+
+
+class WaitTimeoutError(OarlockError, TimeoutError):
+    """The wait ran out of time. The job goes on."""
+
+
+class BackendError(OarlockError):
+    """The place where jobs run, or its storage, could not do what was asked."""

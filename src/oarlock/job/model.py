@@ -1,0 +1,240 @@
+"""The job as its author describes it. A job file has exactly these fields.
+
+Fields hold values as they were written (`"90s"`, `"4Gi"`). Constructing a `Job` checks nothing:
+`oarlock.job.reading` and the job's framework do, when it is loaded or submitted.
+"""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from oarlock.job import options, values
+from oarlock.job.options import Flag, checked, option
+
+MOST_REPLICAS = 10_000
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=MOST_REPLICAS)]
+Positive = Annotated[int, msgspec.Meta(ge=1, le=MOST_REPLICAS)]
+PortNumber = Annotated[int, msgspec.Meta(ge=1, le=65535)]
+Filled = Annotated[str, checked(values.parse_filled)]
+Name = Annotated[str, checked(values.parse_name, values.NAME_PATTERN)]
+Duration = Annotated[str, checked(values.parse_duration, values.DURATION_PATTERN)]
+Cpu = Annotated[str, checked(values.parse_cpu, values.QUANTITY_PATTERN)] | float
+Memory = Annotated[str, checked(values.parse_memory, values.QUANTITY_PATTERN)] | int
+Processes = Annotated[str, checked(values.parse_processes, "auto|cpu|gpu|[0-9]+")] | int
+MountPath = Annotated[str, checked(values.parse_mount_path, "/.+")]
+LabelKey = Annotated[str, checked(values.parse_label_key)]
+Labels = dict[LabelKey, Annotated[str, checked(values.parse_label_value)]]
+Environment = dict[Annotated[str, checked(values.parse_variable_name)], str]
+Command = Filled | list[str]
+RestartPolicy = Literal["Never", "OnFailure", "Always", "ExitCode"]
+
+
+def _pairs(names: str) -> Flag:
+    return Flag(names, "KEY=VALUE", options.parse_pair)
+
+
+class Model(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Resources(Model, frozen=True, kw_only=True):
+    """What one replica needs."""
+
+    cpu: Annotated[
+        Cpu | None, option("CPUs for each replica, such as 2 or 500m.", Flag("--cpu", "CPUS"), per_role=True)
+    ] = None
+    cpu_limit: Annotated[
+        Cpu | None, option("Most CPUs it may use, if above cpu.", Flag("--cpu-limit", "CPUS"), per_role=True)
+    ] = None
+    memory: Annotated[
+        Memory | None,
+        option("Memory for each replica, such as 4Gi. Enforced.", Flag("--memory", "SIZE"), per_role=True),
+    ] = None
+    memory_limit: Annotated[
+        Memory | None, option("Most memory it may use, if above memory.", Flag("--memory-limit", "SIZE"), per_role=True)
+    ] = None
+    gpus: Annotated[
+        Count | None,
+        option("GPUs for each replica. Parameter servers get only their own.", Flag("--gpus", "N"), per_role=True),
+    ] = None
+
+    @property
+    def most_cpus(self) -> float | None:
+        cpu = self.cpu_limit or self.cpu
+        return values.parse_cpu(cpu) if cpu else None
+
+    @property
+    def most_memory(self) -> int | None:
+        memory = self.memory_limit or self.memory
+        return values.parse_memory(memory) if memory else None
+
+
+class Role(Model, frozen=True, kw_only=True):
+    """Replicas that do the same thing. What a role leaves out, it takes from the job."""
+
+    replicas: Annotated[Count, option("How many replicas.")] = 1
+    command: Annotated[Command | None, option("Replaces the job's command.")] = None
+    image: Annotated[Filled | None, option("Replaces the job's image.", Flag("--image", "IMAGE"), per_role=True)] = None
+    resources: Annotated[Resources, option("Replaces the job's resources, one by one.")] = Resources()
+    env: Annotated[Environment, option("Adds to the job's variables.")] = {}
+    selector: Annotated[Labels, option("Replaces the job's node selector.", _pairs("--selector"), per_role=True)] = {}
+    port: Annotated[
+        PortNumber | None, option("The port that peers connect to.", Flag("--port", "PORT"), per_role=True)
+    ] = None
+    restart_policy: Annotated[
+        RestartPolicy, option("When a replica that ends is started again, alone, within the attempt.")
+    ] = "Never"
+    serves: Annotated[
+        bool | None, option("Whether it runs until stopped, so is not waited for. By default the framework says.")
+    ] = None
+
+
+class Sync(Model, frozen=True, kw_only=True):
+    """Code that is fetched before the job starts."""
+
+    mode: Annotated[
+        Literal["git", "rsync"], option("How to fetch the code into ./code.", Flag("--sync-mode", "git|rsync"))
+    ] = "git"
+    source: Annotated[Filled, option("The repository or rsync source.", Flag("--sync-source", "URL"))]
+    branch: Annotated[Filled | None, option("The git branch or tag.", Flag("--sync-branch", "NAME"))] = None
+    revision: Annotated[Filled | None, option("The git commit.", Flag("--sync-revision", "COMMIT"))] = None
+
+
+class Mount(Model, frozen=True, kw_only=True):
+    """Data that replicas see at a path: one claim, host folder or file."""
+
+    claim: Annotated[Filled | None, option("A PersistentVolumeClaim.")] = None
+    host_path: Annotated[MountPath | None, option("A folder on the machine that runs the replica.")] = None
+    file: Annotated[Filled | None, option("A file on the submitting machine.")] = None
+    path: Annotated[MountPath | None, option("Where replicas see it. By default, where it is.")] = None
+
+
+class Toleration(Model, frozen=True, kw_only=True):
+    """A node taint that the job accepts. An empty one accepts every taint."""
+
+    key: Annotated[LabelKey | None, option("The taint's key.")] = None
+    value: Annotated[str | None, option("The taint's value.")] = None
+    effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, option("The taint's effect.")] = (
+        None
+    )
+    operator: Annotated[Literal["Equal", "Exists"] | None, option("By default Equal with a value, Exists without.")] = (
+        None
+    )
+
+
+class Placement(Model, frozen=True, kw_only=True):
+    """Where and when a cluster runs the replicas."""
+
+    selector: Annotated[Labels, option("Run only on nodes with this label.", _pairs("--selector"))] = {}
+    tolerations: Annotated[
+        list[Toleration],
+        option("Node taints to accept.", Flag("--toleration", "KEY=VALUE:EFFECT,OP", options.parse_toleration)),
+    ] = []
+    priority: Annotated[Filled | None, option("The priority class.", Flag("--priority -p", "CLASS"))] = None
+    scheduler: Annotated[Filled | None, option("The scheduler's name.", Flag("--scheduler", "NAME"))] = None
+
+
+class RunPolicy(Model, frozen=True, kw_only=True):
+    """Retries, deadlines and what happens at the end. A timeout or TTL of 0 is none."""
+
+    retry: Annotated[
+        Count, option("More attempts after a failed one. Each starts all replicas afresh.", Flag("--retry", "N"))
+    ] = 0
+    backoff_limit: Annotated[Count, option("Restarts that restart policies may make in one attempt.")] = 6
+    running_timeout: Annotated[
+        Duration | None, option("Fail this long after the replicas first start.", Flag("--running-timeout", "DURATION"))
+    ] = None
+    starting_timeout: Annotated[
+        Duration | None,
+        option("Fail if the replicas have not started by then.", Flag("--starting-timeout", "DURATION")),
+    ] = None
+    finish_timeout: Annotated[
+        Duration, option("Time for peers to finish once the job has succeeded.", Flag("--finish-timeout", "DURATION"))
+    ] = "30s"
+    grace_period: Annotated[
+        Duration, option("Time between SIGTERM and SIGKILL.", Flag("--grace-period", "DURATION"))
+    ] = "30s"
+    ttl_after_finished: Annotated[
+        Duration | None,
+        option(
+            "Delete the job, logs and output too, this long after it ends.", Flag("--ttl-after-finished", "DURATION")
+        ),
+    ] = None
+    clean_task_policy: Annotated[
+        Literal["None", "Running", "All"] | None,
+        option("Which pods a cluster removes at the end.", Flag("--clean-task-policy", "None|Running|All")),
+    ] = None
+    suspend: Annotated[bool, option("Create the job suspended.", Flag("--suspend"))] = False
+
+
+class Elastic(Model, frozen=True, kw_only=True):
+    """torchrun's elastic mode. One bound alone stands for both; with neither, both are the worker count."""
+
+    min_replicas: Annotated[Positive | None, option("The job goes on while it has this many replicas.")] = None
+    max_replicas: Annotated[Positive | None, option("The most replicas that may take part.")] = None
+    max_restarts: Annotated[
+        Count | None, option("How often torchrun may restart its processes; 3 if unset.", Flag("--max-restarts", "N"))
+    ] = None
+    rdzv_backend: Annotated[Literal["c10d", "etcd", "etcd-v2"], option("The rendezvous backend.")] = "c10d"
+    rdzv_host: Annotated[Filled | None, option("The rendezvous host; worker 0 if unset.")] = None
+    rdzv_port: Annotated[PortNumber | None, option("The rendezvous port.")] = None
+    rdzv_id: Annotated[Filled | None, option("The rendezvous id.")] = None
+    rdzv_conf: Annotated[dict[Filled, str], option("More rendezvous settings.")] = {}
+    standalone: Annotated[bool, option("Sets PET_STANDALONE.")] = False
+
+
+class Job(Model, frozen=True, kw_only=True):
+    """A distributed training job."""
+
+    name: Annotated[Name | None, option("The job's name. By default one is made up.", Flag("--name", "NAME"))] = None
+    kind: Annotated[Filled, option("The framework, such as pytorchjob.")]
+    command: Annotated[Command | None, option("Shell text, or a list of arguments that no shell reads.")] = None
+    shell: Annotated[Filled, option("The shell that runs shell text.", Flag("--shell", "SHELL"))] = "sh"
+    image: Annotated[Filled | None, option("The container image, for a cluster.", Flag("--image", "IMAGE"))] = None
+    working_dir: Annotated[
+        Filled | None, option("The folder that the command runs in.", Flag("--working-dir", "DIR"))
+    ] = None
+    env: Annotated[Environment, option("Environment variables.", _pairs("--env -e"))] = {}
+    labels: Annotated[Labels, option("Labels on the job.", _pairs("--label -l"))] = {}
+    annotations: Annotated[dict[LabelKey, str], option("Free-text notes on the job.", _pairs("--annotation -a"))] = {}
+    code: Annotated[Filled | None, option("Run from a snapshot of this folder.", Flag("--code", "DIR"))] = None
+    sync: Annotated[Sync | None, option("Code to fetch before the start.")] = None
+    roles: Annotated[dict[str, Role], option("The replicas, by role. By default, one replica.")] = {}
+    resources: Annotated[Resources, option("What each replica needs.")] = Resources()
+    mounts: Annotated[
+        list[Mount],
+        option(
+            "Data for the replicas.",
+            Flag("--data -d", "CLAIM:PATH", options.parse_claim, "Mount a PersistentVolumeClaim."),
+            Flag("--data-dir", "DIR[:PATH]", options.parse_host_folder, "Mount a folder of the host."),
+            Flag("--config-file", "FILE[:PATH]", options.parse_config_file, "Mount a file of this machine."),
+            same="path",
+        ),
+    ] = []
+    placement: Annotated[Placement, option("Where a cluster runs the replicas.")] = Placement()
+    run: Annotated[RunPolicy, option("Retries, deadlines and the end.")] = RunPolicy()
+
+    # Each of these belongs to the frameworks that list it in their `options`.
+    nproc_per_node: Annotated[
+        Processes | None,
+        option(
+            "Processes that torchrun starts in each replica. auto, the default, is its GPUs, else its whole "
+            "CPUs, else 1.",
+            Flag("--nproc-per-node", "N|auto|cpu|gpu"),
+        ),
+    ] = None
+    elastic: Annotated[
+        Elastic | None,
+        option("Go on, under torchrun, when workers are lost.", Flag("--elastic", "MIN:MAX", options.parse_bounds)),
+    ] = None
+    success_policy: Annotated[
+        Literal["ChiefWorker", "AllWorkers"] | None,
+        option(
+            "Without a chief, whether worker 0 (the default) or all workers must succeed.",
+            Flag("--success-policy", "ChiefWorker|AllWorkers"),
+        ),
+    ] = None
+    dynamic_workers: Annotated[
+        bool | None, option("Each worker sees only itself and the parameter servers, and may be lost.")
+    ] = None

@@ -1,0 +1,112 @@
+"""How a field of the model declares its help, its check and its flags.
+
+Validation, the command line, the JSON Schema and the reference tables in docs/ are all derived from these.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import inspect
+
+from oarlock.errors import InvalidInputError
+from oarlock.text import quote
+
+
+class Flag(NamedTuple):
+    names: str
+    """Its spellings, such as `--env -e`."""
+    metavar: str | None = None
+    parse: Callable[[str], object] | None = None
+    """Turns the flag's text into what a job file would hold. Without it, the text is that value."""
+    help: str | None = None
+    """Replaces the field's help, where several flags fill one field."""
+
+
+def option(help: str, *flags: Flag, per_role: bool = False, same: str | None = None) -> msgspec.Meta:
+    """Declare a field.
+
+    `per_role` gives each of its flags a `--ROLE-` form. In a list of mappings, `same` names the key by which
+    an item from a flag replaces one from the file.
+    """
+    return msgspec.Meta(description=help, extra={"flags": flags, "per_role": per_role, "same": same})
+
+
+def checked(parse: Callable[[Any], object], pattern: str | None = None) -> msgspec.Meta:
+    """Declare that `parse` must accept a value. `pattern` tells editors roughly the same."""
+    schema = {"pattern": f"^(?:{pattern})$"} if pattern else None
+    return msgspec.Meta(extra={"check": parse}, extra_json_schema=schema)
+
+
+class Shape(NamedTuple):
+    """A declared type, with its annotations gathered and `| None` set aside."""
+
+    types: tuple[inspect.Type, ...]
+    declared: dict[str, Any]
+
+    @classmethod
+    def of(cls, annotated: inspect.Type) -> "Shape":
+        if isinstance(annotated, inspect.Metadata):
+            inner = cls.of(annotated.type)
+            declared = {**(annotated.extra_json_schema or {}), **(annotated.extra or {})}
+            return cls(inner.types, inner.declared | declared)
+        if isinstance(annotated, inspect.UnionType):
+            members = [cls.of(each) for each in annotated.types if not isinstance(each, inspect.NoneType)]
+            return cls(
+                tuple(each for member in members for each in member.types),
+                {key: value for member in members for key, value in member.declared.items()},
+            )
+        return cls((annotated,), {})
+
+
+def fields(struct: inspect.Type, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Shape, object]]:
+    """Every field of a struct and of the structs directly in it: its path, shape and default."""
+    assert isinstance(struct, inspect.StructType)
+    for field in struct.fields:
+        shape = Shape.of(field.type)
+        yield (*path, field.name), shape, None if field.default is msgspec.NODEFAULT else field.default
+        if isinstance(shape.types[0], inspect.StructType):
+            yield from fields(shape.types[0], (*path, field.name))
+
+
+def parse_pair(text: str) -> dict[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InvalidInputError(f"{quote(text)} has no '='. Write KEY=VALUE.")
+    return {key: value}
+
+
+def parse_claim(text: str) -> dict[str, str]:
+    claim, colon, path = text.partition(":")
+    if not colon or ":" in path:
+        raise InvalidInputError(f"{quote(text)} needs exactly one colon. Write CLAIM:/path.")
+    return {"claim": claim, "path": path}
+
+
+def parse_host_folder(text: str) -> dict[str, str]:
+    folder, colon, path = text.partition(":")
+    return {"host_path": folder, "path": path if colon else folder}
+
+
+def parse_config_file(text: str) -> dict[str, str]:
+    file, colon, path = text.partition(":")
+    return {"file": file, "path": path} if colon else {"file": file}
+
+
+def parse_toleration(text: str) -> dict[str, str]:
+    """Arena's `key=value:effect,operator`. Every part after the key may be left out; `all` tolerates all."""
+    if text == "all":
+        return {}
+    match = re.fullmatch(r"(?P<key>[^=:,]*)(=(?P<value>[^=:,]*))?(:(?P<effect>\w*))?(,(?P<operator>\w*))?", text)
+    parts = {name: part for name, part in match.groupdict().items() if part} if match else {}
+    if not parts:
+        raise InvalidInputError(f"{quote(text)} is not a toleration. Write all, or KEY=VALUE:EFFECT,OPERATOR.")
+    return parts
+
+
+def parse_bounds(text: str) -> dict[str, str]:
+    match = re.fullmatch(r"([0-9]+):([0-9]+)", text)
+    if not match:
+        raise InvalidInputError(f"{quote(text)} is not a range of replicas. Write MIN:MAX, such as 2:4.")
+    return {"min_replicas": match[1], "max_replicas": match[2]}

@@ -1,0 +1,26 @@
+"""The fields of a job that name something on the submitting machine."""
+
+import os
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from oarlock.job.model import Job
+
+
+def anchor_paths(job: Job, folder: Path) -> Job:
+    """Make those paths absolute, so that they mean the same wherever the job is used next."""
+
+    def anchor(path: str) -> str:
+        return os.path.abspath(folder / os.path.expanduser(path))  # noqa: PTH100, PTH111 (no I/O, no raising)
+
+    sync = job.sync
+    if sync and not re.match(r"[^/]+:|-", sync.source):  # Neither a URL nor host:path.
+        sync = replace(sync, source=anchor(sync.source) + ("/" if sync.source.endswith("/") else ""))
+    return replace(
+        job,
+        code=job.code and anchor(job.code),
+        sync=sync,
+        mounts=[replace(mount, file=mount.file and anchor(mount.file)) for mount in job.mounts],
+    )

@@ -1,0 +1,136 @@
+"""What is known about a submitted job. Times are seconds since the Unix epoch."""
+
+import time
+from enum import StrEnum
+
+import msgspec
+
+
+class State(StrEnum):
+    PENDING = "PENDING"
+    QUEUING = "QUEUING"
+    RUNNING = "RUNNING"
+    SUSPENDED = "SUSPENDED"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    STOPPED = "STOPPED"
+
+    @property
+    def finished(self) -> bool:
+        return self in ("SUCCEEDED", "FAILED", "STOPPED")
+
+
+class Cause(StrEnum):
+    """Why an attempt failed. Later releases may add causes."""
+
+    ERROR = "Error"
+    OUT_OF_MEMORY = "OutOfMemory"
+    GPU_OUT_OF_MEMORY = "GPUOutOfMemory"
+    MISSING_MODULE = "MissingModule"
+    MISSING_COMMAND = "MissingCommand"
+    MISSING_FILE = "MissingFile"
+    DISK_FULL = "DiskFull"
+    PORT_IN_USE = "PortInUse"
+    GLOO = "GlooError"
+    NCCL = "NCCLError"
+    TIMEOUT = "Timeout"
+    SIGNAL = "Signal"
+    LOST_CONNECTION = "LostConnection"
+    LEFT_EARLY = "LeftEarly"
+    RUNNING_TIMEOUT = "RunningTimeout"
+    STARTING_TIMEOUT = "StartingTimeout"
+    SETUP = "SetupFailed"
+    SUPERVISOR_LOST = "SupervisorLost"
+
+
+class _Record(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
+    pass
+
+
+class ReplicaStatus(_Record, kw_only=True):
+    """One replica in the latest attempt. `STOPPED` means that Oarlock ended it; `FAILED`, that it did not."""
+
+    name: str
+    role: str
+    index: int
+    state: State = State.PENDING
+    serves: bool = False
+    started_at: float | None = None
+    ended_at: float | None = None
+    exit_code: int | None = None
+    """As a shell reports it: 128 plus the number, for a signal."""
+    signal: str | None = None
+    cause: Cause | None = None
+    """A cause that the backend saw for itself, as opposed to one read from the log."""
+    detail: str = ""
+    restarts: int = 0
+    requested_gpus: int = 0
+    gpus: tuple[str, ...] = ()
+    node: str | None = None
+    address: str | None = None
+    pid: int | None = None
+    last_output_at: float | None = None
+    """Left out by `Client.list`, which reads no logs."""
+
+
+class Failure(_Record, kw_only=True):
+    """How an attempt failed."""
+
+    attempt: int
+    cause: Cause
+    message: str
+    hint: str
+    replica: str | None = None
+    """The replica at fault, if one is."""
+    exit_code: int | None = None
+    signal: str | None = None
+    last_lines: tuple[str, ...] = ()
+    casualties: tuple[str, ...] = ()
+    """Replicas that failed only because they lost their connection to it."""
+
+
+class JobStatus(_Record, kw_only=True):
+    name: str
+    uid: str
+    kind: str
+    backend: str
+    state: State
+    reason: str = ""
+    """What the job waits for or why it ended, in one line."""
+    created_at: float
+    started_at: float | None = None
+    ended_at: float | None = None
+    attempt: int = 0
+    """The latest attempt, from 1; 0 before the first."""
+    replicas: tuple[ReplicaStatus, ...] = ()
+    """The lead comes first."""
+    failures: tuple[Failure, ...] = ()
+    """The latest failed attempts, oldest first."""
+    failed_attempts: int = 0
+    output_dir: str | None = None
+    priority: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+    @property
+    def lead(self) -> ReplicaStatus:
+        return self.replicas[0]
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why the job is `FAILED`."""
+        return self.failures[-1] if self.state is State.FAILED and self.failures else None
+
+    @property
+    def duration(self) -> float:
+        """Seconds from the first start to the end, or to now."""
+        return max((self.ended_at or time.time()) - self.started_at, 0) if self.started_at else 0
+
+
+class LogLine(_Record):
+    replica: str
+    attempt: int
+    time: float
+    text: str
+    end: str = "\n"
+    """What ended it: a newline, a carriage return (progress bars), or nothing (a last or very long line)."""

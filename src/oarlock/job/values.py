@@ -1,0 +1,127 @@
+"""Parsers for the values in a job. Each raises `InvalidInputError` with the value and the way out."""
+
+import re
+
+from oarlock.errors import InvalidInputError
+from oarlock.text import quote
+
+LONGEST_NAME = 49
+"""Arena's limit. It leaves room for a role and an index in the 63 characters of a host name."""
+
+NAME_PATTERN = r"[a-z]([-a-z0-9]*[a-z0-9])?"
+_NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
+_DURATION_PART = rf"({_NUMBER})(ns|us|µs|ms|s|m|h|d)"
+DURATION_PATTERN = rf"0|(?:{_DURATION_PART})+"
+QUANTITY_PATTERN = rf"\+?({_NUMBER})(?:[eE]([-+]?[0-9]{{1,2}})|([KMGTPE]i|[mkMGTPE]))?"
+_LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_DURATION = 3650 * 86400
+_FACTORS: dict[str, float] = {
+    "": 1,
+    "m": 1e-3,
+    **{unit: 1000**power for power, unit in enumerate("kMGTPE", 1)},
+    **{f"{unit}i": 1024**power for power, unit in enumerate("KMGTPE", 1)},
+}
+
+
+def parse_name(text: str) -> str:
+    """A job's name: a DNS-1035 label, since it becomes part of host names."""
+    if len(text) <= LONGEST_NAME and re.fullmatch(NAME_PATTERN, text):
+        return text
+    mended = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    mended = (mended if mended[:1].isalpha() else f"job-{mended}")[:LONGEST_NAME].rstrip("-")
+    raise InvalidInputError(
+        f"{quote(text)} is not a valid name. A name has at most {LONGEST_NAME} lower-case letters, digits "
+        f"and hyphens, starts with a letter and does not end with a hyphen. Try {mended!r}."
+    )
+
+
+def parse_duration(text: str) -> float:
+    """Seconds from Go's syntax (`90s`, `2h22m`), with `d` for days added."""
+    if not re.fullmatch(DURATION_PATTERN, text):
+        if re.fullmatch(_NUMBER, text):
+            raise InvalidInputError(f"{quote(text)} has no unit. Write {text}s, {text}m or {text}h.")
+        raise InvalidInputError(f"{quote(text)} is not a duration. Write it like 90s, 15m, 2h30m or 7d.")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
+    if seconds > _LONGEST_DURATION:
+        raise InvalidInputError(f"{quote(text)} is too long. The most is 3650d.")
+    return seconds
+
+
+def _quantity(text: str) -> float | None:
+    match = re.fullmatch(QUANTITY_PATTERN, text)
+    return float(f"{match[1]}e{match[2] or 0}") * _FACTORS[match[3] or ""] if match else None
+
+
+def parse_cpu(value: str | float) -> float:
+    """Cores from a Kubernetes quantity."""
+    cores = _quantity(str(value))
+    if cores is None or not 0.001 <= cores <= 100_000:
+        raise InvalidInputError(f"{quote(value)} is not a number of CPUs. Write it like 2, 0.5 or 500m.")
+    return round(cores, 3)
+
+
+def parse_memory(value: str | int) -> int:
+    """Bytes from a Kubernetes quantity."""
+    text = str(value)
+    amount = _quantity(text)
+    if amount is not None and 2**20 <= amount < 2**63:
+        return round(amount)
+    fix = "Write it like 512Mi or 4Gi."
+    if near := re.fullmatch(rf"(?i)({_NUMBER}) ?([mgt])i?b?", text):
+        meant = f"{near[1]}{near[2].upper()}i"
+        fix = f"Did you mean {meant!r}?" if meant != text and float(near[1]) >= 1 else fix
+    if amount is None or amount >= 2**63:
+        raise InvalidInputError(f"{quote(value)} is not an amount of memory. {fix}")
+    raise InvalidInputError(f"{quote(value)} means {amount:g} bytes, and the least is 1Mi. {fix}")
+
+
+def parse_processes(value: str | int) -> str | int:
+    """Processes to a replica: a number, or the word for what to count."""
+    text = str(value).lower()
+    if text in ("auto", "cpu", "gpu"):
+        return text
+    if re.fullmatch(r"[1-9][0-9]{0,3}", text):
+        return int(text)
+    raise InvalidInputError(f"{quote(value)} is not a process count. Use auto, cpu, gpu or 1 to 9999.")
+
+
+def parse_variable_name(text: str) -> str:
+    if not re.fullmatch(r"[-._a-zA-Z][-._a-zA-Z0-9]*", text):
+        name = re.split("[= ]", text)[0]  # What follows may be a value, and so a secret.
+        raise InvalidInputError(
+            f"{quote(name if name == text else name + '...')} is not a variable's name. "
+            "Use letters, digits and underscores, with no digit first."
+        )
+    return text
+
+
+def parse_label_key(text: str) -> str:
+    if not re.fullmatch(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL_WORD}", text):
+        raise InvalidInputError(
+            f"{quote(text)} is not a valid key. Write it like team or example.org/team: at most 63 letters, "
+            "digits, '-', '_' and '.', with a letter or digit at each end."
+        )
+    return text
+
+
+def parse_label_value(text: str) -> str:
+    if text and not re.fullmatch(_LABEL_WORD, text):
+        raise InvalidInputError(
+            f"{quote(text)} is not a valid label value. Use at most 63 letters, digits, '-', '_' and '.', "
+            "with a letter or digit at each end. An annotation holds any text."
+        )
+    return text
+
+
+def parse_mount_path(text: str) -> str:
+    if not text.startswith("/") or not text.strip("/"):
+        raise InvalidInputError(f"{quote(text)} cannot be mounted. Give an absolute path other than /.")
+    return text
+
+
+def parse_filled(text: str) -> str:
+    if not text.strip():
+        raise InvalidInputError("is empty. Give it a value, or leave it out.")
+    return text

@@ -1,0 +1,98 @@
+"""Wording shared by messages, and the means to show users' text safely."""
+
+import re
+from collections.abc import Iterable
+
+_ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -~])?"
+_CONTROLS = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+_COLOUR = r"\x1b\[[0-9;]*m"
+_SECRET_NAME = r"pass|secret|token|credential|auth|key"
+_LONGEST_VALUE = 120
+
+
+def printable(text: str, *, colours: bool = False) -> str:
+    """One line with nothing in it that a terminal would obey, other than colours if those are asked for."""
+
+    def replace(match: re.Match[str]) -> str:
+        if match[0] == "\n":
+            return " "
+        return match[0] if colours and re.fullmatch(_COLOUR, match[0]) else ""
+
+    return text if text.isprintable() else re.sub(f"{_ESCAPES}|{_CONTROLS}", replace, text)
+
+
+def without_credentials(text: str) -> str:
+    """Mask the user and password of every URL in the text."""
+    return re.sub(r"(?<=://)[^/\s]+@", "***@", text)
+
+
+def without_secrets(line: str) -> str:
+    """Mask what looks like a secret variable in a program's output. Some launchers print their environment."""
+    assignment = rf"""\b([A-Z0-9_]*(?:{_SECRET_NAME.upper()})[A-Z0-9_]*['"]?(?:=|: ))('[^']*'?|"[^"]*"?|[^\s,}}]+)"""
+    return re.sub(assignment, r"\1***", without_credentials(line))
+
+
+def masked(name: str, value: str) -> str:
+    """The value of an environment variable, unless its name suggests a secret."""
+    return "***" if re.search(_SECRET_NAME, name.lower()) else without_credentials(value)
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def quote(value: object) -> str:
+    """A user's value, fit for an error message. Collections may hold secrets, so they are only named."""
+    if isinstance(value, dict):
+        return "a mapping"
+    if isinstance(value, list | tuple):
+        return "a list"
+    if isinstance(value, str):
+        text, half = without_credentials(value), _LONGEST_VALUE // 2
+        return repr(text if len(text) <= _LONGEST_VALUE else f"{text[:half]}...{text[-half:]}")
+    return repr(value) if isinstance(value, int | float | None) else f"a {type(value).__name__} object"
+
+
+def listing(words: Iterable[str], conjunction: str = "and", most: int = 30) -> str:
+    """`a, b and c`."""
+    items = list(words)
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def near_match(word: str, choices: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    lowered = {choice.lower(): choice for choice in choices}
+    matches = get_close_matches(word.lower()[:100], lowered, n=1, cutoff=0.65)
+    return lowered[matches[0]] if matches else None
+
+
+def way_out(word: str, choices: Iterable[str]) -> str:
+    """What to write instead of an unknown word: its near match, else every choice."""
+    choices = list(choices)
+    match = near_match(word, choices)
+    return f"Did you mean {match!r}?" if match else f"Use {listing(choices, 'or')}."
+
+
+def span(seconds: float) -> str:
+    """A length of time in its two largest units: `45s`, `3m20s`, `2h5m`, `3d4h`."""
+    whole = int(max(seconds, 0))
+    for size, unit, small_size, small_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+        if whole >= size:
+            rest = whole % size // small_size
+            return f"{whole // size}{unit}" + (f"{rest}{small_unit}" if rest else "")
+    return f"{whole}s"
+
+
+def size(number_of_bytes: float) -> str:
+    """`512Mi`, `1.5Gi`."""
+    for unit, factor in (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)):
+        if number_of_bytes >= factor:
+            return f"{number_of_bytes / factor:.1f}".removesuffix(".0") + unit
+    return f"{number_of_bytes / 2**10:.0f}Ki"
