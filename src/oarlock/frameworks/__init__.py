@@ -1,0 +1,25 @@
+"""What each framework needs, one file to a framework. Pure functions of the job."""
+
+from oarlock.errors import InvalidJobError
+from oarlock.frameworks.base import Framework
+from oarlock.frameworks.jax import JAX
+from oarlock.frameworks.paddle import Paddle
+from oarlock.frameworks.pytorch import PyTorch
+from oarlock.frameworks.tensorflow import TensorFlow
+from oarlock.frameworks.xgboost import XGBoost
+from oarlock.text import near_match, quote, way_out
+
+FRAMEWORKS: tuple[Framework, ...] = (TensorFlow(), PyTorch(), XGBoost(), Paddle(), JAX())
+_BY_NAME = {name: each for each in FRAMEWORKS for name in (each.kind, *each.aliases)}
+
+
+def find_framework(kind: str) -> Framework | None:
+    return _BY_NAME.get(kind.lower())
+
+
+def framework_for(kind: str) -> Framework:
+    if framework := find_framework(kind):
+        return framework
+    meant = _BY_NAME[near].kind if (near := near_match(kind, _BY_NAME)) else kind
+    kinds = (each.kind for each in FRAMEWORKS)
+    raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job. {way_out(meant, kinds)}")

@@ -1,0 +1,95 @@
+"""What a framework tells the planner."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, NamedTuple
+
+from oarlock.errors import InvalidJobError
+from oarlock.job.model import Job
+from oarlock.job.plan import Host, Part, Port, Quorum, Success, Template
+
+LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
+
+
+class Wiring(NamedTuple):
+    """The variables of one role's replicas."""
+
+    operator: Mapping[str, Template]
+    """Those that Kubeflow's operator sets. As there, they win over the user's."""
+    helpful: Mapping[str, Template] = {}
+    """Those that remove the framework's traps. The user's win over them."""
+    one_host: Mapping[str, Template] = {}
+    """More of those, for replicas that share a machine."""
+
+
+class Framework(ABC):
+    """A kind of job.
+
+    The methods other than `spread` get a job whose roles all have replicas, stand in the order of `roles`,
+    and have inherited the job's command and resources.
+    """
+
+    kind: ClassVar[str]
+    title: ClassVar[str]
+    aliases: ClassVar[tuple[str, ...]]
+    roles: ClassVar[tuple[str, ...]]
+    """In the order of rank."""
+    single_roles: ClassVar[tuple[str, ...]] = ()
+    """Roles that have one replica at most."""
+    server_role: ClassVar[str | None] = None
+    """The role of parameter servers."""
+    port: ClassVar[int]
+    options: ClassVar[tuple[str, ...]] = ()
+    """The fields of `Job` that only some frameworks have, this one among them."""
+
+    def spread(self, job: Job, workers: int) -> dict[str, int]:
+        """Replicas by role for `--workers N`."""
+        return {"worker": workers}
+
+    def check(self, job: Job) -> Iterable[str]:
+        """Raise for a job that cannot work, and give a notice for one that may not."""
+        return ()
+
+    @abstractmethod
+    def wire(self, job: Job, role: str) -> Wiring: ...
+
+    def success(self, job: Job) -> Success:
+        return Success("master" if "master" in job.roles else "worker")
+
+    def quorum(self, job: Job) -> Quorum | None:
+        return None
+
+    def serves(self, job: Job, role: str) -> bool:
+        """Whether the role's replicas run until they are stopped."""
+        return role == self.server_role
+
+    def processes(self, job: Job, role: str) -> int:
+        """How many training processes run in each replica."""
+        return 1
+
+
+def replicas(job: Job, role: str | None = None) -> int:
+    """How many replicas a role has, or the whole job."""
+    return sum(each.replicas for name, each in job.roles.items() if role in (None, name))
+
+
+def first_rank(job: Job, role: str) -> int:
+    """The rank of the role's replica 0, counting through the roles in order."""
+    names = list(job.roles)
+    return sum(replicas(job, name) for name in names[: names.index(role)])
+
+
+def with_master(workers: int) -> dict[str, int]:
+    """`--workers N` where, as in Arena, N counts the master."""
+    if workers < 1:
+        raise InvalidJobError(("roles", "worker", "replicas"), "0 leaves no master. Use 1 or more.")
+    return {"master": 1, "worker": workers - 1}
+
+
+def address(role: str | None = None, index: int = 0) -> tuple[Part, ...]:
+    return Host(role, index), ":", Port(role, index)
+
+
+def joined(items: Iterable[Iterable[Part]], separator: str = ",") -> tuple[Part, ...]:
+    return tuple(part for item in items for part in (separator, *item))[1:]

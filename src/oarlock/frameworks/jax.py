@@ -1,0 +1,26 @@
+"""JAX: worker 0 is the coordinator."""
+
+from oarlock.frameworks.base import Framework, Wiring, address, replicas
+from oarlock.job.model import Job
+from oarlock.job.plan import Host, Index, Port
+
+
+class JAX(Framework):
+    kind = "jaxjob"
+    title = "JAX"
+    aliases = ("jax",)
+    roles = ("worker",)
+    port = 6666
+
+    def wire(self, job: Job, role: str) -> Wiring:
+        return Wiring(
+            {
+                "PYTHONUNBUFFERED": "1",
+                "COORDINATOR_ADDRESS": (Host("worker"),),
+                "COORDINATOR_PORT": (Port("worker"),),
+                "NUM_PROCESSES": str(replicas(job)),
+                "PROCESS_ID": (Index(),),
+            },
+            helpful={"JAX_COORDINATOR_ADDRESS": address("worker")},  # The only one that JAX reads itself.
+            one_host={"JAX_COORDINATOR_BIND_ADDRESS": address("worker")},
+        )

@@ -1,0 +1,33 @@
+"""PaddlePaddle, through `python -m paddle.distributed.launch`. Masters are parameter servers."""
+
+from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Wiring, address, first_rank, replicas
+from oarlock.job.model import Job
+from oarlock.job.plan import Host, Index, Scratch, Template
+
+
+class Paddle(Framework):
+    kind = "paddlejob"
+    title = "PaddlePaddle"
+    aliases = ("paddle", "paddlepaddle")
+    roles = ("master", "worker")
+    server_role = "master"
+    port = 36543
+
+    def wire(self, job: Job, role: str) -> Wiring:
+        operator: dict[str, Template] = {
+            "PYTHONUNBUFFERED": "1",
+            "PADDLE_JOB_ID": str(job.name),
+            "PADDLE_NNODES": str(replicas(job)),
+            "PADDLE_MASTER": address(next(iter(job.roles))),
+        }
+        helpful: dict[str, Template] = {
+            "PADDLE_RANK": (Index(first_rank(job, role)),),  # Without it, the launchers race for ranks.
+            "PADDLE_LOG_DIR": (Scratch(),),  # Launchers that share one print each other's output.
+        }
+        if "master" in job.roles:
+            own, other = ("SERVER", "TRAINER") if role == "master" else ("TRAINER", "SERVER")
+            operator[f"PADDLE_{own}_NUM"] = "1"
+            if "worker" in job.roles:
+                # The launcher takes 0 for "unset" and starts one all the same. With -1 it starts none.
+                helpful[f"PADDLE_{other}_NUM"] = "-1"
+        return Wiring(operator, helpful, {"POD_IP": (Host(),), "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE})

@@ -1,0 +1,182 @@
+"""From a job to its plan: defaults, the checks that span fields, and the framework's wiring."""
+
+import os
+from collections.abc import Iterator
+
+from msgspec.structs import asdict, replace
+
+from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.frameworks import FRAMEWORKS, framework_for
+from oarlock.frameworks.base import Framework, Wiring, replicas
+from oarlock.job.model import MOST_REPLICAS, Job, Mount, Resources, Role
+from oarlock.job.plan import Plan, RolePlan
+from oarlock.job.reading import choose, read_job
+from oarlock.job.values import parse_cpu, parse_memory
+from oarlock.text import listing, quote, way_out
+
+_SET_BY_BACKENDS = ("OARLOCK_JOB", "OARLOCK_ATTEMPT", "OARLOCK_OUTPUT_DIR", "OARLOCK_REPLICA")
+_LONGEST_ARGUMENT = 128 * 1024  # Linux refuses to start a program with a longer argument or variable.
+
+
+def make_plan(job: Job) -> Plan:
+    """Check the whole job and plan it. Raises `InvalidJobError`."""
+    job = with_defaults(read_job(job))
+    name = job.name or f"{job.kind}-{os.urandom(3).hex()}"
+    job = replace(job, name=name)
+    framework = framework_for(job.kind)
+    _check_options(job, framework)
+    _check_counts(job, framework)
+    _check_mounts(job)
+    _check_sync(job)
+
+    roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
+    whole = replace(job, roles=roles)
+    notices = [*framework.check(whole), *_idle_roles(job)]
+    wirings = {role: framework.wire(whole, role) for role in roles}
+    return Plan(
+        name=name,
+        job=job,
+        roles=[_plan_role(whole, framework, role, wirings[role]) for role in roles],
+        success=framework.success(whole),
+        quorum=framework.quorum(whole),
+        notices=[*notices, *_overridden_variables(whole, wirings)],
+    )
+
+
+def with_defaults(job: Job) -> Job:
+    """Spell the kind and the roles one way, put the roles in order, and give a job without any its one."""
+    framework = framework_for(job.kind)
+    roles: dict[str, Role] = {}
+    for written, role in job.roles.items():
+        name = choose(written, framework.roles)
+        if name is None:
+            problem = f"{quote(written)} is not a role of a {framework.kind}. {way_out(written, framework.roles)}"
+            raise InvalidJobError(("roles", written), problem)
+        if name in roles:
+            raise InvalidJobError(("roles", written), f"is a second spelling of {name!r}. Keep one of the two.")
+        roles[name] = role
+    roles = roles or {name: Role() for name, number in framework.spread(job, 1).items() if number}
+    return replace(job, kind=framework.kind, roles={name: roles[name] for name in framework.roles if name in roles})
+
+
+def _check_options(job: Job, framework: Framework) -> None:
+    for other in FRAMEWORKS:
+        for option in other.options:
+            if option not in framework.options and getattr(job, option) is not None:
+                raise InvalidJobError((option,), f"is for a {other.kind}, and this is a {job.kind}. Remove it.")
+
+
+def _check_counts(job: Job, framework: Framework) -> None:
+    for role in framework.single_roles:
+        if replicas(job, role) > 1:
+            problem = f"{replicas(job, role)} is too many: a {job.kind} has one {role} at most. Use 1."
+            raise InvalidJobError(("roles", role, "replicas"), problem)
+    if not 1 <= replicas(job) <= MOST_REPLICAS:
+        largest = max(job.roles, key=lambda role: replicas(job, role))
+        problem = f"gives the job {replicas(job):,} replicas. It needs from 1 to {MOST_REPLICAS:,} in all."
+        raise InvalidJobError(("roles", largest, "replicas"), problem)
+
+
+def _check_mounts(job: Job) -> None:
+    taken: set[str | None] = set()
+    for at, mount in enumerate(job.mounts):
+        if sum(source is not None for source in (mount.claim, mount.host_path, mount.file)) != 1:
+            raise InvalidJobError(("mounts", at), "needs one source. Give a claim, a host_path or a file.")
+        if mount.claim and not mount.path:
+            raise InvalidJobError(("mounts", at), f"does not say where claim {quote(mount.claim)} goes. Add a path.")
+        if mount_target(mount) in taken:
+            raise InvalidJobError(("mounts", at), f"mounts {quote(mount_target(mount))} again. Use another path.")
+        taken.add(mount_target(mount))
+    for at, toleration in enumerate(job.placement.tolerations):
+        if (toleration.value or toleration.operator == "Equal") and not toleration.key:
+            raise InvalidJobError(("placement", "tolerations", at), "compares a value, but has no key. Add one.")
+
+
+def mount_target(mount: Mount) -> str | None:
+    return mount.path or mount.host_path or mount.file
+
+
+def _check_sync(job: Job) -> None:
+    if not job.sync:
+        return
+    for field, value in asdict(job.sync).items():
+        if value and value.startswith("-"):
+            raise InvalidJobError(("sync", field), f"{quote(value)} would be read as a flag. Remove the '-'.")
+        if value and field in ("branch", "revision") and job.sync.mode != "git":
+            raise InvalidJobError(("sync", field), f"{quote(value)} is for git, not {job.sync.mode}. Remove it.")
+
+
+def _inherit(job: Job, framework: Framework, name: str) -> Role:
+    role = job.roles[name]
+    shared = replace(job.resources, gpus=None) if name == framework.server_role else job.resources
+    own = {field: value for field, value in asdict(role.resources).items() if value is not None}
+    whole = replace(
+        role,
+        command=job.command if role.command is None else role.command,
+        image=role.image or job.image,
+        resources=replace(shared, **own),
+        env=job.env | role.env,
+        selector=role.selector or job.placement.selector,
+    )
+
+    def path_of(*field: str, is_own: bool) -> FieldPath:
+        return ("roles", name, *field) if is_own else field
+
+    if not whole.command or not whole.command[0]:
+        problem = f'is missing: the {name} has nothing to run. Give one, such as "python train.py".'
+        raise InvalidJobError(path_of("command", is_own=role.command is not None), problem)
+    if limit := _limit_below_request(whole.resources):
+        field, problem = limit
+        raise InvalidJobError(path_of("resources", field, is_own=field in own), problem)
+    texts = {("env", key): [f"{key}={value}"] for key, value in whole.env.items()}
+    words = [whole.command] if isinstance(whole.command, str) else whole.command
+    for field_path, each in [(("command",), words), *texts.items()]:
+        if any(len(text.encode()) >= _LONGEST_ARGUMENT for text in each):
+            is_own = role.command is not None if field_path == ("command",) else field_path[-1] in role.env
+            problem = "is over 128 KiB, too long to pass to a program. Put it in a file."
+            raise InvalidJobError(path_of(*field_path, is_own=is_own), problem)
+    return whole
+
+
+def _limit_below_request(resources: Resources) -> tuple[str, str] | None:
+    for field, parse in (("cpu", parse_cpu), ("memory", parse_memory)):
+        request, limit = getattr(resources, field), getattr(resources, f"{field}_limit")
+        if request and limit and parse(limit) < parse(request):
+            return f"{field}_limit", f"{quote(limit)} is below {field}, {quote(request)}. Raise it."
+    return None
+
+
+def _plan_role(job: Job, framework: Framework, name: str, wiring: Wiring) -> RolePlan:
+    role = job.roles[name]
+    assert role.command
+    return RolePlan(
+        name=name,
+        replicas=role.replicas,
+        argv=[job.shell, "-c", role.command] if isinstance(role.command, str) else role.command,
+        env={**wiring.helpful, **role.env, **wiring.operator},
+        one_host_env={key: value for key, value in wiring.one_host.items() if key not in role.env},
+        image=role.image,
+        resources=role.resources,
+        selector=role.selector,
+        port=role.port or framework.port,
+        processes=framework.processes(job, name),
+        restart_policy=role.restart_policy,
+        serves=framework.serves(job, name) if role.serves is None else role.serves,
+    )
+
+
+def _idle_roles(job: Job) -> Iterator[str]:
+    for name, role in job.roles.items():
+        if role != Role(replicas=0) and not role.replicas:
+            yield f"The {name} role has no replicas, so its settings have no effect."
+
+
+def _overridden_variables(job: Job, wirings: dict[str, Wiring]) -> Iterator[str]:
+    lost = {
+        key: None
+        for name, role in job.roles.items()
+        for key, value in role.env.items()
+        if key in _SET_BY_BACKENDS or wirings[name].operator.get(key, value) != value
+    }
+    if lost:
+        yield f"Oarlock sets {listing(lost)} for each replica, in place of the job's own value."

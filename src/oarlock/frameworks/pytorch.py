@@ -1,0 +1,132 @@
+"""PyTorch: `RANK` and its like for plain programs, `PET_*` for torchrun, elastic or not."""
+
+import re
+from collections.abc import Iterator
+
+from oarlock.errors import InvalidJobError
+from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Wiring, first_rank, replicas, with_master
+from oarlock.job.model import Elastic, Job
+from oarlock.job.plan import Host, IfFirst, Index, Port, Quorum, Success, Template
+from oarlock.job.values import parse_processes
+
+_RESTARTS = 3  # torchrun's own default is 0, so losing one worker would end the others.
+
+
+class PyTorch(Framework):
+    kind = "pytorchjob"
+    title = "PyTorch"
+    aliases = ("pytorch", "py", "torch")
+    roles = ("master", "worker")
+    single_roles = ("master",)
+    port = 23456
+    options = ("nproc_per_node", "elastic")
+
+    def spread(self, job: Job, workers: int) -> dict[str, int]:
+        has_master = replicas(job, "master") if job.roles else not job.elastic
+        return with_master(workers) if has_master else {"worker": workers}
+
+    def check(self, job: Job) -> Iterator[str]:
+        if job.elastic:
+            yield from _check_elastic(job, job.elastic)
+        elif "master" not in job.roles and replicas(job) > 1:
+            yield "With no master and no elastic policy, replicas get no rank or address. Add a master role."
+        for role in job.roles:
+            if _asked(job) == "gpu" and not job.roles[role].resources.gpus:
+                raise InvalidJobError(("nproc_per_node",), f"'gpu' gives the {role} no process. Give it GPUs.")
+        needs_torchrun = job.elastic or (job.nproc_per_node and any(_nproc(job, role) > 1 for role in job.roles))
+        if needs_torchrun and not all(_uses_torchrun(job, role) for role in job.roles):
+            yield (
+                f"{'An elastic job' if job.elastic else 'nproc_per_node'} needs torchrun, which the command does "
+                "not name. Unless it starts torchrun itself, write: torchrun train.py"
+            )
+
+    def wire(self, job: Job, role: str) -> Wiring:
+        operator: dict[str, Template] = {"PYTHONUNBUFFERED": "1", "PET_NPROC_PER_NODE": str(_nproc(job, role))}
+        helpful: dict[str, Template] = {"LOCAL_RANK": "0"}  # torchrun sets its own.
+        # Left alone, gloo and torchrun go by the machine's host name, which on a laptop may not resolve.
+        one_host: dict[str, Template] = {"GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE}
+        if "master" in job.roles:
+            asked, rank = _asked(job), (Index(first_rank(job, role)),)
+            operator |= {
+                "MASTER_ADDR": (Host("master"),),
+                "MASTER_PORT": (Port("master"),),
+                "PET_MASTER_ADDR": (Host("master"),),
+                "PET_MASTER_PORT": (Port("master"),),
+                "WORLD_SIZE": str(replicas(job) * (asked if isinstance(asked, int) else 1)),
+                "RANK": rank,
+                "PET_NODE_RANK": rank,
+            }
+        if not (elastic := job.elastic):
+            return Wiring(operator | {"PET_NNODES": str(replicas(job))}, helpful, one_host)
+
+        operator |= _elastic_variables(job, elastic)
+        helpful["PET_MAX_RESTARTS"] = str(_RESTARTS)
+        one_host["PET_LOCAL_ADDR"] = (Host(),)
+        if elastic.rdzv_backend == "c10d" and not elastic.rdzv_host and "is_host" not in elastic.rdzv_conf:
+            # On one machine every agent takes the endpoint for its own, and any could end up holding the store.
+            settings = (f"{key}={value}," for key, value in elastic.rdzv_conf.items())
+            one_host["PET_RDZV_CONF"] = (*settings, "is_host=", IfFirst("1", "0") if role == "worker" else "0")
+        return Wiring(operator, helpful, one_host)
+
+    def success(self, job: Job) -> Success:
+        if "master" in job.roles:
+            return Success("master")
+        return Success("worker", "any" if job.elastic else "all")
+
+    def quorum(self, job: Job) -> Quorum | None:
+        if not job.elastic:
+            return None
+        return Quorum("worker", min(_bounds(job, job.elastic)[0], replicas(job)) - replicas(job, "master"))
+
+    def processes(self, job: Job, role: str) -> int:
+        return _nproc(job, role) if job.nproc_per_node or _uses_torchrun(job, role) else 1
+
+
+def _asked(job: Job) -> str | int:
+    return parse_processes(job.nproc_per_node or "auto")
+
+
+def _nproc(job: Job, role: str) -> int:
+    """Resolved here because torchrun would count the whole machine's cores."""
+    asked, resources = _asked(job), job.roles[role].resources
+    if isinstance(asked, int):
+        return asked
+    return (resources.gpus if asked != "cpu" else 0) or int(resources.most_cpus or 0) or 1
+
+
+def _uses_torchrun(job: Job, role: str) -> bool:
+    return bool(re.search(r"torchrun|torch\.distributed\.(run|launch)", str(job.roles[role].command)))
+
+
+def _bounds(job: Job, elastic: Elastic) -> tuple[int, int]:
+    least = elastic.min_replicas or elastic.max_replicas or replicas(job, "worker")
+    return least, elastic.max_replicas or least
+
+
+def _check_elastic(job: Job, elastic: Elastic) -> Iterator[str]:
+    if "worker" not in job.roles:
+        raise InvalidJobError(("elastic",), "needs workers, and the job has none. Add a worker role.")
+    least, most = _bounds(job, elastic)
+    if least > most:
+        raise InvalidJobError(("elastic", "min_replicas"), f"{least} is above the maximum, {most}. Lower it.")
+    if not least <= replicas(job) <= most:
+        yield (
+            f"The job's replica count, {replicas(job)}, is outside its elastic range, {least}:{most}, "
+            "so torchrun will keep replicas waiting. Give both bounds, around the count."
+        )
+
+
+def _elastic_variables(job: Job, elastic: Elastic) -> dict[str, Template]:
+    port = str(elastic.rdzv_port) if elastic.rdzv_port else Port("worker")
+    if elastic.rdzv_host and not elastic.rdzv_port:
+        port = str(job.roles["worker"].port or PyTorch.port)
+    variables: dict[str, Template | None] = {
+        "PET_RDZV_ENDPOINT": (elastic.rdzv_host or Host("worker"), ":", port),
+        "PET_RDZV_BACKEND": elastic.rdzv_backend,
+        "PET_NNODES": "{}:{}".format(*_bounds(job, elastic)),
+        "PET_MAX_RESTARTS": None if elastic.max_restarts is None else str(elastic.max_restarts),
+        "PET_RDZV_ID": elastic.rdzv_id,
+        "PET_RDZV_CONF": ",".join(f"{key}={value}" for key, value in elastic.rdzv_conf.items()) or None,
+        "PET_STANDALONE": "" if elastic.standalone else None,
+    }
+    return {name: value for name, value in variables.items() if value is not None}
