@@ -1,0 +1,201 @@
+"""Read YAML or JSON into plain data that remembers its lines, within fixed limits.
+
+Every scalar but null stays the text that was written; the field that it fills gives it a type.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import yaml
+
+from oarlock.errors import FieldPath, InvalidInputError
+from oarlock.job.reading import choose
+from oarlock.text import quote
+
+MOST_BYTES = 4 * 2**20
+_DEEPEST = 50
+_TOO_DEEP = f"is nested over {_DEEPEST} levels deep. No job needs that: flatten it."
+_MOST_VALUES = 100_000
+_NULLS = ("", "~", "null", "Null", "NULL")
+_SYNTAX_FIXES = (
+    (r"^ *\t", "Indent with spaces, not tabs."),
+    ("\xa0", "Replace the no-break spaces near this line with plain ones."),
+    (r"^```", "Remove the Markdown fence."),
+    (r"^\s*(//|/\*)", "JSON has no comments. Remove it, or use YAML's #."),
+    ("", "Check the indentation, and put text that holds ': ' or starts with a symbol in quotes."),
+)
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class _Mapping(dict[str, Any]):
+    lines: dict[str | int, int]
+
+
+class _List(list[Any]):
+    lines: dict[str | int, int]
+
+
+class Document(NamedTuple):
+    source: str
+    data: Any
+    layout: Any
+    """The same structure, with lines."""
+    first_line: int
+
+    def line_of(self, path: FieldPath) -> int:
+        """The line of a field, or of the nearest thing around it that was written."""
+        node, line = self.layout, self.first_line
+        for step in path:
+            lines = getattr(node, "lines", {})
+            key = step if step in lines else choose(str(step), map(str, lines))
+            if key not in lines:
+                break
+            node, line = node[key], lines[key]
+        return line
+
+
+def read_documents(file: str | Path) -> list[Document]:
+    """The documents in a file, or for `-` on standard input, less the empty ones."""
+    source = "stdin" if file == "-" else str(file)
+    try:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
+            content = stream.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise InvalidInputError(f"{source}: cannot be read: {error.strerror}. Check the path.") from None
+    return parse_documents(content, source)
+
+
+def parse_documents(content: bytes, source: str) -> list[Document]:
+    if len(content) > MOST_BYTES:
+        raise InvalidInputError(f"{source}: is over 4 MiB. Keep code and data out of the job file.")
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InvalidInputError(f"{source}:{line}: is not UTF-8 text. Save the file as UTF-8.") from None
+    if (data := _as_json(text)) is not None:
+        # YAML rejects some JSON, such as an escaped emoji. So json gives the data, and YAML only its lines.
+        with suppress(yaml.YAMLError):
+            lenient = re.sub(r"(?i)\\ud[89a-f]", r"\\u00", text).replace("\t", " ")
+            return [each._replace(data=data) for each in _Builder(lenient, source).documents()]
+        return [Document(source, data, None, 1)]
+    try:
+        return list(_Builder(text, source).documents())
+    except yaml.YAMLError as error:
+        raise InvalidInputError(_syntax_error(error, text, source)) from None
+
+
+def _as_json(text: str) -> object:
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("a repeated key, which the YAML reader reports with its line")
+        return dict(pairs)
+
+    with suppress(ValueError, RecursionError):
+        data = json.loads(text, object_pairs_hook=mapping, parse_int=str, parse_float=str, parse_constant=str)
+        return data if isinstance(data, dict) else None
+    return None
+
+
+def _syntax_error(error: yaml.YAMLError, text: str, source: str) -> str:
+    """PyYAML's own message quotes the line, which may hold a secret."""
+    if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
+        control = re.search("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]", text)
+        line = text.count("\n", 0, control.start() if control else 0) + 1
+        return f"{source}:{line}: holds a control character. Remove it, or check that this is a text file."
+    line = error.problem_mark.line
+    if "nesting depth" in str(error.problem):  # libyaml reads ahead, and may meet its own limit first.
+        return f"{source}:{line + 1}: {_TOO_DEEP}"
+    nearby = "\n".join(text.splitlines()[max(line - 1, 0) : line + 1])
+    fix = next(fix for pattern, fix in _SYNTAX_FIXES if re.search(pattern, nearby, re.MULTILINE))
+    return f"{source}:{line + 1}: is not valid YAML or JSON: {error.problem}. {fix}"
+
+
+class _Builder:
+    """Builds from the parser's events, so that a limit is met before the work that it guards against."""
+
+    def __init__(self, text: str, source: str) -> None:
+        self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
+        self._source = source
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._values = self._characters = 0  # As if every alias were written out.
+
+    def documents(self) -> Iterator[Document]:
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent) and (data := self._node(event, 0)) is not None:
+                yield Document(self._source, data, data, _line(event))
+
+    def _node(self, event: Any, depth: int) -> Any:
+        if depth > _DEEPEST:
+            self._refuse(event, _TOO_DEEP)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                self._refuse(event, f"*{event.anchor} has no anchor before it. If it is text, put it in quotes.")
+            node, values, characters = self._anchors[event.anchor]
+            self._count(event, values, characters)
+            return node
+        if event.tag and not re.fullmatch(r"tag:yaml.org,2002:(str|int|float|bool|map|seq)", event.tag):
+            self._refuse(event, f"{quote(event.tag)} is a YAML tag. If it is text, put it in quotes.")
+        values, characters = self._values, self._characters
+        if isinstance(event, yaml.ScalarEvent):
+            self._count(event, 1, len(event.value))
+            node = None if event.implicit[0] and event.value in _NULLS else event.value
+        else:
+            self._count(event, 1, 0)
+            node = self._mapping(depth) if isinstance(event, yaml.MappingStartEvent) else self._list(depth)
+        if event.anchor:
+            self._anchors[event.anchor] = node, self._values - values, self._characters - characters
+        return node
+
+    def _children(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _list(self, depth: int) -> _List:
+        items = _List()
+        items.lines = {}
+        for event in self._children():
+            items.lines[len(items)] = _line(event)
+            items.append(self._node(event, depth + 1))
+        return items
+
+    def _mapping(self, depth: int) -> _Mapping:
+        mapping = _Mapping()
+        mapping.lines = {}
+        merged: list[_Mapping] = []
+        for event in self._children():
+            key = self._node(event, depth + 1)
+            value = self._node(next(self._events), depth + 1)
+            if not isinstance(key, str):
+                self._refuse(event, "has a key that is not text. If {{ }} is meant as text, put it in quotes.")
+            if key in mapping:
+                self._refuse(event, f"{quote(key)} is already on line {mapping.lines[key]}. Keep one of the two.")
+            if key == "<<":
+                merged += value if isinstance(value, list) else [value]
+                if not all(isinstance(each, _Mapping) for each in merged):
+                    self._refuse(event, "'<<' merges only mappings. Point it at one.")
+            else:
+                mapping[key], mapping.lines[key] = value, _line(event)
+        for other in merged:
+            for key in (key for key in other if key not in mapping):
+                mapping[key], mapping.lines[key] = other[key], other.lines[key]
+        return mapping
+
+    def _count(self, event: Any, values: int, characters: int) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > _MOST_VALUES or self._characters > MOST_BYTES:
+            problem = f"holds over {_MOST_VALUES:,} values or 4 MiB once its aliases are written out."
+            self._refuse(event, f"{problem} Use fewer.")
+
+    def _refuse(self, event: Any, problem: str) -> NoReturn:
+        raise InvalidInputError(f"{self._source}:{_line(event)}: {problem}")
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
