@@ -1,0 +1,107 @@
+"""Recognise the common causes of failure in the end of a log."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from oarlock.job.status import Cause
+
+HINTS = {
+    Cause.ERROR: "Fix the error above, then submit the job again.",
+    Cause.OUT_OF_MEMORY: "Raise --memory, or use smaller batches or fewer data-loader processes.",
+    Cause.GPU_OUT_OF_MEMORY: "Use smaller batches, mixed precision or gradient checkpointing.",
+    Cause.MISSING_MODULE: "Install the module for the Python that the job runs, or activate the environment "
+    "that has it before you submit.",
+    Cause.MISSING_COMMAND: "Check the command's spelling, that it is on PATH, and that it is executable.",
+    Cause.MISSING_FILE: "Check the path. A relative one starts at the job's working folder, and --code leaves "
+    "out what git ignores.",
+    Cause.DISK_FULL: "Free some space, or write fewer checkpoints.",
+    Cause.PORT_IN_USE: "Listen on the port in the replica's variables rather than a fixed one, and from one "
+    "replica only. Else end whatever holds the port.",
+    Cause.GLOO: "Check that all ranks make the same collective calls with the same shapes, and that "
+    "GLOO_SOCKET_IFNAME names an interface that exists.",
+    Cause.NCCL: "Run it again with --env NCCL_DEBUG=INFO. Check that each process has a GPU of its own "
+    "(--gpus), and that the framework was built with NCCL.",
+    Cause.TIMEOUT: "Look for a replica that is slow to start or skips a collective call, or raise the "
+    "framework's timeout.",
+    Cause.SIGNAL: "Something outside the job sent the signal: a person, a script or, for SIGKILL, the kernel "
+    "when memory ran out. --retry N starts the job again when that happens.",
+    Cause.LOST_CONNECTION: "No peer shows an error of its own. Check that each one gets as far as connecting, "
+    "at the address in its variables.",
+    Cause.LEFT_EARLY: "Make every rank run the same number of steps, and end with a barrier.",
+    Cause.RUNNING_TIMEOUT: "Raise --running-timeout, or look in the logs for where it stalled.",
+    Cause.STARTING_TIMEOUT: "Raise --starting-timeout, or ask for less.",
+    Cause.SETUP: "Check the source's address, its branch and the credentials.",
+    Cause.SUPERVISOR_LOST: "Its logs and output folder are kept. Run it again with: oarlock rerun NAME",
+}
+CRASH_HINT = "Native code crashed. Run it again with --env PYTHONFAULTHANDLER=1 to see where."
+
+
+class Sign(NamedTuple):
+    cause: Cause
+    line: str
+    hint: str
+
+
+_LOST = (
+    r"Connection (closed|reset) by (remote )?peer|Connection refused|Broken pipe|Socket closed|Connection was "
+    r"likely closed|Read error \[|remote process exit|ncclRemoteError|failed to connect to all addresses|"
+    r"Connection(Reset|Refused|Aborted)Error|RendezvousConnectionError|UnavailableError|UNAVAILABLE:|"
+    r"Failed to (recv|send), |detected fatal errors|another task died|other end is likely closed|Poll error condition"
+)
+
+# The first pattern that fits a line names its cause. A third item replaces the cause's usual hint.
+_PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
+    (r"CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating", Cause.GPU_OUT_OF_MEMORY),
+    (r"\bMemoryError\b|_ArrayMemoryError|std::bad_alloc|[Cc]an(not|'t) allocate memory", Cause.OUT_OF_MEMORY),
+    (r"(ModuleNotFoundError|python[\d.]*): No module named|Error while finding module", Cause.MISSING_MODULE),
+    (r"sh: .*(: not found|command not found)|^oarlock: cannot run", Cause.MISSING_COMMAND),
+    (r"can't open file|FileNotFoundError:", Cause.MISSING_FILE),
+    (r"No space left on device|Disk quota exceeded", Cause.DISK_FULL),
+    (r"(?i:address already in use)|EADDRINUSE|Could not start gRPC server", Cause.PORT_IN_USE),
+    (
+        r"Attempt to convert a value \(PerReplica|pass this dataset to .*create_per_worker_dataset",
+        Cause.ERROR,
+        "Keras 3's fit does not work under this strategy. Write the loop with strategy.run, or install "
+        "tf-keras and add --env TF_USE_LEGACY_KERAS=1.",
+    ),
+    (
+        r"Error.*(DistFleetWrapper|CommContext'|clone\(\): incompatible function arguments)",
+        Cause.ERROR,
+        "PaddlePaddle 3's wheels lack parameter-server mode. Use paddlepaddle 2.6, or leave out the masters.",
+    ),
+    (
+        r"Error.*(Number of processes must be defined|process id of the current process must be)",
+        Cause.ERROR,
+        "JAX does not read NUM_PROCESSES and PROCESS_ID. Pass them to jax.distributed.initialize.",
+    ),
+    (
+        r"Failed to connect to the tracker",
+        Cause.LOST_CONNECTION,
+        "Start RabitTracker on rank 0, and pass dmlc_retry=10 to CommunicatorContext so that workers wait for it.",
+    ),
+    (r"SignalException: Process \d+ got signal|Signal 9 \(SIGKILL\) received", Cause.SIGNAL),
+    (r"Signal \d+ \(SIG(SEGV|BUS)\) received|Segmentation fault", Cause.SIGNAL, CRASH_HINT),
+    (_LOST, Cause.LOST_CONNECTION),
+    (r"Timeout(Error|Exception)|Timed out (waiting|after)|DEADLINE_EXCEEDED|operation timeout", Cause.TIMEOUT),
+    (r"NCCL error|nccl[A-Z]\w+Error|Error.*NCCL", Cause.NCCL),
+    (r"gloo::|(Error|what\(\)).*(?i:gloo)", Cause.GLOO),
+    (r"^(\[rank\d+\]: )?([a-z_]\w*\.)*([A-Z]\w*)?(Error|Exception)(: |$)", Cause.ERROR),
+)
+
+# Warnings, the source lines of a traceback, and a launcher's report that its child failed.
+_NOISE = (
+    r"Warning\b|WARNING|^(\[rank\d+\]: ?)?\[?W\d{3,4} |^(\[rank\d+\]:)? +(raise|except|File) |"
+    r"ChildFailedError|CalledProcessError"
+)
+
+
+def read_signs(lines: Sequence[str]) -> Iterator[Sign]:
+    """The errors in a log's tail, the latest first."""
+    for line in reversed(lines):
+        if re.search(_NOISE, line):
+            continue
+        for pattern, cause, *hint in _PATTERNS:
+            if re.search(pattern, line):
+                yield Sign(cause, re.sub(r"^\[rank\d+\]:", "", line).strip(), hint[0] if hint else HINTS[cause])
+                break
