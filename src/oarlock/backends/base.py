@@ -1,0 +1,66 @@
+"""What the client needs from a backend."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from oarlock.job.model import Job
+from oarlock.job.plan import Plan
+from oarlock.job.status import JobStatus, LogLine
+
+Notify = Callable[[str], None]
+
+
+class LogQuery(NamedTuple):
+    replicas: Sequence[str]
+    attempt: int
+    follow: bool
+    """Go on, through later attempts too, until the job has finished."""
+    tail: int | None
+    since: float | None
+
+
+class Backend(Protocol):
+    """Every method that takes a name raises `JobNotFoundError` if no job has it."""
+
+    @property
+    def location(self) -> str:
+        """Where jobs go, in words that can follow "submitted to"."""
+
+    def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
+        """What `start` would start, with the same notices and refusals. Creates and contacts nothing."""
+
+    def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
+        """Create the job and return at once, or raise and leave nothing.
+
+        Each setting is honoured, named in a notice, or refused with `InvalidJobError`. `like` names a job
+        whose code and surroundings the new one takes over.
+        """
+
+    def job(self, name: str) -> Job:
+        """The job as it was submitted."""
+
+    def get(self, name: str) -> JobStatus: ...
+
+    def all(self) -> list[JobStatus]: ...
+
+    def watch(self, name: str) -> Iterator[JobStatus]:
+        """The status now, then soon after each change and at least once a second, without end."""
+
+    def logs(self, name: str, query: LogQuery) -> Iterator[LogLine]:
+        """Lines in the order of their times."""
+
+    def copy_output(self, name: str, path: str, destination: Path) -> Path:
+        """Copy as `cp -r` does, and return what was made."""
+
+    def stop(self, name: str, grace: float | None) -> None:
+        """Return once nothing of the job runs. A job that has finished stays as it is."""
+
+    def suspend(self, name: str) -> None:
+        """Return once nothing of the job runs. A job that has finished stays as it is."""
+
+    def resume(self, name: str) -> None:
+        """Start a suspended job again. Any other stays as it is."""
+
+    def delete(self, name: str) -> None:
+        """Stop the job and remove all of it."""

@@ -1,0 +1,65 @@
+"""Choose the files of a `--code` folder: those that git would keep, less what `.oarlockignore` names."""
+
+import os
+import re
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+_Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
+
+
+def code_files(folder: Path) -> list[Path]:
+    """Files and symbolic links, relative to the folder. Raises `OSError` where one cannot be read."""
+    ignored = _rules_in(folder / ".oarlockignore")
+    files = (file.relative_to(folder) for file in _kept_by_git(folder, ignored, folder))
+    return sorted(file for file in files if not ignored.match_file(file))
+
+
+def _kept_by_git(folder: Path, ignored: GitIgnoreSpec, root: Path) -> Iterator[Path]:
+    listed = _ask_git(folder)
+    if not listed:  # No git, no repository, or a folder that its repository ignores but the user named.
+        yield from _walk(folder, (), lambda path: ignored.match_file(f"{path.relative_to(root)}/"))
+    for path in listed:
+        if path.is_symlink() or path.is_file():
+            yield path
+        elif (path / ".git").exists():  # A submodule, or a repository within this one.
+            yield from _kept_by_git(path, ignored, root)
+
+
+def _ask_git(folder: Path) -> list[Path]:
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    try:
+        listed = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return []
+    return [folder / os.fsdecode(name) for name in set(listed.stdout.split(b"\0")) if name]
+
+
+def _walk(folder: Path, rules: _Rules, skip: Callable[[Path], bool]) -> Iterator[Path]:
+    rules = ((folder, _rules_in(folder / ".gitignore")), *rules)
+    for path in folder.iterdir():
+        is_folder = path.is_dir() and not path.is_symlink()
+        verdicts = (spec.check_file(f"{path.relative_to(base)}{'/' * is_folder}").include for base, spec in rules)
+        if path.name == ".git" or next((each for each in verdicts if each is not None), False):
+            continue
+        if is_folder and not skip(path):
+            yield from _walk(path, rules, skip)
+        elif path.is_symlink() or path.is_file():
+            yield path
+
+
+def _rules_in(file: Path) -> GitIgnoreSpec:
+    lines = file.read_text("utf-8-sig", "surrogateescape").splitlines() if file.is_file() else []
+    return GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
+
+
+def _is_pattern(line: str) -> bool:
+    """git passes over a malformed line, where pathspec raises."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return True

@@ -1,0 +1,128 @@
+"""The files of one job, and the lock that tells whether anything is in charge of it."""
+
+import fcntl
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from oarlock.errors import BackendError
+from oarlock.job.plan import Plan
+
+VERSION = 1
+
+
+class _StoredPlan(msgspec.Struct):
+    version: int
+    plan: msgspec.Raw
+
+
+class Lock:
+    """Whoever holds a job's lock may change the job: its submitter, then its supervisor, or a command.
+
+    The kernel drops it when its holder dies or the machine restarts. So a free lock on a job that should be
+    running proves that the supervisor is gone, without trusting any process id.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    def __enter__(self) -> "Lock":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.descriptor)
+
+
+class JobFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.key = path.name
+        self.code = path / "code"  # The snapshot as it was taken, for `rerun`.
+        self.work = path / "work"  # A copy of it, and synced code, where the job runs and may write.
+        self.output = path / "output"
+        self.control = path / "control"  # A named pipe that carries requests to the supervisor.
+        self.processes = path / "processes.json"
+        self.supervisor_log = path / "supervisor.log"
+        self.synced = path / "synced"
+
+    def attempt(self, number: int) -> Path:
+        return self.path / f"attempt-{number}"
+
+    def log(self, attempt: int, replica: str) -> Path:
+        return self.attempt(attempt) / f"{replica}.log"
+
+    def create(self) -> Lock:
+        self.path.mkdir(mode=0o700)
+        lock = self.try_lock()
+        assert lock
+        return lock
+
+    def try_lock(self) -> Lock | None:
+        """None if another holds it."""
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY)
+        except FileNotFoundError:  # A folder that is gone has no holder.
+            return Lock(os.open(os.devnull, os.O_RDONLY))
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        return Lock(descriptor)
+
+    def fill(self, plan: Plan, environment: dict[str, str]) -> None:
+        stored = _StoredPlan(VERSION, msgspec.Raw(msgspec.json.encode(plan)))
+        write_private(self.path / "plan.json", msgspec.json.encode(stored))
+        write_private(self.path / "environ", b"\0".join(os.fsencode(f"{k}={v}") for k, v in environment.items()))
+        self.output.mkdir(mode=0o700)
+        os.mkfifo(self.control, 0o600)
+
+    def plan(self) -> Plan:
+        file = self.path / "plan.json"
+        try:
+            stored = msgspec.json.decode(file.read_bytes(), type=_StoredPlan)
+            if stored.version > VERSION:
+                raise BackendError(f"{file} was written by a newer Oarlock. Upgrade this one.")
+            return msgspec.json.decode(stored.plan, type=Plan)
+        except msgspec.DecodeError as error:
+            raise BackendError(f"{file} is damaged ({error}). Delete the job.") from None
+
+    def environment(self) -> dict[str, str]:
+        """The submitter's, with the folder that they were in as PWD."""
+        entries = os.fsdecode((self.path / "environ").read_bytes()).split("\0")
+        return {name: value for name, _, value in (entry.partition("=") for entry in entries)}
+
+    def send(self, request: str) -> None:
+        """Pass a request to the supervisor, if one is listening. Sending it again does no harm."""
+        with suppress(OSError), os.fdopen(os.open(self.control, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as pipe:
+            pipe.write(f"{request}\n".encode())
+
+    def remove(self) -> None:
+        import shutil
+
+        try:
+            shutil.rmtree(self.path)
+        except PermissionError:  # The job made a read-only folder.
+            for parent, folders, _ in os.walk(self.path):
+                for folder in (Path(parent, name) for name in folders):
+                    if not folder.is_symlink():
+                        folder.chmod(stat.S_IRWXU)
+            shutil.rmtree(self.path)
+        except FileNotFoundError:
+            pass
+
+
+def open_private(file: Path) -> int:
+    """Open for appending, readable by the owner only."""
+    return os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+
+
+def write_private(file: Path, content: bytes) -> None:
+    """Write aside and rename, so that no reader sees half of it."""
+    draft = file.with_suffix(".draft")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
+        stream.write(content)
+    draft.replace(file)

@@ -1,0 +1,108 @@
+"""From a plan to the commands that this machine starts."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from oarlock.backends.local.folder import JobFolder
+from oarlock.job.plan import Host, IfFirst, Index, Part, Plan, Port, RolePlan, replica_name
+
+LOOPBACK = "127.0.0.1"
+POOL_VARIABLE = "OARLOCK_GPU_POOL"
+"""In a job's kept environment, the GPUs that it may be given. Absent on a machine that has none."""
+
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "TF_NUM_INTRAOP_THREADS",  # Not INTEROP: at 1, parameter-server training deadlocks.
+)
+
+
+class Launch(NamedTuple):
+    name: str
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
+    """Laid over the submitter's environment."""
+    memory: int | None = None
+    gpus: Sequence[str] = ()
+
+
+class Allotment(NamedTuple):
+    """What an attempt was given: a port for each replica, and the GPUs of all of them, in their order."""
+
+    attempt: int
+    ports: Sequence[int | str]
+    gpus: Sequence[str]
+
+
+def working_folder(plan: Plan, folder: JobFolder, submitter: Mapping[str, str]) -> Path:
+    given = Path(plan.job.working_dir or "")
+    if plan.job.code or plan.job.sync:
+        return folder.work if given.is_absolute() else folder.work / given
+    return Path(submitter["PWD"]) / given
+
+
+def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], given: Allotment) -> Iterator[Launch]:
+    ports = {(role.name, index): port for (role, index), port in zip(plan.replicas(), given.ports, strict=True)}
+    cwd = working_folder(plan, folder, submitter)
+    free_gpus = iter(given.gpus)
+
+    def fill(part: Part, role: str, index: int) -> str:
+        match part:
+            case str():
+                return part
+            case Host():
+                return LOOPBACK
+            case Port():
+                return str(ports[(part.role, part.index) if part.role else (role, index)])
+            case Index():
+                return f"{index + part.offset:0{part.width}}"
+            case IfFirst():
+                return part.otherwise if index else part.then
+            case _:
+                return str(folder.attempt(given.attempt) / replica_name(role, index))
+
+    for role, index in plan.replicas():
+        name = replica_name(role.name, index)
+        gpus = [next(free_gpus) for _ in range(role.resources.gpus or 0)]
+        env = _threads(plan, role, submitter) | _devices(gpus, submitter) | _no_proxy(submitter)
+        for key, template in (role.env | role.one_host_env).items():
+            env[key] = template if isinstance(template, str) else "".join(fill(p, role.name, index) for p in template)
+        env |= {
+            "OARLOCK_JOB": plan.name,
+            "OARLOCK_ATTEMPT": str(given.attempt),
+            "OARLOCK_REPLICA": name,
+            "OARLOCK_OUTPUT_DIR": str(folder.output),
+        }
+        yield Launch(name, role.argv, cwd, env, role.resources.most_memory, gpus)
+
+
+def _threads(plan: Plan, role: RolePlan, submitter: Mapping[str, str]) -> dict[str, str]:
+    if cpus := role.resources.most_cpus:
+        return dict.fromkeys(_THREAD_VARIABLES, str(max(int(cpus / role.processes), 1)))
+    processes = sum(each.replicas * each.processes for each in plan.roles)
+    if processes == 1 or "OMP_NUM_THREADS" in submitter:
+        return {}
+    # Processes that each start a spinning thread on every core slow one another to a crawl.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return {"OMP_NUM_THREADS": str(max(cores // processes, 1))}
+
+
+def _devices(gpus: Sequence[str], submitter: Mapping[str, str]) -> dict[str, str]:
+    if POOL_VARIABLE not in submitter:
+        return {}
+    # CUDA numbers devices fastest first unless told to go by the bus, as nvidia-smi does.
+    order = {"CUDA_DEVICE_ORDER": submitter.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")} if gpus else {}
+    return {"CUDA_VISIBLE_DEVICES": ",".join(gpus), **order}
+
+
+def _no_proxy(submitter: Mapping[str, str]) -> dict[str, str]:
+    """gRPC would send replicas' connections to one another through the user's proxy."""
+    if not any(submitter.get(f"{scheme}_proxy") for scheme in ("http", "https", "grpc")):
+        return {}
+    return {"no_proxy": f"{submitter.get('no_proxy') or submitter.get('NO_PROXY', '')},{LOOPBACK}".lstrip(",")}

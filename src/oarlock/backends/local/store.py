@@ -1,0 +1,189 @@
+"""The database of local jobs: their names, their status, and who holds or waits for GPUs."""
+
+import fcntl
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from oarlock.backends.local.folder import JobFolder
+from oarlock.errors import BackendError, JobExistsError, JobNotFoundError
+from oarlock.job.status import JobStatus, State
+from oarlock.text import near_match, quote
+
+VERSION = 1
+
+# A row without a name is a folder on its way in or out. If its lock is free, a command died half-way, and
+# the next one removes it. `due` is when a row next needs a look: at once while it has, or should have, a
+# holder of its lock; else at the end of its TTL.
+_SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE jobs (folder TEXT PRIMARY KEY, name TEXT UNIQUE, due REAL, ttl REAL, status BLOB);
+CREATE INDEX jobs_due ON jobs (due) WHERE due IS NOT NULL;
+CREATE TABLE gpu_queue (ticket INTEGER PRIMARY KEY AUTOINCREMENT, folder TEXT UNIQUE, pool TEXT, held TEXT);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_decode = msgspec.json.Decoder(JobStatus).decode
+
+
+class GpuAnswer(NamedTuple):
+    devices: list[str]
+    """Empty while the job must wait."""
+    free: int
+    holders: list[str]
+    ahead: list[str]
+
+
+def is_supervised(status: JobStatus) -> bool:
+    return not status.state.finished and status.state is not State.SUSPENDED
+
+
+class Store:
+    """Safe to share between threads. Reading a store that does not exist yet does not create it."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._file = root / "jobs.db"
+        self._connection: sqlite3.Connection | None = None
+        self._mutex = threading.RLock()
+
+    def folder(self, key: str) -> JobFolder:
+        return JobFolder(self.root / "jobs" / key)
+
+    def find(self, name: str) -> JobFolder:
+        for (key,) in self._read("SELECT folder FROM jobs WHERE name = ?", name) if name.isascii() else ():
+            return self.folder(key)
+        names = [each for (each,) in self._read("SELECT name FROM jobs WHERE name IS NOT NULL")]
+        fix = f"Did you mean {match!r}?" if (match := near_match(name, names)) else "'oarlock list' shows them all."
+        raise JobNotFoundError(f"No job on this machine is named {quote(name)}. {fix}")
+
+    def has(self, name: str) -> bool:
+        return bool(self._read("SELECT 1 FROM jobs WHERE name = ?", name))
+
+    def status(self, folder: JobFolder) -> JobStatus | None:
+        rows = self._read("SELECT status FROM jobs WHERE folder = ? AND name IS NOT NULL", folder.key)
+        return _decode(rows[0][0]) if rows else None
+
+    def all(self) -> list[JobStatus]:
+        return [_decode(status) for (status,) in self._read("SELECT status FROM jobs WHERE name IS NOT NULL")]
+
+    def due(self) -> list[JobFolder]:
+        return [self.folder(key) for (key,) in self._read("SELECT folder FROM jobs WHERE due <= ?", time.time())]
+
+    def is_due(self, folder: JobFolder) -> bool:
+        return bool(self._read("SELECT 1 FROM jobs WHERE folder = ? AND due <= ?", folder.key, time.time()))
+
+    def prepare(self) -> None:
+        """Create the store, if it is not there."""
+        with self._session():
+            (self.root / "jobs").mkdir(mode=0o700, exist_ok=True)
+
+    def add_folder(self, folder: JobFolder, ttl: float | None) -> None:
+        with self._transaction() as db:
+            db.execute("INSERT INTO jobs (folder, due, ttl) VALUES (?, 0, ?)", (folder.key, ttl))
+
+    def publish(self, folder: JobFolder, status: JobStatus, replacing: JobFolder | None = None) -> None:
+        """Give a folder its name, which makes it a job. The job that it replaces ends in the same step."""
+        with self._transaction() as db:
+            if replacing:
+                self._unpublish(db, replacing)
+            try:
+                db.execute("UPDATE jobs SET name = ? WHERE folder = ?", (status.name, folder.key))
+            except sqlite3.IntegrityError:
+                raise name_in_use(status.name) from None
+            self._save(db, folder, status)
+
+    def save(self, folder: JobFolder, status: JobStatus) -> None:
+        with self._transaction() as db:
+            self._save(db, folder, status)
+
+    def remove(self, folder: JobFolder) -> None:
+        """Remove the job and its files. The caller holds its lock."""
+        with self._transaction() as db:
+            self._unpublish(db, folder)
+        folder.remove()
+        with self._transaction() as db:
+            db.execute("DELETE FROM jobs WHERE folder = ?", (folder.key,))
+
+    def claim_gpus(self, folder: JobFolder, pool: Sequence[str], wanted: int) -> GpuAnswer:
+        """Join the queue, and take all the GPUs wanted or none. Jobs are served in the order they asked."""
+        with self._transaction() as db:
+            join = "INSERT INTO gpu_queue (folder, pool) SELECT ?1, ?2 WHERE ?1 NOT IN (SELECT folder FROM gpu_queue)"
+            db.execute(join, (folder.key, ",".join(pool)))
+            rows = db.execute("SELECT folder, name, pool, held FROM gpu_queue JOIN jobs USING (folder) ORDER BY ticket")
+            free, holders, ahead, passed = list(pool), [], [], False
+            for key, name, their_pool, held in rows.fetchall():
+                passed = passed or key == folder.key
+                if held and set(held.split(",")) & set(pool):
+                    free = [device for device in free if device not in held.split(",")]
+                    holders.append(name)
+                elif not held and not passed and set(their_pool.split(",")) & set(pool):
+                    ahead.append(name)
+            devices = free[:wanted] if len(free) >= wanted and not ahead else []
+            if devices:
+                db.execute("UPDATE gpu_queue SET held = ? WHERE folder = ?", (",".join(devices), folder.key))
+            return GpuAnswer(devices, len(free), holders, ahead)
+
+    def _save(self, db: sqlite3.Connection, folder: JobFolder, status: JobStatus) -> None:
+        db.execute(
+            "UPDATE jobs SET status = ?, due = CASE WHEN ? THEN 0 ELSE ? + ttl END WHERE folder = ?",
+            (msgspec.json.encode(status), is_supervised(status), status.ended_at, folder.key),
+        )
+        if not is_supervised(status):
+            db.execute("DELETE FROM gpu_queue WHERE folder = ?", (folder.key,))
+
+    def _unpublish(self, db: sqlite3.Connection, folder: JobFolder) -> None:
+        db.execute("UPDATE jobs SET name = NULL, due = 0 WHERE folder = ?", (folder.key,))
+        db.execute("DELETE FROM gpu_queue WHERE folder = ?", (folder.key,))
+
+    def _read(self, query: str, *parameters: object) -> list[Any]:
+        if self._connection is None and not self._file.exists():
+            return []
+        with self._session() as db:
+            return db.execute(query, parameters).fetchall()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._session() as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            yield db
+
+    @contextmanager
+    def _session(self) -> Iterator[sqlite3.Connection]:
+        with self._mutex:
+            try:
+                self._connection = self._connection or self._connect()
+                yield self._connection
+            except sqlite3.Error as error:
+                raise BackendError(f"Cannot use the job database {self._file}: {error}.") from error
+
+    def _connect(self) -> sqlite3.Connection:
+        self.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.root.mkdir(mode=0o700, exist_ok=True)
+        # SQLite does not wait for another process that is switching the same file to WAL, so take turns.
+        with os.fdopen(os.open(self.root / "jobs.lock", os.O_RDWR | os.O_CREAT, 0o600)) as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            if not self._file.exists():
+                self._file.touch(mode=0o600)
+            db = sqlite3.connect(self._file, timeout=60, isolation_level=None, check_same_thread=False)
+            weakref.finalize(self, db.close)
+            db.execute("PRAGMA synchronous = NORMAL")
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            if version == 0:
+                db.executescript(_SCHEMA)
+        if version > VERSION:
+            raise BackendError(f"{self._file} was written by a newer Oarlock. Upgrade this one.")
+        return db
+
+
+def name_in_use(name: str) -> JobExistsError:
+    return JobExistsError(f"A job named {name!r} exists. Choose another name, or add --replace to delete that one.")

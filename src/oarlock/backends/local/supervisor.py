@@ -1,0 +1,253 @@
+"""The process that sees one job through: its queueing, attempts, deadlines and end."""
+
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from oarlock.backends.local.attempt import Attempt
+from oarlock.backends.local.folder import JobFolder
+from oarlock.backends.local.launch import POOL_VARIABLE, Allotment, launches, working_folder
+from oarlock.backends.local.logfile import LogWriter, tail
+from oarlock.backends.local.ports import reserve_ports
+from oarlock.backends.local.recovery import conclude, tidy_up
+from oarlock.backends.local.runner import Runner
+from oarlock.backends.local.store import GpuAnswer, Store
+from oarlock.backends.local.sync import sync_steps, sync_target
+from oarlock.errors import BackendError
+from oarlock.job.status import Cause, Failure, State
+from oarlock.job.values import parse_duration
+from oarlock.rules import lifecycle
+from oarlock.rules.blame import TAIL_LINES, blame, how_it_ended, job_failure, tidy
+from oarlock.text import count, listing
+
+_QUEUE_POLL = 0.25
+_SAVE_RETRY = 1.0
+_LAST_SAVE_TRIES = 600
+_SETTLE = 1.0  # After a failure, for the replica that caused it to finish printing why.
+
+
+class _Ended(Exception):  # noqa: N818 (not an error: it unwinds to the place that ends the job)
+    def __init__(self, state: State, reason: str = "", failure: Failure | None = None) -> None:
+        self.state, self.reason, self.failure = state, reason, failure
+
+
+class Supervisor:
+    """The caller holds the job's lock."""
+
+    def __init__(self, store: Store, folder: JobFolder) -> None:
+        status = store.status(folder)
+        assert status
+        self._store, self._folder, self._status = store, folder, status
+        self._saved = msgspec.json.encode(status)
+        self._plan, self._submitter = folder.plan(), folder.environment()
+        self._policy = self._plan.job.run
+        inherited = {name: value for name, value in self._submitter.items() if name != POOL_VARIABLE}
+        self._runner = Runner(folder, status.uid, inherited, parse_duration(self._policy.grace_period))
+        self._deadline: tuple[float, Cause, str] | None = None
+
+    def run(self) -> None:
+        try:
+            self._set_deadline(Cause.STARTING_TIMEOUT, self._policy.starting_timeout)
+            self._sync()
+            gpus = self._await_gpus()
+            self._set_deadline(Cause.RUNNING_TIMEOUT, self._policy.running_timeout)
+            while True:
+                self._attempt(gpus)
+                self._pause_before_retry()
+        except _Ended as end:
+            state, reason, failure = end.state, end.reason, end.failure
+        except (OSError, BackendError) as error:
+            state, reason = State.FAILED, ""
+            failure = self._failure(Cause.SUPERVISOR_LOST, f"the supervisor could not go on: {error}")
+        finally:
+            self._runner.clear()
+        if state is State.SUSPENDED and "stop" in self._runner.requests:
+            state, reason = State.STOPPED, "stopped on request"
+        conclude(self._status, state, reason, failure)
+        for _ in range(_LAST_SAVE_TRIES):  # With a full disk, the true end is worth waiting for.
+            if self._save():
+                break
+            time.sleep(_SAVE_RETRY)
+
+    def _sync(self) -> None:
+        job = self._plan.job
+        if not job.sync or self._folder.synced.exists():
+            return
+        self._status.reason = f"fetching the code with {job.sync.mode}"
+        cwd = working_folder(self._plan, self._folder, self._submitter)
+        if job.sync.mode == "git":
+            shutil.rmtree(sync_target(job, cwd), ignore_errors=True)  # What an interrupted clone left.
+        cwd.mkdir(parents=True, exist_ok=True)
+        log_file = self._folder.path / "sync.log"
+        log = LogWriter(log_file)
+        for step in sync_steps(job, cwd):
+            run = self._runner.start(step, log)
+            while not run.gone:
+                self._wait()
+            if run.returncode:
+                lines = tidy(tail(log_file, TAIL_LINES))
+                said = next((line for line in lines if line.startswith(("fatal:", "rsync:", "oarlock:"))), "")
+                message = f"{job.sync.mode} could not fetch the code: {said}".removesuffix(": ")
+                raise _Ended(State.FAILED, failure=job_failure(0, Cause.SETUP, message, lines))
+        log.close()
+        self._folder.synced.touch(mode=0o600)
+
+    def _await_gpus(self) -> list[str]:
+        while wanted := self._plan.gpus:
+            pool = self._submitter[POOL_VARIABLE].split(",")
+            answer = self._store.claim_gpus(self._folder, pool, wanted)
+            if answer.devices:
+                return answer.devices
+            self._status.state, self._status.reason = State.QUEUING, _waiting_for(wanted, len(pool), answer)
+            self._wait(time.monotonic() + _QUEUE_POLL)
+            tidy_up(self._store)  # The holder may have lost its supervisor, and no command may come.
+        return []
+
+    def _attempt(self, gpus: list[str]) -> None:
+        """Returns only if the attempt has failed and another is to follow."""
+        plan, status = self._plan, self._status
+        status.attempt += 1
+        status.replicas = lifecycle.pending_replicas(plan)
+        self._folder.attempt(status.attempt).mkdir(mode=0o700, exist_ok=True)
+        with reserve_ports(plan.size) as ports:
+            given = Allotment(status.attempt, ports, gpus)
+            attempt = Attempt(
+                plan, self._folder, status, self._runner, launches(plan, self._folder, self._submitter, given)
+            )
+            status.state, status.started_at = State.RUNNING, status.started_at or time.time()
+            try:
+                succeeded = self._see_through(attempt)
+            except _Ended as end:
+                status.reason = f"stopping its replicas: {end.failure.message if end.failure else end.reason}"
+                self._save()
+                raise
+            finally:
+                attempt.end()
+        if succeeded:
+            raise _Ended(State.SUCCEEDED, self._afterword())
+        failure = self._blame()
+        if not lifecycle.retries(plan, status):
+            raise _Ended(State.FAILED, failure=failure)
+        lifecycle.record_failure(status, failure)
+
+    def _see_through(self, attempt: Attempt) -> bool:
+        """Run until the attempt is decided and peers have had their time. Returns whether it succeeded."""
+        status, patience = self._status, parse_duration(self._policy.finish_timeout)
+        succeeded = self._await_verdict(attempt, patience) is State.SUCCEEDED
+        attempt.stop_restarting()
+        if succeeded:
+            self._let_finish(attempt, patience, lambda names: f"succeeded, and waiting for {names} to finish")
+        else:
+            self._let_finish(attempt, _SETTLE, lambda _: status.reason)
+        if any(replica.state is State.RUNNING for replica in status.replicas):
+            status.reason = "succeeded, and stopping the rest" if succeeded else "failed, and stopping the rest"
+            self._save()
+        return succeeded
+
+    def _await_verdict(self, attempt: Attempt, patience: float) -> State:
+        status, servers_due = self._status, None
+        attempt.update()
+        while (verdict := lifecycle.verdict(self._plan, status.replicas)) is None:
+            status.reason = self._trouble()
+            if lifecycle.only_servers_left(status.replicas):
+                servers_due = servers_due or time.monotonic() + patience
+                if time.monotonic() >= servers_due:
+                    return State.SUCCEEDED
+                status.reason = "trained, and waiting for its servers to exit"
+            self._wait(attempt.next_start, servers_due)
+            attempt.update()
+        return verdict
+
+    def _let_finish(self, attempt: Attempt, seconds: float, reason: Callable[[str], str]) -> None:
+        """The result stands by now: a request or a deadline only cuts this short."""
+        until = min(time.monotonic() + seconds, self._deadline[0] if self._deadline else float("inf"))
+        while time.monotonic() < until and not self._runner.requests:
+            if not (peers := lifecycle.still_finishing(self._status.replicas)):
+                return
+            self._status.reason = reason(listing((peer.name for peer in peers), most=4))
+            self._save()
+            self._runner.wait(until)
+            attempt.update()
+
+    def _pause_before_retry(self) -> None:
+        status = self._status
+        status.state = State.PENDING
+        status.reason = f"about to retry ({status.failed_attempts} of {self._policy.retry}): {status.reason}"
+        until = time.monotonic() + lifecycle.backoff(status.failed_attempts - 1)
+        while time.monotonic() < until:
+            self._wait(until)
+        self._check_interruptions()
+
+    def _wait(self, *until: float | None) -> None:
+        """Publish the status, and wait for news or the first of those times. Raises `_Ended` if it is over."""
+        self._check_interruptions()
+        save_again = None if self._save() else time.monotonic() + _SAVE_RETRY
+        times = (*until, self._deadline and self._deadline[0], save_again)
+        self._runner.wait(min((each for each in times if each is not None), default=None))
+
+    def _check_interruptions(self) -> None:
+        requests = self._runner.requests
+        if "stop" in requests:
+            raise _Ended(State.STOPPED, "stopped on request")
+        if "suspend" in requests:
+            raise _Ended(State.SUSPENDED, "suspended on request")
+        if requests:
+            message = f"the supervisor was ended by {requests[0]}, as at a shutdown"
+            raise _Ended(State.FAILED, failure=self._failure(Cause.SUPERVISOR_LOST, message))
+        if self._deadline and time.monotonic() >= self._deadline[0]:
+            _, cause, duration = self._deadline
+            if cause is Cause.STARTING_TIMEOUT:
+                message, lines = (f"not started after its starting timeout of {duration}: {self._status.reason}", [])
+            else:
+                message, lines = (
+                    f"still running after its running timeout of {duration}",
+                    self._tail(self._status.lead.name),
+                )
+            raise _Ended(State.FAILED, failure=job_failure(self._status.attempt, cause, message, lines))
+
+    def _set_deadline(self, cause: Cause, duration: str | None) -> None:
+        seconds = lifecycle.limit(duration)
+        self._deadline = (time.monotonic() + seconds, cause, str(duration)) if seconds else None
+
+    def _save(self) -> bool:
+        """Returns whether the store is up to date. The job runs on where it is not."""
+        if (encoded := msgspec.json.encode(self._status)) != self._saved:
+            with suppress(BackendError):
+                self._store.save(self._folder, self._status)
+                self._saved = encoded
+        return encoded == self._saved
+
+    def _tail(self, replica: str) -> list[str]:
+        return tail(self._folder.log(self._status.attempt, replica), TAIL_LINES)
+
+    def _blame(self) -> Failure:
+        return blame(self._status.attempt, self._status.replicas, self._tail)
+
+    def _failure(self, cause: Cause, message: str) -> Failure:
+        return job_failure(self._status.attempt, cause, message)
+
+    def _trouble(self) -> str:
+        """What has gone wrong in an attempt that goes on."""
+        for replica in self._status.replicas:
+            if replica.state is State.PENDING:
+                return f"restarting {replica.name}, which {how_it_ended(replica)}"
+        lost = [replica.name for replica in self._status.replicas if replica.state is State.FAILED]
+        return f"going on without {listing(lost, most=4)}" if lost else ""
+
+    def _afterword(self) -> str:
+        """What went wrong in a job that succeeded all the same."""
+        replicas = self._status.replicas
+        if any(replica.state is State.FAILED for replica in replicas):
+            return f"but {self._blame().message}"
+        late = [replica.name for replica in replicas if replica.state is State.STOPPED and not replica.serves]
+        return f"but {listing(late, most=4)} did not finish in time" if late else ""
+
+
+def _waiting_for(wanted: int, pool: int, answer: GpuAnswer) -> str:
+    reason = f"waiting for {count(wanted, 'GPU')}: {answer.free} of {pool} free"
+    if answer.holders:
+        reason += f", the rest held by {listing(answer.holders, most=4)}"
+    return reason + (f"; behind {listing(answer.ahead, most=4)}" if answer.ahead else "")
