@@ -1,0 +1,3 @@
+from oarlock.cli.main import main
+
+main()

@@ -1,0 +1,83 @@
+"""The `oarlock` command: finds the subcommand, and turns errors into messages and exit codes."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from oarlock import __version__
+from oarlock.cli.common import backend_options, report
+from oarlock.errors import InvalidInputError, OarlockError
+from oarlock.text import near_match, quote
+
+# Each command is the function of that name, with `_command` added, in its module.
+_SECTIONS = {
+    "Run": {"submit": "submit", "rerun": "submit", "wait": "submit"},
+    "Look": {"list": "inspect", "get": "inspect", "logs": "logs", "why": "inspect", "cp": "inspect"},
+    "Manage": dict.fromkeys(("stop", "suspend", "resume", "delete", "prune"), "manage"),
+    "Set up": dict.fromkeys(("config", "schema", "completion", "version"), "setup"),
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
+
+
+class _Oarlock(click.Group):
+    """Imports only the command that runs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        name = _ALIASES.get(cmd_name, cmd_name)
+        if name not in _MODULES:
+            return None
+        command: click.Command = getattr(import_module(f"oarlock.cli.{_MODULES[name]}"), f"{name}_command")
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
+            match = near_match(args[0], _MODULES)
+            ctx.fail(f"{quote(args[0])} is not a command." + (f" Did you mean {match!r}?" if match else ""))
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _SECTIONS.items():
+            commands = ((name, self.get_command(ctx, name)) for name in section)
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:10}", each.get_short_help_str(70)) for name, each in commands if each])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OarlockError as error:
+            report(error)
+            ctx.exit(2 if isinstance(error, InvalidInputError) else 1)
+        except KeyboardInterrupt:
+            ctx.exit(128 + signal.SIGINT)
+        except BrokenPipeError:  # As in `oarlock logs NAME | head`.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(128 + signal.SIGPIPE)
+
+
+@click.group(cls=_Oarlock, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@backend_options
+@click.version_option(__version__, message="oarlock %(version)s")
+def oarlock() -> None:
+    """Run distributed training jobs, and be told why when they are stuck or fail.
+
+    \b
+      oarlock submit pytorchjob --name digits --workers 3 --follow "python train.py"
+      oarlock why digits
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # A log may hold what the terminal's encoding lacks.
+    oarlock(prog_name="oarlock")

@@ -1,0 +1,87 @@
+"""Commands that change jobs: stop, suspend, resume, delete and prune."""
+
+from collections.abc import Callable, Iterable
+
+import click
+
+from oarlock.cli import views
+from oarlock.cli.common import DURATION, backend_options, names_argument, open_client, output_option, report, show
+from oarlock.errors import OarlockError
+from oarlock.job.status import JobStatus
+
+
+@click.command("stop")
+@names_argument
+@click.option("--grace-period", type=DURATION, help="Time between SIGTERM and SIGKILL. By default, the job's.")
+@output_option
+@backend_options
+def stop_command(names: tuple[str, ...], grace_period: float | None, output: str) -> None:
+    """End jobs for good. Their logs and output stay."""
+    client = open_client()
+    _for_each(names, lambda name: client.stop(name, grace=grace_period), output, _state)
+
+
+@click.command("suspend")
+@names_argument
+@output_option
+@backend_options
+def suspend_command(names: tuple[str, ...], output: str) -> None:
+    """End jobs' replicas and free their GPUs, until resumed."""
+    _for_each(names, open_client().suspend, output, _state)
+
+
+@click.command("resume")
+@names_argument
+@output_option
+@backend_options
+def resume_command(names: tuple[str, ...], output: str) -> None:
+    """Start suspended jobs again, as a new attempt."""
+    _for_each(names, open_client().resume, output, _state)
+
+
+@click.command("delete")
+@names_argument
+@output_option
+@backend_options
+def delete_command(names: tuple[str, ...], output: str) -> None:
+    """Stop jobs, and remove them with their logs and output."""
+    client = open_client()
+
+    def delete(name: str) -> JobStatus:
+        status = client.get(name)
+        client.delete(name)
+        return status
+
+    _for_each(names, delete, output, lambda status: f"{status.name} is deleted")
+
+
+@click.command("prune")
+@click.option("-s", "--since", type=DURATION, required=True, help="How long ago they finished, at least: 7d, or 0.")
+@click.option("--dry-run", is_flag=True, help="Only show which jobs would go.")
+@output_option
+@backend_options
+def prune_command(since: float, dry_run: bool, output: str) -> None:
+    """Delete jobs that finished some time ago."""
+    jobs = open_client().prune(since, dry_run=dry_run)
+    lines = (f"{status.name} {'would be' if dry_run else 'is'} deleted" for status in jobs)
+    show(output, lambda: list(map(views.job_data, jobs)), lambda: "\n".join(lines) or "No job is that old.")
+
+
+def _state(status: JobStatus) -> str:
+    return f"{status.name} is {status.state}"
+
+
+def _for_each(
+    names: Iterable[str], change: Callable[[str], JobStatus], output: str, describe: Callable[[JobStatus], str]
+) -> None:
+    """Go on past a job that fails, and exit with 1 at the end."""
+    changed, failed = [], False
+    for name in dict.fromkeys(names):
+        try:
+            changed.append(change(name))
+        except OarlockError as error:
+            report(error)
+            failed = True
+    show(output, lambda: list(map(views.job_data, changed)), lambda: "\n".join(map(describe, changed)))
+    if failed:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,96 @@
+"""Commands about Oarlock itself: config, schema, completion and version."""
+
+import sys
+
+import click
+
+from oarlock import __version__
+from oarlock.cli.common import output_option, say, show, table
+from oarlock.config import SETTINGS, Config
+
+
+@click.group("config", invoke_without_command=True)
+@output_option
+@click.pass_context
+def config_command(ctx: click.Context, output: str) -> None:
+    """Show or change settings."""
+    if ctx.invoked_subcommand is None:
+        ctx.invoke(config_list, output=output)
+
+
+@config_command.command("list")
+@output_option
+def config_list(output: str) -> None:
+    """Show every setting, and where Oarlock keeps its files."""
+    config = Config()
+    settings = {key: config.explain(key) for key in SETTINGS}
+    rows = [(key, value or "-", source, SETTINGS[key].help) for key, (value, source) in settings.items()]
+    places = {"file": str(config.file), "state": str(config.state)}
+    show(
+        output,
+        lambda: {"settings": {key: value for key, (value, _) in settings.items()}, **places},
+        lambda: f"{table([('KEY', 'VALUE', 'FROM', 'MEANING'), *rows])}\n\n{table(places.items())}",
+    )
+
+
+@config_command.command("get")
+@click.argument("key")
+@output_option
+def config_get(key: str, output: str) -> None:
+    """Print one setting."""
+    value = Config().get(key)
+    show(output, lambda: {key: value}, lambda: value or "")
+
+
+@config_command.command("set")
+@click.argument("key")
+@click.argument("value")
+def config_set(key: str, value: str) -> None:
+    """Store a setting in the config file."""
+    config = Config()
+    config.set(key, value)
+    if (source := config.explain(key)[1]) != "file":
+        say(f"Note: {source} is set, and wins over the config file.")
+
+
+@config_command.command("unset")
+@click.argument("key")
+def config_unset(key: str) -> None:
+    """Return a setting to its default."""
+    Config().unset(key)
+
+
+@click.command("schema")
+@output_option
+def schema_command(output: str) -> None:
+    """Print the JSON Schema of job files, for editors."""
+    from oarlock.formats.jobfile import job_schema
+
+    show("json" if output == "wide" else output, job_schema, str)
+
+
+@click.command("completion")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion_command(ctx: click.Context, shell: str) -> None:
+    """Print a script that completes commands, flags and job names.
+
+    \b
+      bash, zsh:  eval "$(oarlock completion bash)"
+      fish:       oarlock completion fish | source
+    """
+    from click.shell_completion import get_completion_class
+
+    completion = get_completion_class(shell)
+    assert completion
+    print(completion(ctx.find_root().command, {}, "oarlock", "_OARLOCK_COMPLETE").source())
+
+
+@click.command("version")
+@click.option("--short", is_flag=True, help="Only the number.")
+@output_option
+def version_command(short: bool, output: str) -> None:
+    """Print Oarlock's version."""
+    python = sys.version.split()[0]
+    text = __version__ if short else f"oarlock {__version__} (Python {python}, {sys.platform})"
+    show(output, lambda: {"version": __version__, "python": python, "platform": sys.platform}, lambda: text)

@@ -1,0 +1,187 @@
+"""A job's status as text, and as the data of `-o json`: Arena's keys, then our own."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from oarlock.cli.common import table
+from oarlock.job.status import Failure, JobStatus, ReplicaStatus, State
+from oarlock.text import shorten, span
+
+if TYPE_CHECKING:
+    from oarlock.diagnosis import Diagnosis
+
+_NONE = "N/A"
+_POD_WORDS = {
+    State.PENDING: "Pending",
+    State.RUNNING: "Running",
+    State.SUCCEEDED: "Completed",
+    State.FAILED: "Error",
+    State.STOPPED: "Terminated",
+}
+
+
+def job_data(status: JobStatus) -> dict[str, Any]:
+    return {
+        "uuid": status.uid,
+        "name": status.name,
+        "namespace": "",
+        "duration": f"{int(status.duration)}s",
+        "status": status.state.value,
+        "trainer": status.kind,
+        "tensorboard": "",
+        "chiefName": f"{status.name}-{status.lead.name}",
+        "instances": [_replica_data(status, replica) for replica in status.replicas],
+        "priority": status.priority or _NONE,
+        "requestGPUs": _requested_gpus(status),
+        "allocatedGPUs": _allocated_gpus(status),
+        "creationTimestamp": int(status.started_at or 0),
+        "modelName": "",
+        "modelVersion": "",
+        "modelSource": "",
+        "backend": status.backend,
+        "reason": status.reason,
+        "attempt": status.attempt,
+        "submitTime": timestamp(status.created_at),
+        "startTime": timestamp(status.started_at),
+        "endTime": timestamp(status.ended_at),
+        "outputDir": status.output_dir,
+        "labels": dict(status.labels),
+        "annotations": dict(status.annotations),
+        "failure": _failure_data(status.failure),
+        "failures": [_failure_data(failure) for failure in status.failures],
+    }
+
+
+def _replica_data(status: JobStatus, replica: ReplicaStatus) -> dict[str, Any]:
+    return {
+        "name": f"{status.name}-{replica.name}",
+        "ip": replica.address or "",
+        "status": "OOMKilled" if replica.cause == "OutOfMemory" else _POD_WORDS[replica.state],
+        "age": f"{int(_age(replica))}s",
+        "node": replica.node or _NONE,
+        "nodeIP": replica.address or _NONE,
+        "chief": replica is status.lead,
+        "requestGPUs": replica.requested_gpus,
+        "gpuMetrics": {},
+        "creationTimestamp": int(replica.started_at or 0),
+        "replica": replica.name,
+        "state": replica.state.value,
+        "exitCode": replica.exit_code,
+        "signal": replica.signal,
+        "restarts": replica.restarts,
+        "gpus": list(replica.gpus),
+        "pid": replica.pid,
+    }
+
+
+def _failure_data(failure: Failure | None) -> dict[str, Any] | None:
+    if failure is None:
+        return None
+    return {
+        "attempt": failure.attempt,
+        "cause": failure.cause.value,
+        "message": failure.message,
+        "replica": failure.replica,
+        "exitCode": failure.exit_code,
+        "signal": failure.signal,
+        "lastLines": list(failure.last_lines),
+        "casualties": list(failure.casualties),
+    }
+
+
+def diagnosis_data(diagnosis: "Diagnosis") -> dict[str, Any]:
+    return {
+        "name": diagnosis.name,
+        "status": diagnosis.state.value,
+        "summary": diagnosis.summary,
+        "details": list(diagnosis.details),
+        "hint": diagnosis.hint,
+        "failure": _failure_data(diagnosis.failure),
+        "silent": [
+            {"replica": each.replica, "since": timestamp(each.since), "lastLine": each.last_line}
+            for each in diagnosis.silent
+        ],
+    }
+
+
+def jobs_table(jobs: Sequence[JobStatus]) -> str:
+    header = ("NAME", "STATUS", "TRAINER", "DURATION", "GPU(Requested)", "GPU(Allocated)", "NODE", "REASON")
+    rows = [
+        (
+            status.name,
+            status.state,
+            status.kind.upper(),
+            span(status.duration),
+            _requested_gpus(status),
+            _allocated_gpus(status),
+            status.lead.node or _NONE,
+            shorten(status.reason, 80),
+        )
+        for status in jobs
+    ]
+    return table([header, *rows])
+
+
+def job_text(status: JobStatus) -> str:
+    facts = {
+        "Name": status.name,
+        "Status": status.state,
+        "Reason": status.reason,
+        "Trainer": status.kind.upper(),
+        "Backend": status.backend,
+        "Attempt": status.attempt,
+        "Duration": span(status.duration),
+        "CreateTime": _local_time(status.created_at),
+        "EndTime": _local_time(status.ended_at),
+        "Labels": ", ".join(f"{key}={value}" for key, value in status.labels.items()),
+        "Output": status.output_dir,
+    }
+    parts = [
+        table((f"{name}:", value) for name, value in facts.items() if value),
+        f"Instances:\n{table(replica_rows(status), indent='  ')}",
+    ]
+    if (failure := status.failure) and failure.last_lines:
+        whose = f" of {failure.replica}" if failure.replica else ""
+        parts.append("\n  ".join([f"Last lines{whose}:", *failure.last_lines]))
+    return "\n\n".join(parts)
+
+
+def replica_rows(status: JobStatus) -> list[tuple[object, ...]]:
+    header = ("NAME", "STATUS", "AGE", "EXIT", "RESTARTS", "GPUS", "PID")
+    rows = [
+        (
+            replica.name,
+            replica.state,
+            span(_age(replica)),
+            "-" if replica.exit_code is None else f"{replica.exit_code} {replica.signal or ''}".strip(),
+            replica.restarts,
+            ",".join(replica.gpus) or "-",
+            replica.pid or "-",
+        )
+        for replica in status.replicas
+    ]
+    return [header, *rows]
+
+
+def timestamp(moment: float | None) -> str | None:
+    """RFC 3339, in UTC, to the millisecond."""
+    if moment is None:
+        return None
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)) + f".{int(moment % 1 * 1000):03}Z"
+
+
+def _local_time(moment: float | None) -> str | None:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)) if moment else None
+
+
+def _age(replica: ReplicaStatus) -> float:
+    return max((replica.ended_at or time.time()) - replica.started_at, 0) if replica.started_at else 0
+
+
+def _requested_gpus(status: JobStatus) -> int:
+    return sum(replica.requested_gpus for replica in status.replicas)
+
+
+def _allocated_gpus(status: JobStatus) -> int:
+    return sum(len(replica.gpus) for replica in status.replicas) if status.state is State.RUNNING else 0

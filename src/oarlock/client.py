@@ -1,0 +1,308 @@
+"""The Python API. Waiting and diagnosis are written once, here, above the backends."""
+
+import builtins
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace as copy_with
+
+from oarlock.backends import open_backend
+from oarlock.backends.base import LogQuery
+from oarlock.config import Config, parse_backend
+from oarlock.errors import InvalidInputError, JobFailedError, JobNotFoundError, JobStateError, WaitTimeoutError
+from oarlock.job.model import Job
+from oarlock.job.status import JobStatus, LogLine, State
+from oarlock.job.values import LONGEST_NAME, parse_duration
+from oarlock.text import quote, span, way_out
+
+if TYPE_CHECKING:
+    from oarlock.diagnosis import Diagnosis
+    from oarlock.job.plan import Plan
+
+Duration = float | str | timedelta
+"""Seconds, or text such as "90s"."""
+
+
+class Client:
+    """Submits and manages jobs. It may be shared between threads, and jobs outlive it.
+
+    `on` picks the backend; by default OARLOCK_ON does, else the config file, else it is "local". `home`
+    stands in for OARLOCK_HOME. `notify` gets each notice; by default the "oarlock" logger does, as a warning.
+    """
+
+    def __init__(
+        self,
+        on: str | None = None,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        notify: Callable[[str], None] | None = None,
+    ) -> None:
+        config = Config(home)
+        self._backend = open_backend(parse_backend(on) if on else str(config.get("on")), config)
+        self._notify = notify or _log_notice
+
+    @property
+    def location(self) -> str:
+        """Where this client's jobs go, in words."""
+        return self._backend.location
+
+    def submit(self, job: Job, *, replace: bool = False) -> "JobHandle":
+        """Check the job, start it and return at once. `replace` deletes a job of the same name."""
+        plan = self._plan(job)
+        return JobHandle(self, self._backend.start(plan, self._notify, replace=replace).name)
+
+    def dry_run(self, job: Job) -> builtins.list[dict[str, Any]]:
+        """What `submit` would start, as plain data. Nothing is created or contacted."""
+        return self._backend.preview(self._plan(job), self._notify)
+
+    def list(self, *, kind: str | None = None) -> builtins.list[JobStatus]:
+        """Every job, or those of one kind, newest first."""
+        if kind is not None:
+            from oarlock.frameworks import framework_for
+
+            kind = framework_for(kind).kind
+        jobs = (status for status in self._backend.all() if kind in (None, status.kind))
+        return sorted(jobs, key=lambda status: status.created_at, reverse=True)
+
+    def get(self, name: str) -> JobStatus:
+        """The job's status now."""
+        return self._backend.get(name)
+
+    def job(self, name: str) -> Job:
+        """The job as it was submitted, with its defaults filled in."""
+        return self._backend.job(name)
+
+    def wait(
+        self,
+        name: str,
+        *,
+        timeout: Duration | None = None,
+        check: bool = True,
+        progress: Callable[[JobStatus], None] | None = None,
+    ) -> JobStatus:
+        """Wait until the job has finished, calling `progress` with its status at least once a second.
+
+        Raises `JobFailedError` unless it succeeded or `check` is false, and `WaitTimeoutError`.
+        """
+        patience = None if timeout is None else _seconds("timeout", timeout)
+        began = time.monotonic()
+        for status in self._backend.watch(name):
+            if progress:
+                progress(status)
+            if status.state.finished:
+                break
+            if patience is not None and time.monotonic() - began >= patience:
+                raise WaitTimeoutError(f"Job {name} is still {status.state} after {span(patience)}. It goes on.")
+        if check and status.state is not State.SUCCEEDED:
+            raise JobFailedError(status)
+        return status
+
+    def logs(
+        self,
+        name: str,
+        replica: str | None = None,
+        *,
+        all: bool = False,
+        follow: bool = False,
+        tail: int | None = None,
+        since: datetime | Duration | None = None,
+        attempt: int | None = None,
+    ) -> Iterator[LogLine]:
+        """The output of the lead replica, of one such as "worker-1", or of `all` in the order of time.
+
+        `follow` waits for replicas to start and goes on, through retries, until the job has finished. `tail`
+        counts lines for each replica. `since` is a time, or how long ago. `attempt` is the latest by default.
+        """
+        if tail is not None and tail < 0:
+            raise InvalidInputError(f"tail: {tail} is negative. Give a number of lines.")
+        if all and replica:
+            raise InvalidInputError(f"{quote(replica)} is one replica, but all were asked for too. Choose one.")
+        start = None
+        if since is not None:
+            start = since.timestamp() if isinstance(since, datetime) else time.time() - _seconds("since", since)
+        status = self.get(name)
+        latest = max(status.attempt, 1)
+        if attempt is not None and not 1 <= attempt <= latest:
+            raise InvalidInputError(f"attempt: {name} has no attempt {attempt}. Use 1 to {latest}.")
+        replicas = [each.name for each in status.replicas] if all else [_replica_name(status, replica)]
+        return self._backend.logs(name, LogQuery(replicas, attempt or latest, follow, tail, start))
+
+    def why(self, name: str, *, silence: Duration = 60) -> "Diagnosis":
+        """What the job waits for, why it failed, or which replicas have been silent for `silence`."""
+        from oarlock.diagnosis import diagnose
+
+        seconds, status = _seconds("silence", silence), self.get(name)
+
+        def tail(replica: str) -> builtins.list[str]:
+            from collections import deque
+
+            lines = self._backend.logs(name, LogQuery([replica], status.attempt, False, 5, None))
+            return [line.text for line in deque(lines, maxlen=5)]
+
+        return diagnose(status, tail, seconds)
+
+    def cp(self, name: str, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
+        """Copy a file or folder out of the job's output folder, and return where it now is."""
+        if os.fspath(destination).endswith("/") and Path(path).name:
+            destination = Path(destination, Path(path).name) if not Path(destination).is_dir() else destination
+        return self._backend.copy_output(name, path, Path(destination))
+
+    def stop(self, name: str, *, grace: Duration | None = None) -> JobStatus:
+        """End the job for good and wait until nothing of it runs. Its logs and output stay."""
+        self._backend.stop(name, None if grace is None else _seconds("grace", grace))
+        return self.get(name)
+
+    def suspend(self, name: str) -> JobStatus:
+        """End the job's replicas and free what they hold, until `resume`."""
+        self._backend.suspend(name)
+        return _unless_finished(self.get(name), "suspended")
+
+    def resume(self, name: str) -> JobStatus:
+        """Start all replicas of a suspended job afresh, as a new attempt that costs no retry."""
+        _unless_finished(self.get(name), "resumed")
+        self._backend.resume(name)
+        return self.get(name)
+
+    def rerun(self, name: str, *, new_name: str | None = None, replace: bool = False) -> "JobHandle":
+        """Submit the job again, with the code snapshot and environment it had, and an empty output folder.
+
+        The new job is `NAME-2`, `NAME-3` and so on, unless it is given a name or `replace`s the old one.
+        """
+        job = self.job(name)
+        new_name = new_name or (name if replace else self._next_name(name))
+        plan = self._plan(copy_with(job, name=new_name, run=copy_with(job.run, suspend=False)))
+        return JobHandle(self, self._backend.start(plan, self._notify, replace=replace, like=name).name)
+
+    def delete(self, name: str) -> None:
+        """Stop the job, and remove it with its logs and output."""
+        self._backend.delete(name)
+
+    def prune(self, older_than: Duration, *, dry_run: bool = False) -> builtins.list[JobStatus]:
+        """Delete the jobs that finished at least that long ago, and return them."""
+        cutoff = time.time() - _seconds("older_than", older_than)
+        old = [status for status in self.list() if status.state.finished and (status.ended_at or 0) <= cutoff]
+        for status in () if dry_run else old:
+            try:
+                if self.get(status.name).uid == status.uid:  # Its name may have gone to a new job meanwhile.
+                    self.delete(status.name)
+            except JobNotFoundError:
+                continue
+        return old
+
+    def _plan(self, job: Job) -> "Plan":
+        from oarlock.frameworks.planning import make_plan
+        from oarlock.job.paths import anchor_paths
+        from oarlock.job.reading import read_job
+
+        plan = make_plan(anchor_paths(read_job(job), Path()))
+        for notice in plan.notices:
+            self._notify(notice)
+        return plan
+
+    def _next_name(self, name: str) -> str:
+        taken = {status.name for status in self._backend.all()}
+        numbered = re.fullmatch(r"(.+)-([0-9]{1,4})", name)
+        stem, number = (numbered[1], int(numbered[2])) if numbered and numbered[1] in taken else (name, 1)
+        while name in taken:
+            number += 1
+            name = f"{stem[: LONGEST_NAME - len(str(number)) - 1]}-{number}"
+        return name
+
+
+class JobHandle:
+    """A submitted job. Each verb is the client's, with the name filled in."""
+
+    def __init__(self, client: Client, name: str) -> None:
+        self.client, self.name = client, name
+
+    def __repr__(self) -> str:
+        return f"<JobHandle {self.name} on {self.client.location}>"
+
+    def get(self) -> JobStatus:
+        return self.client.get(self.name)
+
+    def wait(
+        self,
+        *,
+        timeout: Duration | None = None,
+        check: bool = True,
+        progress: Callable[[JobStatus], None] | None = None,
+    ) -> JobStatus:
+        return self.client.wait(self.name, timeout=timeout, check=check, progress=progress)
+
+    def logs(
+        self,
+        replica: str | None = None,
+        *,
+        all: bool = False,
+        follow: bool = False,
+        tail: int | None = None,
+        since: datetime | Duration | None = None,
+        attempt: int | None = None,
+    ) -> Iterator[LogLine]:
+        return self.client.logs(self.name, replica, all=all, follow=follow, tail=tail, since=since, attempt=attempt)
+
+    def why(self, *, silence: Duration = 60) -> "Diagnosis":
+        return self.client.why(self.name, silence=silence)
+
+    def cp(self, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
+        return self.client.cp(self.name, path, destination)
+
+    def stop(self, *, grace: Duration | None = None) -> JobStatus:
+        return self.client.stop(self.name, grace=grace)
+
+    def suspend(self) -> JobStatus:
+        return self.client.suspend(self.name)
+
+    def resume(self) -> JobStatus:
+        return self.client.resume(self.name)
+
+    def rerun(self, *, new_name: str | None = None, replace: bool = False) -> "JobHandle":
+        return self.client.rerun(self.name, new_name=new_name, replace=replace)
+
+    def delete(self) -> None:
+        self.client.delete(self.name)
+
+
+def _log_notice(notice: str) -> None:
+    import logging
+
+    logging.getLogger("oarlock").warning("%s", notice)
+
+
+def _seconds(argument: str, duration: Duration) -> float:
+    if isinstance(duration, str):
+        try:
+            return parse_duration(duration)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{argument}: {error}") from None
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if not isinstance(seconds, int | float) or not seconds >= 0:
+        raise InvalidInputError(f"{argument}: {quote(seconds)} is not a length of time. Give seconds, 0 or more.")
+    return seconds
+
+
+def _replica_name(status: JobStatus, asked: str | None) -> str:
+    """Takes `worker-1`, Arena's `JOB-worker-1`, and `worker` for `worker-0`."""
+    if asked is None:
+        return status.lead.name
+    names = [replica.name for replica in status.replicas]
+    short = asked.lower().removeprefix(f"{status.name}-")
+    for name in (asked.lower(), short, f"{short}-0"):
+        if name in names:
+            return name
+    raise InvalidInputError(f"{status.name} has no replica {quote(asked)}. {way_out('', names)}")
+
+
+def _unless_finished(status: JobStatus, verb: str) -> JobStatus:
+    if status.state.finished:
+        name = status.name
+        raise JobStateError(
+            f"Job {name} is {status.state}, so it cannot be {verb}. To run it again: oarlock rerun {name}"
+        )
+    return status

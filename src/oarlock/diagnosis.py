@@ -1,0 +1,115 @@
+"""Answer "why?" from a job's status, in the same way for every backend."""
+
+import time
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from oarlock.job.status import Failure, JobStatus, State
+from oarlock.rules.blame import last_lines, tidy
+from oarlock.rules.signs import read_signs
+from oarlock.text import count, listing, span
+
+_MOST_NAMED = 6
+
+
+class Silence(msgspec.Struct, frozen=True):
+    """A running replica that has printed nothing lately."""
+
+    replica: str
+    since: float
+    last_line: str | None
+    """None if it has printed nothing at all."""
+
+
+class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
+    """What a job waits for, or what went wrong. `str()` gives the text that `oarlock why` prints."""
+
+    name: str
+    state: State
+    summary: str
+    details: tuple[str, ...] = ()
+    last_lines: tuple[str, ...] = ()
+    hint: str | None = None
+    failure: Failure | None = None
+    silent: tuple[Silence, ...] = ()
+
+    def __str__(self) -> str:
+        lines = [self.summary, *self.details]
+        if self.last_lines:
+            whose = f" of {self.failure.replica}" if self.failure and self.failure.replica else ""
+            lines += ["", f"Last lines{whose}:", *(f"  {line}" for line in self.last_lines), ""]
+        return "\n".join([*lines, f"Try: {self.hint}"] if self.hint else lines).rstrip()
+
+
+def diagnose(status: JobStatus, tail: Callable[[str], Sequence[str]], silence: float) -> Diagnosis:
+    """`tail` gives a replica's last lines. One is silent after `silence` seconds without output."""
+    name, state = status.name, status.state
+    if failure := status.failure:
+        return _failed(status, failure)
+    if state is State.RUNNING:
+        return _running(status, tail, silence)
+    if state is State.SUCCEEDED:
+        summary = f"{name} succeeded in {span(status.duration)}{', ' if status.reason else ''}{status.reason}."
+    else:
+        summary = f"{name} is {state.lower()}: {status.reason}."
+    hints = {
+        State.QUEUING: "Wait, ask for less, or stop or suspend a job that is in its way.",
+        State.SUSPENDED: f"oarlock resume {name}",
+        State.STOPPED: f"oarlock rerun {name}",
+    }
+    return Diagnosis(name=name, state=state, summary=summary, details=_earlier(status), hint=hints.get(state))
+
+
+def _failed(status: JobStatus, failure: Failure) -> Diagnosis:
+    details = []
+    if failure.casualties:
+        details.append(f"{listing(failure.casualties, most=_MOST_NAMED)} failed only for losing the connection.")
+    return Diagnosis(
+        name=status.name,
+        state=status.state,
+        summary=f"{status.name} failed: {failure.message}",
+        details=(*details, *_earlier(status)),
+        last_lines=failure.last_lines,
+        hint=failure.hint.replace("rerun NAME", f"rerun {status.name}"),
+        failure=failure,
+    )
+
+
+def _earlier(status: JobStatus) -> tuple[str, ...]:
+    earlier = [failure for failure in status.failures if failure is not status.failure]
+    return tuple(f"Attempt {failure.attempt} failed: {failure.message}" for failure in earlier[-3:])
+
+
+def _running(status: JobStatus, tail: Callable[[str], Sequence[str]], silence: float) -> Diagnosis:
+    now = time.time()
+    running = [replica for replica in status.replicas if replica.state is State.RUNNING]
+    heard = {each.name: max(each.last_output_at or 0, each.started_at or 0) for each in running if not each.serves}
+    quiet = sorted((name for name in heard if now - heard[name] >= silence), key=heard.__getitem__)
+    tails = {name: tidy(tail(name)) for name in quiet}
+    silent = tuple(Silence(name, heard[name], next(iter(last_lines(tails[name][-1:])), None)) for name in quiet)
+
+    summary = f"{status.name} has run for {span(status.duration)}, with {len(running)} of "
+    summary += f"{count(len(status.replicas), 'replica')} up{': ' if status.reason else ''}{status.reason}."
+    details = [_describe(each, now) for each in silent[:_MOST_NAMED]]
+    if len(silent) > _MOST_NAMED:
+        details.append(f"{len(silent) - _MOST_NAMED} more are silent.")
+    # A replica can hang on its way out, so an error at the end of a silent log is worth pointing to.
+    hint = next((sign.hint for name in quiet for sign in read_signs(tails[name][-5:])), None)
+    if silent and len(silent) == len(heard):
+        hint = hint or "If it is stuck, the replica that went silent first is the usual cause: the rest wait for it."
+    return Diagnosis(
+        name=status.name,
+        state=status.state,
+        summary=summary,
+        details=(*(details or [f"None has been silent for {span(silence)}."]), *_earlier(status)),
+        hint=hint,
+        silent=silent,
+    )
+
+
+def _describe(silence: Silence, now: float) -> str:
+    since = f"{time.strftime('%H:%M:%S', time.localtime(silence.since))} ({span(now - silence.since)} ago)"
+    if silence.last_line is None:
+        return f"{silence.replica} has printed nothing since it started at {since}."
+    return f"{silence.replica} has been silent since {since}, after: {silence.last_line}"
