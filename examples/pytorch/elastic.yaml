@@ -1,0 +1,14 @@
+# yaml-language-server: $schema=../../docs/job.schema.json
+version: 1
+name: pytorch-elastic
+kind: pytorchjob
+code: .
+command: torchrun train.py
+roles:
+  worker: {replicas: 3}
+resources: {cpu: 1, memory: 2Gi}
+elastic:
+  min_replicas: 2
+  max_replicas: 3
+  # Seconds that torchrun waits for latecomers once it has the minimum. Its default is 30.
+  rdzv_conf: {last_call_timeout: 5}

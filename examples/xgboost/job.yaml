@@ -1,0 +1,10 @@
+# yaml-language-server: $schema=../../docs/job.schema.json
+version: 1
+name: xgboost-cancer
+kind: xgboostjob
+code: .
+command: python train.py
+roles:
+  master: {replicas: 1}
+  worker: {replicas: 2}
+resources: {cpu: 1, memory: 1Gi}
