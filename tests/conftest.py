@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support import LocalSite
+
+settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path):
+    """No test sees the developer's jobs, settings, GPUs or git configuration."""
+    for name in list(os.environ):
+        if name.startswith(("OARLOCK_", "CUDA_", "GIT_", "KUBECONFIG")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("OARLOCK_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("PATH", f"{LocalSite.programs}{os.pathsep}{os.environ['PATH']}")
+    (tmp_path / "cwd").mkdir()
+    monkeypatch.chdir(tmp_path / "cwd")
+
+
+@pytest.fixture
+def local(clean_environment):
+    site = LocalSite()
+    yield site
+    site.clean_up()

@@ -1,0 +1,110 @@
+"""The parts of docs/ that follow from the code. `make docs` runs this to rewrite them."""
+
+import inspect
+import json
+import re
+
+import click
+from msgspec import inspect as types
+
+import oarlock
+from oarlock.cli.flags import job_flags
+from oarlock.cli.main import oarlock as command_line
+from oarlock.config import SETTINGS
+from oarlock.formats.jobfile import job_schema
+from oarlock.frameworks import FRAMEWORKS
+from oarlock.job.options import Shape, fields
+from oarlock.job.reading import job_type
+from tests.support import ROOT
+
+
+def table(header, rows):
+    lines = [header, *rows]
+    head, *body = ("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in lines)
+    return "\n".join([head, "|---" * len(header) + "|", *body])
+
+
+def first_line(thing):
+    return inspect.getdoc(thing).splitlines()[0]
+
+
+def only_for(suits):
+    kinds = [framework.kind for framework in FRAMEWORKS if suits(framework)]
+    return "" if len(kinds) in (0, len(FRAMEWORKS)) else f" For {', '.join(kinds)}."
+
+
+def commands():
+    ctx = click.Context(command_line)
+    each = ((name, command_line.get_command(ctx, name)) for name in command_line.list_commands(ctx))
+    return table(("Command", "Does"), ((f"`{name}`", command.help.splitlines()[0]) for name, command in each))
+
+
+def flags():
+    shown = sorted((flag for flag in job_flags() if flag.is_count or not flag.role), key=lambda flag: flag.section)
+    rows = (
+        (
+            f"`{flag.flag.names.replace(' ', ', ')} {flag.flag.metavar or ''}".strip() + "`",
+            flag.help + only_for(flag.suits),
+        )
+        for flag in shown
+    )
+    by_role = [f"`{flag.name.replace('worker', 'ROLE')}`" for flag in job_flags() if flag.name.startswith("--worker-")]
+    return f"{table(('Flag', 'Meaning'), rows)}\n\nFor one role: {', '.join(by_role)}."
+
+
+def field_rows(struct, prefix=()):
+    for path, shape, default in fields(struct, prefix):
+        if prefix and "resources" in path[:-1]:
+            continue
+        kind = shape.types[0]
+        choices = (
+            f" One of {', '.join(f'`{each}`' for each in kind.values)}." if isinstance(kind, types.LiteralType) else ""
+        )
+        meaning = shape.declared["description"] + choices + only_for(lambda each, path=path: path[-1] in each.options)
+        yield f"`{'.'.join(path)}`", f"`{default}`" if type(default) in (str, int) else "", meaning
+        inner = getattr(kind, "value_type", None) or getattr(kind, "item_type", None)
+        if inner and isinstance(inner := Shape.of(inner).types[0], types.StructType):
+            yield from field_rows(inner, (*path, "ROLE") if path == ("roles",) else (*path[:-1], f"{path[-1]}[]"))
+
+
+def client():
+    def call(name, method):
+        parameters = list(inspect.signature(method).parameters.values())[1:]
+        bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+        return f"`{name}{bare}`"
+
+    methods = (
+        (name, each) for name, each in vars(oarlock.Client).items() if inspect.isfunction(each) and name[0] != "_"
+    )
+    return table(("Method", "Does"), ((call(name, each), first_line(each)) for name, each in methods))
+
+
+def errors():
+    names = (name for name in oarlock.__all__ if name.endswith("Error") and name != "OarlockError")
+    return table(("Error", "Means"), ((f"`{name}`", first_line(getattr(oarlock, name))) for name in names))
+
+
+BLOCKS = {
+    "commands": commands,
+    "flags": flags,
+    "fields": lambda: table(("Field", "Default", "Meaning"), field_rows(job_type())),
+    "settings": lambda: table(
+        ("Key", "Variable", "Meaning"),
+        ((f"`{key}`", f"`{each.variable}`", each.help) for key, each in SETTINGS.items()),
+    ),
+    "client": client,
+    "errors": errors,
+}
+
+
+def generated():
+    """Each file of docs/, with the text that it should have."""
+    yield ROOT / "docs/job.schema.json", json.dumps(job_schema(), indent=4) + "\n"
+    for page in sorted(ROOT.glob("docs/*.md")):
+        block = r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)"
+        yield page, re.sub(block, lambda match: f"{match[1]}{BLOCKS[match[2]]()}\n{match[3]}", page.read_text())
+
+
+if __name__ == "__main__":
+    for file, text in generated():
+        file.write_text(text)

@@ -1,0 +1,112 @@
+"""The examples, trained for real."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from oarlock import RunPolicy, State, load_job
+from tests.support import EXAMPLES, ROOT, eventually, need, need_module, oarlock, states
+
+pytestmark = pytest.mark.slow
+
+
+def results(text):
+    """What each rank printed at its end."""
+    return [dict(pair.split("=") for pair in line.split()) for line in re.findall(r"rank=\d+ ranks=.*", text)]
+
+
+def assert_one_good_model(text, ranks):
+    ends = results(text)
+    assert sorted((int(end["rank"]), int(end["ranks"])) for end in ends) == [(rank, ranks) for rank in range(ranks)]
+    assert len({end["model"] for end in ends}) == 1
+    assert float(ends[0]["accuracy"]) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("module", "file", "ranks"),
+    [
+        ("torch", "pytorch/job.yaml", 3),
+        ("xgboost", "xgboost/job.yaml", 3),
+        ("jax", "jax/job.yaml", 2),
+        ("tensorflow", "tensorflow/job.yaml", 2),
+        ("paddle", "paddle/job.yaml", 2),
+    ],
+)
+def test_every_rank_ends_on_the_same_model(local, module, file, ranks):
+    need_module(module)
+    done = oarlock("submit", "-f", EXAMPLES / file, "--name=job", "--follow")
+    assert_one_good_model(done.stdout, ranks)
+    assert [
+        int(results("\n".join(local.lines(each.name)))[0]["rank"]) for each in local.client.get("job").replicas
+    ] == [*range(ranks)]
+    assert [file.stem for file in local.client.cp("job", destination="out").iterdir()] == ["model"]
+
+
+def test_the_command_in_the_readme(local):
+    need_module("torch")
+    words = ["--name", "digits", "--workers", "3", "--follow", "python examples/pytorch/train.py"]
+    assert_one_good_model(oarlock("submit", "pytorchjob", *words, cwd=ROOT).stdout, 3)
+
+
+def test_tensorflow_with_a_parameter_server(local):
+    need_module("tensorflow")
+    oarlock("submit", "-f", EXAMPLES / "tensorflow/ps.yaml", "--name=job", "--wait", "--finish-timeout=1h")
+    assert "/job:ps" in local.until_line("weights_on=")
+    assert float(local.until_line("accuracy=").split("=")[1]) > 0.85
+    assert states(local.client.get("job"))["ps-0"] == "STOPPED"
+
+
+def test_paddle_2_with_a_parameter_server(local):
+    programs = Path(os.environ.get("PADDLE2_VENV", ROOT / ".venv-paddle2"), "bin")
+    need(programs.exists(), "paddlepaddle 2.6")
+    path = f"PATH={programs}{os.pathsep}{os.environ['PATH']}"
+    ends = results(oarlock("submit", "-f", EXAMPLES / "paddle/ps.yaml", "--name=job", "--follow", "-e", path).stdout)
+    assert sorted((end["rank"], end["ranks"]) for end in ends) == [("0", "2"), ("1", "2")]  # The server trains nothing.
+    assert all(float(end["accuracy"]) > 0.7 for end in ends)
+
+
+def pytorch_example(file, command, **fields):
+    need_module("torch")
+    return replace(load_job(EXAMPLES / "pytorch" / file), name="job", command=command, **fields)
+
+
+def resumed_after(local):
+    return int(local.until_line("rank=0 resumed_after_epoch=").rpartition("=")[2])
+
+
+def test_a_killed_pytorch_job_resumes_from_its_checkpoint(local):
+    job = local.client.submit(pytorch_example("job.yaml", "python train.py --epochs 100", run=RunPolicy(retry=1)))
+    local.until_line("epoch=3 ")
+    local.kill("worker-1")
+    status = job.wait()
+    assert (status.attempt, status.failures[0].replica, status.failures[0].signal) == (2, "worker-1", "SIGKILL")
+    assert set(status.failures[0].casualties) <= {"master-0", "worker-0"}
+    epochs = [line.split()[0] for line in local.lines() if line.startswith("epoch=")]
+    assert 3 <= resumed_after(local) < 100
+    assert epochs == [f"epoch={number}" for number in range(resumed_after(local) + 1, 101)]
+    assert_one_good_model("\n".join(local.lines(all=True)), 3)
+
+
+def test_an_elastic_job_finishes_after_losing_a_worker(local):
+    job = local.client.submit(pytorch_example("elastic.yaml", "torchrun train.py --epochs 100"))
+    eventually(lambda: any(line.startswith("epoch=3 ") for line in local.lines(all=True)))
+    local.kill("worker-2")
+    status = job.wait()
+    assert (status.attempt, status.state, states(status)["worker-2"]) == (1, State.SUCCEEDED, "FAILED")
+    output = "\n".join(local.lines(all=True))
+    assert "resumed_after_epoch" in output
+    assert_one_good_model(output, 2)
+
+
+def test_torchrun_with_two_nodes_of_four_processes(local):
+    """trainer#1790"""
+    need_module("torch")
+    Path("ranks.sh").write_text('echo "rank $RANK of $WORLD_SIZE"')
+    status = local.run("torchrun --no-python sh ranks.sh", master=1, worker=1, nproc_per_node=4)
+    assert len(status.replicas) == 2
+    assert sorted(line for line in local.lines(all=True) if line.startswith("rank")) == [
+        f"rank {n} of 8" for n in range(8)
+    ]

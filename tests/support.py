@@ -1,0 +1,134 @@
+"""What the tests share: a place to run jobs, and ways to wait for them."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+import psutil
+import pytest
+
+from oarlock import Client, Job, Role, RunPolicy, State
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
+PATIENCE = 120  # Only ever waited out by a test that fails.
+
+FOREVER = "echo up; sleep 600"
+
+
+def need(available, what):
+    """Skip without something, except in CI, where its absence is a failure."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}; see docs/development.md")
+
+
+def need_module(name):
+    need(find_spec(name), name)
+
+
+def need_program(name):
+    need(shutil.which(name), name)
+
+
+def eventually(condition):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.03)
+    return value
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org", "-c", "init.defaultBranch=main"]
+    done = subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True, text=True)
+    return done.stdout.strip()
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        file = Path(folder, name)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(content)
+    return Path(folder)
+
+
+def oarlock(*arguments, code=0, **options):
+    """Run the real command."""
+    command = [sys.executable, "-m", "oarlock", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE * 2, **options)
+    assert code is None or done.returncode == code, done.stdout + done.stderr
+    assert "oarlock/cli" not in done.stderr, done.stderr  # No traceback of our own.
+    return done
+
+
+def oarlock_json(*arguments, **options):
+    return json.loads(oarlock(*arguments, "-o", "json", **options).stdout)
+
+
+class LocalSite:
+    """A backend under test. The contract suite uses nothing of it but these methods."""
+
+    programs = Path(sys.executable).parent
+
+    def __init__(self):
+        self.notices = []
+        self.client = Client(notify=self.notices.append)
+
+    def job(self, command=None, *, kind="pytorchjob", name="job", run=None, **fields):
+        """A role may be given as its count, or as its one replica's command."""
+        roles = {
+            role: Role(replicas=each)
+            if isinstance(each, int)
+            else Role(command=each)
+            if isinstance(each, str)
+            else each
+            for role in ("chief", "master", "worker", "ps", "evaluator")
+            if (each := fields.pop(role, None)) is not None
+        }
+        return Job(name=name, kind=kind, command=command, roles=roles, run=RunPolicy(**run or {}), **fields)
+
+    def submit(self, command=None, **fields):
+        return self.client.submit(self.job(command, **fields))
+
+    def run(self, command=None, **fields):
+        return self.submit(command, **fields).wait(timeout=PATIENCE, check=False)
+
+    def lines(self, replica=None, name="job", **options):
+        return [line.text for line in self.client.logs(name, replica, **options)]
+
+    def until_line(self, start, replica=None, name="job"):
+        return eventually(lambda: next((line for line in self.lines(replica, name) if line.startswith(start)), None))
+
+    def until_state(self, state, name="job"):
+        return eventually(lambda: (status := self.client.get(name)).state is state and status)
+
+    def until_up(self, name="job"):
+        """Until every replica has printed "up"."""
+        for replica in self.until_state(State.RUNNING, name).replicas:
+            self.until_line("up", replica.name, name)
+        return self.client.get(name)
+
+    def kill(self, replica, name="job"):
+        os.kill(next(each.pid for each in self.client.get(name).replicas if each.name == replica), signal.SIGKILL)
+
+    def clean_up(self):
+        for status in self.client.list():
+            self.client.stop(status.name, grace=0)
+
+
+def states(status):
+    return {replica.name: replica.state.value for replica in status.replicas}

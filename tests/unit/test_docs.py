@@ -1,0 +1,44 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from oarlock import Cause, load_job
+from tests.generated_docs import generated
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language, page):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
+
+
+def test_generated_parts_are_current():
+    assert [file.name for file, text in generated() if file.read_text() != text] == [], "run: make docs"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/job-file.md"])
+def test_job_files_load(page):
+    (text,) = blocks("yaml", page)
+    Path("job.yaml").write_text(text)
+    assert load_job("job.yaml").run.retry
+
+
+def test_the_api_example_runs(local):
+    (program,) = blocks("python", "docs/python.md")
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert sorted(output.splitlines()) == ["worker-0 I am 0 of 2", "worker-1 I am 1 of 2"]
+
+
+def test_every_cause_is_explained():
+    page = (ROOT / "docs/job-rules.md").read_text()
+    assert [cause for cause in Cause if f"`{cause}`" not in page] == []
