@@ -21,14 +21,17 @@ if TYPE_CHECKING:
         WaitTimeoutError,
     )
     from oarlock.formats.jobfile import dump_job, load_job
-    from oarlock.job.model import Elastic, Job, Mount, Placement, Resources, Role, RunPolicy, Sync, Toleration
-    from oarlock.job.status import Cause, Failure, JobStatus, LogLine, ReplicaStatus, State
+    from oarlock.job.cluster import Affinity, Placement, Pod, Toleration
+    from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync
+    from oarlock.job.status import Cause, Check, Failure, JobStatus, LogLine, ReplicaStatus, State
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Affinity",
     "BackendError",
     "Cause",
+    "Check",
     "Client",
     "Diagnosis",
     "Elastic",
@@ -46,6 +49,7 @@ __all__ = [
     "Mount",
     "OarlockError",
     "Placement",
+    "Pod",
     "ReplicaStatus",
     "Resources",
     "Role",
@@ -59,7 +63,15 @@ __all__ = [
     "load_job",
 ]
 
-_MODULES = ("errors", "job.model", "job.status", "diagnosis", "client", "formats.jobfile")  # lightest first
+_MODULES = (
+    "errors",
+    "job.cluster",
+    "job.model",
+    "job.status",
+    "diagnosis",
+    "client",
+    "formats.jobfile",
+)  # lightest first
 
 if not TYPE_CHECKING:
 

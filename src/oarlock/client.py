@@ -4,7 +4,7 @@ import builtins
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace as copy_with
 
 from oarlock.backends import open_backend
-from oarlock.backends.base import LogQuery
+from oarlock.backends.base import Cluster, LogQuery
 from oarlock.config import Config, parse_backend
 from oarlock.errors import InvalidInputError, JobFailedError, JobNotFoundError, JobStateError, WaitTimeoutError
 from oarlock.job.model import Job
-from oarlock.job.status import JobStatus, LogLine, State
+from oarlock.job.status import Check, JobStatus, LogLine, State
 from oarlock.job.values import LONGEST_NAME, parse_duration
 from oarlock.text import quote, span, way_out
 
@@ -31,20 +31,28 @@ Duration = float | str | timedelta
 class Client:
     """Submits and manages jobs. It may be shared between threads, and jobs outlive it.
 
-    `on` picks the backend; by default OARLOCK_ON does, else the config file, else it is "local". `home`
-    stands in for OARLOCK_HOME. `notify` gets each notice; by default the "oarlock" logger does, as a warning.
+    `on` is "local" or "kubernetes". A `kubeconfig` or `context` implies the latter; else OARLOCK_ON decides,
+    else the config file, else it is "local". `home` stands in for OARLOCK_HOME. `notify` gets each notice; by
+    default the "oarlock" logger does, as a warning.
     """
 
     def __init__(
         self,
         on: str | None = None,
         *,
+        namespace: str | None = None,
+        context: str | None = None,
+        kubeconfig: str | os.PathLike[str] | None = None,
         home: str | os.PathLike[str] | None = None,
         notify: Callable[[str], None] | None = None,
     ) -> None:
-        config = Config(home)
-        self._backend = open_backend(parse_backend(on) if on else str(config.get("on")), config)
-        self._notify = notify or _log_notice
+        config, self._notify = Config(home), notify or _log_notice
+        cluster = Cluster(os.fspath(kubeconfig) if kubeconfig else None, context, namespace)
+        on = parse_backend(on) if on else "kubernetes" if kubeconfig or context else str(config.get("on"))
+        if on == "local" and any(cluster):
+            # Going on would act on this machine's job of that name, where the user means a cluster's.
+            raise InvalidInputError("A namespace, context or kubeconfig needs a cluster. Add --on kubernetes.")
+        self._backend = open_backend(on, config, cluster)
 
     @property
     def location(self) -> str:
@@ -60,13 +68,17 @@ class Client:
         """What `submit` would start, as plain data. Nothing is created or contacted."""
         return self._backend.preview(self._plan(job), self._notify)
 
-    def list(self, *, kind: str | None = None) -> builtins.list[JobStatus]:
+    def list(self, *, kind: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
         """Every job, or those of one kind, newest first."""
         if kind is not None:
             from oarlock.frameworks import framework_for
 
             kind = framework_for(kind).kind
-        jobs = (status for status in self._backend.all() if kind in (None, status.kind))
+        jobs = (
+            status
+            for status in self._backend.all(self._notify, everywhere=all_namespaces)
+            if kind in (None, status.kind)
+        )
         return sorted(jobs, key=lambda status: status.created_at, reverse=True)
 
     def get(self, name: str) -> JobStatus:
@@ -97,7 +109,9 @@ class Client:
             if status.state.finished:
                 break
             if patience is not None and time.monotonic() - began >= patience:
-                raise WaitTimeoutError(f"Job {name} is still {status.state} after {span(patience)}. It goes on.")
+                raise WaitTimeoutError(
+                    f"Job {name} is still {status.state} after {span(patience)}. It is left as it is."
+                )
         if check and status.state is not State.SUCCEEDED:
             raise JobFailedError(status)
         return status
@@ -128,7 +142,7 @@ class Client:
         status = self.get(name)
         latest = max(status.attempt, 1)
         if attempt is not None and not 1 <= attempt <= latest:
-            raise InvalidInputError(f"attempt: {name} has no attempt {attempt}. Use 1 to {latest}.")
+            raise InvalidInputError(f"attempt: {name} has no attempt {attempt}. Its latest is {latest}.")
         replicas = [each.name for each in status.replicas] if all else [_replica_name(status, replica)]
         return self._backend.logs(name, LogQuery(replicas, attempt or latest, follow, tail, start))
 
@@ -138,13 +152,22 @@ class Client:
 
         seconds, status = _seconds("silence", silence), self.get(name)
 
-        def tail(replica: str) -> builtins.list[str]:
+        def tail(replica: str) -> builtins.list[LogLine]:
             from collections import deque
 
-            lines = self._backend.logs(name, LogQuery([replica], status.attempt, False, 5, None))
-            return [line.text for line in deque(lines, maxlen=5)]
+            return [*deque(self._backend.logs(name, LogQuery([replica], status.attempt, False, 5, None)), maxlen=5)]
 
-        return diagnose(status, tail, seconds)
+        return diagnose(status, tail, seconds, self._backend.evidence(name))
+
+    def attach(
+        self, name: str, replica: str | None = None, command: Sequence[str] = (), *, container: str | None = None
+    ) -> int:
+        """Run a command, or a shell, with a running replica's variables and folder. Returns its exit code."""
+        return self._backend.attach(name, _replica_name(self.get(name), replica), command, container)
+
+    def doctor(self) -> builtins.list[Check]:
+        """What this backend offers and lacks, and what each gap costs."""
+        return self._backend.examine()
 
     def cp(self, name: str, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
         """Copy a file or folder out of the job's output folder, and return where it now is."""
@@ -205,7 +228,7 @@ class Client:
         return plan
 
     def _next_name(self, name: str) -> str:
-        taken = {status.name for status in self._backend.all()}
+        taken = {status.name for status in self.list()}
         numbered = re.fullmatch(r"(.+)-([0-9]{1,4})", name)
         stem, number = (numbered[1], int(numbered[2])) if numbered and numbered[1] in taken else (name, 1)
         while name in taken:
@@ -250,6 +273,9 @@ class JobHandle:
     def why(self, *, silence: Duration = 60) -> "Diagnosis":
         return self.client.why(self.name, silence=silence)
 
+    def attach(self, replica: str | None = None, command: Sequence[str] = (), *, container: str | None = None) -> int:
+        return self.client.attach(self.name, replica, command, container=container)
+
     def cp(self, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
         return self.client.cp(self.name, path, destination)
 
@@ -288,9 +314,11 @@ def _seconds(argument: str, duration: Duration) -> float:
 
 
 def _replica_name(status: JobStatus, asked: str | None) -> str:
-    """Takes `worker-1`, Arena's `JOB-worker-1`, and `worker` for `worker-0`."""
+    """Takes `worker-1`, Arena's `JOB-worker-1`, a pod's name, and `worker` for `worker-0`."""
     if asked is None:
         return status.lead.name
+    if by_pod := [replica.name for replica in status.replicas if replica.pod == asked]:
+        return by_pod[0]
     names = [replica.name for replica in status.replicas]
     short = asked.lower().removeprefix(f"{status.name}-")
     for name in (asked.lower(), short, f"{short}-0"):

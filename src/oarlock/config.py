@@ -10,13 +10,13 @@ from oarlock.errors import BackendError, InvalidInputError
 from oarlock.text import quote, way_out
 
 VERSION = 1
-BACKENDS = ("local",)
+BACKENDS = ("local", "kubernetes")
 
 
 def parse_backend(text: str) -> str:
-    if text.lower() in BACKENDS:
-        return text.lower()
-    raise InvalidInputError(f"{quote(text)} is not a backend of this release. {way_out(text, BACKENDS)}")
+    if (name := "kubernetes" if text.lower() == "k8s" else text.lower()) in BACKENDS:
+        return name
+    raise InvalidInputError(f"{quote(text)} is not a backend. {way_out(text, BACKENDS)}")
 
 
 def parse_devices(text: str) -> str:
@@ -24,6 +24,12 @@ def parse_devices(text: str) -> str:
     if len(set(devices)) < len(devices) or not all(re.fullmatch(r"[0-9]+|(GPU|MIG)-[-\w/]+", d) for d in devices):
         raise InvalidInputError(f"{quote(text)} is not a list of GPUs. Give each index or UUID once, like 0,1.")
     return ",".join(devices)
+
+
+def parse_image(text: str) -> str:
+    if not re.fullmatch(r"[\w][-\w.:/@]*", text):
+        raise InvalidInputError(f"{quote(text)} is not an image. Write it like python:3.13-slim.")
+    return text
 
 
 class Setting(NamedTuple):
@@ -34,8 +40,14 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
-    "on": Setting("Where jobs run.", parse_backend, "OARLOCK_ON", "local"),
+    "on": Setting("Where jobs run: local or kubernetes.", parse_backend, "OARLOCK_ON", "local"),
     "gpus": Setting("The GPUs that local jobs share, such as 0,1. By default, all.", parse_devices, "OARLOCK_GPUS"),
+    "helper_image": Setting(
+        "An image with Python 3.11 or later, for a cluster's driver and storage reader.",
+        parse_image,
+        "OARLOCK_HELPER_IMAGE",
+        "python:3.13-slim",
+    ),
 }
 
 

@@ -4,13 +4,16 @@ import time
 from collections.abc import Callable, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
-from oarlock.job.status import Failure, JobStatus, State
+from oarlock.job.status import Failure, JobStatus, LogLine, State
 from oarlock.rules.blame import last_lines, tidy
 from oarlock.rules.signs import read_signs
 from oarlock.text import count, listing, span
 
 _MOST_NAMED = 6
+_MOST_READ = 256
+_Tail = Callable[[str], Sequence[LogLine]]
 
 
 class Silence(msgspec.Struct, frozen=True):
@@ -42,8 +45,13 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
         return "\n".join([*lines, f"Try: {self.hint}"] if self.hint else lines).rstrip()
 
 
-def diagnose(status: JobStatus, tail: Callable[[str], Sequence[str]], silence: float) -> Diagnosis:
+def diagnose(status: JobStatus, tail: _Tail, silence: float, evidence: Sequence[str]) -> Diagnosis:
     """`tail` gives a replica's last lines. One is silent after `silence` seconds without output."""
+    diagnosis = _by_state(status, tail, silence)
+    return replace(diagnosis, details=(*evidence, *diagnosis.details), hint=status.hint or diagnosis.hint)
+
+
+def _by_state(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
     name, state = status.name, status.state
     if failure := status.failure:
         return _failed(status, failure)
@@ -51,8 +59,10 @@ def diagnose(status: JobStatus, tail: Callable[[str], Sequence[str]], silence: f
         return _running(status, tail, silence)
     if state is State.SUCCEEDED:
         summary = f"{name} succeeded in {span(status.duration)}{', ' if status.reason else ''}{status.reason}."
+    elif status.reason.endswith(" on request"):
+        summary = f"{name} was {status.reason}."
     else:
-        summary = f"{name} is {state.lower()}: {status.reason}."
+        summary = f"{name} is {state.lower()}: {status.reason.rstrip('.')}."
     hints = {
         State.QUEUING: "Wait, ask for less, or stop or suspend a job that is in its way.",
         State.SUSPENDED: f"oarlock resume {name}",
@@ -81,12 +91,17 @@ def _earlier(status: JobStatus) -> tuple[str, ...]:
     return tuple(f"Attempt {failure.attempt} failed: {failure.message}" for failure in earlier[-3:])
 
 
-def _running(status: JobStatus, tail: Callable[[str], Sequence[str]], silence: float) -> Diagnosis:
+def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
     now = time.time()
     running = [replica for replica in status.replicas if replica.state is State.RUNNING]
-    heard = {each.name: max(each.last_output_at or 0, each.started_at or 0) for each in running if not each.serves}
+    logs = {each.name: tail(each.name) for each in running[:_MOST_READ] if not each.serves}
+    heard = {
+        each.name: max(each.started_at or 0, each.last_output_at or 0, *(line.time for line in logs[each.name]))
+        for each in running
+        if each.name in logs
+    }
     quiet = sorted((name for name in heard if now - heard[name] >= silence), key=heard.__getitem__)
-    tails = {name: tidy(tail(name)) for name in quiet}
+    tails = {name: tidy([line.text for line in logs[name]]) for name in quiet}
     silent = tuple(Silence(name, heard[name], next(iter(last_lines(tails[name][-1:])), None)) for name in quiet)
 
     summary = f"{status.name} has run for {span(status.duration)}, with {len(running)} of "

@@ -1,12 +1,15 @@
 """Places where a plan runs. A backend starts, observes and stops; it knows no framework."""
 
-from oarlock.backends.base import Backend
+from oarlock.backends.base import Backend, Cluster
 from oarlock.config import Config
 
 
-def open_backend(name: str, config: Config) -> Backend:
+def open_backend(name: str, config: Config, cluster: Cluster) -> Backend:
     """Import and open a backend. That creates nothing and contacts nothing."""
-    assert name == "local"
+    if name == "kubernetes":
+        from oarlock.backends.kubernetes.backend import KubernetesBackend
+
+        return KubernetesBackend(config, cluster)
     from oarlock.backends.local.backend import LocalBackend
 
     return LocalBackend(config)

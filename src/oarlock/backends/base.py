@@ -6,9 +6,17 @@ from typing import Any, NamedTuple, Protocol
 
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
-from oarlock.job.status import JobStatus, LogLine
+from oarlock.job.status import Check, JobStatus, LogLine
 
 Notify = Callable[[str], None]
+
+
+class Cluster(NamedTuple):
+    """Which cluster and namespace. What is left out comes from the kubeconfig."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    namespace: str | None = None
 
 
 class LogQuery(NamedTuple):
@@ -42,7 +50,8 @@ class Backend(Protocol):
 
     def get(self, name: str) -> JobStatus: ...
 
-    def all(self) -> list[JobStatus]: ...
+    def all(self, notify: Notify, *, everywhere: bool = False) -> list[JobStatus]:
+        """Every job, or an error. `everywhere` means in every namespace."""
 
     def watch(self, name: str) -> Iterator[JobStatus]:
         """The status now, then soon after each change and at least once a second, without end."""
@@ -64,3 +73,11 @@ class Backend(Protocol):
 
     def delete(self, name: str) -> None:
         """Stop the job and remove all of it."""
+
+    def attach(self, name: str, replica: str, command: Sequence[str], container: str | None) -> int:
+        """Run a command, or a shell, beside a running replica on our own streams. Returns its exit code."""
+
+    def evidence(self, name: str) -> list[str]:
+        """Sentences for `why` that cost too much to find for every status."""
+
+    def examine(self) -> list[Check]: ...

@@ -14,17 +14,25 @@ if TYPE_CHECKING:
     from oarlock.client import Client
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+_BACKEND_OPTIONS = (
+    ("--on", "local|kubernetes", "Where jobs run. By default OARLOCK_ON, else the config file, else local."),
+    ("-n --namespace", "NAME", "The cluster's namespace. By default, the context's."),
+    ("--context", "NAME", "The kubeconfig's context. Implies kubernetes."),
+    ("--config kubeconfig", "FILE", "The kubeconfig. Implies kubernetes."),
+)
 
 
 def _remember(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
     if value is not None:
-        ctx.meta[f"oarlock.{parameter.name}"] = value
+        ctx.meta.setdefault("oarlock.client", {})[parameter.name] = value
 
 
 def backend_options(command: _Command) -> _Command:
     """Options that may stand before or after the command's name."""
-    help = "Where jobs run. By default OARLOCK_ON, else the config file, else local."
-    return click.option("--on", metavar="BACKEND", help=help, expose_value=False, callback=_remember)(command)
+    for names, metavar, help in reversed(_BACKEND_OPTIONS):
+        option = click.option(*names.split(), metavar=metavar, help=help, expose_value=False, callback=_remember)
+        command = option(command)
+    return command
 
 
 output_option = click.option(
@@ -73,7 +81,17 @@ DURATION = Parsed("duration", _parse_duration)
 def open_client() -> "Client":
     from oarlock.client import Client
 
-    return Client(click.get_current_context().meta.get("oarlock.on"), notify=lambda notice: say(f"Note: {notice}"))
+    options = click.get_current_context().meta.get("oarlock.client", {})
+    return Client(**options, notify=lambda notice: say(f"Note: {notice}"))
+
+
+def place_flags() -> str:
+    """The flags that picked the backend, for a command that we suggest."""
+    import shlex
+
+    given = click.get_current_context().meta.get("oarlock.client", {})
+    flags = {"on": "--on", "namespace": "-n", "context": "--context", "kubeconfig": "--config"}
+    return "".join(f" {flag} {shlex.quote(given[key])}" for key, flag in flags.items() if key in given)
 
 
 def say(message: str) -> None:
@@ -93,13 +111,23 @@ def show(output: str, data: Callable[[], object], text: Callable[[], str]) -> No
 
         print(json.dumps(data(), indent=4))
     elif output == "yaml":
-        import yaml
+        from oarlock.formats.document import to_yaml
 
-        dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-        print(yaml.dump(data(), Dumper=dumper, sort_keys=False, width=10_000), end="")
+        print(to_yaml(data()), end="")
     elif lines := text():
         print("\n".join(map(printable, lines.split("\n"))))
     sys.stdout.flush()
+
+
+def show_documents(output: str, documents: list[dict[str, Any]]) -> None:
+    """YAML documents, as kubectl reads them. In JSON a list, which for Kubernetes objects is a `List`."""
+    if output == "json":
+        objects = {"apiVersion": "v1", "kind": "List", "items": documents}
+        show(output, lambda: objects if "apiVersion" in documents[0] else documents, str)
+        return
+    for at, document in enumerate(documents):
+        print("---\n" * bool(at), end="")
+        show("yaml", document.copy, str)
 
 
 def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:

@@ -23,7 +23,9 @@ _SECTIONS = {
     "code": "Code and data",
     "sync": "Code and data",
     "mounts": "Code and data",
-    "placement": "Placement in a cluster",
+    "requirements": "Code and data",
+    "storage": "Code and data",
+    **dict.fromkeys(("via", "pod", "placement"), "In a cluster"),
     "run": "Retries and deadlines",
 }
 _FRAMEWORK_OPTIONS = {option for framework in FRAMEWORKS for option in framework.options}
@@ -167,7 +169,9 @@ class Overrides:
                 item = flag.flag.parse(text) if flag.flag.parse else text
             except InvalidInputError as error:
                 raise InvalidJobError(path, str(error), flag.name) from None
-            if flag.appends:
+            if isinstance(item, list):
+                self._set(data, path, item, flag.name)
+            elif flag.appends:
                 self._append(data, flag, path, item)
             elif isinstance(item, dict):
                 for key, each in item.items():

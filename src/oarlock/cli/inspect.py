@@ -1,4 +1,6 @@
-"""Commands that look at jobs: list, get, why and cp."""
+"""Commands that look at jobs: list, get, why, attach and cp."""
+
+import re
 
 import click
 
@@ -8,12 +10,13 @@ from oarlock.cli.common import DURATION, backend_options, name_argument, open_cl
 
 @click.command("list")
 @click.option("-T", "--type", "kind", metavar="KIND", help="Only jobs of this kind.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Jobs in every namespace of the cluster.")
 @output_option
 @backend_options
-def list_command(kind: str | None, output: str) -> None:
+def list_command(kind: str | None, all_namespaces: bool, output: str) -> None:
     """List jobs, newest first."""
-    jobs = open_client().list(kind=kind)
-    show(output, lambda: [views.job_data(status) for status in jobs], lambda: views.jobs_table(jobs))
+    jobs = open_client().list(kind=kind, all_namespaces=all_namespaces)
+    show(output, lambda: [views.job_data(status) for status in jobs], lambda: views.jobs_table(jobs, all_namespaces))
 
 
 @click.command("get")
@@ -37,12 +40,31 @@ def why_command(name: str, silence: float, output: str) -> None:
     show(output, lambda: views.diagnosis_data(diagnosis), lambda: str(diagnosis))
 
 
+@click.command("attach")
+@name_argument
+@click.argument("command", nargs=-1)
+@click.option("-i", "--instance", metavar="REPLICA", help="One replica, such as worker-1. By default, the lead.")
+@click.option("-c", "--container", metavar="NAME", help="Another container of its pod.")
+@backend_options
+def attach_command(name: str, command: tuple[str, ...], instance: str | None, container: str | None) -> None:
+    """Open a shell, or run a command, beside a running replica.
+
+    It has the replica's variables and working folder. The exit code is the command's.
+
+    \b
+      oarlock attach digits
+      oarlock attach digits -i worker-1 -- nvidia-smi
+    """
+    words = ("sh", "-c", *command) if len(command) == 1 else command
+    raise click.exceptions.Exit(open_client().attach(name, instance, words, container=container))
+
+
 @click.command("cp")
 @click.argument("source", metavar="NAME[:PATH]")
-@click.argument("destination", default=".", type=click.Path(readable=False))
+@click.argument("destination", required=False, type=click.Path(readable=False))
 @output_option
 @backend_options
-def cp_command(source: str, destination: str, output: str) -> None:
+def cp_command(source: str, destination: str | None, output: str) -> None:
     """Copy from a job's output folder.
 
     PATH is a file or folder within $OARLOCK_OUTPUT_DIR. Without it, all that the folder holds is copied.
@@ -52,5 +74,9 @@ def cp_command(source: str, destination: str, output: str) -> None:
       oarlock cp digits results
     """
     name, _, path = source.partition(":")
-    copy = str(open_client().cp(name, path or ".", destination))
+    if not path and not destination:
+        raise click.UsageError("Say what to copy (NAME:PATH), or where to put the whole folder (NAME DESTINATION).")
+    if re.search(r"[./]", name) and ":" in (destination or ""):
+        raise click.UsageError("cp copies out of a job only. To send files in, submit with --code or --config-file.")
+    copy = str(open_client().cp(name, path or ".", destination or "."))
     show(output, lambda: {"name": name, "path": copy}, lambda: copy)

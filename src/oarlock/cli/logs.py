@@ -7,7 +7,17 @@ from typing import TextIO
 
 import click
 
-from oarlock.cli.common import DURATION, Parsed, backend_options, name_argument, open_client, output_option, say, show
+from oarlock.cli.common import (
+    DURATION,
+    Parsed,
+    backend_options,
+    name_argument,
+    open_client,
+    output_option,
+    place_flags,
+    say,
+    show,
+)
 from oarlock.cli.views import timestamp
 from oarlock.errors import InvalidInputError
 from oarlock.job.status import LogLine, State
@@ -59,6 +69,8 @@ def logs_command(
     status = client.get(name)
     if status.state in (State.QUEUING, State.SUSPENDED) or (status.state.finished and not status.attempt):
         say(f"{name} is {status.state}: {status.reason}")
+    elif (failure := status.failure) and failure.replica not in (None, status.lead.name) and not instance and not every:
+        say(f"Note: It was {failure.replica} that failed. For its log, add -i {failure.replica} or --all.")
     try:
         if output == "wide":
             replicas = [replica.name for replica in status.replicas] if every else []
@@ -72,7 +84,8 @@ def logs_command(
 
 
 def detached(name: str) -> str:
-    return f"\nDetached: {name} goes on. To follow it: oarlock logs -f {name}\nTo stop it: oarlock stop {name}"
+    job = name + place_flags()
+    return f"\nDetached: {name} goes on. To follow it: oarlock logs -f {job}\nTo stop it: oarlock stop {job}"
 
 
 def print_lines(
@@ -81,6 +94,7 @@ def print_lines(
     """Print with each line's replica in front, if `replicas` are given. A terminal gets no codes but colours."""
     terminal = stream.isatty()
     prefixes = _prefixes(replicas, terminal)
+    end = "\n"
     for line in lines:
         text, end = printable(line.text, colours=True) if terminal else line.text, line.end
         if prefixes or timestamps:
@@ -91,6 +105,7 @@ def print_lines(
         stream.write(text + end)
         if flush:
             stream.flush()
+    stream.write("\n" if terminal and not end.endswith("\n") else "")
     stream.flush()
 
 

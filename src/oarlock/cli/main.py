@@ -16,9 +16,16 @@ from oarlock.text import near_match, quote
 # Each command is the function of that name, with `_command` added, in its module.
 _SECTIONS = {
     "Run": {"submit": "submit", "rerun": "submit", "wait": "submit"},
-    "Look": {"list": "inspect", "get": "inspect", "logs": "logs", "why": "inspect", "cp": "inspect"},
+    "Look": {
+        "list": "inspect",
+        "get": "inspect",
+        "logs": "logs",
+        "why": "inspect",
+        "attach": "inspect",
+        "cp": "inspect",
+    },
     "Manage": dict.fromkeys(("stop", "suspend", "resume", "delete", "prune"), "manage"),
-    "Set up": dict.fromkeys(("config", "schema", "completion", "version"), "setup"),
+    "Set up": dict.fromkeys(("doctor", "config", "schema", "completion", "version"), "setup"),
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 _ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
@@ -62,6 +69,10 @@ class _Oarlock(click.Group):
         except BrokenPipeError:  # As in `oarlock logs NAME | head`.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(128 + signal.SIGPIPE)
+        except OSError as error:  # The client raises only its own errors, so this is our output.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            report(OarlockError(f"Cannot write the output: {error.strerror or error}."))
+            ctx.exit(1)
 
 
 @click.group(cls=_Oarlock, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -1,12 +1,34 @@
-"""Commands about Oarlock itself: config, schema, completion and version."""
+"""Commands about Oarlock itself: doctor, config, schema, completion and version."""
 
 import sys
 
 import click
 
 from oarlock import __version__
-from oarlock.cli.common import output_option, say, show, table
+from oarlock.cli.common import backend_options, open_client, output_option, say, show, table
 from oarlock.config import SETTINGS, Config
+
+
+@click.command("doctor")
+@output_option
+@backend_options
+def doctor_command(output: str) -> None:
+    """Check what the backend offers, and what each gap costs.
+
+    Exits with 1 if no job could run.
+    """
+    checks = open_client().doctor()
+    rows = [
+        (("ok" if each.ok else "FAIL" if each.essential else "no"), each.name, f"{each.found}. {each.cost}")
+        for each in checks
+    ]
+    show(
+        output,
+        lambda: [{key: getattr(each, key) for key in each.__struct_fields__} for each in checks],
+        lambda: table(rows),
+    )
+    if any(each.essential and not each.ok for each in checks):
+        raise click.exceptions.Exit(1)
 
 
 @click.group("config", invoke_without_command=True)

@@ -9,10 +9,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from oarlock.cli import views
-from oarlock.cli.common import DURATION, backend_options, name_argument, open_client, output_option, say, show
+from oarlock.cli.common import (
+    DURATION,
+    backend_options,
+    name_argument,
+    open_client,
+    output_option,
+    say,
+    show,
+    show_documents,
+)
 from oarlock.cli.logs import detached, print_lines
 from oarlock.cli.progress import showing_progress
-from oarlock.errors import InvalidInputError, OarlockError
+from oarlock.errors import InvalidInputError, JobNotFoundError, OarlockError
 from oarlock.job.status import JobStatus, State
 from oarlock.text import count, listing, quote
 
@@ -32,6 +41,7 @@ class _Submit(click.Command):
 
         if not any(parameter.name == "workers" for parameter in self.params):  # Not for `oarlock --help`.
             self.params += [flag.option() for flag in job_flags()]
+        ctx.meta["oarlock.arguments"] = tuple(args)
         ctx.meta["oarlock.framework"] = next(filter(None, map(find_framework, args)), None)
         try:
             return super().parse_args(ctx, args)
@@ -102,7 +112,15 @@ def submit_command(
         kinds = listing((framework.kind for framework in FRAMEWORKS), "or")
         raise click.UsageError(f"Give a KIND ({kinds}) and a COMMAND, or -f FILE.")
     kind = words[0] if words and (not file or find_framework(words[0])) else None
-    overrides = Overrides(flags, words[1:] if kind else words)
+    if kind and not file and kind.endswith((".yaml", ".yml", ".json")):
+        raise click.UsageError(f"{quote(kind)} is not a kind of job. For a job file, write: oarlock submit -f {kind}")
+    command = words[1:] if kind else words
+    if len(command) > 1 and click.get_current_context().meta["oarlock.arguments"][-len(command) :] != command:
+        say(
+            f"Note: The command is {quote(' '.join(command))}: Oarlock took the flags after it. "
+            "To pass them on, put -- before it."
+        )
+    overrides = Overrides(flags, command)
     job_file = None
     if file:
         from oarlock.formats.jobfile import JobFile
@@ -116,7 +134,7 @@ def submit_command(
         job = overrides.apply(job)
         if dry_run:
             preview = client.dry_run(job)
-            show("yaml" if output == "wide" else output, lambda: preview, str)
+            show_documents(output, preview)
             return
         name = client.submit(job, replace=replace).name
     _after_submit(client, name, wait=wait, follow=follow, output=output)
@@ -181,7 +199,8 @@ def _attend(
         say(detached(name))
         raise
     show(output, lambda: views.job_data(status), str)
-    say(str(client.why(name)))
+    with suppress(JobNotFoundError):  # It was stopped in order to be deleted.
+        say(str(client.why(name)))
     if status.state is not State.SUCCEEDED:
         raise click.exceptions.Exit(1)
 

@@ -1,5 +1,7 @@
 """A job's status as text, and as the data of `-o json`: Arena's keys, then our own."""
 
+import os
+import sys
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -25,12 +27,12 @@ def job_data(status: JobStatus) -> dict[str, Any]:
     return {
         "uuid": status.uid,
         "name": status.name,
-        "namespace": "",
+        "namespace": status.namespace or "",
         "duration": f"{int(status.duration)}s",
         "status": status.state.value,
         "trainer": status.kind,
         "tensorboard": "",
-        "chiefName": f"{status.name}-{status.lead.name}",
+        "chiefName": _instance_name(status, status.lead),
         "instances": [_replica_data(status, replica) for replica in status.replicas],
         "priority": status.priority or _NONE,
         "requestGPUs": _requested_gpus(status),
@@ -55,12 +57,12 @@ def job_data(status: JobStatus) -> dict[str, Any]:
 
 def _replica_data(status: JobStatus, replica: ReplicaStatus) -> dict[str, Any]:
     return {
-        "name": f"{status.name}-{replica.name}",
+        "name": _instance_name(status, replica),
         "ip": replica.address or "",
         "status": "OOMKilled" if replica.cause == "OutOfMemory" else _POD_WORDS[replica.state],
         "age": f"{int(_age(replica))}s",
         "node": replica.node or _NONE,
-        "nodeIP": replica.address or _NONE,
+        "nodeIP": replica.node_address or replica.address or _NONE,
         "chief": replica is status.lead,
         "requestGPUs": replica.requested_gpus,
         "gpuMetrics": {},
@@ -73,6 +75,10 @@ def _replica_data(status: JobStatus, replica: ReplicaStatus) -> dict[str, Any]:
         "gpus": list(replica.gpus),
         "pid": replica.pid,
     }
+
+
+def _instance_name(status: JobStatus, replica: ReplicaStatus) -> str:
+    return replica.pod or f"{status.name}-{replica.name}"
 
 
 def _failure_data(failure: Failure | None) -> dict[str, Any] | None:
@@ -105,10 +111,21 @@ def diagnosis_data(diagnosis: "Diagnosis") -> dict[str, Any]:
     }
 
 
-def jobs_table(jobs: Sequence[JobStatus]) -> str:
-    header = ("NAME", "STATUS", "TRAINER", "DURATION", "GPU(Requested)", "GPU(Allocated)", "NODE", "REASON")
+def jobs_table(jobs: Sequence[JobStatus], namespaces: bool) -> str:
+    header = (
+        "NAMESPACE",
+        "NAME",
+        "STATUS",
+        "TRAINER",
+        "DURATION",
+        "GPU(Requested)",
+        "GPU(Allocated)",
+        "NODE",
+        "REASON",
+    )
     rows = [
         (
+            status.namespace or _NONE,
             status.name,
             status.state,
             status.kind.upper(),
@@ -116,11 +133,15 @@ def jobs_table(jobs: Sequence[JobStatus]) -> str:
             _requested_gpus(status),
             _allocated_gpus(status),
             status.lead.node or _NONE,
-            shorten(status.reason, 80),
+            shorten(status.reason, 120),
         )
         for status in jobs
     ]
-    return table([header, *rows])
+    text = table(row[0 if namespaces else 1 :] for row in [header, *rows])
+    if not sys.stdout.isatty():
+        return text
+    width = max(os.get_terminal_size().columns, text.index("REASON") + 10)  # Only the reason gives way.
+    return "\n".join(shorten(line, width) for line in text.split("\n"))
 
 
 def job_text(status: JobStatus) -> str:
@@ -130,6 +151,7 @@ def job_text(status: JobStatus) -> str:
         "Reason": status.reason,
         "Trainer": status.kind.upper(),
         "Backend": status.backend,
+        "Namespace": status.namespace,
         "Attempt": status.attempt,
         "Duration": span(status.duration),
         "CreateTime": _local_time(status.created_at),
@@ -148,7 +170,8 @@ def job_text(status: JobStatus) -> str:
 
 
 def replica_rows(status: JobStatus) -> list[tuple[object, ...]]:
-    header = ("NAME", "STATUS", "AGE", "EXIT", "RESTARTS", "GPUS", "PID")
+    local = status.namespace is None
+    header = ("NAME", "STATUS", "AGE", "EXIT", "RESTARTS", "GPUS", *(["PID"] if local else ["NODE", "POD"]))
     rows = [
         (
             replica.name,
@@ -156,8 +179,8 @@ def replica_rows(status: JobStatus) -> list[tuple[object, ...]]:
             span(_age(replica)),
             "-" if replica.exit_code is None else f"{replica.exit_code} {replica.signal or ''}".strip(),
             replica.restarts,
-            ",".join(replica.gpus) or "-",
-            replica.pid or "-",
+            (",".join(replica.gpus) if local else replica.requested_gpus) or "-",
+            *(each or "-" for each in ([replica.pid] if local else [replica.node, replica.pod])),
         )
         for replica in status.replicas
     ]
@@ -184,4 +207,4 @@ def _requested_gpus(status: JobStatus) -> int:
 
 
 def _allocated_gpus(status: JobStatus) -> int:
-    return sum(len(replica.gpus) for replica in status.replicas) if status.state is State.RUNNING else 0
+    return sum(replica.requested_gpus for replica in status.replicas if replica.state is State.RUNNING)

@@ -1,4 +1,4 @@
-"""Read YAML or JSON into plain data that remembers its lines, within fixed limits.
+"""Read YAML or JSON into plain data that remembers its lines, within fixed limits, and write YAML.
 
 Every scalar but null stays the text that was written; the field that it fills gives it a type.
 """
@@ -199,3 +199,25 @@ class _Builder:
 
 def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        """PyYAML leaves `1e3` and `y` bare, which Kubernetes reads as a number and as true."""
+        ambiguous = re.fullmatch(r"[-+.]?[0-9][\w.+-]*|[yYnN]", text) and not re.fullmatch(
+            r"[0-9.]+[a-df-zA-DF-Z]i?", text
+        )
+        style = "|" if "\n" in text else "'" if ambiguous else None
+        return self.represent_scalar(
+            "tag:yaml.org,2002:str", text, '"' if re.search("[\x85\u2028\u2029]", text) else style
+        )
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def to_yaml(data: object) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=10_000)

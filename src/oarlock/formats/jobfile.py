@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import yaml
 from msgspec.structs import replace
 
 from oarlock.errors import InvalidInputError, InvalidJobError
-from oarlock.formats.document import Document, read_documents
+from oarlock.formats.document import Document, read_documents, to_yaml
 from oarlock.frameworks import FRAMEWORKS
 from oarlock.frameworks.planning import make_plan
 from oarlock.job.model import Job
@@ -33,7 +32,7 @@ def load_job(file: str | os.PathLike[str]) -> Job:
 def dump_job(job: Job) -> str:
     """The job as the YAML of a job file."""
     data = {"version": VERSION, **msgspec.to_builtins(read_job(job))}
-    return yaml.safe_dump(data, sort_keys=False, width=100)
+    return to_yaml(data)
 
 
 class JobFile:

@@ -23,6 +23,15 @@ class Wiring(NamedTuple):
     """More of those, for replicas that share a machine."""
 
 
+class Resource(NamedTuple):
+    """How Kubeflow's custom resource for a framework names things."""
+
+    kind: str
+    replicas_field: str
+    container: str
+    port_name: str
+
+
 class Framework(ABC):
     """A kind of job.
 
@@ -40,6 +49,7 @@ class Framework(ABC):
     server_role: ClassVar[str | None] = None
     """The role of parameter servers."""
     port: ClassVar[int]
+    resource: ClassVar[Resource]
     options: ClassVar[tuple[str, ...]] = ()
     """The fields of `Job` that only some frameworks have, this one among them."""
 
@@ -59,6 +69,10 @@ class Framework(ABC):
 
     def quorum(self, job: Job) -> Quorum | None:
         return None
+
+    def resource_fields(self, job: Job) -> dict[str, object]:
+        """The framework's own `options`, as fields of its custom resource's spec."""
+        return {}
 
     def serves(self, job: Job, role: str) -> bool:
         """Whether the role's replicas run until they are stopped."""

@@ -1,6 +1,6 @@
 """JAX: worker 0 is the coordinator."""
 
-from oarlock.frameworks.base import Framework, Wiring, address, replicas
+from oarlock.frameworks.base import Framework, Resource, Wiring, address, replicas
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Index, Port
 
@@ -11,6 +11,7 @@ class JAX(Framework):
     aliases = ("jax",)
     roles = ("worker",)
     port = 6666
+    resource = Resource("JAXJob", "jaxReplicaSpecs", "jax", "jaxjob-port")
 
     def wire(self, job: Job, role: str) -> Wiring:
         return Wiring(

@@ -1,8 +1,8 @@
 """PaddlePaddle, through `python -m paddle.distributed.launch`. Masters are parameter servers."""
 
-from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Wiring, address, first_rank, replicas
+from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wiring, first_rank, replicas
 from oarlock.job.model import Job
-from oarlock.job.plan import Host, Index, Scratch, Template
+from oarlock.job.plan import Host, Index, Port, Scratch, Template
 
 
 class Paddle(Framework):
@@ -12,13 +12,16 @@ class Paddle(Framework):
     roles = ("master", "worker")
     server_role = "master"
     port = 36543
+    resource = Resource("PaddleJob", "paddleReplicaSpecs", "paddle", "master")
 
     def wire(self, job: Job, role: str) -> Wiring:
+        first = next(iter(job.roles))
         operator: dict[str, Template] = {
             "PYTHONUNBUFFERED": "1",
             "PADDLE_JOB_ID": str(job.name),
             "PADDLE_NNODES": str(replicas(job)),
-            "PADDLE_MASTER": address(next(iter(job.roles))),
+            # The launcher becomes the master only if it finds its own IP address here.
+            "PADDLE_MASTER": (Host(first, numeric=True), ":", Port(first)),
         }
         helpful: dict[str, Template] = {
             "PADDLE_RANK": (Index(first_rank(job, role)),),  # Without it, the launchers race for ranks.

@@ -8,9 +8,10 @@ from msgspec.structs import asdict, replace
 from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.frameworks.base import Framework, Wiring, replicas
-from oarlock.job.model import MOST_REPLICAS, Job, Mount, Resources, Role
+from oarlock.job.model import Job, Mount, Resources, Role
 from oarlock.job.plan import Plan, RolePlan
 from oarlock.job.reading import choose, read_job
+from oarlock.job.types import MOST_REPLICAS
 from oarlock.job.values import parse_cpu, parse_memory
 from oarlock.text import listing, quote, way_out
 
@@ -28,6 +29,7 @@ def make_plan(job: Job) -> Plan:
     _check_counts(job, framework)
     _check_mounts(job)
     _check_sync(job)
+    _check_secrets(job)
 
     roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
     whole = replace(job, roles=roles)
@@ -56,7 +58,21 @@ def with_defaults(job: Job) -> Job:
             raise InvalidJobError(("roles", written), f"is a second spelling of {name!r}. Keep one of the two.")
         roles[name] = role
     roles = roles or {name: Role() for name, number in framework.spread(job, 1).items() if number}
-    return replace(job, kind=framework.kind, roles={name: roles[name] for name in framework.roles if name in roles})
+    roles = {name: roles[name] for name in framework.roles if name in roles}
+    placement = replace(job.placement, role_sequence=_role_sequence(job, framework))
+    return replace(job, kind=framework.kind, roles=roles, placement=placement)
+
+
+def _role_sequence(job: Job, framework: Framework) -> list[str]:
+    """As in Arena, a role may be given by its first letter."""
+    sequence: list[str] = []
+    for at, written in enumerate(job.placement.role_sequence):
+        name = next((role for role in framework.roles if written.lower() in (role, role[0])), None)
+        if name is None or name in sequence:
+            fix = "Name each once." if name else way_out(written, framework.roles)
+            raise InvalidJobError(("placement", "role_sequence", at), f"{quote(written)} is not a further role. {fix}")
+        sequence.append(name)
+    return sequence
 
 
 def _check_options(job: Job, framework: Framework) -> None:
@@ -106,10 +122,17 @@ def _check_sync(job: Job) -> None:
             raise InvalidJobError(("sync", field), f"{quote(value)} is for git, not {job.sync.mode}. Remove it.")
 
 
+def _check_secrets(job: Job) -> None:
+    for name in job.secret_env:
+        if name in job.env:
+            raise InvalidJobError(("secret_env", name), f"{quote(name)} is in env too. Keep one of the two.")
+
+
 def _inherit(job: Job, framework: Framework, name: str) -> Role:
     role = job.roles[name]
     shared = replace(job.resources, gpus=None) if name == framework.server_role else job.resources
     own = {field: value for field, value in asdict(role.resources).items() if value is not None}
+    own["devices"] = job.resources.devices | role.resources.devices
     whole = replace(
         role,
         command=job.command if role.command is None else role.command,
@@ -155,7 +178,9 @@ def _plan_role(job: Job, framework: Framework, name: str, wiring: Wiring) -> Rol
         argv=[job.shell, "-c", role.command] if isinstance(role.command, str) else role.command,
         env={**wiring.helpful, **role.env, **wiring.operator},
         one_host_env={key: value for key, value in wiring.one_host.items() if key not in role.env},
+        operator_env=list(wiring.operator),
         image=role.image,
+        affinity=role.affinity,
         resources=role.resources,
         selector=role.selector,
         port=role.port or framework.port,

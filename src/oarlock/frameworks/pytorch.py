@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from oarlock.errors import InvalidJobError
-from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Wiring, first_rank, replicas, with_master
+from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wiring, first_rank, replicas, with_master
 from oarlock.job.model import Elastic, Job
 from oarlock.job.plan import Host, IfFirst, Index, Port, Quorum, Success, Template
 from oarlock.job.values import parse_processes
@@ -19,6 +19,7 @@ class PyTorch(Framework):
     roles = ("master", "worker")
     single_roles = ("master",)
     port = 23456
+    resource = Resource("PyTorchJob", "pytorchReplicaSpecs", "pytorch", "pytorchjob-port")
     options = ("nproc_per_node", "elastic")
 
     def spread(self, job: Job, workers: int) -> dict[str, int]:
@@ -77,6 +78,24 @@ class PyTorch(Framework):
         if not job.elastic:
             return None
         return Quorum("worker", min(_bounds(job, job.elastic)[0], replicas(job)) - replicas(job, "master"))
+
+    def resource_fields(self, job: Job) -> dict[str, object]:
+        fields: dict[str, object] = {"nprocPerNode": str(asked) if isinstance(asked := _asked(job), int) else None}
+        if elastic := job.elastic:
+            least, most = _bounds(job, elastic)  # Always written: without them, the operator can crash.
+            fields["elasticPolicy"] = {
+                "minReplicas": least,
+                "maxReplicas": most,
+                "maxRestarts": elastic.max_restarts,
+                "rdzvBackend": elastic.rdzv_backend,
+                "rdzvHost": elastic.rdzv_host,
+                "rdzvPort": elastic.rdzv_port,
+                "rdzvId": elastic.rdzv_id,
+                # An empty list crashes it too.
+                "rdzvConf": [{"key": key, "value": value} for key, value in elastic.rdzv_conf.items()] or None,
+                "standalone": elastic.standalone or None,
+            }
+        return fields
 
     def processes(self, job: Job, role: str) -> int:
         return _nproc(job, role) if job.nproc_per_node or _uses_torchrun(job, role) else 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from oarlock.errors import InvalidJobError
-from oarlock.frameworks.base import Framework, Wiring, address, joined, replicas
+from oarlock.frameworks.base import Framework, Resource, Wiring, address, joined, replicas
 from oarlock.job.model import Job
 from oarlock.job.plan import Index, Part, Quorum, Success
 
@@ -16,6 +16,7 @@ class TensorFlow(Framework):
     single_roles = ("chief", "master", "evaluator")
     server_role = "ps"
     port = 2222
+    resource = Resource("TFJob", "tfReplicaSpecs", "tensorflow", "tfjob-port")
     options = ("success_policy", "dynamic_workers")
 
     def check(self, job: Job) -> Iterator[str]:
@@ -45,6 +46,12 @@ class TensorFlow(Framework):
 
     def quorum(self, job: Job) -> Quorum | None:
         return Quorum("worker", 1) if job.dynamic_workers and "worker" in job.roles else None
+
+    def resource_fields(self, job: Job) -> dict[str, object]:
+        return {
+            "successPolicy": "AllWorkers" if job.success_policy == "AllWorkers" else None,
+            "enableDynamicWorker": job.dynamic_workers or None,
+        }
 
     def serves(self, job: Job, role: str) -> bool:
         # Under ParameterServerStrategy the chief drives, and workers only answer its calls.

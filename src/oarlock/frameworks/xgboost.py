@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from oarlock.errors import InvalidJobError
-from oarlock.frameworks.base import Framework, Wiring, first_rank, joined, replicas, with_master
+from oarlock.frameworks.base import Framework, Resource, Wiring, first_rank, joined, replicas, with_master
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Index, Port, Template
 
@@ -15,6 +15,7 @@ class XGBoost(Framework):
     roles = ("master", "worker")
     single_roles = ("master",)
     port = 9999
+    resource = Resource("XGBoostJob", "xgbReplicaSpecs", "xgboost", "xgboostjob-port")
 
     def spread(self, job: Job, workers: int) -> dict[str, int]:
         return with_master(workers)

@@ -6,36 +6,32 @@ Fields hold values as they were written (`"90s"`, `"4Gi"`). Constructing a `Job`
 
 from typing import Annotated, Literal
 
-import msgspec
-
 from oarlock.job import options, values
-from oarlock.job.options import Flag, checked, option
-
-MOST_REPLICAS = 10_000
-
-Count = Annotated[int, msgspec.Meta(ge=0, le=MOST_REPLICAS)]
-Positive = Annotated[int, msgspec.Meta(ge=1, le=MOST_REPLICAS)]
-PortNumber = Annotated[int, msgspec.Meta(ge=1, le=65535)]
-Filled = Annotated[str, checked(values.parse_filled)]
-Name = Annotated[str, checked(values.parse_name, values.NAME_PATTERN)]
-Duration = Annotated[str, checked(values.parse_duration, values.DURATION_PATTERN)]
-Cpu = Annotated[str, checked(values.parse_cpu, values.QUANTITY_PATTERN)] | float
-Memory = Annotated[str, checked(values.parse_memory, values.QUANTITY_PATTERN)] | int
-Processes = Annotated[str, checked(values.parse_processes, "auto|cpu|gpu|[0-9]+")] | int
-MountPath = Annotated[str, checked(values.parse_mount_path, "/.+")]
-LabelKey = Annotated[str, checked(values.parse_label_key)]
-Labels = dict[LabelKey, Annotated[str, checked(values.parse_label_value)]]
-Environment = dict[Annotated[str, checked(values.parse_variable_name)], str]
-Command = Filled | list[str]
-RestartPolicy = Literal["Never", "OnFailure", "Always", "ExitCode"]
-
-
-def _pairs(names: str) -> Flag:
-    return Flag(names, "KEY=VALUE", options.parse_pair)
-
-
-class Model(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True, forbid_unknown_fields=True):
-    pass
+from oarlock.job.cluster import Affinity, Placement, Pod
+from oarlock.job.options import Flag, option
+from oarlock.job.types import (
+    Command,
+    Count,
+    Cpu,
+    Devices,
+    Duration,
+    Environment,
+    Filled,
+    LabelKey,
+    Labels,
+    Memory,
+    Model,
+    MountPath,
+    Name,
+    ObjectName,
+    PortNumber,
+    Positive,
+    Processes,
+    RestartPolicy,
+    SecretKey,
+    VariableName,
+    pairs,
+)
 
 
 class Resources(Model, frozen=True, kw_only=True):
@@ -58,6 +54,9 @@ class Resources(Model, frozen=True, kw_only=True):
         Count | None,
         option("GPUs for each replica. Parameter servers get only their own.", Flag("--gpus", "N"), per_role=True),
     ] = None
+    devices: Annotated[
+        Devices, option("Other devices for each replica, such as amd.com/gpu=1.", pairs("--device"))
+    ] = {}
 
     @property
     def most_cpus(self) -> float | None:
@@ -78,7 +77,8 @@ class Role(Model, frozen=True, kw_only=True):
     image: Annotated[Filled | None, option("Replaces the job's image.", Flag("--image", "IMAGE"), per_role=True)] = None
     resources: Annotated[Resources, option("Replaces the job's resources, one by one.")] = Resources()
     env: Annotated[Environment, option("Adds to the job's variables.")] = {}
-    selector: Annotated[Labels, option("Replaces the job's node selector.", _pairs("--selector"), per_role=True)] = {}
+    selector: Annotated[Labels, option("Replaces the job's node selector.", pairs("--selector"), per_role=True)] = {}
+    affinity: Annotated[Affinity, option("How its replicas are laid out over nodes.")] = Affinity()
     port: Annotated[
         PortNumber | None, option("The port that peers connect to.", Flag("--port", "PORT"), per_role=True)
     ] = None
@@ -98,41 +98,19 @@ class Sync(Model, frozen=True, kw_only=True):
     ] = "git"
     source: Annotated[Filled, option("The repository or rsync source.", Flag("--sync-source", "URL"))]
     branch: Annotated[Filled | None, option("The git branch or tag.", Flag("--sync-branch", "NAME"))] = None
+    image: Annotated[
+        Filled | None, option("The image that fetches it, in a cluster.", Flag("--sync-image", "IMAGE"))
+    ] = None
     revision: Annotated[Filled | None, option("The git commit.", Flag("--sync-revision", "COMMIT"))] = None
 
 
 class Mount(Model, frozen=True, kw_only=True):
     """Data that replicas see at a path: one claim, host folder or file."""
 
-    claim: Annotated[Filled | None, option("A PersistentVolumeClaim.")] = None
+    claim: Annotated[ObjectName | None, option("A PersistentVolumeClaim.")] = None
     host_path: Annotated[MountPath | None, option("A folder on the machine that runs the replica.")] = None
     file: Annotated[Filled | None, option("A file on the submitting machine.")] = None
     path: Annotated[MountPath | None, option("Where replicas see it. By default, where it is.")] = None
-
-
-class Toleration(Model, frozen=True, kw_only=True):
-    """A node taint that the job accepts. An empty one accepts every taint."""
-
-    key: Annotated[LabelKey | None, option("The taint's key.")] = None
-    value: Annotated[str | None, option("The taint's value.")] = None
-    effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, option("The taint's effect.")] = (
-        None
-    )
-    operator: Annotated[Literal["Equal", "Exists"] | None, option("By default Equal with a value, Exists without.")] = (
-        None
-    )
-
-
-class Placement(Model, frozen=True, kw_only=True):
-    """Where and when a cluster runs the replicas."""
-
-    selector: Annotated[Labels, option("Run only on nodes with this label.", _pairs("--selector"))] = {}
-    tolerations: Annotated[
-        list[Toleration],
-        option("Node taints to accept.", Flag("--toleration", "KEY=VALUE:EFFECT,OP", options.parse_toleration)),
-    ] = []
-    priority: Annotated[Filled | None, option("The priority class.", Flag("--priority -p", "CLASS"))] = None
-    scheduler: Annotated[Filled | None, option("The scheduler's name.", Flag("--scheduler", "NAME"))] = None
 
 
 class RunPolicy(Model, frozen=True, kw_only=True):
@@ -143,11 +121,12 @@ class RunPolicy(Model, frozen=True, kw_only=True):
     ] = 0
     backoff_limit: Annotated[Count, option("Restarts that restart policies may make in one attempt.")] = 6
     running_timeout: Annotated[
-        Duration | None, option("Fail this long after the replicas first start.", Flag("--running-timeout", "DURATION"))
+        Duration | None,
+        option("Fail this long after the replicas first start. 0 is never.", Flag("--running-timeout", "DURATION")),
     ] = None
     starting_timeout: Annotated[
         Duration | None,
-        option("Fail if the replicas have not started by then.", Flag("--starting-timeout", "DURATION")),
+        option("Fail if the replicas have not started by then. 0 is never.", Flag("--starting-timeout", "DURATION")),
     ] = None
     finish_timeout: Annotated[
         Duration, option("Time for peers to finish once the job has succeeded.", Flag("--finish-timeout", "DURATION"))
@@ -158,7 +137,8 @@ class RunPolicy(Model, frozen=True, kw_only=True):
     ttl_after_finished: Annotated[
         Duration | None,
         option(
-            "Delete the job, logs and output too, this long after it ends.", Flag("--ttl-after-finished", "DURATION")
+            "Delete the job, logs and output too, this long after it ends. 0 is never.",
+            Flag("--ttl-after-finished", "DURATION"),
         ),
     ] = None
     clean_task_policy: Annotated[
@@ -174,7 +154,8 @@ class Elastic(Model, frozen=True, kw_only=True):
     min_replicas: Annotated[Positive | None, option("The job goes on while it has this many replicas.")] = None
     max_replicas: Annotated[Positive | None, option("The most replicas that may take part.")] = None
     max_restarts: Annotated[
-        Count | None, option("How often torchrun may restart its processes; 3 if unset.", Flag("--max-restarts", "N"))
+        Count | None,
+        option("Makes the job elastic, with this many restarts for torchrun; 3 if unset.", Flag("--max-restarts", "N")),
     ] = None
     rdzv_backend: Annotated[Literal["c10d", "etcd", "etcd-v2"], option("The rendezvous backend.")] = "c10d"
     rdzv_host: Annotated[Filled | None, option("The rendezvous host; worker 0 if unset.")] = None
@@ -195,10 +176,22 @@ class Job(Model, frozen=True, kw_only=True):
     working_dir: Annotated[
         Filled | None, option("The folder that the command runs in.", Flag("--working-dir", "DIR"))
     ] = None
-    env: Annotated[Environment, option("Environment variables.", _pairs("--env -e"))] = {}
-    labels: Annotated[Labels, option("Labels on the job.", _pairs("--label -l"))] = {}
-    annotations: Annotated[dict[LabelKey, str], option("Free-text notes on the job.", _pairs("--annotation -a"))] = {}
+    env: Annotated[Environment, option("Environment variables.", pairs("--env -e"))] = {}
+    secret_env: Annotated[
+        dict[VariableName, SecretKey],
+        option(
+            "Variables whose values are keys of Secrets.", Flag("--secret-env", "NAME=SECRET/KEY", options.parse_pair)
+        ),
+    ] = {}
+    env_from_secrets: Annotated[
+        list[ObjectName], option("Secrets whose every key is a variable.", Flag("--env-from-secret", "SECRET"))
+    ] = []
+    labels: Annotated[Labels, option("Labels on the job.", pairs("--label -l"))] = {}
+    annotations: Annotated[dict[LabelKey, str], option("Free-text notes on the job.", pairs("--annotation -a"))] = {}
     code: Annotated[Filled | None, option("Run from a snapshot of this folder.", Flag("--code", "DIR"))] = None
+    requirements: Annotated[
+        Filled | None, option("Install this file's packages with pip at the start.", Flag("--requirements", "FILE"))
+    ] = None
     sync: Annotated[Sync | None, option("Code to fetch before the start.")] = None
     roles: Annotated[dict[str, Role], option("The replicas, by role. By default, one replica.")] = {}
     resources: Annotated[Resources, option("What each replica needs.")] = Resources()
@@ -212,6 +205,18 @@ class Job(Model, frozen=True, kw_only=True):
             same="path",
         ),
     ] = []
+    storage: Annotated[
+        ObjectName | None,
+        option("In a cluster, keep the output folder and whole logs on this claim.", Flag("--storage", "CLAIM")),
+    ] = None
+    via: Annotated[
+        Literal["jobs", "driver", "operator"],
+        option(
+            "What a cluster runs: built-in objects, those with a driver, or Kubeflow's.",
+            Flag("--via", "jobs|driver|operator"),
+        ),
+    ] = "jobs"
+    pod: Annotated[Pod, option("What a cluster gives every replica's pod.")] = Pod()
     placement: Annotated[Placement, option("Where a cluster runs the replicas.")] = Placement()
     run: Annotated[RunPolicy, option("Retries, deadlines and the end.")] = RunPolicy()
 

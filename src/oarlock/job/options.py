@@ -110,3 +110,7 @@ def parse_bounds(text: str) -> dict[str, str]:
     if not match:
         raise InvalidInputError(f"{quote(text)} is not a range of replicas. Write MIN:MAX, such as 2:4.")
     return {"min_replicas": match[1], "max_replicas": match[2]}
+
+
+def parse_words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",")]

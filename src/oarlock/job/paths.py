@@ -21,6 +21,7 @@ def anchor_paths(job: Job, folder: Path) -> Job:
     return replace(
         job,
         code=job.code and anchor(job.code),
+        requirements=job.requirements and anchor(job.requirements),
         sync=sync,
         mounts=[replace(mount, file=mount.file and anchor(mount.file)) for mount in job.mounts],
     )

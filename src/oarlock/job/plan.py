@@ -5,11 +5,22 @@ backends are templates: text mixed with the parts below, which a backend fills i
 """
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from oarlock.job.model import Job, Resources, RestartPolicy
+from oarlock.job.cluster import Affinity
+from oarlock.job.model import Job, Resources
+from oarlock.job.types import RestartPolicy
+
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "TF_NUM_INTRAOP_THREADS",  # Not INTEROP: at 1, parameter-server training deadlocks.
+)
 
 
 class Host(msgspec.Struct, frozen=True, tag=True):
@@ -17,6 +28,8 @@ class Host(msgspec.Struct, frozen=True, tag=True):
 
     role: str | None = None
     index: int = 0
+    numeric: bool = False
+    """Whether that replica itself needs its IP address rather than its name."""
 
 
 class Port(msgspec.Struct, frozen=True, tag=True):
@@ -55,7 +68,10 @@ class RolePlan(msgspec.Struct, frozen=True, kw_only=True):
     env: dict[str, Template]
     one_host_env: dict[str, Template]
     """Laid over `env` where all replicas share one machine."""
+    operator_env: list[str]
+    """The names in `env` that Kubeflow's operator sets too."""
     image: str | None
+    affinity: Affinity
     resources: Resources
     selector: dict[str, str]
     port: int
@@ -64,15 +80,20 @@ class RolePlan(msgspec.Struct, frozen=True, kw_only=True):
     restart_policy: RestartPolicy
     serves: bool
 
+    def thread_variables(self) -> dict[str, str]:
+        """Libraries count the machine's cores unless they are told the replica's share."""
+        cpus = self.resources.most_cpus
+        return dict.fromkeys(_THREAD_VARIABLES, str(max(int(cpus / self.processes), 1))) if cpus else {}
 
-class Success(msgspec.Struct, frozen=True):
+
+class Success(NamedTuple):
     """Which replicas of which role must succeed for the job to succeed."""
 
     role: str
     needs: Literal["all", "any", "first"] = "all"
 
 
-class Quorum(msgspec.Struct, frozen=True):
+class Quorum(NamedTuple):
     """A role that may lose replicas, as long as `minimum` of them are left."""
 
     role: str
@@ -90,6 +111,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     def replicas(self) -> Iterator[tuple[RolePlan, int]]:
         return ((role, index) for role in self.roles for index in range(role.replicas))
+
+    def first_ordinal(self, role: str) -> int:
+        """Where the role's replica 0 stands among all replicas."""
+        names = [each.name for each in self.roles]
+        return sum(each.replicas for each in self.roles[: names.index(role)])
 
     @property
     def size(self) -> int:

@@ -41,6 +41,10 @@ class Cause(StrEnum):
     STARTING_TIMEOUT = "StartingTimeout"
     SETUP = "SetupFailed"
     SUPERVISOR_LOST = "SupervisorLost"
+    EVICTED = "Evicted"
+    DELETED = "Deleted"
+    NODE_LOST = "NodeLost"
+    REJECTED = "Rejected"
 
 
 class _Record(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
@@ -67,10 +71,12 @@ class ReplicaStatus(_Record, kw_only=True):
     requested_gpus: int = 0
     gpus: tuple[str, ...] = ()
     node: str | None = None
+    node_address: str | None = None
     address: str | None = None
     pid: int | None = None
+    pod: str | None = None
     last_output_at: float | None = None
-    """Left out by `Client.list`, which reads no logs."""
+    """Given by `Client.get`, for a local job."""
 
 
 class Failure(_Record, kw_only=True):
@@ -94,9 +100,12 @@ class JobStatus(_Record, kw_only=True):
     uid: str
     kind: str
     backend: str
+    namespace: str | None = None
     state: State
     reason: str = ""
     """What the job waits for or why it ended, in one line."""
+    hint: str = ""
+    """What to try about what it waits for, if the backend knows."""
     created_at: float
     started_at: float | None = None
     ended_at: float | None = None
@@ -134,3 +143,15 @@ class LogLine(_Record):
     text: str
     end: str = "\n"
     """What ended it: a newline, a carriage return (progress bars), or nothing (a last or very long line)."""
+
+
+class Check(_Record):
+    """One thing that `doctor` looked at."""
+
+    name: str
+    ok: bool
+    found: str
+    cost: str = ""
+    """What does not work without it."""
+    essential: bool = False
+    """Whether no job can run without it."""

@@ -115,6 +115,36 @@ def parse_label_value(text: str) -> str:
     return text
 
 
+def parse_object_name(text: str) -> str:
+    if len(text) > 253 or not re.fullmatch(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", text):
+        raise InvalidInputError(
+            f"{quote(text)} cannot name a Kubernetes object. Use lower-case letters, digits, '-' and '.'."
+        )
+    return text
+
+
+def parse_secret_key(text: str) -> tuple[str, str]:
+    """A Secret's name and one of its keys. The text is not shown: it may be the secret itself."""
+    if not (match := re.fullmatch(r"([a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)/([-._a-zA-Z0-9]+)", text)):
+        raise InvalidInputError("is not a key of a Secret. Write SECRET/KEY, such as wandb/token.")
+    return match[1], match[2]
+
+
+def parse_device(text: str) -> str:
+    if text == "nvidia.com/gpu":
+        raise InvalidInputError(f"{quote(text)} has a setting of its own. Use gpus.")
+    if "/" not in text and not text.startswith("hugepages-") and text != "ephemeral-storage":
+        raise InvalidInputError(f"{quote(text)} is not a device. Write it with its vendor, like amd.com/gpu.")
+    return parse_label_key(text)
+
+
+def parse_quantity(text: str) -> float:
+    """Any Kubernetes quantity."""
+    if (amount := _quantity(text)) is None:
+        raise InvalidInputError(f"{quote(text)} is not a quantity. Write it like 1 or 2Gi.")
+    return amount
+
+
 def parse_mount_path(text: str) -> str:
     if not text.startswith("/") or not text.strip("/"):
         raise InvalidInputError(f"{quote(text)} cannot be mounted. Give an absolute path other than /.")
@@ -123,5 +153,5 @@ def parse_mount_path(text: str) -> str:
 
 def parse_filled(text: str) -> str:
     if not text.strip():
-        raise InvalidInputError("is empty. Give it a value, or leave it out.")
+        raise InvalidInputError("is empty. Give it a value.")
     return text

@@ -21,6 +21,13 @@ _WAVE = 30  # Seconds. An elastic job may have outlived a failure that is older 
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
 _SILENT_HINT = "Its last lines name no error that Oarlock knows. Look up what that exit code means to the program."
 _SECOND_HAND = (Cause.LOST_CONNECTION, Cause.TIMEOUT)
+_WITHOUT_CODE = {
+    Cause.EVICTED: "was evicted",
+    Cause.DELETED: "was deleted from outside",
+    Cause.NODE_LOST: "lost its node",
+    Cause.REJECTED: "was rejected",
+    Cause.SETUP: "failed before its command started",
+}
 _WORDS = {
     Cause.OUT_OF_MEMORY: "ran out of memory",
     Cause.GPU_OUT_OF_MEMORY: "ran out of GPU memory",
@@ -122,7 +129,9 @@ def _wraps_another(sign: Sign) -> bool:
 def _message(replica: ReplicaStatus, sign: Sign) -> str:
     if sign.cause is Cause.LEFT_EARLY:
         return f"{replica.name} exited with code 0 while its peers still needed it"
-    if replica.state is State.STOPPED:
+    if sign.cause in _WITHOUT_CODE:
+        what = _WITHOUT_CODE[sign.cause]
+    elif replica.state is State.STOPPED:
         what = "failed, and was stopped before it had exited"
     elif sign.cause in _WORDS:
         what = f"{_WORDS[sign.cause]} (exit code {replica.exit_code})"

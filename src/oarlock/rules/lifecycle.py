@@ -1,13 +1,16 @@
-"""When an attempt is decided, and when a replica or a whole job is started again."""
+"""How an attempt's course is put into a job's status."""
 
-from collections.abc import Sequence
+import signal
+from collections.abc import Callable, Sequence
 
-from oarlock.job.model import RestartPolicy
 from oarlock.job.plan import Plan, replica_name
 from oarlock.job.status import Failure, JobStatus, ReplicaStatus, State
 from oarlock.job.values import parse_duration
+from oarlock.rules.blame import blame, how_it_ended
+from oarlock.text import listing
 
 _KEPT_FAILURES = 10
+_SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 
 
 def pending_replicas(plan: Plan) -> tuple[ReplicaStatus, ...]:
@@ -23,43 +26,26 @@ def pending_replicas(plan: Plan) -> tuple[ReplicaStatus, ...]:
     )
 
 
-def verdict(plan: Plan, replicas: Sequence[ReplicaStatus]) -> State | None:
-    """`SUCCEEDED` or `FAILED` once the attempt is decided. Where both could be said, it has failed."""
-    failed = [replica for replica in replicas if replica.state is State.FAILED]
-    if failed:
-        quorum = plan.quorum
-        if quorum is None or any(replica.role != quorum.role for replica in failed):
-            return State.FAILED
-        if sum(replica.role == quorum.role for replica in replicas) - len(failed) < quorum.minimum:
-            return State.FAILED
-    deciding = [replica.state for replica in replicas if replica.role == plan.success.role]
-    if plan.success.needs == "first":
-        deciding = deciding[:1]
-    enough = any if plan.success.needs == "any" else all
-    if not enough(state is not State.FAILED for state in deciding):
-        return State.FAILED
-    return State.SUCCEEDED if enough(state is State.SUCCEEDED for state in deciding) else None
+def trouble(replicas: Sequence[ReplicaStatus]) -> str:
+    """What has gone wrong in an attempt that goes on."""
+    for replica in replicas:
+        if replica.state is State.PENDING and replica.exit_code is not None:
+            return f"restarting {replica.name}, which {how_it_ended(replica)}"
+    lost = [replica.name for replica in replicas if replica.state is State.FAILED]
+    return f"going on without {listing(lost, most=4)}" if lost else ""
 
 
-def still_finishing(replicas: Sequence[ReplicaStatus]) -> list[ReplicaStatus]:
-    """The replicas that a job which has succeeded still waits for."""
-    return [replica for replica in replicas if replica.state is State.RUNNING and not replica.serves]
+def afterword(status: JobStatus, tail: Callable[[str], Sequence[str]]) -> str:
+    """What went wrong in a job that succeeded all the same."""
+    if any(replica.state is State.FAILED for replica in status.replicas):
+        return f"but {blame(status.attempt, status.replicas, tail).message}"
+    late = [replica.name for replica in status.replicas if replica.state is State.STOPPED and not replica.serves]
+    return f"but {listing(late, most=4)} did not finish in time" if late else ""
 
 
-def only_servers_left(replicas: Sequence[ReplicaStatus]) -> bool:
-    """Whether all that trains has succeeded. Servers that decide success may never exit, as PaddlePaddle's."""
-    trainers = [replica for replica in replicas if not replica.serves]
-    return bool(trainers) and all(replica.state is State.SUCCEEDED for replica in trainers)
-
-
-def restarts(policy: RestartPolicy, exit_code: int) -> bool:
-    """Whether a replica that ended with this code is started again, the backoff limit permitting."""
-    return {"Never": False, "OnFailure": exit_code != 0, "Always": True, "ExitCode": exit_code >= 128}[policy]
-
-
-def backoff(earlier_tries: int) -> float:
-    """Seconds before a restart or a retry: half a second, doubling up to a minute."""
-    return float(min(0.5 * 2 ** min(earlier_tries, 10), 60))
+def signal_name(exit_code: int | None) -> str | None:
+    """Shells and containers pass on a signal as 128 plus its number."""
+    return _SIGNAL_NAMES.get((exit_code or 0) - 128)
 
 
 def record_failure(status: JobStatus, failure: Failure) -> None:

@@ -13,8 +13,8 @@ HINTS = {
     Cause.MISSING_MODULE: "Install the module for the Python that the job runs, or activate the environment "
     "that has it before you submit.",
     Cause.MISSING_COMMAND: "Check the command's spelling, that it is on PATH, and that it is executable.",
-    Cause.MISSING_FILE: "Check the path. A relative one starts at the job's working folder, and --code leaves "
-    "out what git ignores.",
+    Cause.MISSING_FILE: "Check the path. A relative one starts at the job's working folder. --code leaves "
+    "out what git ignores, and a git clone is in code/REPOSITORY.",
     Cause.DISK_FULL: "Free some space, or write fewer checkpoints.",
     Cause.PORT_IN_USE: "Listen on the port in the replica's variables rather than a fixed one, and from one "
     "replica only. Else end whatever holds the port.",
@@ -25,13 +25,18 @@ HINTS = {
     Cause.TIMEOUT: "Look for a replica that is slow to start or skips a collective call, or raise the "
     "framework's timeout.",
     Cause.SIGNAL: "Something outside the job sent the signal: a person, a script or, for SIGKILL, the kernel "
-    "when memory ran out. --retry N starts the job again when that happens.",
+    "when memory ran out. --retry N starts the job again then. Or the program chose that exit code itself.",
     Cause.LOST_CONNECTION: "No peer shows an error of its own. Check that each one gets as far as connecting, "
     "at the address in its variables.",
     Cause.LEFT_EARLY: "Make every rank run the same number of steps, and end with a barrier.",
     Cause.RUNNING_TIMEOUT: "Raise --running-timeout, or look in the logs for where it stalled.",
     Cause.STARTING_TIMEOUT: "Raise --starting-timeout, or ask for less.",
-    Cause.SETUP: "Check the source's address, its branch and the credentials.",
+    Cause.SETUP: "Check the source's address, its branch and the credentials, or the requirements file.",
+    Cause.EVICTED: "Ask for what it really uses, or for a higher --priority. With --retry N and --storage, it can "
+    "go on from a checkpoint.",
+    Cause.DELETED: "Someone or something deleted its pod. --retry N starts the job again when that happens.",
+    Cause.NODE_LOST: "Tell the cluster's admin. --retry N starts the job again when that happens.",
+    Cause.REJECTED: "Change what the message names, and submit the job again.",
     Cause.SUPERVISOR_LOST: "Its logs and output folder are kept. Run it again with: oarlock rerun NAME",
 }
 CRASH_HINT = "Native code crashed. Run it again with --env PYTHONFAULTHANDLER=1 to see where."
@@ -43,7 +48,7 @@ class Sign(NamedTuple):
     hint: str
 
 
-_LOST = (
+LOST = (
     r"Connection (closed|reset) by (remote )?peer|Connection refused|Broken pipe|Socket closed|Connection was "
     r"likely closed|Read error \[|remote process exit|ncclRemoteError|failed to connect to all addresses|"
     r"Connection(Reset|Refused|Aborted)Error|RendezvousConnectionError|UnavailableError|UNAVAILABLE:|"
@@ -55,7 +60,14 @@ _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
     (r"CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating", Cause.GPU_OUT_OF_MEMORY),
     (r"\bMemoryError\b|_ArrayMemoryError|std::bad_alloc|[Cc]an(not|'t) allocate memory", Cause.OUT_OF_MEMORY),
     (r"(ModuleNotFoundError|python[\d.]*): No module named|Error while finding module", Cause.MISSING_MODULE),
+    (r"sh: .* (source|\[\[): not found", Cause.MISSING_COMMAND, "That is bash's, not sh's. Add --shell bash."),
+    (r"^oarlock: cannot run '\S+ ", Cause.MISSING_COMMAND, "After --, each word is one argument. Take off the quotes."),
     (r"sh: .*(: not found|command not found)|^oarlock: cannot run", Cause.MISSING_COMMAND),
+    (
+        r"^oarlock: could not (install|unpack)",
+        Cause.SETUP,
+        "Check the lines above, and that the image has sh, tar and pip.",
+    ),
     (r"can't open file|FileNotFoundError:", Cause.MISSING_FILE),
     (r"No space left on device|Disk quota exceeded", Cause.DISK_FULL),
     (r"(?i:address already in use)|EADDRINUSE|Could not start gRPC server", Cause.PORT_IN_USE),
@@ -82,7 +94,7 @@ _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
     ),
     (r"SignalException: Process \d+ got signal|Signal 9 \(SIGKILL\) received", Cause.SIGNAL),
     (r"Signal \d+ \(SIG(SEGV|BUS)\) received|Segmentation fault", Cause.SIGNAL, CRASH_HINT),
-    (_LOST, Cause.LOST_CONNECTION),
+    (LOST, Cause.LOST_CONNECTION),
     (r"Timeout(Error|Exception)|Timed out (waiting|after)|DEADLINE_EXCEEDED|operation timeout", Cause.TIMEOUT),
     (r"NCCL error|nccl[A-Z]\w+Error|Error.*NCCL", Cause.NCCL),
     (r"gloo::|(Error|what\(\)).*(?i:gloo)", Cause.GLOO),

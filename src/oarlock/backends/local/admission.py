@@ -11,6 +11,7 @@ from oarlock.backends.local import gpus
 from oarlock.backends.local.launch import POOL_VARIABLE
 from oarlock.config import Config
 from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.job.cluster import Affinity
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
 from oarlock.text import count, listing, quote
@@ -37,13 +38,16 @@ def admit(
         raise InvalidJobError(("roles", largest.name, "replicas"), problem)
     _check_folders(job, code, Path(submitter["PWD"]))
     _check_mounts(job)
+    _check_cluster_needs(plan, submitter, rerun=bool(code and str(code) != job.code))
     environment = {name: value for name, value in submitter.items() if name != POOL_VARIABLE}
     configured = config.get("gpus")
     if plan.gpus:
         environment[POOL_VARIABLE] = ",".join(_check_gpus(plan, gpus.gpu_pool(configured, submitter)))
     elif gpus.has_gpus(configured, submitter):
         environment[POOL_VARIABLE] = ""
-        if not any(gpus.VISIBLE in role.env for role in plan.roles):
+        if any(gpus.VISIBLE in role.env for role in plan.roles):
+            notify(f"The job sets {gpus.VISIBLE} itself, so it may share GPUs with other jobs. --gpus N reserves them.")
+        else:
             notify("The job asks for no GPUs, so it sees none. --gpus N gives each replica its own.")
     if unused := list(dict.fromkeys(_for_clusters(plan))):
         notify(f"A local run does not use the job's {listing(unused)}.")
@@ -53,12 +57,27 @@ def admit(
 def _check_folders(job: Job, code: Path | None, here: Path) -> None:
     if code and not code.is_dir():
         raise InvalidJobError(("code",), f"{quote(str(code))} is not a folder. Name the one that holds the code.")
+    if job.sync and job.sync.source.startswith("/") and not Path(job.sync.source).exists():
+        raise InvalidJobError(("sync", "source"), f"{quote(job.sync.source)} does not exist. Check the path.")
     if job.sync or (code and Path(job.working_dir or "").is_absolute()):
         return
     folder = (code or here) / (job.working_dir or "")
     if not folder.is_dir():
-        fix = "Create it, or leave it out to run in the current folder." if job.working_dir else "Create it again."
+        fix = "Create it, or leave it out." if job.working_dir else "Create it again."
         raise InvalidJobError(("working_dir",), f"{quote(str(folder))} is not a folder on this machine. {fix}")
+
+
+def _check_cluster_needs(plan: Plan, submitter: Mapping[str, str], *, rerun: bool) -> None:
+    job = plan.job
+    if job.requirements and not rerun and not Path(job.requirements).is_file():
+        raise InvalidJobError(("requirements",), f"{quote(job.requirements)} is not a file. Check the path.")
+    for name in job.secret_env:
+        if name not in submitter:
+            raise InvalidJobError(("secret_env", name), f"needs a cluster's Secret. Locally, export {name} instead.")
+    if job.env_from_secrets:
+        raise InvalidJobError(
+            ("env_from_secrets",), "needs a cluster's Secrets. Locally, export the variables instead."
+        )
 
 
 def _check_mounts(job: Job) -> None:
@@ -100,10 +119,12 @@ def _for_clusters(plan: Plan) -> Iterator[str]:
     """Settings that cannot change the result of a local run."""
     job = plan.job
     for role in plan.roles:
-        given = {"image": role.image, "selector": role.selector, "port": job.roles[role.name].port}
+        given: dict[str, object] = {"image": role.image, "selector": role.selector, "port": job.roles[role.name].port}
+        given |= {"devices": role.resources.devices, "affinity": role.affinity != Affinity()}
         yield from (name for name, value in given.items() if value)
-    yield from (name for name, value in asdict(job.placement).items() if value)
-    if job.run.clean_task_policy:
-        yield "clean_task_policy"
+    given = asdict(job.placement) | asdict(job.pod) | {"storage": job.storage, "via": job.via != "jobs"}
+    given |= {"clean_task_policy": job.run.clean_task_policy, "sync image": job.sync and job.sync.image}
+    given |= {"secret_env (the exported variables stand in)": job.secret_env}
+    yield from (name for name, value in given.items() if value)
     if (job.code or job.sync) and Path(job.working_dir or "").is_absolute():
         yield "absolute working_dir (it runs where its code is)"

@@ -1,7 +1,6 @@
 """One attempt: its replicas, their restarts, and their status."""
 
 import os
-import signal
 import time
 from collections.abc import Iterable
 
@@ -9,14 +8,12 @@ from oarlock.backends.local.folder import JobFolder
 from oarlock.backends.local.launch import LOOPBACK, Launch
 from oarlock.backends.local.logfile import LogWriter
 from oarlock.backends.local.runner import Run, Runner
-from oarlock.job.model import RestartPolicy
 from oarlock.job.plan import Plan
 from oarlock.job.status import Cause, JobStatus, ReplicaStatus, State
-from oarlock.rules import lifecycle
+from oarlock.job.types import RestartPolicy
+from oarlock.rules import lifecycle, verdict
 from oarlock.rules.blame import how_it_ended
 from oarlock.text import size
-
-_SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 
 
 class _Replica:
@@ -81,18 +78,18 @@ class Attempt:
         assert run.returncode is not None
         replica.run, status = None, replica.status
         code = status.exit_code = 128 - run.returncode if run.returncode < 0 else run.returncode
-        status.signal = _SIGNAL_NAMES.get(code - 128)  # A shell passes on its child's signal as such a code.
+        status.signal = lifecycle.signal_name(code)
         status.ended_at, status.pid = run.ended_at, None
         status.state = State.STOPPED if run.stopped else State.FAILED if code else State.SUCCEEDED
         if run.memory_used and code:
             status.state, status.cause = State.FAILED, Cause.OUT_OF_MEMORY
             status.detail = f"it used {size(run.memory_used)}, and its limit is {size(run.launch.memory or 0)}"
             replica.log.note(f"{status.name} was killed, out of memory (exit code {code}): {status.detail}")
-        if not self._restarting or not lifecycle.restarts(replica.policy, code):
+        if not self._restarting or not verdict.restarts(replica.policy, code):
             return
         if self._restarts_left:
             self._restarts_left -= 1
-            delay = lifecycle.backoff(status.restarts)
+            delay = verdict.backoff(status.restarts)
             replica.log.note(f"{status.name} {how_it_ended(status)}, and restarts in {delay:g}s")
             status.state, replica.start_at = State.PENDING, time.monotonic() + delay
         else:

@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,12 @@ from oarlock.backends.local import recovery
 from oarlock.backends.local.folder import JobFolder, Lock, open_private
 from oarlock.backends.local.store import Store, is_supervised, name_in_use
 from oarlock.config import Config
-from oarlock.errors import BackendError, JobNotFoundError
+from oarlock.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
-from oarlock.job.status import JobStatus, LogLine, State
+from oarlock.job.status import Check, JobStatus, LogLine, State
 from oarlock.rules import lifecycle
-from oarlock.text import masked, size, without_credentials
+from oarlock.text import masked, quote, size, without_credentials
 
 
 @contextmanager
@@ -42,13 +42,13 @@ class LocalBackend:
     @_own_errors()
     def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
         from oarlock.backends.local.admission import admit, submitter_environment
-        from oarlock.backends.local.launch import Allotment, launches, working_folder
-        from oarlock.backends.local.sync import sync_steps
+        from oarlock.backends.local.launch import Allotment, launches
+        from oarlock.backends.local.setup import setup_steps
 
         environment = admit(plan, _code_of(plan), submitter_environment(), self._config, notify)
         folder = self._store.folder(f"{plan.name}.<id>")
         given = Allotment(1, [f"<port {at}>" for at in range(plan.size)], [f"<gpu {at}>" for at in range(plan.gpus)])
-        steps = sync_steps(plan.job, working_folder(plan, folder, environment))
+        steps = setup_steps(plan, folder, environment)
         return [
             {
                 "name": launch.name,
@@ -101,7 +101,7 @@ class LocalBackend:
         return self._observe(self._find(name), name)
 
     @_own_errors()
-    def all(self) -> list[JobStatus]:
+    def all(self, notify: Notify, *, everywhere: bool = False) -> list[JobStatus]:
         recovery.tidy_up(self._store)
         return self._store.all()
 
@@ -118,9 +118,12 @@ class LocalBackend:
 
     @_own_errors()
     def copy_output(self, name: str, path: str, destination: Path) -> Path:
-        from oarlock.backends.local.snapshot import copy_output
+        from oarlock.backends import output
 
-        return copy_output(self._find(name), path, destination)
+        folder, path = self._find(name).output, output.within(path)
+        if not (folder / path).exists():
+            raise output.missing(path, (file.name for file in folder.iterdir()))
+        return output.copy_out(folder / path, path, destination)
 
     @_own_errors()
     def stop(self, name: str, grace: float | None) -> None:
@@ -154,6 +157,31 @@ class LocalBackend:
         folder = self._find(name)
         with self._take_over(folder, "stop"):
             self._store.remove(folder)
+
+    @_own_errors()
+    def attach(self, name: str, replica: str, command: Sequence[str], container: str | None) -> int:
+        import subprocess
+
+        import psutil
+
+        if container:
+            raise InvalidInputError(f"container: a local replica has none, so not {quote(container)}. Leave it out.")
+        pid = next(each.pid for each in self.get(name).replicas if each.name == replica)
+        try:
+            process = psutil.Process(pid or -1)
+            environment, cwd = process.environ(), process.cwd()
+        except (psutil.Error, ValueError):
+            raise JobStateError(f"{replica} of {name} is not running.") from None
+        return subprocess.call(command or [environment.get("SHELL", "sh")], cwd=cwd, env=environment)
+
+    def evidence(self, name: str) -> list[str]:
+        return []
+
+    @_own_errors()
+    def examine(self) -> list[Check]:
+        from oarlock.backends.local.doctor import examine
+
+        return list(examine(self._config))
 
     def _find(self, name: str) -> JobFolder:
         recovery.tidy_up(self._store)

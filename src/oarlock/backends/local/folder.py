@@ -46,7 +46,8 @@ class JobFolder:
         self.control = path / "control"  # A named pipe that carries requests to the supervisor.
         self.processes = path / "processes.json"
         self.supervisor_log = path / "supervisor.log"
-        self.synced = path / "synced"
+        self.packages = path / "packages"
+        self.set_up = path / "set-up"  # Exists once the code is fetched and the requirements are installed.
 
     def attempt(self, number: int) -> Path:
         return self.path / f"attempt-{number}"

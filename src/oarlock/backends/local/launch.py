@@ -12,15 +12,6 @@ LOOPBACK = "127.0.0.1"
 POOL_VARIABLE = "OARLOCK_GPU_POOL"
 """In a job's kept environment, the GPUs that it may be given. Absent on a machine that has none."""
 
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "TF_NUM_INTRAOP_THREADS",  # Not INTEROP: at 1, parameter-server training deadlocks.
-)
-
 
 class Launch(NamedTuple):
     name: str
@@ -73,6 +64,9 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], given:
         env = _threads(plan, role, submitter) | _devices(gpus, submitter) | _no_proxy(submitter)
         for key, template in (role.env | role.one_host_env).items():
             env[key] = template if isinstance(template, str) else "".join(fill(p, role.name, index) for p in template)
+        if plan.job.requirements:
+            for key, first in (("PATH", "bin"), ("PYTHONPATH", "packages")):
+                env[key] = f"{folder.packages / first}:{env.get(key, submitter.get(key, ''))}".rstrip(":")
         env |= {
             "OARLOCK_JOB": plan.name,
             "OARLOCK_ATTEMPT": str(given.attempt),
@@ -83,8 +77,8 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], given:
 
 
 def _threads(plan: Plan, role: RolePlan, submitter: Mapping[str, str]) -> dict[str, str]:
-    if cpus := role.resources.most_cpus:
-        return dict.fromkeys(_THREAD_VARIABLES, str(max(int(cpus / role.processes), 1)))
+    if variables := role.thread_variables():
+        return variables
     processes = sum(each.replicas * each.processes for each in plan.roles)
     if processes == 1 or "OMP_NUM_THREADS" in submitter:
         return {}

@@ -1,6 +1,5 @@
 """The process that sees one job through: its queueing, attempts, deadlines and end."""
 
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,18 +8,19 @@ import msgspec
 
 from oarlock.backends.local.attempt import Attempt
 from oarlock.backends.local.folder import JobFolder
-from oarlock.backends.local.launch import POOL_VARIABLE, Allotment, launches, working_folder
+from oarlock.backends.local.launch import POOL_VARIABLE, Allotment, launches
 from oarlock.backends.local.logfile import LogWriter, tail
 from oarlock.backends.local.ports import reserve_ports
 from oarlock.backends.local.recovery import conclude, tidy_up
 from oarlock.backends.local.runner import Runner
+from oarlock.backends.local.setup import PURPOSES, make_way, setup_steps
 from oarlock.backends.local.store import GpuAnswer, Store
-from oarlock.backends.local.sync import sync_steps, sync_target
 from oarlock.errors import BackendError
 from oarlock.job.status import Cause, Failure, State
 from oarlock.job.values import parse_duration
 from oarlock.rules import lifecycle
-from oarlock.rules.blame import TAIL_LINES, blame, how_it_ended, job_failure, tidy
+from oarlock.rules.blame import TAIL_LINES, blame, job_failure, tidy
+from oarlock.rules.verdict import backoff, is_awaited, only_servers_left, verdict
 from oarlock.text import count, listing
 
 _QUEUE_POLL = 0.25
@@ -51,7 +51,7 @@ class Supervisor:
     def run(self) -> None:
         try:
             self._set_deadline(Cause.STARTING_TIMEOUT, self._policy.starting_timeout)
-            self._sync()
+            self._set_up()
             gpus = self._await_gpus()
             self._set_deadline(Cause.RUNNING_TIMEOUT, self._policy.running_timeout)
             while True:
@@ -72,28 +72,25 @@ class Supervisor:
                 break
             time.sleep(_SAVE_RETRY)
 
-    def _sync(self) -> None:
-        job = self._plan.job
-        if not job.sync or self._folder.synced.exists():
+    def _set_up(self) -> None:
+        steps = setup_steps(self._plan, self._folder, self._submitter)
+        if self._folder.set_up.exists() or not (steps or self._plan.job.code):
             return
-        self._status.reason = f"fetching the code with {job.sync.mode}"
-        cwd = working_folder(self._plan, self._folder, self._submitter)
-        if job.sync.mode == "git":
-            shutil.rmtree(sync_target(job, cwd), ignore_errors=True)  # What an interrupted clone left.
-        cwd.mkdir(parents=True, exist_ok=True)
-        log_file = self._folder.path / "sync.log"
+        make_way(self._plan, self._folder, self._submitter)
+        log_file = self._folder.path / "setup.log"
         log = LogWriter(log_file)
-        for step in sync_steps(job, cwd):
+        for step in steps:
+            self._status.reason = f"running {step.argv[0]} to {PURPOSES[step.name]}"
             run = self._runner.start(step, log)
             while not run.gone:
                 self._wait()
             if run.returncode:
                 lines = tidy(tail(log_file, TAIL_LINES))
-                said = next((line for line in lines if line.startswith(("fatal:", "rsync:", "oarlock:"))), "")
-                message = f"{job.sync.mode} could not fetch the code: {said}".removesuffix(": ")
+                said = next((each for each in lines if each.startswith(("fatal:", "rsync:", "ERROR:", "oarlock:"))), "")
+                message = f"could not {PURPOSES[step.name]}: {said}".removesuffix(": ")
                 raise _Ended(State.FAILED, failure=job_failure(0, Cause.SETUP, message, lines))
         log.close()
-        self._folder.synced.touch(mode=0o600)
+        self._folder.set_up.touch(mode=0o600)
 
     def _await_gpus(self) -> list[str]:
         while wanted := self._plan.gpus:
@@ -127,7 +124,7 @@ class Supervisor:
             finally:
                 attempt.end()
         if succeeded:
-            raise _Ended(State.SUCCEEDED, self._afterword())
+            raise _Ended(State.SUCCEEDED, lifecycle.afterword(status, self._tail))
         failure = self._blame()
         if not lifecycle.retries(plan, status):
             raise _Ended(State.FAILED, failure=failure)
@@ -150,22 +147,22 @@ class Supervisor:
     def _await_verdict(self, attempt: Attempt, patience: float) -> State:
         status, servers_due = self._status, None
         attempt.update()
-        while (verdict := lifecycle.verdict(self._plan, status.replicas)) is None:
-            status.reason = self._trouble()
-            if lifecycle.only_servers_left(status.replicas):
+        while (result := verdict(status.replicas, self._plan.success, self._plan.quorum)) is None:
+            status.reason = lifecycle.trouble(status.replicas)
+            if only_servers_left(status.replicas):
                 servers_due = servers_due or time.monotonic() + patience
                 if time.monotonic() >= servers_due:
                     return State.SUCCEEDED
                 status.reason = "trained, and waiting for its servers to exit"
             self._wait(attempt.next_start, servers_due)
             attempt.update()
-        return verdict
+        return State(result)
 
     def _let_finish(self, attempt: Attempt, seconds: float, reason: Callable[[str], str]) -> None:
         """The result stands by now: a request or a deadline only cuts this short."""
         until = min(time.monotonic() + seconds, self._deadline[0] if self._deadline else float("inf"))
         while time.monotonic() < until and not self._runner.requests:
-            if not (peers := lifecycle.still_finishing(self._status.replicas)):
+            if not (peers := [each for each in self._status.replicas if is_awaited(each)]):
                 return
             self._status.reason = reason(listing((peer.name for peer in peers), most=4))
             self._save()
@@ -176,7 +173,7 @@ class Supervisor:
         status = self._status
         status.state = State.PENDING
         status.reason = f"about to retry ({status.failed_attempts} of {self._policy.retry}): {status.reason}"
-        until = time.monotonic() + lifecycle.backoff(status.failed_attempts - 1)
+        until = time.monotonic() + backoff(status.failed_attempts - 1)
         while time.monotonic() < until:
             self._wait(until)
         self._check_interruptions()
@@ -229,25 +226,9 @@ class Supervisor:
     def _failure(self, cause: Cause, message: str) -> Failure:
         return job_failure(self._status.attempt, cause, message)
 
-    def _trouble(self) -> str:
-        """What has gone wrong in an attempt that goes on."""
-        for replica in self._status.replicas:
-            if replica.state is State.PENDING:
-                return f"restarting {replica.name}, which {how_it_ended(replica)}"
-        lost = [replica.name for replica in self._status.replicas if replica.state is State.FAILED]
-        return f"going on without {listing(lost, most=4)}" if lost else ""
-
-    def _afterword(self) -> str:
-        """What went wrong in a job that succeeded all the same."""
-        replicas = self._status.replicas
-        if any(replica.state is State.FAILED for replica in replicas):
-            return f"but {self._blame().message}"
-        late = [replica.name for replica in replicas if replica.state is State.STOPPED and not replica.serves]
-        return f"but {listing(late, most=4)} did not finish in time" if late else ""
-
 
 def _waiting_for(wanted: int, pool: int, answer: GpuAnswer) -> str:
     reason = f"waiting for {count(wanted, 'GPU')}: {answer.free} of {pool} free"
     if answer.holders:
-        reason += f", the rest held by {listing(answer.holders, most=4)}"
+        reason += f", {pool - answer.free} held by {listing(answer.holders, most=4)}"
     return reason + (f"; behind {listing(answer.ahead, most=4)}" if answer.ahead else "")

@@ -1,0 +1,243 @@
+"""The Kubernetes backend as the client sees it."""
+
+import base64
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from oarlock.backends.base import Cluster, LogQuery, Notify
+from oarlock.backends.kubernetes import control, waiting
+from oarlock.backends.kubernetes.access import open_api
+from oarlock.backends.kubernetes.common import record
+from oarlock.backends.kubernetes.common.api import PODS, SECRETS, Api, ApiError, Changes, in_parallel, kind_of
+from oarlock.backends.kubernetes.common.ending import MOST_KEPT_PODS
+from oarlock.backends.kubernetes.common.runs import main_container
+from oarlock.backends.kubernetes.course import Course, course_of
+from oarlock.backends.kubernetes.inventory import Inventory, Sighting, pod_selector
+from oarlock.backends.kubernetes.logs import Follower, JobLogs, Observation
+from oarlock.backends.kubernetes.status import short_tail, status_of
+from oarlock.config import Config
+from oarlock.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
+from oarlock.job.model import Job
+from oarlock.job.plan import Plan
+from oarlock.job.status import Cause, Check, JobStatus, LogLine, State
+from oarlock.job.values import parse_label_value
+from oarlock.text import listing, quote
+
+if TYPE_CHECKING:
+    from oarlock.backends.kubernetes.objects.blueprint import Blueprint
+    from oarlock.backends.kubernetes.storage import Reader
+
+_RECHECK = 5  # Events, and the passing of time, change a status without changing a watched object.
+_OUTAGE = 120
+
+
+class KubernetesBackend:
+    """Modules that only some commands need are imported there, to keep `list` and `get` quick."""
+
+    def __init__(self, config: Config, cluster: Cluster) -> None:
+        self._config, self._cluster = config, cluster
+        try:
+            parse_label_value(cluster.namespace or "")
+        except InvalidInputError:
+            raise InvalidInputError(f"namespace: {quote(cluster.namespace)} cannot be one. Check -n.") from None
+
+    @cached_property
+    def _api(self) -> Api:
+        return open_api(self._cluster)
+
+    @cached_property
+    def _inventory(self) -> Inventory:
+        return Inventory(self._api)
+
+    @property
+    def location(self) -> str:
+        return f"namespace {self._api.namespace} of {self._api.access.title}"
+
+    def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
+        from oarlock.backends.kubernetes.objects.admission import rights_notice
+        from oarlock.backends.kubernetes.objects.assembly import assemble
+        from oarlock.backends.kubernetes.objects.payload import Payload
+
+        blueprint = self._admit(plan, notify)
+        if blueprint.via == "driver":
+            notify(rights_notice())
+        objects = assemble(blueprint, Payload.from_disk(plan.job, notify))
+        for each in objects if self._cluster.namespace else ():
+            each["metadata"]["namespace"] = self._cluster.namespace
+        return objects
+
+    def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
+        from oarlock.backends.kubernetes.objects.assembly import assemble
+        from oarlock.backends.kubernetes.objects.payload import Payload
+        from oarlock.backends.kubernetes.submission import submit
+
+        blueprint = self._admit(plan, notify)
+        if like:
+            payload = Payload.from_secrets(self._api.list(SECRETS, pod_selector(self._inventory.find(like))))
+        else:
+            payload = Payload.from_disk(plan.job, notify)
+        root = submit(self._inventory, blueprint, assemble(blueprint, payload), notify, replace=replace)
+        sighting = Sighting(plan.name, root, blueprint.layout, [])
+        return status_of(sighting, course_of(sighting), dict)
+
+    def job(self, name: str) -> Job:
+        return self._job_of(self._inventory.find(name))
+
+    def get(self, name: str) -> JobStatus:
+        return self._observe(name)[2]
+
+    def all(self, notify: Notify, *, everywhere: bool = False) -> list[JobStatus]:
+        warnings = cache(lambda: self._inventory.warnings(everywhere=everywhere))
+        sightings = self._inventory.everything(notify, everywhere=everywhere)
+        return [status_of(each, self._course(each), warnings) for each in sightings]
+
+    def watch(self, name: str) -> Iterator[JobStatus]:
+        return (status for _, _, status in self._watch(name))
+
+    def logs(self, name: str, query: LogQuery) -> Iterator[LogLine]:
+        sighting = self._inventory.find(name)
+        course = course_of(sighting)
+        if query.follow and not (course.over and not any(run.live for run in course.runs)):
+            yield from Follower(self._api, query, self._watch(name)).lines()
+            return
+        logs = JobLogs(self._api, sighting, course)
+        for attempt in range(query.attempt, max(course.attempt if query.follow else 0, query.attempt) + 1):
+            yield from logs.read(query._replace(attempt=attempt), lambda: self._open_reader(sighting))
+
+    def copy_output(self, name: str, path: str, destination: Path) -> Path:
+        from oarlock.backends.output import within
+
+        sighting, path = self._inventory.find(name), within(path)
+        if not sighting.layout.storage:
+            raise JobStateError(
+                f"Job {name} has no output folder that outlives its pods. Submit it with --storage CLAIM."
+            )
+        with self._open_reader(sighting) as reader:
+            return reader.copy(path, destination)
+
+    def stop(self, name: str, grace: float | None) -> None:
+        sighting, _, status = self._observe(name)
+        if not status.state.finished:
+            control.stop(self._inventory, sighting, grace)
+
+    def suspend(self, name: str) -> None:
+        sighting, course, _ = self._observe(name)
+        if not course.over:
+            control.suspend(self._inventory, sighting)
+
+    def resume(self, name: str) -> None:
+        sighting, course, status = self._observe(name)
+        if status.state is State.SUSPENDED:
+            control.resume(self._inventory, sighting, course)
+
+    def delete(self, name: str) -> None:
+        control.delete(self._api, self._inventory.find(name))
+
+    def attach(self, name: str, replica: str, command: Sequence[str], container: str | None) -> int:
+        from oarlock.backends.kubernetes.remote import interact
+
+        sighting = self._inventory.find(name)
+        run = next(run for run in course_of(sighting).latest if run.name == replica)
+        pod = next((pod for pod in sighting.pods if pod["metadata"]["name"] == run.pod), None)
+        if pod is None or run.state != "RUNNING":
+            raise JobStateError(f"{replica} of {name} is not running.")
+        main = main_container(pod, sighting.layout)
+        words = list(command) or ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
+        if sighting.is_ours and container in (None, main):
+            words = ["sh", "-c", '. /oarlock/job/variables.sh && cd "$ok_folder" && exec "$@"', "sh", *words]
+        return interact(self._api, str(run.pod), container or main, words)
+
+    def evidence(self, name: str) -> list[str]:
+        sighting = self._inventory.find(name)
+        course = course_of(sighting)
+        if course.suspended and not course.result and record.QUEUE in record.labels(sighting.root):
+            return list(waiting.place_in_queue(self._api, sighting))
+        if course.result is not State.FAILED:
+            return list(waiting.room_on_nodes(self._api, sighting))
+        if not (lost := listing(JobLogs(self._api, sighting, course).lost(), most=6)):
+            return []
+        if sighting.layout.storage:
+            return [f"The pods of {lost} were deleted. Their logs are on the claim: oarlock logs {name} --all"]
+        return [f"The logs of {lost} are missing: they went with their pods. --storage or --via driver keeps them."]
+
+    def examine(self) -> list[Check]:
+        from oarlock.backends.kubernetes.doctor import examine
+
+        return list(examine(self._inventory))
+
+    def _admit(self, plan: Plan, notify: Notify) -> "Blueprint":
+        from oarlock.backends.kubernetes.objects.admission import admit
+        from oarlock.backends.kubernetes.objects.blueprint import Blueprint
+
+        blueprint = Blueprint(plan, str(self._config.get("helper_image")))
+        for notice in list(admit(blueprint)):
+            notify(notice)
+        return blueprint
+
+    def _job_of(self, sighting: Sighting) -> Job:
+        secret = self._api.get(SECRETS, sighting.layout.id) if sighting.is_ours else None
+        if secret is None:
+            why = "its Secret is gone" if sighting.is_ours else "Oarlock did not submit it"
+            raise JobStateError(f"Job {sighting.name} cannot be read back: {why}.")
+        try:
+            return msgspec.json.decode(base64.b64decode(secret["data"]["job.json"]), type=Job)
+        except msgspec.DecodeError as error:
+            raise BackendError(
+                f"Job {sighting.name} was submitted by a newer Oarlock ({error}). Upgrade this one."
+            ) from None
+
+    def _open_reader(self, sighting: Sighting) -> AbstractContextManager["Reader"]:
+        from oarlock.backends.kubernetes.storage import open_reader
+
+        return open_reader(self._api, sighting, self._job_of(sighting), str(self._config.get("helper_image")))
+
+    def _course(self, sighting: Sighting) -> Course:
+        course = course_of(sighting)
+        if course.cause is Cause.SUPERVISOR_LOST and sighting.root["metadata"]["namespace"] == self._api.namespace:
+            with suppress(ApiError):  # Someone who may only look still gets the status.
+                control.end_leftovers(self._api, sighting, course)
+        return course
+
+    def _observe(self, name: str) -> Observation:
+        sighting = self._inventory.find(name)
+        course, tails = self._course(sighting), dict[str | None, list[str]]()
+        if course.failed_attempts:  # Blame needs more of the logs than pods' statuses hold.
+            logs = JobLogs(self._api, sighting, course)
+            runs = [run for run in course.runs if run.attempt == course.failed_attempts[-1] and run.ended]
+            runs = sorted(runs, key=lambda run: (run.state != "FAILED", run.ended or 0))[:MOST_KEPT_PODS]
+            with suppress(ApiError):
+                tails = dict(in_parallel(lambda run: (run.pod, logs.tail(run)), runs))
+        warnings = cache(self._inventory.warnings)
+        return (
+            sighting,
+            course,
+            status_of(sighting, course, warnings, lambda run: tails.get(run.pod) or short_tail(run)),
+        )
+
+    def _watch(self, name: str) -> Iterator[Observation]:
+        yield (observation := self._observe(name))
+        sighting, uid = observation[0], observation[2].uid
+        roots = f"{record.ID}={sighting.layout.id}" if sighting.is_ours else ""
+        changes = Changes(self._api, {kind_of(sighting.root): roots, PODS: pod_selector(sighting)})
+        looked = time.monotonic()
+        try:
+            while True:
+                if changes.wait(0.9) or time.monotonic() - looked > _RECHECK:
+                    began = time.monotonic()
+                    try:
+                        observation, looked = self._observe(name), began
+                    except BackendError as error:
+                        if began - looked > _OUTAGE or (isinstance(error, ApiError) and error.code < 429):
+                            raise
+                    if observation[2].uid != uid:
+                        raise JobNotFoundError(f"Job {name!r} was deleted.")
+                    time.sleep(0 if observation[2].state.finished else min(time.monotonic() - began, 0.5))
+                yield observation
+        finally:
+            changes.close()

@@ -1,0 +1,64 @@
+"""End pods without losing their logs."""
+
+import base64
+import time
+import zlib
+from collections import deque
+from contextlib import suppress
+
+from oarlock.backends.kubernetes.common.api import CONFIG_MAPS, PODS, Api, ApiError, Object
+from oarlock.backends.kubernetes.common.record import STOPPED, Layout, Run, annotate, annotations
+from oarlock.backends.kubernetes.common.runs import main_container
+from oarlock.errors import BackendError
+
+KEPT_LINES = 200
+MOST_KEPT_PODS = 32
+_KEPT_BYTES = 64 * 1024
+
+
+def end_pod(api: Api, pod: Object, run: Run) -> None:
+    """Have the kubelet stop it, gracefully. Unlike deleting it, a deadline leaves the pod and its log."""
+    if STOPPED in annotations(pod) or "deletionTimestamp" in pod["metadata"]:
+        return
+    has_ended = run.state in ("SUCCEEDED", "FAILED")  # At most its sidecars are left, and its own result stands.
+    api.patch(
+        pod, {**annotate({STOPPED: "" if has_ended else str(int(time.time()))}), "spec": {"activeDeadlineSeconds": 1}}
+    )
+    if not pod["spec"].get("nodeName"):  # A deadline never fires on a pod that has no node.
+        api.delete(pod)
+
+
+class LogKeeper:
+    """Saves the end of a pod's log in the job's ConfigMap, for when the pod is gone."""
+
+    def __init__(self, api: Api, layout: Layout, pod: Object) -> None:
+        self._api, self._layout, self._name = api, layout, pod["metadata"]["name"]
+        self._query = {"container": main_container(pod, layout), "timestamps": "true", "tailLines": KEPT_LINES}
+        self._lines: deque[bytes] = deque(maxlen=KEPT_LINES)
+
+    def read(self) -> None:
+        with suppress(BackendError, ConnectionError):
+            self._lines.extend(self._api.stream(f"{self._api.path(PODS, self._name)}/log", self._query, 20))
+
+    def follow(self, timeout: float) -> None:
+        """Read on until the container ends, which a pod that is being deleted gives little time for."""
+        followed: deque[bytes] = deque(maxlen=KEPT_LINES)
+        with suppress(BackendError, ConnectionError):
+            query = self._query | {"follow": "true"}
+            followed.extend(self._api.stream(f"{self._api.path(PODS, self._name)}/log", query, timeout))
+        if len(followed) >= len(self._lines):
+            self._lines = followed
+
+    def save(self) -> None:
+        content = b"".join(self._lines)
+        if len(content) > _KEPT_BYTES:
+            content = content[-_KEPT_BYTES:].partition(b"\n")[2]
+        changes = {"binaryData": {self._name: base64.b64encode(zlib.compress(content)).decode()}}
+        with suppress(ApiError):  # A ConfigMap holds 1 MiB. A tail that does not fit is reported as missing.
+            self._api.call("PATCH", self._api.path(CONFIG_MAPS, self._layout.id), body=changes)
+
+
+def kept_logs(api: Api, layout: Layout) -> dict[str, bytes]:
+    """By pod, with each line's time in front."""
+    kept = (api.get(CONFIG_MAPS, layout.id) or {}).get("binaryData", {}) if layout.id else {}
+    return {pod: zlib.decompress(base64.b64decode(content)) for pod, content in kept.items()}

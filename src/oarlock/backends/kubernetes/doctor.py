@@ -1,0 +1,108 @@
+"""What a cluster and namespace offer this user, and what each gap costs."""
+
+from collections.abc import Iterator
+
+from oarlock.backends.kubernetes.common import record
+from oarlock.backends.kubernetes.common.api import Api, Kind, in_parallel, optional
+from oarlock.backends.kubernetes.inventory import Inventory
+from oarlock.backends.kubernetes.submission import ACCOUNTS, OLDEST, server_version
+from oarlock.errors import BackendError
+from oarlock.job.status import Check
+from oarlock.text import listing
+
+_DEPLOYMENTS = Kind("apps/v1", "deployments")
+_WRITE = "create,list,patch,delete"
+# What is needed, as VERBS GROUP/RESOURCE with a * for every namespace, and what goes without it.
+_RIGHTS = {
+    "jobs": (
+        [
+            f"{_WRITE} batch/jobs",
+            f"{_WRITE} /configmaps",
+            f"{_WRITE} /secrets",
+            f"{_WRITE} /services",
+            "list,watch,delete /pods",
+        ],
+        "No job can be submitted. Ask for the edit role in this namespace.",
+    ),
+    "logs": (["get /pods/log"], "No logs, and why knows less."),
+    "attach and storage": (
+        ["create,get /pods/exec", "create /pods"],
+        "No attach, no cp, and no logs once pods are gone.",
+    ),
+    "events": (["list /events"], "why cannot name a quota, a rejected pod or a missing volume."),
+    "nodes": (["list /nodes*", "list /pods*"], "why cannot say how much the nodes have free."),
+    "all namespaces": (["list batch/jobs*", "list /pods*"], "No list -A."),
+}
+_ADD_ONS = {
+    "Kueue": ("kueue.x-k8s.io", "A job with --queue-name waits for ever."),
+    "Volcano": ("scheduling.volcano.sh", "No --gang with --scheduler volcano."),
+    "scheduler-plugins": ("scheduling.x-k8s.io", "No --gang with another scheduler."),
+}
+
+
+def examine(inventory: Inventory) -> Iterator[Check]:
+    api = inventory.api
+    try:
+        version, text = server_version(api)
+        groups = {group["name"] for group in api.call("GET", "/apis")["groups"]}
+    except BackendError as error:
+        yield Check("connection", False, str(error).rstrip("."), "Nothing works.", essential=True)
+        return
+    yield Check(
+        "connection", True, f"{api.access.title} at {api.access.server}, namespace {api.namespace}", essential=True
+    )
+    yield _check("version", version >= OLDEST, text, f"Only --via operator works before {'.'.join(map(str, OLDEST))}.")
+    for name, (needs, cost) in _RIGHTS.items():
+        lacking = _lacking(api, needs)
+        check = _check(
+            name, not lacking, f"you may not {listing(lacking, 'or', most=4)}" if lacking else "allowed", cost
+        )
+        check.essential = name == "jobs"
+        yield check
+    yield _driver(api)
+    yield _operator(inventory)
+    for name, (group, cost) in _ADD_ONS.items():
+        yield _check(name, group in groups, "its CRDs are installed" if group in groups else "not installed", cost)
+
+
+def _check(name: str, ok: bool, found: str, cost: str) -> Check:
+    return Check(name, ok, found, "" if ok else cost)
+
+
+def _lacking(api: Api, needs: list[str]) -> list[str]:
+    def refusal(need: tuple[str, str]) -> str:
+        verb, what = need
+        group, resource, subresource = [*what.rstrip("*").split("/"), ""][:3]
+        namespace = "" if what.endswith("*") else api.namespace
+        asked = {"verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace}
+        review = {"spec": {"resourceAttributes": asked}}
+        answer = api.call("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", body=review)
+        return "" if answer["status"]["allowed"] else f"{verb} {resource}/{subresource}".rstrip("/")
+
+    each = [(verb, need.split()[1]) for need in needs for verb in need.split()[0].split(",")]
+    return list(filter(None, in_parallel(refusal, each)))
+
+
+def _driver(api: Api) -> Check:
+    cost = "No retries, starting timeout, elastic jobs or unlike roles, until an admin applies what submit prints."
+    if any(optional(lambda: [api.get(ACCOUNTS, record.DRIVER_ACCOUNT)])):
+        return Check("driver", True, f"its account {record.DRIVER_ACCOUNT} is there")
+    may = not _lacking(api, ["create rbac.authorization.k8s.io/roles", "create rbac.authorization.k8s.io/rolebindings"])
+    return _check(
+        "driver", may, "submit will create its Role" if may else "it has no Role, and you may not create one", cost
+    )
+
+
+def _operator(inventory: Inventory) -> Check:
+    kinds, cost = [kind.plural for kind in inventory.custom_kinds], "No --via operator."
+    if not kinds:
+        return Check("training operator", False, "not installed", cost)
+    found, api = f"CRDs for {listing(sorted(kinds))}", inventory.api
+    if lacking := _lacking(api, [f"create kubeflow.org/{kind}" for kind in kinds]):
+        return Check("training operator", False, f"{found}, but you may not {listing(lacking, 'or', most=3)}", cost)
+    if _lacking(api, ["list apps/deployments*"]):
+        return Check("training operator", True, f"{found}; you may not see whether it runs")
+    operators = api.list(_DEPLOYMENTS, "control-plane=kubeflow-training-operator", everywhere=True)
+    runs = any(each.get("status", {}).get("readyReplicas") for each in operators)
+    found += "; it runs" if runs else "; no running Deployment of it was found"
+    return _check("training operator", runs, found, "Jobs sent with --via operator may never start.")

@@ -1,0 +1,179 @@
+"""Find jobs' objects, with a number of requests that does not depend on the number of jobs."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from oarlock.backends.base import Notify
+from oarlock.backends.kubernetes.common import record
+from oarlock.backends.kubernetes.common.api import (
+    EVENTS,
+    JOBS,
+    PODS,
+    Api,
+    ApiError,
+    Kind,
+    Object,
+    in_parallel,
+    optional,
+    together,
+)
+from oarlock.backends.kubernetes.common.record import Layout, RoleLayout, annotations, labels
+from oarlock.errors import JobNotFoundError
+from oarlock.text import listing, near_match, quote
+
+KUBEFLOW = "kubeflow.org/v1"
+
+# Operators up to 1.3 set only the second, which batch Jobs set too.
+_OPERATOR_LABELS = ("training.kubeflow.org/job-name", "job-name")
+
+
+class Sighting(NamedTuple):
+    """One job's objects at one moment."""
+
+    name: str
+    root: Object
+    layout: Layout
+    pods: list[Object]
+
+    @property
+    def is_ours(self) -> bool:
+        return bool(self.layout.id)
+
+
+class Inventory:
+    def __init__(self, api: Api) -> None:
+        self.api = api
+
+    @cached_property
+    def custom_kinds(self) -> list[Kind]:
+        """Those of Kubeflow's kinds that the cluster has and Oarlock knows."""
+        served = optional(lambda: self.api.call("GET", f"/apis/{KUBEFLOW}")["resources"])
+        if not served:
+            return []
+        from oarlock.formats.kubeflow import RESOURCES
+
+        return [Kind(KUBEFLOW, each["name"]) for each in served if each["name"].removesuffix("s") in RESOURCES]
+
+    def find(self, name: str) -> Sighting:
+        if sighting := self.look_for(name):
+            return sighting
+        names = (labels(root)[record.JOB] for root in optional(lambda: self.api.list(JOBS, record.JOB)))
+        fix = f"Did you mean {match!r}?" if (match := near_match(name, names)) else "'oarlock list' shows them all."
+        raise JobNotFoundError(f"No job in namespace {self.api.namespace} is named {quote(name)}. {fix}")
+
+    def look_for(self, name: str) -> Sighting | None:
+        if not name or not name.isascii() or not name.replace("-", "").replace(".", "").isalnum():
+            return None
+        is_label = len(name) <= 63 and name[0].isalnum() and name[-1].isalnum()
+        # The root first: its pods can then only be newer, and show whatever it has concluded.
+        if roots := _latest(self.api.list(JOBS, f"{record.JOB}={name}")) if is_label else []:
+            layout = record.layout_of(roots[0])
+            return Sighting(name, roots[0], layout, self.api.list(PODS, f"{record.ID}={layout.id}"))
+        found = in_parallel(lambda kind: optional(lambda: [self.api.get(kind, name)]), self.custom_kinds)
+        for root in (root for each in found for root in each if root and _is_whole(root)):
+            lists = (self.api.list(PODS, f"{key}={name}") for key in _OPERATOR_LABELS if is_label)
+            owned = ([pod for pod in pods if root["metadata"]["uid"] in _owners(pod)] for pods in lists)
+            return Sighting(name, root, _layout_of_resource(root), next(filter(None, owned), []))
+        return None
+
+    def everything(self, notify: Notify, *, everywhere: bool) -> list[Sighting]:
+        def lister(kind: Kind, selector: str = "") -> Callable[[], list[Object]]:
+            return lambda: self.api.list(kind, selector, everywhere=everywhere)
+
+        jobs, resources = together(lister(JOBS, record.JOB), lambda: self._resources(notify, everywhere))
+        selectors = [record.ID] * bool(jobs)
+        selectors += [_OPERATOR_LABELS[0], f"job-name,!{_OPERATOR_LABELS[0]},!batch.kubernetes.io/job-name"] * bool(
+            resources
+        )
+        pods: dict[str, dict[str, Object]] = defaultdict(dict)
+        for listed in together(*(lister(PODS, selector) for selector in selectors)):
+            for pod in listed:
+                for key in (f"{pod['metadata']['namespace']}/{labels(pod).get(record.ID)}", *_owners(pod)):
+                    pods[key][pod["metadata"]["uid"]] = pod
+
+        def sighting(name: str, root: Object, layout: Layout, key: str) -> Sighting:
+            return Sighting(name, root, layout, list(pods[key].values()))
+
+        return [
+            *(
+                sighting(
+                    labels(root)[record.JOB],
+                    root,
+                    record.layout_of(root),
+                    f"{root['metadata']['namespace']}/{labels(root).get(record.ID)}",
+                )
+                for root in _latest(jobs)
+            ),
+            *(
+                sighting(root["metadata"]["name"], root, _layout_of_resource(root), root["metadata"]["uid"])
+                for root in resources
+            ),
+        ]
+
+    def warnings(self, *, everywhere: bool = False) -> dict[str, list[Object]]:
+        """Warning events by the uid of their object, oldest first."""
+        events = optional(lambda: self.api.list(EVENTS, fields="type=Warning", everywhere=everywhere))
+        by_object = defaultdict(list)
+        for event in sorted(events, key=lambda each: each.get("lastTimestamp") or each.get("eventTime") or ""):
+            by_object[event["involvedObject"].get("uid")].append(event)
+        return by_object
+
+    def _resources(self, notify: Notify, everywhere: bool) -> list[Object]:
+        forbidden = []
+
+        def read(kind: Kind) -> list[Object]:
+            try:
+                return self.api.list(kind, everywhere=everywhere)
+            except ApiError as error:
+                if error.code != 403:
+                    raise
+                forbidden.append(kind.plural)
+                return []
+
+        resources = [root for listed in in_parallel(read, self.custom_kinds) for root in listed if _is_whole(root)]
+        if forbidden:
+            notify(f"You may not list {listing(sorted(forbidden))}, so any that there are do not show.")
+        return resources
+
+
+def pod_selector(sighting: Sighting) -> str:
+    return f"{record.ID}={sighting.layout.id}" if sighting.is_ours else f"{_OPERATOR_LABELS[0]}={sighting.name}"
+
+
+def attempt_of(root: Object) -> int:
+    return int(labels(root["spec"]["template"]).get(record.ATTEMPT, 0))
+
+
+def _latest(roots: list[Object]) -> list[Object]:
+    """A job has two roots for a moment while it is resumed."""
+    ours = (root for root in roots if _is_whole(root) and record.LAYOUT in annotations(root))
+    return list(
+        {
+            (root["metadata"]["namespace"], labels(root)[record.JOB]): root for root in sorted(ours, key=attempt_of)
+        }.values()
+    )
+
+
+def _is_whole(root: Object) -> bool:
+    return "deletionTimestamp" not in root["metadata"] or "foregroundDeletion" not in root["metadata"].get(
+        "finalizers", ()
+    )
+
+
+def _owners(pod: Object) -> list[str]:
+    return [owner["uid"] for owner in pod["metadata"].get("ownerReferences", ())]
+
+
+def _layout_of_resource(root: Object) -> Layout:
+    """From its spec, which may be someone else's, or have been scaled since."""
+    from oarlock.formats import kubeflow
+
+    kind = root["kind"].lower()
+    roles = [RoleLayout(*role) for role in kubeflow.outline(root)] or [RoleLayout("worker", 1, 0, False)]
+    if record.LAYOUT not in annotations(root):
+        return Layout("", kind, "operator", roles, kubeflow.RESOURCES[kind].container)
+    layout = record.layout_of(root)
+    layout.roles = roles
+    return layout

@@ -1,0 +1,138 @@
+"""What travels with a job from the submitter's machine, in Secrets: code, files, credentials and the job itself."""
+
+import base64
+import gzip
+import io
+import os
+import tarfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from oarlock.backends.base import Notify
+from oarlock.backends.kubernetes.common.api import Object
+from oarlock.backends.kubernetes.objects.blueprint import Blueprint
+from oarlock.backends.sync import LOGIN, plan_fetch
+from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.job.model import Job
+from oarlock.text import listing, quote, size
+
+MOST_CODE = 8 * 2**20
+JOB_KEY, ORDERS_KEY = "job.json", "orders.json"
+_PIECE = 900 * 1024  # A Secret holds 1 MiB.
+
+
+class Payload(NamedTuple):
+    files: dict[str, bytes]
+    code: list[bytes]
+    """The pieces of a gzipped tar file."""
+
+    @classmethod
+    def from_disk(cls, job: Job, notify: Notify) -> "Payload":
+        wanted: dict[str, tuple[FieldPath, str | None]] = {"requirements.txt": (("requirements",), job.requirements)}
+        wanted |= {f"file-{at}": (("mounts", at), mount.file) for at, mount in enumerate(job.mounts)}
+        files: dict[str, bytes] = {}
+        for key, (field, file) in wanted.items():
+            if file:
+                files[key] = _read(Path(file), field, _PIECE - sum(map(len, files.values())))
+        archive = _pack(Path(job.code), notify) if job.code else b""
+        return cls(files, [archive[at : at + _PIECE] for at in range(0, len(archive), _PIECE)])
+
+    @classmethod
+    def from_secrets(cls, secrets: list[Object]) -> "Payload":
+        data = {key: base64.b64decode(value) for each in secrets for key, value in each.get("data", {}).items()}
+        pieces = sorted(key for key in data if key.startswith("code-"))
+        return cls(
+            {key: data[key] for key in data.keys() - {*pieces, *LOGIN, JOB_KEY, ORDERS_KEY}},
+            [data[key] for key in pieces],
+        )
+
+    def secrets(self, blueprint: Blueprint, more: dict[str, bytes]) -> list[Object]:
+        job = blueprint.job
+        variables = plan_fetch(job).env if job.sync else job.env
+        login = {name: variables[name].encode() for name in LOGIN if name in variables}
+        contents = {blueprint.id: {JOB_KEY: msgspec.json.encode(job), **self.files, **login, **more}}
+        contents |= {code_secret(blueprint, at): {f"code-{at:02}": piece} for at, piece in enumerate(self.code)}
+        return [
+            {
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "metadata": blueprint.metadata(name),
+                "immutable": True,
+                "data": {key: base64.b64encode(value).decode() for key, value in data.items()},
+            }
+            for name, data in contents.items()
+        ]
+
+
+def code_secret(blueprint: Blueprint, piece: int) -> str:
+    return f"{blueprint.id}-code-{piece}"
+
+
+def _read(file: Path, field: FieldPath, room: int) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(room + 1)
+    except OSError as error:
+        raise InvalidJobError(field, f"{quote(str(file))} cannot be read: {error.strerror}. Check the path.") from None
+    if len(content) > room:
+        raise InvalidJobError(
+            field, f"{quote(str(file))} takes the job's files over {size(_PIECE)}. Use --code or a claim."
+        )
+    return content
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+class _Bounded(io.BytesIO):
+    """Stops the packing as soon as it is too much, however large the folder."""
+
+    exceeded = False
+
+    def write(self, data: Any, /) -> int:
+        if self.tell() > MOST_CODE and not self.exceeded:
+            self.exceeded = True
+            raise _TooLargeError
+        return super().write(data)
+
+
+def _pack(folder: Path, notify: Notify) -> bytes:
+    from oarlock.backends.code import code_files
+
+    if not folder.is_dir():
+        raise InvalidJobError(("code",), f"{quote(str(folder))} is not a folder. Name the one that holds the code.")
+    folder, archive, outside = folder.resolve(), _Bounded(), []
+    try:
+        names = code_files(folder)
+        with (
+            suppress(_TooLargeError),
+            gzip.GzipFile(fileobj=archive, mode="wb", compresslevel=6, mtime=0) as compressed,
+            tarfile.open(fileobj=compressed, mode="w", format=tarfile.GNU_FORMAT) as tar,
+        ):
+            for name in names:
+                entry = tar.gettarinfo(folder / name, str(name))
+                entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+                if not entry.issym():
+                    with (folder / name).open("rb") as content:
+                        tar.addfile(entry, content)
+                    continue
+                if (target := Path(os.path.realpath(folder / name))).is_relative_to(folder):
+                    entry.linkname = os.path.relpath(target, (folder / name).parent)
+                else:
+                    outside.append(str(name))
+                tar.addfile(entry)
+    except OSError as error:
+        problem = f"cannot read {quote(str(error.filename))}. Make it readable, or name it in .oarlockignore."
+        raise InvalidJobError(("code",), problem) from None
+    if archive.tell() > MOST_CODE:
+        sizes = sorted(((os.lstat(folder / name).st_size, name) for name in names), reverse=True)
+        largest = listing(f"{quote(str(name))} ({size(length)})" for length, name in sizes[:5])
+        problem = f"is over {size(MOST_CODE)} compressed. Its largest files are {largest}. Name such in .oarlockignore."
+        raise InvalidJobError(("code",), problem)
+    if outside:
+        notify(f"Links out of the code folder are shipped without what they point to: {listing(outside, most=5)}.")
+    return archive.getvalue()

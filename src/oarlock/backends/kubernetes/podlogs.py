@@ -1,0 +1,104 @@
+"""Read one pod's log, and follow it across dropped connections without losing or repeating a line."""
+
+import time
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+from oarlock.backends.kubernetes.common.api import PODS, Api, ApiError, Object, UnreachableError
+from oarlock.backends.kubernetes.common.record import Layout, Run
+from oarlock.backends.kubernetes.common.runs import main_container, read_run
+from oarlock.backends.kubernetes.status import LOG_START
+
+Timed = tuple[float, bytes]
+
+GAP = b"oarlock: lines are missing here: the kubelet has rotated them away. --storage keeps whole logs\n"
+_START = f"{LOG_START}\n".encode()
+_SILENCE = 120  # A connection that has died looks just like a silent replica, so make a new one now and then.
+_OUTAGE = 120
+
+
+def parse(lines: Iterable[bytes]) -> Iterator[Timed]:
+    """Lines as the kubelet gives them, each after its time. Anything else is its own complaint."""
+    for line in lines:
+        stamp, _, text = line.partition(b" ")
+        try:
+            yield datetime.fromisoformat(stamp.decode()).timestamp(), text
+        except ValueError:
+            continue
+
+
+def with_gap(lines: Iterable[Timed], tail: int | None = None) -> Iterator[Timed]:
+    """Of a log that was read from its start, or for its last `tail` lines: drop the marker, or say that it is gone."""
+    lines = iter(lines if tail is None else (held := list(lines)))
+    first = next(lines, None)
+    if first and first[1] != _START:
+        if tail is None or len(held) < tail:
+            yield first[0], GAP
+        yield first
+    yield from lines
+
+
+class PodLog:
+    def __init__(self, api: Api, layout: Layout, pod: Object, tail: int | None, since: float | None) -> None:
+        self._api, self._layout, self._pod = api, layout, pod
+        self._tail, self._since = tail, since
+        self._last = b""  # The time of the last line given out, as it was written,
+        self._repeats = 0  # and how many lines had that very time.
+
+    def read(self, *, follow: bool = False) -> Iterator[Timed]:
+        lines = parse(self._lines(follow))
+        if self._layout.id and self._since is None and not (follow and self._tail is not None):
+            return with_gap(lines, self._tail)
+        return (line for line in lines if line[1] != _START)
+
+    def _lines(self, follow: bool) -> Iterator[bytes]:
+        heard, finished = time.monotonic(), not follow
+        while True:
+            try:
+                yield from self._once(follow=not finished)
+                if finished:
+                    return
+                # A stream also ends when a proxy closes it. One more read, after the pod's end, has all there is.
+                heard, finished = time.monotonic(), self._has_ended()
+            except (ConnectionError, UnreachableError) as error:
+                heard = time.monotonic() if isinstance(error.__cause__, TimeoutError) else heard
+                if time.monotonic() - heard > _OUTAGE:
+                    raise UnreachableError(f"Lost the log of pod {self._pod['metadata']['name']}: {error}") from None
+            except ApiError as error:
+                if error.code not in (400, 404):
+                    raise
+                if finished or self._has_ended():  # It never started, or it is gone.
+                    return
+            time.sleep(0 if finished and follow else 0.3)
+
+    def _once(self, *, follow: bool) -> Iterator[bytes]:
+        query: dict[str, object] = {"container": main_container(self._pod, self._layout), "timestamps": "true"}
+        if self._last:
+            query["sinceTime"] = (
+                f"{self._last[:19].decode()}{'Z' if self._last.endswith(b'Z') else self._last[-6:].decode()}"
+            )
+        else:
+            since = self._since and datetime.fromtimestamp(max(int(self._since), 1), UTC).isoformat()
+            query |= {"tailLines": None if self._tail is None else str(self._tail), "sinceTime": since}
+        path = f"{self._api.path(PODS, self._pod['metadata']['name'])}/log"
+        resumed_at, to_skip = self._last, self._repeats
+        for line in self._api.stream(path, query | {"follow": follow and "true"}, _SILENCE):
+            stamp = line.partition(b" ")[0]
+            if not stamp[:4].isdigit():
+                continue
+            if to_skip:  # The kubelet starts at a whole second, so first comes what was given out before.
+                if stamp <= resumed_at:
+                    to_skip -= stamp == resumed_at
+                    continue
+                to_skip = 0
+                if self._layout.via != "operator":  # There, a container that restarts begins a new log.
+                    yield b"%s %s" % (stamp, GAP)
+            self._last, self._repeats = stamp, self._repeats + 1 if stamp == self._last else 1
+            yield line
+
+    def _has_ended(self) -> bool:
+        pod = self._api.get(PODS, self._pod["metadata"]["name"])
+        if pod is None or pod["metadata"]["uid"] != self._pod["metadata"]["uid"]:
+            return True
+        run = read_run(pod, self._layout, Run("", 0, 0))
+        return not run.live or (run.code is not None and run.state != "PENDING")

@@ -1,0 +1,117 @@
+"""Run a command in a pod, over the API server's WebSocket."""
+
+import json
+import os
+import signal
+import sys
+import termios
+import threading
+import tty
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from urllib.parse import urlencode, urlsplit
+
+import websocket
+
+from oarlock.backends.kubernetes.common.api import PODS, Api, ApiError, Object
+from oarlock.errors import BackendError
+
+# Each message starts with its channel.
+_STDIN, _STDOUT, _STDERR, _STATUS, _RESIZE, _CLOSE = 0, 1, 2, 3, 4, 255
+
+
+class Session:
+    def __init__(self, api: Api, pod: str, container: str, command: Sequence[str], **streams: bool) -> None:
+        wanted = {name: "true" for name, on in {"stdout": True, "stderr": True, **streams}.items() if on}
+        query = urlencode({"container": container, "command": command, **wanted}, doseq=True)
+        server = urlsplit(api.access.server)
+        self.exit_code: int | None = None
+        try:
+            self._socket = websocket.create_connection(
+                f"ws://{server.netloc}{server.path.rstrip('/')}{api.path(PODS, pod)}/exec?{query}",
+                socket=api.access.connect(),  # With its TLS and proxy.
+                header=api.access.headers(),
+                subprotocols=["v5.channel.k8s.io", "v4.channel.k8s.io"],
+                suppress_origin=True,
+            )
+        except websocket.WebSocketBadStatusException as error:
+            message = f"cannot run a command in pod {pod}"
+            with suppress(ValueError, LookupError, TypeError):
+                message = json.loads(error.resp_body or "")["message"]
+            raise ApiError(error.status_code, message, api.access.title) from None
+        except (OSError, websocket.WebSocketException) as error:
+            raise BackendError(f"Cannot run a command in pod {pod} of {api.access.title}: {error}.") from None
+        self._socket.settimeout(None)
+
+    def send(self, channel: int, data: bytes) -> None:
+        with suppress(OSError, websocket.WebSocketException):
+            self._socket.send_binary(bytes([channel]) + data)
+
+    def output(self) -> Iterator[tuple[int, bytes]]:
+        """Pieces of stdout and stderr, with their channels, until the command ends."""
+        try:
+            while self.exit_code is None:
+                message = self._socket.recv()
+                if not isinstance(message, bytes):
+                    raise websocket.WebSocketConnectionClosedException
+                if message[:1] == bytes([_STATUS]) and message[1:]:
+                    self.exit_code = _exit_code(json.loads(message[1:]))
+                elif message[1:]:
+                    yield message[0], message[1:]
+        except (OSError, websocket.WebSocketException):
+            raise BackendError("The connection to the pod was lost before the command had ended.") from None
+        finally:
+            self._socket.shutdown()  # type: ignore[no-untyped-call, unused-ignore]
+
+    def stdout(self) -> Iterator[bytes]:
+        """Raises with the command's stderr if it fails."""
+        errors = b""
+        for channel, data in self.output():
+            if channel == _STDOUT:
+                yield data
+            else:
+                errors += data
+        if self.exit_code:
+            raise BackendError(
+                errors.decode(errors="replace").strip() or f"A helper exited with code {self.exit_code}."
+            )
+
+
+def _exit_code(status: Object) -> int:
+    for cause in status.get("details", {}).get("causes", ()):
+        if cause.get("reason") == "ExitCode":
+            return int(cause["message"])
+    if status.get("status") != "Success":
+        raise BackendError(f"The command could not be run: {status.get('message')}")
+    return 0
+
+
+def interact(api: Api, pod: str, container: str, command: Sequence[str]) -> int:
+    """Run a command on this process's own streams."""
+    terminal = os.isatty(0) and os.isatty(1)
+    session = Session(api, pod, container, command, stdin=True, tty=terminal, stderr=not terminal)
+
+    def pass_input() -> None:
+        with suppress(OSError):
+            while data := os.read(0, 2**15):
+                session.send(_STDIN, data)
+        session.send(_CLOSE, bytes([_STDIN]))
+
+    def resize() -> None:
+        columns, lines = os.get_terminal_size(1)
+        session.send(_RESIZE, json.dumps({"Width": columns, "Height": lines}).encode())
+
+    with ExitStack() as restore:
+        if terminal:
+            restore.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
+            tty.setraw(0, termios.TCSADRAIN)
+            resize()
+            with suppress(ValueError):  # Outside the main thread.
+                earlier = signal.signal(signal.SIGWINCH, lambda *_: threading.Thread(target=resize).start())
+                restore.callback(signal.signal, signal.SIGWINCH, earlier)
+        threading.Thread(target=pass_input, daemon=True).start()
+        for channel, data in session.output():
+            stream = sys.stderr if channel == _STDERR else sys.stdout
+            stream.buffer.write(data)
+            stream.buffer.flush()
+    return session.exit_code or 0

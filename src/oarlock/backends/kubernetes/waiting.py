@@ -1,0 +1,127 @@
+"""Say what a job that has not started is waiting for."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+
+from oarlock.backends.kubernetes.common import record
+from oarlock.backends.kubernetes.common.api import NODES, PODS, Api, Kind, Object, optional
+from oarlock.backends.kubernetes.common.record import labels
+from oarlock.backends.kubernetes.common.runs import condition, is_live, moment, pod_waits_for
+from oarlock.backends.kubernetes.course import Course
+from oarlock.backends.kubernetes.inventory import Sighting
+from oarlock.job.values import parse_quantity
+from oarlock.text import size
+
+Warnings = Callable[[], Mapping[str, list[Object]]]
+
+NO_OPERATOR = "no operator has picked it up"
+_HINTS = (
+    (
+        NO_OPERATOR,
+        "Check that Kubeflow's training operator runs and watches this namespace, or leave out --via operator.",
+    ),
+    (r"still being submitted", "If no submit is running, it was interrupted. Delete the job and submit it again."),
+    (r"its driver cannot get the image", "Set OARLOCK_HELPER_IMAGE to an image with Python that the cluster can pull."),
+    (r"cannot get the image", "Check the image's name and tag, --image-pull-secret, and --image-pull-policy."),
+    (r"(?i)persistentvolumeclaim", "Create the claim in this namespace, or check its name and that it is bound."),
+    (r"secret \S+ not found|couldn't find key", "Create the Secret in this namespace, or check its name and key."),
+    (r"exceeded quota", "Ask for less, wait for other jobs to end, or have the namespace's quota raised."),
+    (r"failed quota|must specify", "The namespace's quota wants --cpu and --memory for every role."),
+    (r"violates PodSecurity", "Add --run-as-user UID, and drop host folders and host namespaces."),
+    (r"cannot be created", "Change what the message names, and submit the job again with --replace."),
+    (r"Insufficient|Too many pods", "Ask for less for each replica, or wait for other pods to end."),
+    (r"cannot be scheduled", "Check --selector, --toleration and the affinity against the nodes' labels and taints."),
+    (r"scheduler", "Check that a scheduler of that name runs in the cluster."),
+    (r"in the queue", "Wait, ask for less, or check the queue's quota and that Kueue runs."),
+)
+
+
+def hint_for(reason: str) -> str:
+    return next((hint for pattern, hint in _HINTS if re.search(pattern, reason)), "")
+
+
+def waiting_reason(sighting: Sighting, course: Course, warnings: Warnings) -> str:
+    return next(_reasons(sighting, course, warnings), "starting")
+
+
+def _reasons(sighting: Sighting, course: Course, warnings: Warnings) -> Iterator[str]:
+    root = sighting.root
+    if course.note:
+        yield f"its pods cannot be created: {_without_pod(course.note)}"
+    names = {run.pod: run.name for run in course.latest if run.state == "PENDING" and run.live}
+    pods = [
+        (names.get(pod["metadata"]["name"], "its driver"), pod)
+        for pod in sighting.pods
+        if pod["metadata"]["name"] in names
+        or (labels(pod).get(record.PART) == "driver" and pod["status"]["phase"] == "Pending")
+    ]
+    yield from (f"{name} {why}" for name, pod in pods if (why := pod_waits_for(pod)))
+    for name, pod in pods:
+        for event in warnings().get(pod["metadata"]["uid"], ())[-1:]:
+            yield f"{name} cannot start: {re.sub(r'^MountVolume.SetUp failed for volume .*? : ', '', event['message'])}"
+        if "nodeName" not in pod["spec"] and _age(pod) > 5:
+            yield f"{name} has not been looked at by the scheduler {pod['spec']['schedulerName']}"
+    has_driver = any(is_live(pod) for pod in sighting.pods if labels(pod).get(record.PART) == "driver")
+    if not has_driver and not all(run.pod for run in course.latest):
+        refusals = [each for each in warnings().get(root["metadata"]["uid"], ()) if each["reason"].startswith("Failed")]
+        yield from (f"its pods cannot be created: {_without_pod(each['message'])}" for each in refusals[-1:])
+    if sighting.layout.via == "operator" and not is_answered(root) and not sighting.pods:
+        yield NO_OPERATOR
+
+
+def is_answered(resource: Object) -> bool:
+    return bool((resource.get("status") or {}).get("conditions"))
+
+
+def _age(item: Object) -> float:
+    return time.time() - (moment(item["metadata"]["creationTimestamp"]) or 0)
+
+
+def _without_pod(message: str) -> str:
+    return re.sub(r'^.*?pods? "[^"]*" is (forbidden|invalid): ', "", message, flags=re.IGNORECASE)
+
+
+def room_on_nodes(api: Api, sighting: Sighting) -> Iterator[str]:
+    """What an unscheduled pod asks for, against the most that a node has free. Nothing without the right to know."""
+    pod = next((pod for pod in sighting.pods if "Insufficient" in pod_waits_for(pod)), None)
+    nodes = optional(lambda: api.list(NODES)) if pod else []
+    if not pod or not nodes:
+        return
+    others = optional(lambda: api.list(PODS, fields="status.phase!=Succeeded,status.phase!=Failed", everywhere=True))
+    free = {node["metadata"]["name"]: _amounts(node["status"].get("allocatable", {})) for node in nodes}
+    for other in others:
+        free.get(other["spec"].get("nodeName"), Counter()).subtract(_requests(other))
+    for resource, asked in _requests(pod).items():
+        if f"Insufficient {resource}" in pod_waits_for(pod):
+            node = max(free, key=lambda name: free[name][resource])
+            asks, has = (
+                size(each / 1000) if resource == "memory" else f"{each / 1000:g}"
+                for each in (asked, max(free[node][resource], 0))
+            )
+            known = "free" if others else "in all"
+            yield f"It asks for {asks} {resource}. The most that a node has {known} is {has}, on {node}."
+
+
+def _amounts(quantities: Mapping[str, str]) -> Counter[str]:
+    """In thousandths."""
+    return Counter({name: round(parse_quantity(text) * 1000) for name, text in quantities.items()})
+
+
+def _requests(pod: Object) -> Counter[str]:
+    return sum(
+        (_amounts(each.get("resources", {}).get("requests", {})) for each in pod["spec"]["containers"]), Counter()
+    )
+
+
+def place_in_queue(api: Api, sighting: Sighting) -> Iterator[str]:
+    """What Kueue says, where its Workloads can be read."""
+    selector = f"kueue.x-k8s.io/job-uid={sighting.root['metadata']['uid']}"
+    versions = optional(lambda: [api.call("GET", "/apis/kueue.x-k8s.io")["preferredVersion"]["groupVersion"]])
+    if not versions:
+        yield "Kueue is not installed, so nothing will let it start."
+        return
+    for workload in optional(lambda: api.list(Kind(versions[0], "workloads"), selector)):
+        if pending := condition(workload, "QuotaReserved", status="False"):
+            yield f"Kueue says: {pending['message']}"

@@ -1,0 +1,51 @@
+"""Copy from a job's output folder, in the same way whichever backend holds it."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from oarlock.errors import BackendError, InvalidInputError
+from oarlock.text import listing, quote
+
+
+def within(path: str) -> str:
+    """The path in its plainest form: `.` for the whole folder."""
+    plain = os.path.normpath(path)
+    if plain.partition("/")[0] in ("", ".."):
+        raise InvalidInputError(f"{quote(path)} is outside the job's output folder. Give a path within it.")
+    return plain
+
+
+def missing(path: str, names: Iterable[str]) -> BackendError:
+    held = listing(sorted(names), most=10)
+    holds = f"It holds {held}." if held else "It is empty: write to $OARLOCK_OUTPUT_DIR."
+    return BackendError(f"{quote(path)} is not in the job's output folder. {holds}")
+
+
+def copy_out(source: Path, path: str, destination: Path) -> Path:
+    """`source` holds what was asked for as `path`. Returns what was made."""
+    if destination.is_dir() and path != ".":
+        destination /= Path(path).name
+    try:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            _copy_over(source, destination)
+        else:
+            shutil.copy2(source, destination)
+    except OSError as error:
+        raise BackendError(f"Cannot copy to {destination}: {error.strerror or error}.") from error
+    return destination
+
+
+def _copy_over(source: Path, destination: Path) -> None:
+    """Unlike copytree, this replaces links that an earlier copy made, and leaves the folder's mode alone."""
+    entries = list(source.iterdir())
+    destination.mkdir(exist_ok=True)
+    for entry in entries:
+        copy = destination / entry.name
+        if entry.is_symlink() or entry.is_file():
+            copy.unlink(missing_ok=True)
+            shutil.copy2(entry, copy, follow_symlinks=False)
+        elif entry.is_dir() and entry != destination:
+            _copy_over(entry, copy)

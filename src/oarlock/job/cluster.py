@@ -1,0 +1,90 @@
+"""The parts of a job that only a cluster acts on."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from oarlock.job import options
+from oarlock.job.options import Flag, option
+from oarlock.job.types import Filled, LabelKey, Labels, Memory, Model, ObjectName, pairs
+
+
+class Affinity(Model, frozen=True, kw_only=True):
+    """How a role's replicas are laid out over nodes."""
+
+    policy: Annotated[
+        Literal["none", "spread", "binpack"],
+        option(
+            "Keep them on different nodes, or on the same.",
+            Flag("--affinity-policy", "none|spread|binpack"),
+            per_role=True,
+        ),
+    ] = "none"
+    constraint: Annotated[
+        Literal["preferred", "required"],
+        option("Whether that is a wish or a must.", Flag("--affinity-constraint", "preferred|required"), per_role=True),
+    ] = "preferred"
+
+
+class Toleration(Model, frozen=True, kw_only=True):
+    """A node taint that the job accepts. An empty one accepts every taint."""
+
+    key: Annotated[LabelKey | None, option("The taint's key.")] = None
+    value: Annotated[str | None, option("The taint's value.")] = None
+    effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, option("The taint's effect.")] = (
+        None
+    )
+    operator: Annotated[Literal["Equal", "Exists"] | None, option("By default Equal with a value, Exists without.")] = (
+        None
+    )
+
+
+class Placement(Model, frozen=True, kw_only=True):
+    """Where and when a cluster runs the replicas."""
+
+    selector: Annotated[Labels, option("Run only on nodes with this label.", pairs("--selector"))] = {}
+    tolerations: Annotated[
+        list[Toleration],
+        option("Node taints to accept.", Flag("--toleration", "KEY=VALUE:EFFECT,OP", options.parse_toleration)),
+    ] = []
+    priority: Annotated[ObjectName | None, option("The priority class.", Flag("--priority -p", "CLASS"))] = None
+    scheduler: Annotated[ObjectName | None, option("The scheduler's name.", Flag("--scheduler", "NAME"))] = None
+    gang: Annotated[
+        bool, option("Schedule all replicas or none, through a PodGroup of the scheduler.", Flag("--gang"))
+    ] = False
+    queue_name: Annotated[
+        ObjectName | None, option("Wait in this Kueue LocalQueue.", Flag("--queue-name", "QUEUE"))
+    ] = None
+    role_sequence: Annotated[
+        list[Filled],
+        option(
+            "Start roles in this order, each once the last is running.",
+            Flag("--role-sequence", "ROLE,ROLE", options.parse_words),
+        ),
+    ] = []
+
+
+class Pod(Model, frozen=True, kw_only=True):
+    """What every replica's pod is given."""
+
+    image_pull_policy: Annotated[
+        Literal["Always", "IfNotPresent", "Never"] | None,
+        option("When to pull images; Always if unset.", Flag("--image-pull-policy", "Always|IfNotPresent|Never")),
+    ] = None
+    image_pull_secrets: Annotated[
+        list[ObjectName], option("Secrets to pull images with.", Flag("--image-pull-secret", "SECRET"))
+    ] = []
+    service_account: Annotated[ObjectName | None, option("The service account.", Flag("--service-account", "NAME"))] = (
+        None
+    )
+    run_as_user: Annotated[
+        Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] | None,
+        option("Run as this user, within the restricted Pod Security Standard.", Flag("--run-as-user", "UID")),
+    ] = None
+    share_memory: Annotated[
+        Memory | None, option("The size of /dev/shm; 2Gi if unset.", Flag("--share-memory", "SIZE"))
+    ] = None
+    rdma: Annotated[bool, option("Give each replica an RDMA device.", Flag("--rdma"))] = False
+    host_network: Annotated[bool, option("Use the node's network.", Flag("--hostNetwork"))] = False
+    host_ipc: Annotated[bool, option("Use the node's IPC namespace.", Flag("--hostIPC"))] = False
+    host_pid: Annotated[bool, option("Use the node's process namespace.", Flag("--hostPID"))] = False
