@@ -1,19 +1,29 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+CLUSTER := tests/cluster/testcluster
 export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE # The tests start Oarlock thousands of times.
 
-.PHONY: demo test test-all lint docs bench
+.PHONY: demo test test-all test-frameworks test-cluster lint docs bench
 
 demo: .venv/.demo
 	$(BIN)/oarlock submit -f examples/xgboost/job.yaml --on local --replace --follow
 
 test: .venv/.dev
-	$(BIN)/pytest -m "not slow" --numprocesses 4
+	$(BIN)/pytest -m "not slow and not cluster" --numprocesses 4
 
-# Most of a quick test's time is spent waiting, but the slow ones need the cores.
-test-all: test .venv/.frameworks .venv-paddle2/.installed
-	$(BIN)/pytest -m slow
+test-all: test test-frameworks test-cluster
+
+test-frameworks: .venv/.dev .venv/.frameworks .venv-paddle2/.installed
+	$(BIN)/pytest -m "slow and not cluster"
+
+# Needs root, on Linux. Most of a test's time is spent waiting, but those that train need the cores.
+test-cluster: export TESTCLUSTER_MOUNT := $(CURDIR)/.venv
+test-cluster: .venv/.dev .venv/.frameworks
+	$(CLUSTER) install
+	$(CLUSTER) with $(BIN)/pytest -m "cluster and not slow and not alone" --numprocesses 5
+	$(CLUSTER) with $(BIN)/pytest -m "cluster and (slow or alone)"
+	TESTCLUSTER_DNS_CACHE=30 $(CLUSTER) with $(BIN)/pytest -m "cluster and dns" --numprocesses 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

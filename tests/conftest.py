@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.cluster.support import ClusterSite
 from tests.support import LocalSite
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
@@ -11,11 +12,12 @@ settings.load_profile("quick")
 
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path):
-    """No test sees the developer's jobs, settings, GPUs or git configuration."""
+    """No test sees the developer's jobs, settings, clusters, GPUs or git configuration."""
     for name in list(os.environ):
-        if name.startswith(("OARLOCK_", "CUDA_", "GIT_", "KUBECONFIG")) or name.lower().endswith("_proxy"):
+        if name.startswith(("OARLOCK_", "CUDA_", "GIT_", "KUBERNETES_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("OARLOCK_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("PATH", f"{LocalSite.programs}{os.pathsep}{os.environ['PATH']}")
@@ -28,3 +30,16 @@ def local(clean_environment):
     site = LocalSite()
     yield site
     site.clean_up()
+
+
+@pytest.fixture
+def cluster(clean_environment, monkeypatch):
+    site = ClusterSite(monkeypatch)
+    yield site
+    site.clean_up()
+
+
+@pytest.fixture(params=["local", pytest.param("cluster", marks=pytest.mark.cluster)])
+def site(request):
+    """A test that takes this runs once for each backend."""
+    return request.getfixturevalue(request.param)

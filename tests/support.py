@@ -17,7 +17,7 @@ from oarlock import Client, Job, Role, RunPolicy, State
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
-PATIENCE = 120  # Only ever waited out by a test that fails.
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 120))  # Only ever waited out by a test that fails.
 
 FOREVER = "echo up; sleep 600"
 
@@ -82,7 +82,12 @@ def oarlock_json(*arguments, **options):
 class LocalSite:
     """A backend under test. The contract suite uses nothing of it but these methods."""
 
+    settling = 2
+    """Seconds after which the exit of a replica's command has surely been noticed."""
     programs = Path(sys.executable).parent
+
+    flags = ()
+    """What `oarlock submit` needs here."""
 
     def __init__(self):
         self.notices = []
@@ -100,6 +105,10 @@ class LocalSite:
             if (each := fields.pop(role, None)) is not None
         }
         return Job(name=name, kind=kind, command=command, roles=roles, run=RunPolicy(**run or {}), **fields)
+
+    def adapt(self, job):
+        """Make a job from a file fit to run here."""
+        return job
 
     def submit(self, command=None, **fields):
         return self.client.submit(self.job(command, **fields))

@@ -17,6 +17,7 @@ ARENA_KEYS = (
     "uuid name namespace chiefName status trainer duration tensorboard priority requestGPUs allocatedGPUs "
     "creationTimestamp modelName modelVersion modelSource instances"
 )
+HELPER = {"helper_image": "python:3.13-slim"}
 ARENA_INSTANCE_KEYS = "name ip status age node nodeIP chief requestGPUs gpuMetrics creationTimestamp"
 
 
@@ -62,7 +63,7 @@ def test_json_has_arenas_keys_and_stdout_holds_nothing_else(cli):
         "wait job",
         "why job",
         "stop job",
-        "cp job",
+        "cp job out",
         "prune -s 0 --dry-run",
         "config",
         "version",
@@ -95,7 +96,7 @@ def test_a_closed_pipe_ends_logs_quietly(local):
 def test_the_verbs_in_turn(cli, local):
     cli(f"submit jax --name job 'echo x > $OARLOCK_OUTPUT_DIR/model; {FOREVER}'")
     local.until_up()
-    assert "goes on" in cli("wait job --timeout 0.1s", code=1).stderr
+    assert "still RUNNING" in cli("wait job --timeout 0.1s", code=1).stderr
     assert Path(cli("cp job:model copy").stdout.strip()).read_text() == "x\n"
     assert cli("suspend job").stdout == "job is SUSPENDED\n"
     cli("resume job")
@@ -117,7 +118,7 @@ def test_config(cli, monkeypatch):
     cli("config set gpus '0, 1'")
     assert cli("config get gpus").stdout == "0,1\n"
     monkeypatch.setenv("OARLOCK_GPUS", "3")
-    assert json.loads(cli("config -o json").stdout)["settings"] == {"on": "local", "gpus": "3"}
+    assert json.loads(cli("config -o json").stdout)["settings"] == {"on": "local", "gpus": "3", **HELPER}
     monkeypatch.delenv("OARLOCK_GPUS")
     cli("config unset gpus")
     assert cli("config get gpus").stdout == ""
@@ -138,7 +139,7 @@ def test_the_backend_comes_from_the_flag_else_the_variable_else_the_file(cli, mo
 def test_a_config_file_as_people_save_it(cli):
     cli("config set on local")
     Config().file.write_bytes(b'\xef\xbb\xbfOn = "Local"\r\ngpus = [0, 1]\r\n')
-    assert json.loads(cli("config -o json").stdout)["settings"] == {"on": "local", "gpus": "0,1"}
+    assert json.loads(cli("config -o json").stdout)["settings"] == {"on": "local", "gpus": "0,1", **HELPER}
 
 
 @given(st.binary() | st.text('ongpusverion =[]".,\n012').map(str.encode))

@@ -88,20 +88,29 @@ VALUES = {
     "FILE[:PATH]": "/usr/bin/env",
     "KEY=VALUE:EFFECT,OP": "gpu",
     "N|auto|cpu|gpu": "cpu",
+    "FILE": "/usr/bin/env",
+    "UID": "1000",
+    "ROLE,ROLE": "w",
+    "NAME=SECRET/KEY": "HOME=a/b",
 }
 
 
-@pytest.mark.parametrize("flag", [flag for flag in job_flags() if flag.name != "--data"], ids=lambda flag: flag.name)
+@pytest.mark.parametrize(
+    "flag",
+    [flag for flag in job_flags() if flag.name not in ("--data", "--env-from-secret")],
+    ids=lambda flag: flag.name,
+)
 def test_every_flag_changes_the_job(cli, local, monkeypatch, flag):
-    """arena#1188, arena#1272. --data, which a local run refuses, is among the errors below."""
+    """arena#1188, arena#1272. The two that a local run refuses are among the errors below."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
     kind = next(framework.kind for framework in FRAMEWORKS if flag.suits(framework))
-    base = f"submit {kind} --name job --replace --sync-source a true"
+    base = f"submit {kind} --name job --replace --sync-source https://127.0.0.1:9/a true"
     base += " --elastic 1:1" if flag.name == "--max-restarts" else ""
     cli(base if flag.name == "--suspend" else f"{base} --suspend")
     before = local.client.job("job")
     metavar = flag.flag.metavar
     value = VALUES.get(metavar, metavar.split("|")[-1].lower()) if metavar else ""
+    value = {"--device": "example.org/fpga=1", "--sync-source": "."}.get(flag.name, value)
     name = cli(f"{base} --suspend {flag.name} {value}").stdout.strip()
     assert local.client.job(name) != before
 
@@ -122,6 +131,11 @@ def test_every_flag_changes_the_job(cli, local, monkeypatch, flag):
         ("jax --label a='b c' x", "--label: 'b c' is not a valid label value"),
         ("jax --toleration a=b:Never,Equal x", "--toleration: 'Never' is not one of the choices"),
         ("jax --data claim:/data x", "--data: claim 'claim' needs a cluster"),
+        ("jax --env-from-secret a x", "--env-from-secret: needs a cluster's Secrets"),
+        ("jax --secret-env A=hunter2 x", "--secret-env: is not a key of a Secret"),
+        ("jax --sync-source ./missing x", "does not exist"),
+        ("jax -n team x", "needs a cluster. Add --on kubernetes"),
+        ("job.yaml", "oarlock submit -f job.yaml"),
         ("jax --sync-mode git x", "--sync-source: is missing"),
         ("jax --sync-source=--upload-pack=x x", "--sync-source: '--upload-pack=x' would be read as a flag"),
         ("jax --gpus 9999 x", "--gpus: 9999 for each replica"),
@@ -158,3 +172,8 @@ def test_a_dry_run_masks_secrets(cli):
     shown = cli("submit jax --dry-run -e HF_TOKEN=hunter2 -e DB=postgres://me:hunter2@host -e SEED=7 true").stdout
     assert "hunter2" not in shown
     assert "SEED: '7'" in shown
+
+
+def test_flags_taken_from_behind_an_unquoted_command_get_a_notice(cli):
+    assert "The command is 'python train.py'" in cli("submit jax --dry-run python train.py --workers 2").stderr
+    assert not cli("submit jax --dry-run --workers 2 python train.py").stderr

@@ -62,7 +62,7 @@ def test_peers_get_only_a_bounded_time_to_finish(site):
 
 
 def test_a_peer_that_fails_after_the_success_is_reported_but_does_not_undo_it(site):
-    status = site.run(master=READY, worker=f"{AFTER_PEERS}; sleep 3; exit 4")
+    status = site.run(master=READY, worker=f"{AFTER_PEERS}; sleep {site.settling}; exit 4")
     assert status.state is State.SUCCEEDED
     assert "worker-0 exited with code 4" in status.reason
 
@@ -73,11 +73,19 @@ def test_a_worker_that_ends_first_decides_nothing(site):
     assert job.get().state is State.RUNNING
 
 
-@pytest.mark.parametrize(("policy", "state"), [(None, State.SUCCEEDED), ("AllWorkers", State.FAILED)])
-def test_tensorflow_success_policy(site, policy, state):
-    """arena#1169: no policy means the default one."""
-    command = f'if [ "$OARLOCK_REPLICA" = worker-0 ]; then {READY}; else {AFTER_PEERS}; sleep 3; exit 1; fi'
-    assert site.run(command, kind="tfjob", worker=2, success_policy=policy).state is state
+FIRST_ONLY = '[ "$OARLOCK_REPLICA" = worker-0 ] || sleep 600'
+
+
+def test_worker_0_decides_a_tensorflow_job_by_default(site):
+    """arena#1169"""
+    status = site.run(FIRST_ONLY, kind="tfjob", worker=2, run={"finish_timeout": "1s"})
+    assert (status.state, states(status)["worker-1"]) == (State.SUCCEEDED, "STOPPED")
+
+
+def test_all_workers_decide_if_asked_to(site):
+    job = site.submit(FIRST_ONLY, kind="tfjob", worker=2, success_policy="AllWorkers", run={"finish_timeout": "0s"})
+    eventually(lambda: states(job.get())["worker-0"] == "SUCCEEDED")
+    assert job.stop().state is State.STOPPED
 
 
 def test_any_elastic_worker_decides(site):

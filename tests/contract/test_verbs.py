@@ -1,10 +1,13 @@
 """Names, and the verbs that change a job."""
 
+import zipfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from oarlock import (
+    Cause,
     InvalidInputError,
     InvalidJobError,
     JobExistsError,
@@ -12,10 +15,11 @@ from oarlock import (
     JobNotFoundError,
     JobStateError,
     OarlockError,
+    Pod,
     State,
     WaitTimeoutError,
 )
-from tests.support import FOREVER, PATIENCE, eventually, states, write_files
+from tests.support import FOREVER, PATIENCE, eventually, oarlock, states, write_files
 
 
 def test_a_name_that_is_no_dns_label_is_refused_with_the_rule(site):
@@ -151,8 +155,47 @@ def test_a_ttl_removes_a_job_once_it_has_finished(site):
     eventually(lambda: {status.name for status in site.client.list()} == {"kept", "running"})
 
 
+def test_attach_runs_beside_a_replica_with_its_variables(site):
+    write_files("project", {"file": "shipped\n"})
+    site.submit(FOREVER, master=1, worker=1, code="project")
+    site.until_up()
+    done = oarlock("attach", "job", "-i", "worker-0", "echo $RANK; cat file -; exit 7", input="typed\n", code=7)
+    assert done.stdout == "1\nshipped\ntyped\n"
+    site.client.stop("job")
+    assert "not running" in oarlock("attach", "job", code=1).stderr
+
+
+def test_requirements_are_installed_for_the_job_alone(site):
+    write_wheel("project/tiny-1.0-py3-none-any.whl")
+    write_files("project", {"needs.txt": "--no-index\n./tiny-1.0-py3-none-any.whl\npip\n"})
+    fields = {"code": "project", "requirements": "project/needs.txt", "pod": Pod(run_as_user=1234)}
+    site.run("python -c 'import tiny; tiny.main()' && tiny", **fields)
+    assert site.lines() == ["tiny ran", "tiny ran"]
+    assert not find_spec("tiny")
+    write_files("project", {"needs.txt": "--no-index\nno-such-package\n"})
+    failure = site.run("true", name="broken", **fields).failure
+    assert failure.cause is Cause.SETUP
+    assert "no-such-package" in " ".join(failure.last_lines)
+
+
+def write_wheel(file):
+    Path(file).parent.mkdir()
+    with zipfile.ZipFile(file, "w") as wheel:
+        wheel.writestr("tiny.py", "def main():\n    print('tiny ran')\n")
+        wheel.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n")
+        wheel.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("tiny-1.0.dist-info/entry_points.txt", "[console_scripts]\ntiny = tiny:main\n")
+        wheel.writestr("tiny-1.0.dist-info/RECORD", "")
+
+
+def test_doctor_finds_what_a_job_needs(site):
+    essential = [check for check in site.client.doctor() if check.essential]
+    assert essential
+    assert all(check.ok for check in essential)
+
+
 def test_commands_and_values_reach_the_process_unchanged(site):
-    text = """it's "quoted" $(touch x) $HOME `id` {"a": [1]} \\ %s\nsecond line é"""
+    text = """it's "quoted" $(touch x) $(VALUE) $$ $$(PATH) $HOME `id` {"a": [1]} \\ %s\nsecond line é"""
     program = "import os, sys; print(ascii(sys.argv[1:])); print(ascii(os.environ['VALUE']))"
     site.run(["python", "-c", program, text, ""], env={"VALUE": text})
     assert site.lines() == [ascii([text, ""]), ascii(text)]

@@ -37,7 +37,7 @@ def test_jobs_queue_in_order_until_all_they_need_is_free(local):
     local.until_up("first")
     big = local.submit(FOREVER, name="big", master=1, worker=1, **gpus(2))
     status = local.until_state(State.QUEUING, "big")
-    assert status.reason == "waiting for 4 GPUs: 1 of 4 free, the rest held by first"
+    assert status.reason == "waiting for 4 GPUs: 1 of 4 free, 3 held by first"
     assert status.reason in big.why().summary
     assert not any(replica.pid for replica in status.replicas)
     small = local.submit(SHOW, name="small", **gpus(1))

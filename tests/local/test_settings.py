@@ -88,6 +88,11 @@ def test_working_dir_is_relative_to_the_code(local):
     assert local.lines() == local.lines(name="plain") == ["found"]
 
 
+def test_a_working_dir_that_the_snapshot_lacks_is_made(local):
+    Path("project/empty").mkdir(parents=True)
+    assert local.run("true", code="project", working_dir="empty").state is State.SUCCEEDED
+
+
 def test_a_snapshot_keeps_modes_and_links_and_leaves_out_oarlocks_own_state(local, tmp_path):
     write_files(tmp_path / "cwd", {"run.sh": "#!/bin/sh\ncat cwd/inside cwd/outside; ls", "real": "before\n"})
     Path("run.sh").chmod(0o755)

@@ -13,6 +13,10 @@ from tests.support import EXAMPLES, ROOT, eventually, need, need_module, oarlock
 pytestmark = pytest.mark.slow
 
 
+def submit_example(site, file, *flags):
+    return oarlock("submit", "-f", EXAMPLES / file, "--name=job", *site.flags, *flags)
+
+
 def results(text):
     """What each rank printed at its end."""
     return [dict(pair.split("=") for pair in line.split()) for line in re.findall(r"rank=\d+ ranks=.*", text)]
@@ -35,14 +39,14 @@ def assert_one_good_model(text, ranks):
         ("paddle", "paddle/job.yaml", 2),
     ],
 )
-def test_every_rank_ends_on_the_same_model(local, module, file, ranks):
+def test_every_rank_ends_on_the_same_model(site, module, file, ranks):
     need_module(module)
-    done = oarlock("submit", "-f", EXAMPLES / file, "--name=job", "--follow")
+    done = submit_example(site, file, "--follow")
     assert_one_good_model(done.stdout, ranks)
-    assert [
-        int(results("\n".join(local.lines(each.name)))[0]["rank"]) for each in local.client.get("job").replicas
-    ] == [*range(ranks)]
-    assert [file.stem for file in local.client.cp("job", destination="out").iterdir()] == ["model"]
+    assert [int(results("\n".join(site.lines(each.name)))[0]["rank"]) for each in site.client.get("job").replicas] == [
+        *range(ranks)
+    ]
+    assert [file.stem for file in site.client.cp("job", destination="out").iterdir()] == ["model"]
 
 
 def test_the_command_in_the_readme(local):
@@ -51,12 +55,12 @@ def test_the_command_in_the_readme(local):
     assert_one_good_model(oarlock("submit", "pytorchjob", *words, cwd=ROOT).stdout, 3)
 
 
-def test_tensorflow_with_a_parameter_server(local):
+def test_tensorflow_with_a_parameter_server(site):
     need_module("tensorflow")
-    oarlock("submit", "-f", EXAMPLES / "tensorflow/ps.yaml", "--name=job", "--wait", "--finish-timeout=1h")
-    assert "/job:ps" in local.until_line("weights_on=")
-    assert float(local.until_line("accuracy=").split("=")[1]) > 0.85
-    assert states(local.client.get("job"))["ps-0"] == "STOPPED"
+    submit_example(site, "tensorflow/ps.yaml", "--wait", "--finish-timeout=1h")
+    assert "/job:ps" in site.until_line("weights_on=")
+    assert float(site.until_line("accuracy=").split("=")[1]) > 0.85
+    assert states(site.client.get("job"))["ps-0"] == "STOPPED"
 
 
 def test_paddle_2_with_a_parameter_server(local):
@@ -68,45 +72,45 @@ def test_paddle_2_with_a_parameter_server(local):
     assert all(float(end["accuracy"]) > 0.7 for end in ends)
 
 
-def pytorch_example(file, command, **fields):
+def pytorch_example(site, file, command, **fields):
     need_module("torch")
-    return replace(load_job(EXAMPLES / "pytorch" / file), name="job", command=command, **fields)
+    return site.adapt(replace(load_job(EXAMPLES / "pytorch" / file), name="job", command=command, **fields))
 
 
-def resumed_after(local):
-    return int(local.until_line("rank=0 resumed_after_epoch=").rpartition("=")[2])
+def resumed_after(site):
+    return int(site.until_line("rank=0 resumed_after_epoch=").rpartition("=")[2])
 
 
-def test_a_killed_pytorch_job_resumes_from_its_checkpoint(local):
-    job = local.client.submit(pytorch_example("job.yaml", "python train.py --epochs 100", run=RunPolicy(retry=1)))
-    local.until_line("epoch=3 ")
-    local.kill("worker-1")
+def test_a_killed_pytorch_job_resumes_from_its_checkpoint(site):
+    job = site.client.submit(pytorch_example(site, "job.yaml", "python train.py --epochs 100", run=RunPolicy(retry=1)))
+    site.until_line("epoch=3 ")
+    site.kill("worker-1")
     status = job.wait()
     assert (status.attempt, status.failures[0].replica, status.failures[0].signal) == (2, "worker-1", "SIGKILL")
     assert set(status.failures[0].casualties) <= {"master-0", "worker-0"}
-    epochs = [line.split()[0] for line in local.lines() if line.startswith("epoch=")]
-    assert 3 <= resumed_after(local) < 100
-    assert epochs == [f"epoch={number}" for number in range(resumed_after(local) + 1, 101)]
-    assert_one_good_model("\n".join(local.lines(all=True)), 3)
+    epochs = [line.split()[0] for line in site.lines() if line.startswith("epoch=")]
+    assert 3 <= resumed_after(site) < 100
+    assert epochs == [f"epoch={number}" for number in range(resumed_after(site) + 1, 101)]
+    assert_one_good_model("\n".join(site.lines(all=True)), 3)
 
 
-def test_an_elastic_job_finishes_after_losing_a_worker(local):
-    job = local.client.submit(pytorch_example("elastic.yaml", "torchrun train.py --epochs 100"))
-    eventually(lambda: any(line.startswith("epoch=3 ") for line in local.lines(all=True)))
-    local.kill("worker-2")
+def test_an_elastic_job_finishes_after_losing_a_worker(site):
+    job = site.client.submit(pytorch_example(site, "elastic.yaml", "torchrun train.py --epochs 100"))
+    eventually(lambda: any(line.startswith("epoch=3 ") for line in site.lines(all=True)))
+    site.kill("worker-2")
     status = job.wait()
     assert (status.attempt, status.state, states(status)["worker-2"]) == (1, State.SUCCEEDED, "FAILED")
-    output = "\n".join(local.lines(all=True))
+    output = "\n".join(site.lines(all=True))
     assert "resumed_after_epoch" in output
     assert_one_good_model(output, 2)
 
 
-def test_torchrun_with_two_nodes_of_four_processes(local):
+def test_torchrun_with_two_nodes_of_four_processes(site):
     """trainer#1790"""
     need_module("torch")
     Path("ranks.sh").write_text('echo "rank $RANK of $WORLD_SIZE"')
-    status = local.run("torchrun --no-python sh ranks.sh", master=1, worker=1, nproc_per_node=4)
+    status = site.run("torchrun --no-python sh ranks.sh", master=1, worker=1, nproc_per_node=4, code=".")
     assert len(status.replicas) == 2
-    assert sorted(line for line in local.lines(all=True) if line.startswith("rank")) == [
+    assert sorted(line for line in site.lines(all=True) if line.startswith("rank")) == [
         f"rank {n} of 8" for n in range(8)
     ]

@@ -1,0 +1,97 @@
+"""Stand-ins on loopback that inject faults between Oarlock and the real API server."""
+
+import http.client
+import http.server
+import json
+import socket
+import ssl
+import threading
+from contextlib import suppress
+
+API_SERVER = ("127.0.0.1", 6443)
+
+
+class _Serving(http.server.ThreadingHTTPServer):
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
+        self.url, self.requests = f"http://127.0.0.1:{self.server_port}", []
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, *_):
+        pass  # Clients hang up on streams.
+
+
+class FaultyServer(_Serving):
+    """Passes requests on as the admin. `fault(method, path)` may return what to do with one instead:
+
+    a status code or a dict to answer with; "lose" to pass it on but drop the answer; or ("cut", N) to
+    drop the connection after N bytes of the answer.
+    """
+
+    def __init__(self, folder):
+        self.fault = lambda method, path: None
+        self.tls = ssl.create_default_context(cafile=folder / "ca.crt")
+        self.tls.load_cert_chain(folder / "admin.crt", folder / "admin.key")
+        super().__init__(_Forwarder)
+
+
+class _Forwarder(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append((self.command, self.path))
+        fault = self.server.fault(self.command, self.path)
+        if isinstance(fault, int | dict):
+            code, answer = (fault, {"message": "injected"}) if isinstance(fault, int) else (200, fault)
+            return self.answer(code, [json.dumps(answer).encode() + b"\n"])
+        upstream = http.client.HTTPSConnection(*API_SERVER, context=self.server.tls)
+        upstream.request(self.command, self.path, body or None, {"Content-Type": self.headers["Content-Type"]})
+        with upstream.getresponse() as response:
+            if fault == "lose":
+                self.close_connection = True
+            else:
+                self.answer(response.status, iter(lambda: response.read1(997), b""), fault and fault[1])
+        return upstream.close()
+
+    def answer(self, code, pieces, most=None):
+        self.send_response(code)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for piece in pieces:
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
+            if most is not None and (most := most - len(piece)) <= 0:
+                self.close_connection = True
+                return
+        self.wfile.write(b"0\r\n\r\n")
+
+    do_GET = do_POST = do_PATCH = do_DELETE = forward  # noqa: N815
+
+    def log_message(self, *_):
+        pass
+
+
+class ConnectProxy(_Serving):
+    """An HTTP proxy that sends every tunnel to the API server, whatever host was asked for."""
+
+    def __init__(self):
+        super().__init__(_Tunnel)
+
+
+class _Tunnel(http.server.BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        def pump(source, sink):
+            with suppress(OSError):
+                while data := source.recv(2**16):
+                    sink.sendall(data)
+                sink.shutdown(socket.SHUT_WR)
+
+        self.server.requests.append(self.path)
+        with socket.create_connection(API_SERVER) as upstream:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            threading.Thread(target=pump, args=(upstream, self.connection), daemon=True).start()
+            pump(self.connection, upstream)

@@ -1,0 +1,109 @@
+"""A namespace of its own, in the test cluster, for each test."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import yaml
+from msgspec.structs import replace
+
+from oarlock import Client, Pod
+from tests.support import ROOT, LocalSite, eventually, need
+
+IMAGE = "test.local/host:1"
+FLAGS = ["--image", IMAGE, "--image-pull-policy", "IfNotPresent"]
+PATH = f"{LocalSite.programs}:/usr/local/bin:/usr/bin"  # Every container sees this environment.
+CRDS = ROOT.parent / "shared/upstream/crds"
+OWN_KINDS = "jobs,pods,services,configmaps,secrets"
+
+
+class ClusterSite(LocalSite):
+    """Jobs get the test image and, unless they say `storage=None`, a claim."""
+
+    settling = 12
+    flags = (*FLAGS, "--storage=work", f"--env=PATH={PATH}", "--cpu=100m", "--cpu-limit=1")  # The node has 2 CPUs.
+
+    def __init__(self, monkeypatch):
+        need(os.environ.get("TESTCLUSTER"), "the test cluster")
+        self.folder = Path(os.environ["TESTCLUSTER"])  # Set by `testcluster run`, which made the kubeconfig.
+        self.namespace = f"test-{os.urandom(4).hex()}"
+        self.kubeconfig = self.write_kubeconfig()
+        for name, value in {
+            "KUBECONFIG": self.kubeconfig,
+            "OARLOCK_ON": "kubernetes",
+            "OARLOCK_HELPER_IMAGE": IMAGE,
+        }.items():
+            monkeypatch.setenv(name, str(value))
+        self.notices = []
+        self.client = Client(notify=self.notices.append)
+        self.volume = self.folder / "volumes" / self.namespace
+        self.volume.mkdir(parents=True)
+        self.volume.chmod(0o777)
+        access = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+        volume = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(self.volume)}, **access}
+        claim = {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": self.namespace, **access}
+        self.create(
+            manifest("Namespace", self.namespace),
+            manifest("PersistentVolume", self.namespace, spec=volume),
+            manifest("PersistentVolumeClaim", "work", spec=claim),
+        )
+
+    def write_kubeconfig(self, user=None, name="kubeconfig", **cluster):
+        config = yaml.safe_load((self.folder / "kubeconfig").read_text())
+        config["contexts"][0]["context"]["namespace"] = self.namespace
+        config["clusters"][0]["cluster"] |= {key.replace("_", "-"): value for key, value in cluster.items()}
+        config["users"][0]["user"] = user or config["users"][0]["user"]
+        file = Path("..", name).resolve()
+        file.write_text(yaml.safe_dump(config))
+        return file
+
+    def token_for(self, role):
+        """Of an account that has that ClusterRole in this namespace, and nothing else."""
+        self.kubectl("create", "serviceaccount", role)
+        self.kubectl(
+            "create", "rolebinding", role, f"--clusterrole={role}", f"--serviceaccount={self.namespace}:{role}"
+        )
+        return self.kubectl("create", "token", role).strip()
+
+    def kubectl(self, *arguments, check=True, input=None):
+        command = [
+            os.environ["TESTCLUSTER_KUBECTL"],
+            f"--kubeconfig={self.kubeconfig}",
+            f"--cache-dir={self.kubeconfig}.cache",
+        ]
+        done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, input=input)
+        assert not check or done.returncode == 0, done.stderr
+        return done.stdout
+
+    def create(self, *items):
+        self.kubectl("create", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+
+    def objects(self, kinds=OWN_KINDS, selector="oarlock/job"):
+        return json.loads(self.kubectl("get", kinds, "-l", selector, "-o", "json"))["items"]
+
+    def job(self, command=None, **fields):
+        pod = replace(fields.pop("pod", Pod()), image_pull_policy="IfNotPresent")
+        env = {"PATH": PATH} | fields.pop("env", {})
+        return super().job(command, **{"storage": "work", "image": IMAGE, "pod": pod, "env": env, **fields})
+
+    def adapt(self, job):
+        fitted, resources = self.job(env=job.env), replace(job.resources, cpu="100m", cpu_limit=1)
+        return replace(job, storage="work", image=IMAGE, pod=fitted.pod, env=fitted.env, resources=resources)
+
+    def pod(self, replica, name="job"):
+        return eventually(lambda: next(each.pod for each in self.client.get(name).replicas if each.name == replica))
+
+    def kill(self, replica, name="job"):
+        self.kubectl("exec", self.pod(replica, name), "--", "sh", "-c", "kill -KILL -1", check=False)
+
+    def until_reason(self, text, name="job"):
+        return eventually(lambda: text in (status := self.client.get(name)).reason and status)
+
+    def clean_up(self):
+        self.kubectl("delete", "jobs,pods", "--all", "--grace-period=1", "--wait=false")
+        self.kubectl("delete", f"namespace/{self.namespace}", f"persistentvolume/{self.namespace}", "--wait=false")
+
+
+def manifest(kind, name, api_version="v1", **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **fields.pop("metadata", {})}, **fields}

@@ -1,0 +1,253 @@
+"""Ways in to a cluster, limited rights, and an API server that misbehaves."""
+
+import base64
+import json
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import yaml
+
+from oarlock import BackendError, Client, InvalidInputError, JobExistsError, Pod, Resources, State
+from oarlock.backends.kubernetes.common import api
+from tests.cluster.faults import ConnectProxy
+from tests.cluster.support import FLAGS, IMAGE
+from tests.support import FOREVER, PATIENCE, ROOT, eventually, oarlock, oarlock_json, write_files
+
+pytestmark = pytest.mark.cluster
+
+SUSPENDED = {"run": {"suspend": True}}
+
+
+def names(client=None, **options):
+    return [status.name for status in (client or Client(**options)).list()]
+
+
+def test_the_edit_role_is_enough_to_submit_follow_diagnose_and_delete(cluster):
+    """trainer#2588"""
+    as_editor = ["--config", cluster.write_kubeconfig({"token": cluster.token_for("edit")}, "editor")]
+    write_files(".", {"train.py": "import os, time\nprint('rank', os.environ['RANK'])\ntime.sleep(2)\nimport absent"})
+    submit = ["submit", "pytorchjob", *as_editor, *FLAGS, "--code=.", "--workers=3", "--storage=work"]
+    done = oarlock(*submit, "--name=job", "--follow", "python3 train.py", code=1)
+    assert {"[master-0] rank 0", "[worker-1] rank 2"} <= set(done.stdout.splitlines())
+    assert "No module named 'absent'" in oarlock("why", "job", *as_editor).stdout
+
+    oarlock(*submit, "--name=big", "--cpu=1000", "true")
+    cluster.until_reason("Insufficient cpu", "big")
+    why = oarlock("why", "big", *as_editor).stdout
+    assert "Insufficient cpu" in why and "a node has" not in why
+    assert "403" in oarlock("list", "-A", *as_editor, code=1).stderr
+    checks = {check["name"]: check["ok"] for check in oarlock_json("doctor", *as_editor)}
+    assert (checks["jobs"], checks["logs"], checks["nodes"], checks["driver"]) == (True, True, False, False)
+    oarlock("delete", "job", "big", *as_editor)
+    assert cluster.objects() == []
+
+
+def test_a_driver_needs_an_admin_once(cluster):
+    editor = cluster.write_kubeconfig({"token": cluster.token_for("edit")}, "editor")
+    submit = ["submit", "jax", "--config", editor, *FLAGS, "--retry=1", "--wait", "true"]
+    refusal = oarlock(*submit, code=1).stderr
+    assert cluster.objects() == []
+    cluster.kubectl("apply", "-f", "-", input=refusal.split("<<'END'\n")[1].removesuffix("END\n"))
+    oarlock(*submit)
+
+
+def test_a_viewer_sees_jobs_and_changes_nothing(cluster):
+    cluster.run("echo hello; exit 1", storage=None)
+    viewer = ["--config", cluster.write_kubeconfig({"token": cluster.token_for("view")}, "viewer")]
+    assert oarlock("logs", "job", *viewer).stdout == "hello\n"
+    assert "oarlock doctor" in oarlock("delete", "job", *viewer, code=1).stderr
+    oarlock("doctor", *viewer, code=1)
+
+
+def test_namespaces(cluster):
+    cluster.submit("true", **SUSPENDED)
+    assert oarlock_json("-n", "default", "list") == []
+    assert f"{cluster.namespace}  job" in oarlock("list", "-A", "-n", "default").stdout
+    assert "none named 'absent'" in oarlock("submit", "jax", "-n", "absent", *FLAGS, "true", code=2).stderr
+
+
+def test_files_are_merged_and_the_first_to_name_something_wins(cluster, monkeypatch):
+    cluster.submit("true", **SUSPENDED)
+    whole = yaml.safe_load(cluster.kubeconfig.read_text())
+    user = {
+        f"{key}-data": base64.b64encode(Path(file).read_bytes()).decode()
+        for key, file in whole["users"][0]["user"].items()
+    }
+    server = {"server": "https://127.0.0.1:6443", "certificate-authority": "ca.crt"}
+    first = {
+        "current-context": "mine",
+        "contexts": [{"name": "mine", "context": {"cluster": "c", "user": "u", "namespace": cluster.namespace}}],
+    }
+    second = {
+        "current-context": "other",
+        "contexts": [{"name": name, "context": {"cluster": "c", "user": "u"}} for name in ("mine", "other")],
+        "clusters": [{"name": "c", "cluster": server}],
+        "users": [{"name": "u", "user": user}],
+    }
+    write_files(".", {"a": json.dumps(first), "deep/b": "\ufeff" + yaml.safe_dump(second).replace("\n", "\r\n")})
+    Path("deep/ca.crt").write_bytes((cluster.folder / "ca.crt").read_bytes())
+    monkeypatch.setenv("KUBECONFIG", "a:absent:deep/b")
+    monkeypatch.delenv("OARLOCK_ON")
+    assert (names(on="kubernetes"), names(context="other")) == (["job"], [])
+    with pytest.raises(InvalidInputError, match=r"no context named 'mien'. Did you mean 'mine'"):
+        names(context="mien")
+
+
+@pytest.mark.parametrize("version", ["v1", "v1beta1"])
+@pytest.mark.parametrize(
+    ("credential", "expiry", "calls"), [("token", "2999", 1), ("token", "2000", None), ("certificate", "2999", 1)]
+)
+def test_an_exec_plugin_is_run_again_only_when_its_credential_expires(cluster, version, credential, expiry, calls):
+    files = {"clientCertificateData": "admin.crt", "clientKeyData": "admin.key"}
+    status = {key: (cluster.folder / name).read_text() for key, name in files.items()}
+    status = {"token": cluster.token_for("edit")} if credential == "token" else status
+    answer = {"kind": "ExecCredential", "status": status | {"expirationTimestamp": f"{expiry}-01-01T00:00:00Z"}}
+    plugin = {"apiVersion": f"client.authentication.k8s.io/{version}", "command": "sh", "provideClusterInfo": True}
+    plugin |= {
+        "args": ["-c", 'echo "$KUBERNETES_EXEC_INFO" >> calls; printf %s "$ANSWER"'],
+        "env": [{"name": "ANSWER", "value": json.dumps(answer)}],
+    }
+    client = Client(kubeconfig=cluster.write_kubeconfig({"exec": plugin}, "plugin"))
+    assert names(client) == names(client) == []
+    asked = [json.loads(line) for line in Path("calls").read_text().splitlines()]
+    assert len(asked) == calls if calls else len(asked) > 1
+    assert (asked[0]["apiVersion"], asked[0]["spec"]["cluster"]["server"]) == (
+        plugin["apiVersion"],
+        "https://127.0.0.1:6443",
+    )
+
+
+def test_a_rejected_token_is_renewed_once_and_never_shown(cluster):
+    answers = [json.dumps({"status": {"token": token}}) for token in ("hunter2", cluster.token_for("edit"))]
+    script = f"[ -e asked ] && echo '{answers[1]}' || {{ touch asked; echo '{answers[0]}'; }}"
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}
+    assert names(kubeconfig=cluster.write_kubeconfig({"exec": plugin}, "plugin")) == []
+    error = oarlock("list", "--config", cluster.write_kubeconfig({"token": "hunter2"}, "stale"), code=1).stderr
+    assert "401" in error and "hunter2" not in error
+
+
+def test_proxy_url_and_tls_server_name(cluster):
+    cluster.submit(FOREVER)
+    cluster.until_up()
+    with ConnectProxy() as proxy:
+        behind = {"server": "https://hidden.invalid:6443", "proxy_url": proxy.url}
+        with pytest.raises(BackendError, match=r"not valid for 'hidden\.invalid'"):
+            names(kubeconfig=cluster.write_kubeconfig(name="mismatch", **behind))
+        config = cluster.write_kubeconfig(name="proxied", tls_server_name="kubernetes.default.svc", **behind)
+        assert oarlock("attach", "job", "--config", config, "echo $RANK", input="").stdout == "0\n"
+        assert set(proxy.requests) == {"hidden.invalid:6443"}
+
+
+def test_in_a_pod_its_service_account_is_used(cluster):
+    cluster.token_for("view")
+    env = {"PYTHONPATH": "/oarlock/work", "OARLOCK_ON": "kubernetes"}
+    cluster.run("python -m oarlock list", code=str(ROOT / "src"), env=env, pod=Pod(service_account="view"))
+    assert cluster.lines()[1].split()[0] == "job"
+
+
+@pytest.mark.parametrize("listening", [False, True])
+def test_an_unreachable_server_is_named_by_its_context(cluster, listening):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if listening:
+            silent.listen()
+        config = cluster.write_kubeconfig(name="silent", server=f"https://127.0.0.1:{silent.getsockname()[1]}")
+        assert "Cannot reach context 'test'" in oarlock("list", "--config", config, code=1).stderr
+        assert oarlock_json("doctor", "--config", config, code=1)[0]["ok"] is False
+
+
+def test_a_kubernetes_that_is_too_old_is_refused(cluster, faulty):
+    faulty.fault = lambda _, path: {"gitVersion": "v1.30.9-eks-1"} if path.startswith("/version") else None
+    assert "needs 1.31" in oarlock("submit", "jax", *FLAGS, "true", code=1).stderr
+    assert cluster.objects() == []
+
+
+def test_lists_are_paged_and_survive_an_expired_page(cluster, faulty, monkeypatch):
+    for number in range(5):
+        cluster.submit("true", name=f"job-{number}", **SUSPENDED)
+    monkeypatch.setattr(api, "_PAGE", 2)
+    assert len(names()) == 5
+    assert sum("continue=" in path for _, path in faulty.requests) == 2
+    faulty.fault = lambda _, path: 410 if "continue=" in path else None
+    assert len(names()) == 5
+
+
+def test_list_makes_no_request_for_each_job_and_never_shortens_on_an_error(cluster, faulty):
+    counts = []
+    for number in range(3):
+        cluster.submit("true", name=f"job-{number}", resources=Resources(cpu=1000))
+        cluster.until_reason("Insufficient", f"job-{number}")
+        faulty.requests.clear()
+        names()
+        counts.append(len(faulty.requests))
+    assert len(set(counts)) == 1
+    faulty.fault = lambda _, path: 500 if "/pods" in path else None
+    done = oarlock("list", code=1)
+    assert (done.stdout, "500" in done.stderr) == ("", True)
+
+
+@pytest.mark.parametrize("fault", [429, 500, 503, "lose"])
+def test_each_request_failing_once_creates_nothing_twice(cluster, faulty, fault):
+    met, lock = {}, threading.Lock()
+
+    def every_other(method, path):
+        with lock:
+            met[method, path] = met.get((method, path), 0) + 1
+            return fault if met[method, path] % 2 and "watch=" not in path else None
+
+    faulty.fault = every_other
+    oarlock("submit", "pytorch", "--name=job", "--workers=2", "--wait", *FLAGS, "true")
+    assert sorted(each["kind"] for each in cluster.objects()) == [
+        "ConfigMap",
+        "Job",
+        "Pod",
+        "Pod",
+        "Secret",
+        "Service",
+        "Service",
+    ]
+
+
+def test_a_watch_recovers_from_410(cluster, faulty):
+    expired = {"type": "ERROR", "object": {"kind": "Status", "code": 410}}
+    faults = iter([expired] * 4)
+    faulty.fault = lambda _, path: next(faults, None) if "watch=" in path else None
+    job = cluster.submit("sleep 5")
+    assert Client().wait(job.name, timeout=PATIENCE).state is State.SUCCEEDED
+    assert sum("watch=" in path for _, path in faulty.requests) > 4
+
+
+def test_a_submit_that_is_refused_half_way_leaves_nothing(cluster):
+    cluster.kubectl("create", "quota", "none", "--hard=services=0")
+    eventually(lambda: "used" in cluster.kubectl("get", "quota", "none", "-o", "yaml"))
+    assert "exceeded quota" in oarlock("submit", "pytorch", "--workers=2", *FLAGS, "true", code=1).stderr
+    assert cluster.objects() == []
+
+
+def test_a_submit_that_is_killed_half_way_is_listed_and_can_be_deleted(cluster, faulty):
+    def kill(method, path):
+        if method == "POST" and "/secrets" in path:
+            submit.kill()
+
+    faulty.fault = kill
+    with subprocess.Popen(
+        [sys.executable, "-m", "oarlock", "submit", "pytorch", "--name=job", "--workers=2", *FLAGS, "true"]
+    ) as submit:
+        assert submit.wait() < 0
+    eventually(lambda: cluster.objects("secrets"))
+    assert "interrupted" in cluster.client.why("job").hint
+    assert not cluster.objects("pods")
+    cluster.client.delete("job")
+    eventually(lambda: cluster.objects() == [])
+
+
+def test_what_oarlock_did_not_create_is_never_replaced(cluster):
+    cluster.kubectl("create", "job", "job", f"--image={IMAGE}", "--", "true")
+    with pytest.raises(JobExistsError, match="did not create"):
+        cluster.client.submit(cluster.job("true"), replace=True)
+    assert (names(), cluster.objects()) == ([], [])
+    assert "job" in cluster.kubectl("get", "jobs")

@@ -1,0 +1,52 @@
+"""Logs on a cluster: rotation, dropped connections, and pods that are gone."""
+
+import pytest
+
+from oarlock import Client, JobStateError
+from tests.support import PATIENCE, eventually
+
+pytestmark = pytest.mark.cluster
+
+# The test cluster rotates a log at 1 MiB.
+CHATTY = "for round in 1 2 3; do seq -f %0200g $((round * 6000 - 5999)) $((round * 6000)); sleep 4; done; echo end"
+ALL_OF_IT = [*(f"{number:0200}" for number in range(1, 18001)), "end"]
+
+
+def test_a_rotated_log_is_reported_as_a_gap(cluster):
+    cluster.run(CHATTY, storage=None)
+    gap, *rest = cluster.lines()
+    assert "lines are missing here" in gap
+    assert rest == ALL_OF_IT[-len(rest) :]
+    assert cluster.lines(tail=1) == ["end"]
+    with pytest.raises(JobStateError, match="--storage"):
+        cluster.client.cp("job")
+
+
+def test_the_claim_has_the_whole_log_and_the_output_after_the_pods_are_gone(cluster):
+    cluster.run(f'echo model > "$OARLOCK_OUTPUT_DIR/file"; {CHATTY}')
+    assert cluster.lines() == ALL_OF_IT
+    cluster.kubectl("delete", "pods", "--all")
+    lines = list(cluster.client.logs("job"))
+    assert [line.text for line in lines] == ALL_OF_IT
+    assert lines[-1].time - lines[0].time > 8
+    assert cluster.lines(tail=2) == ALL_OF_IT[-2:]
+    assert cluster.client.cp("job", "file").read_text() == "model\n"
+    eventually(lambda: not cluster.objects("pods"))
+
+
+def test_following_survives_dropped_connections_without_losing_or_repeating(cluster, faulty):
+    cluster.submit("for round in $(seq 12); do yes same | head -5; seq 20; sleep 0.7; done", storage=None)
+    faulty.fault = lambda _, path: ("cut", 2500) if "follow=true" in path else None
+    lines = [line.text for line in Client().logs("job", follow=True)]
+    assert lines == [*["same"] * 5, *map(str, range(1, 21))] * 12
+    assert sum("follow=true" in path for _, path in faulty.requests) > 3
+
+
+def test_a_log_that_a_running_job_still_writes_can_be_tailed_and_followed(cluster):
+    job = cluster.submit('seq 5; until [ -e "$OARLOCK_OUTPUT_DIR/go" ]; do sleep 0.2; done; echo 6')
+    cluster.until_line("5")
+    lines = job.logs(follow=True, tail=2)
+    assert [next(lines).text, next(lines).text] == ["4", "5"]
+    (cluster.volume / "oarlock" / job.get().uid / "output/go").touch()
+    assert [line.text for line in lines] == ["6"]
+    job.wait(timeout=PATIENCE)

@@ -1,0 +1,122 @@
+"""What `why` and `list` say about a job that the cluster holds up."""
+
+import json
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from oarlock import Cause, InvalidJobError, JobStateError, Mount, Placement, Pod, Resources, State, Sync
+from tests.cluster.support import IMAGE
+from tests.support import FOREVER, PATIENCE, eventually
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.mark.parametrize("via", ["jobs", "driver"])
+@pytest.mark.parametrize(
+    ("fields", "reason", "hint"),
+    [
+        ({"resources": Resources(cpu=1000)}, "Insufficient cpu", "Ask for less"),
+        ({"placement": Placement(selector={"no": "node"})}, "node affinity/selector", "--selector"),
+        ({"placement": Placement(scheduler="absent")}, "scheduler absent", "scheduler of that name"),
+        ({"placement": Placement(priority="absent")}, "no PriorityClass with name absent", "--replace"),
+        (
+            {"mounts": [Mount(claim="absent", path="/data")]},
+            'persistentvolumeclaim "absent" not found',
+            "Create the claim",
+        ),
+        ({"secret_env": {"A": "absent/key"}}, 'secret "absent" not found', "Create the Secret"),
+        ({"pod": Pod(service_account="absent")}, 'serviceaccount "absent" not found', "--replace"),
+        ({"image": "test.local/absent:1"}, "cannot get the image test.local/absent:1", "--image-pull-secret"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_pending_job_says_what_it_waits_for(cluster, via, fields, reason, hint):
+    job = cluster.submit("true", via=via, storage=None, **fields)
+    assert cluster.until_reason(reason).state is State.PENDING
+    assert reason in cluster.client.list()[0].reason
+    assert hint in job.why().hint
+    assert job.stop().state is State.STOPPED
+
+
+def test_what_was_asked_is_set_against_what_is_free(cluster):
+    job = cluster.submit("true", resources=Resources(memory="4Ti", gpus=2), storage=None)
+    cluster.until_reason("Insufficient")
+    assert re.search(r"asks for 4Ti memory. The most that a node has free is [\d.]+Gi, on node", str(job.why()))
+    assert "asks for 2 nvidia.com/gpu. The most that a node has free is 0" in str(job.why())
+
+
+def test_an_image_that_cannot_be_pulled_fails_at_the_starting_timeout(cluster):
+    """trainer#2001"""
+    status = cluster.run("true", image="test.local/absent:1", run={"starting_timeout": "10s", "retry": 3})
+    assert (status.failure.cause, status.attempt) == (Cause.STARTING_TIMEOUT, 1)
+    assert "test.local/absent:1" in status.reason
+
+
+def test_a_driver_that_cannot_start_is_named_and_times_out_too(cluster, monkeypatch):
+    monkeypatch.setenv("OARLOCK_HELPER_IMAGE", "test.local/absent:1")
+    job = cluster.submit("true", run={"starting_timeout": "5s"})
+    assert "OARLOCK_HELPER_IMAGE" in cluster.until_reason("its driver cannot get the image").hint
+    assert job.wait(timeout=PATIENCE, check=False).failure.cause is Cause.STARTING_TIMEOUT
+
+
+@pytest.mark.parametrize("via", ["jobs", "driver"])
+def test_a_quota_is_named_and_the_job_starts_once_it_is_lifted(cluster, via):
+    cluster.kubectl("create", "quota", "small", "--hard=requests.memory=100Mi")
+    eventually(lambda: "used" in cluster.kubectl("get", "quota", "small", "-o", "yaml"))
+    job = cluster.submit("true", via=via, resources=Resources(memory="200Mi"))
+    assert "quota" in cluster.until_reason("exceeded quota: small").hint
+    cluster.kubectl("delete", "quota", "small")
+    job.wait(timeout=PATIENCE)
+
+
+def test_a_restricted_namespace_rejects_root_and_admits_a_job_with_a_user(cluster):
+    cluster.kubectl("label", "namespace", cluster.namespace, "pod-security.kubernetes.io/enforce=restricted")
+    cluster.submit("true", name="root")
+    assert "--run-as-user" in cluster.until_reason("violates PodSecurity", "root").hint
+    cluster.run('id -u > "$OARLOCK_OUTPUT_DIR/user"', via="driver", pod=Pod(run_as_user=1234))
+    assert cluster.client.cp("job", "user").read_text() == "1234\n"
+
+
+def test_a_pod_that_the_server_finds_invalid_fails_a_driven_job(cluster):
+    failure = cluster.run("true", via="driver", resources=Resources(devices={"example.org/fpga": "0.5"})).failure
+    assert failure.cause is Cause.REJECTED
+    assert "example.org/fpga" in failure.message
+
+
+def test_a_failed_init_step_is_named_with_its_words(cluster):
+    failure = cluster.run("true", sync=Sync(source="file:///absent.git", image=IMAGE)).failure
+    assert failure.cause is Cause.SETUP
+    assert "init-code: fatal: '/absent.git'" in failure.message
+
+
+def test_a_lost_node_is_named(cluster):
+    """The one node cannot be lost, so the fault is injected: the mark that the taint manager leaves on a pod."""
+    job = cluster.submit(FOREVER, via="driver")
+    cluster.until_up()
+    mark = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "DeletionByTaintManager",
+        "message": "NoExecute taint",
+    }
+    mark["lastTransitionTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    pod = cluster.pod("master-0")
+    cluster.kubectl("patch", "pod", pod, "--subresource=status", "-p", json.dumps({"status": {"conditions": [mark]}}))
+    cluster.kubectl("delete", "pod", pod)
+    assert job.wait(timeout=PATIENCE, check=False).reason == "master-0 lost its node: NoExecute taint"
+
+
+def test_a_job_in_a_queue_is_queuing_until_it_is_let_go(cluster):
+    """No Kueue runs here: the test clears `suspend`, as Kueue does when it admits a job."""
+    queued = {"placement": Placement(queue_name="team")}
+    job, other = cluster.submit("true", **queued), cluster.submit("true", name="other", **queued)
+    assert (job.get().state, job.get().reason) == (State.QUEUING, "waiting in the queue team")
+    with pytest.raises(JobStateError, match="Kueue"):
+        job.suspend()
+    assert other.stop().state is State.STOPPED
+    cluster.kubectl("patch", "job", "job", "-p", '{"spec": {"suspend": false}}')
+    job.wait(timeout=PATIENCE)
+    with pytest.raises(InvalidJobError, match=r"--retry, which needs a driver.*--via operator"):
+        cluster.submit("true", name="driven", run={"retry": 1}, **queued)

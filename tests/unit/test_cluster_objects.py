@@ -1,0 +1,164 @@
+"""What is sent to a cluster, checked without one."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from oarlock import (
+    Client,
+    Elastic,
+    InvalidInputError,
+    InvalidJobError,
+    Job,
+    Mount,
+    Placement,
+    Resources,
+    Role,
+    RunPolicy,
+    Sync,
+)
+from oarlock.backends.base import Cluster
+from oarlock.backends.kubernetes.access import open_api
+from oarlock.backends.kubernetes.common.record import Progress, Run, encode, progress_of
+from oarlock.backends.kubernetes.objects.pods import _literal
+from tests.unit.test_frameworks import RECORDS, recorded, roles
+
+
+def objects(job=None, **fields):
+    job = replace(job or Job(kind="pytorchjob", name="j", command="true"), **{"image": "image", **fields})
+    return Client("kubernetes", notify=print).dry_run(job)
+
+
+@pytest.mark.parametrize("via", ["jobs", "driver"])
+@pytest.mark.parametrize("case", RECORDS)
+def test_each_pod_works_out_the_operators_variables(case, via):
+    job, expected = recorded(case)
+    root, files, *_ = objects(job, via=via)
+    order = [
+        (role, index)
+        for role, count, *_ in json.loads(root["metadata"]["annotations"]["oarlock/layout"])["roles"]
+        for index in range(count)
+    ]
+    for ordinal, (role, index) in enumerate(order):
+        given = {"JOB_COMPLETION_INDEX": ordinal, "OARLOCK_ROLE": role, "OARLOCK_INDEX": index, "OARLOCK_ATTEMPT": 1}
+        given |= {"OARLOCK_ROOT": "j", "OARLOCK_POD_IP": f"j-{role}-{index}", "PATH": os.defpath}
+        given |= next(each.env for name, each in job.roles.items() if name.lower() == role)  # The pod's spec has these.
+        script = files["data"]["variables.sh"] + "env"
+        printed = subprocess.check_output(
+            ["sh", "-c", script], env={key: str(each) for key, each in given.items()}, text=True
+        )
+        printed = re.sub(r"j-(\d+)\.j-\w+", lambda host: "j-{}-{}".format(*order[int(host[1])]), printed)
+        printed = re.sub(r"a1-(\w+-\d+)\.j-\w+", r"j-\1", printed)
+        assert dict(line.split("=", 1) for line in printed.splitlines()).items() >= expected[f"{role}-{index}"].items()
+
+
+@pytest.mark.parametrize(
+    ("fields", "driven"),
+    [
+        (
+            {"roles": roles(master=1, worker=3), "run": RunPolicy(running_timeout="1h", clean_task_policy="Running")},
+            False,
+        ),
+        ({"kind": "tfjob", "roles": roles(chief=1, worker=2, ps=1)}, False),
+        ({"kind": "tfjob", "roles": roles(worker=2, ps=1), "resources": Resources(gpus=1)}, True),
+        ({"roles": {"master": Role(image="other"), "worker": Role()}}, True),
+        ({"roles": roles(worker=2), "elastic": Elastic()}, True),
+        ({"run": RunPolicy(retry=1)}, True),
+        ({"run": RunPolicy(starting_timeout="1m")}, True),
+    ],
+)
+def test_a_driver_is_used_only_where_one_job_cannot_do(fields, driven):
+    spec = objects(**fields)[0]["spec"]["template"]["spec"]
+    assert (spec.get("serviceAccountName") == "oarlock-driver") == driven
+
+
+@pytest.mark.parametrize("via", ["jobs", "driver", "operator"])
+def test_the_objects_do_not_grow_with_the_replica_count(via):
+    small, large = (len(json.dumps(objects(via=via, roles=roles(master=1, worker=count)))) for count in (100, 9000))
+    assert large - small < 50
+
+
+@pytest.mark.parametrize("via", ["jobs", "driver", "operator"])
+def test_variables_are_in_no_config_map_and_git_credentials_only_in_a_secret(via):
+    sent = objects(via=via, env={"KEY": "value-of-key"}, sync=Sync(source="https://me:hunter2@example.org/a.git"))
+    assert "hunter2" not in json.dumps([each for each in sent if each["kind"] != "Secret"])
+    assert "value-of-key" not in json.dumps([each for each in sent if each["kind"] == "ConfigMap"])
+
+
+@given(st.text("$()A "))
+def test_text_survives_kubernetes_expansion(text):
+    assert re.sub(r"\$\$|\$\(A\)", lambda found: "$" if found[0] == "$$" else "expanded", _literal(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("fields", "field"),
+    [
+        ({"image": None}, "image"),
+        ({"labels": {"oarlock/job": "x"}}, "labels.oarlock/job"),
+        ({"mounts": [Mount(claim="a", path="/oarlock")]}, "mounts[0]"),
+        ({"mounts": [Mount(file="missing")]}, "mounts[0]"),
+        ({"requirements": "missing"}, "requirements"),
+        ({"sync": Sync(source="local/folder")}, "sync.source"),
+        ({"placement": Placement(role_sequence=["boss"])}, "placement.role_sequence[0]"),
+        ({"via": "operator", "run": RunPolicy(starting_timeout="1m")}, "run.starting_timeout"),
+        ({"kind": "tfjob", "roles": roles(worker=9000)}, "roles.worker.replicas"),
+    ],
+)
+def test_what_a_cluster_cannot_honour_is_refused(fields, field):
+    with pytest.raises(InvalidJobError) as caught:
+        objects(**fields)
+    assert caught.value.field == field
+
+
+def test_progress_fits_an_annotation_and_reads_back():
+    progress = Progress(attempt=3, restarts={"worker-1": 2})
+    progress.remember(
+        [
+            Run("worker", n, 3, state="FAILED", pod=f"{'p' * 70}{n}", tail="x" * 4096, detail="y" * 999)
+            for n in range(10_000)
+        ]
+    )
+    assert len(encode(progress)) < 200_000
+    assert progress_of({"metadata": {"annotations": {"oarlock/progress": encode(progress)}}}) == progress
+
+
+SCALARS = (
+    st.none() | st.booleans() | st.integers() | st.sampled_from(["a", "", "https://127.0.0.1:1", "http://[", "a b"])
+)
+WORDS = "name cluster user context server namespace token exec command client-key tokenFile auth-provider"
+ANY = st.recursive(
+    SCALARS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(WORDS.split()), inner, max_size=3),
+)
+SECTIONS = {
+    f"{name}s": ANY | st.builds(lambda body, name=name: [{"name": "a", name: body}], ANY | st.just(usual))
+    for name, usual in {"context": {"cluster": "a", "user": "a"}, "cluster": {"server": "host"}, "user": {}}.items()
+}
+
+
+@given(
+    st.binary()
+    | st.fixed_dictionaries({"current-context": st.just("a") | ANY, **SECTIONS}).map(
+        lambda each: json.dumps(each).encode()
+    )
+)
+def test_any_kubeconfig_gives_a_cluster_or_our_error(content):
+    Path("config").write_bytes(content)
+    try:
+        assert open_api(Cluster("config")).namespace
+    except InvalidInputError as error:
+        assert "config" in str(error) or "context" in str(error)
+
+
+def test_no_error_shows_a_line_of_the_kubeconfig():
+    Path("config").write_text("users:\n- user: {token: 'hunter2}\n")
+    with pytest.raises(InvalidInputError, match=r"config:\d+: is not valid YAML") as caught:
+        Client(kubeconfig="config").list()
+    assert "hunter2" not in str(caught.value)
