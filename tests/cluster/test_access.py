@@ -67,6 +67,7 @@ def test_namespaces(cluster):
     cluster.submit("true", **SUSPENDED)
     assert oarlock_json("-n", "default", "list") == []
     assert f"{cluster.namespace}  job" in oarlock("list", "-A", "-n", "default").stdout
+    assert "none named 'absent'" in oarlock("list", "-n", "absent", code=2).stderr
     assert "none named 'absent'" in oarlock("submit", "jax", "-n", "absent", *FLAGS, "true", code=2).stderr
 
 

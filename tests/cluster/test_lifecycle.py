@@ -1,6 +1,7 @@
 """What Kubernetes does to a Job by itself, and that the job rules hold all the same."""
 
 import json
+import re
 
 import pytest
 
@@ -33,10 +34,11 @@ def test_a_deleted_pod_that_exits_0_on_sigterm_fails_the_job(cluster, via):
     cluster.kubectl("delete", "pod", cluster.pod("worker-1"))
     failure = job.wait(timeout=PATIENCE, check=False).failure
     assert (failure.replica, failure.cause) == ("worker-1", Cause.DELETED)
+    assert job.get().duration > 0
     if via == "driver":
         assert failure.last_lines == ("up", "saved")
     else:
-        assert "worker-1 are missing" in str(job.why())
+        assert re.search(r"Missing, .*worker-1", str(job.why()))
         assert "went with its pod" in cluster.lines("worker-1")[0]
 
 

@@ -6,18 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from oarlock import (
-    BackendError,
-    Cause,
-    Client,
-    Elastic,
-    InvalidJobError,
-    JobExistsError,
-    Placement,
-    Resources,
-    Role,
-    State,
-)
+from oarlock import Cause, Client, Elastic, InvalidJobError, JobExistsError, Placement, Resources, Role, State
 from tests.cluster.support import CRDS, FLAGS, IMAGE, manifest
 from tests.support import FOREVER, PATIENCE, eventually, oarlock, write_files
 
@@ -81,7 +70,7 @@ def make_pods(cluster, kind, name="job", prefix="training.kubeflow.org/"):
 
 def test_without_the_crd_it_says_so_and_leaves_nothing(cluster):
     """arena#359"""
-    with pytest.raises(BackendError, match=r"has no PyTorchJob CRD. Leave out --via operator"):
+    with pytest.raises(InvalidJobError, match=r"has no PyTorchJob CRD. Leave out --via operator"):
         cluster.submit("true", via="operator")
     assert cluster.objects() == []
 
@@ -194,7 +183,7 @@ def test_a_deadline_that_took_the_pods_with_it_is_explained(kubeflow):
         "PyTorchJob job has failed because it was active longer than specified deadline",
     )
     assert kubeflow.client.why("job").failure.cause is Cause.RUNNING_TIMEOUT
-    assert "went with their pods" in str(kubeflow.client.why("job"))
+    assert "deleted with their pods" in str(kubeflow.client.why("job"))
 
 
 def test_kinds_that_a_user_may_not_list_are_named_and_doctor_finds_no_operator(kubeflow):

@@ -138,6 +138,13 @@ def test_delete_stops_a_running_job_and_frees_its_name(site):
     assert site.run("true").state is State.SUCCEEDED
 
 
+def test_a_wait_learns_that_its_job_was_deleted(site):
+    job = site.submit("true", run={"suspend": True})
+    once = [job.delete]
+    with pytest.raises(JobNotFoundError, match="was deleted"):
+        job.wait(timeout=PATIENCE, progress=lambda _: once and once.pop()())
+
+
 def test_prune_takes_only_jobs_that_finished_long_enough_ago(site):
     site.run("true", name="done")
     site.submit(FOREVER, name="running")

@@ -67,7 +67,11 @@ def logs_command(
     tail = None if tail == -1 else tail
     lines = client.logs(name, instance, all=every, follow=follow, tail=tail, since=since_time or since, attempt=attempt)
     status = client.get(name)
-    if status.state in (State.QUEUING, State.SUSPENDED) or (status.state.finished and not status.attempt):
+    if (
+        status.state in (State.QUEUING, State.SUSPENDED)
+        or status.hint
+        or (status.state.finished and not status.attempt)
+    ):
         say(f"{name} is {status.state}: {status.reason}")
     elif (failure := status.failure) and failure.replica not in (None, status.lead.name) and not instance and not every:
         say(f"Note: It was {failure.replica} that failed. For its log, add -i {failure.replica} or --all.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import click
 
 from oarlock.cli import views
-from oarlock.cli.common import DURATION, backend_options, names_argument, open_client, output_option, report, show
+from oarlock.cli.common import DURATION, backend_options, names_argument, open_client, output_option, report, say, show
 from oarlock.errors import OarlockError
 from oarlock.job.status import JobStatus
 
@@ -44,12 +44,17 @@ def resume_command(names: tuple[str, ...], output: str) -> None:
 @output_option
 @backend_options
 def delete_command(names: tuple[str, ...], output: str) -> None:
-    """Stop jobs, and remove them with their logs and output."""
+    """Stop jobs, and remove them with their logs and output.
+
+    What a job has on its --storage claim stays there.
+    """
     client = open_client()
 
     def delete(name: str) -> JobStatus:
         status = client.get(name)
         client.delete(name)
+        if status.namespace and status.output_dir:
+            say(f"Note: Its output and logs stay on {status.output_dir.removesuffix('/output')}")
         return status
 
     _for_each(names, delete, output, lambda status: f"{status.name} is deleted")

@@ -60,6 +60,7 @@ _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
     (r"CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating", Cause.GPU_OUT_OF_MEMORY),
     (r"\bMemoryError\b|_ArrayMemoryError|std::bad_alloc|[Cc]an(not|'t) allocate memory", Cause.OUT_OF_MEMORY),
     (r"(ModuleNotFoundError|python[\d.]*): No module named|Error while finding module", Cause.MISSING_MODULE),
+    (r"sh: .*(?i:syntax error)", Cause.ERROR, "Check the command's quotes. For bash's syntax, add --shell bash."),
     (r"sh: .* (source|\[\[): not found", Cause.MISSING_COMMAND, "That is bash's, not sh's. Add --shell bash."),
     (r"^oarlock: cannot run '\S+ ", Cause.MISSING_COMMAND, "After --, each word is one argument. Take off the quotes."),
     (r"sh: .*(: not found|command not found)|^oarlock: cannot run", Cause.MISSING_COMMAND),

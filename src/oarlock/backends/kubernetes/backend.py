@@ -95,6 +95,8 @@ class KubernetesBackend:
     def all(self, notify: Notify, *, everywhere: bool = False) -> list[JobStatus]:
         warnings = cache(lambda: self._inventory.warnings(everywhere=everywhere))
         sightings = self._inventory.everything(notify, everywhere=everywhere)
+        if not sightings and not everywhere:
+            self._inventory.check_namespace()
         return [status_of(each, self._course(each), warnings) for each in sightings]
 
     def watch(self, name: str) -> Iterator[JobStatus]:
@@ -164,7 +166,7 @@ class KubernetesBackend:
             return []
         if sighting.layout.storage:
             return [f"The pods of {lost} were deleted. Their logs are on the claim: oarlock logs {name} --all"]
-        return [f"The logs of {lost} are missing: they went with their pods. --storage or --via driver keeps them."]
+        return [f"Missing, deleted with their pods: the logs of {lost}. --storage or --via driver keeps them."]
 
     def examine(self) -> list[Check]:
         from oarlock.backends.kubernetes.doctor import examine
@@ -230,14 +232,21 @@ class KubernetesBackend:
             while True:
                 if changes.wait(0.9) or time.monotonic() - looked > _RECHECK:
                     began = time.monotonic()
-                    try:
-                        observation, looked = self._observe(name), began
-                    except BackendError as error:
-                        if began - looked > _OUTAGE or (isinstance(error, ApiError) and error.code < 429):
-                            raise
-                    if observation[2].uid != uid:
-                        raise JobNotFoundError(f"Job {name!r} was deleted.")
+                    if fresh := self._observe_again(name, uid, patient=began - looked < _OUTAGE):
+                        observation, looked = fresh, began
                     time.sleep(0 if observation[2].state.finished else min(time.monotonic() - began, 0.5))
                 yield observation
         finally:
             changes.close()
+
+    def _observe_again(self, name: str, uid: str, *, patient: bool) -> Observation | None:
+        """None where the API server is away, and may yet come back."""
+        try:
+            with suppress(JobNotFoundError):
+                if (observation := self._observe(name))[2].uid == uid:
+                    return observation
+        except BackendError as error:
+            if not patient or (isinstance(error, ApiError) and error.code < 429):
+                raise
+            return None
+        raise JobNotFoundError(f"Job {name!r} was deleted.")

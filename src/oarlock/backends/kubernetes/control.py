@@ -44,20 +44,17 @@ def suspension(root: Object, suspend: bool) -> Object:
 
 
 def stop(inventory: Inventory, sighting: Sighting, grace: float | None) -> None:
-    api, root = inventory.api, sighting.root
+    root = sighting.root
     mark = record.annotate(
         {record.STOPPED: annotations(root).get(record.STOPPED, f"{time.time():.3f}"), record.UNFINISHED: None}
     )
-    queued = record.QUEUE in labels(root)
-    if queued and is_suspended(root):  # Out of Kueue's hands, which allows that only while it waits.
-        api.patch(root, {"metadata": {"labels": {record.QUEUE: None}}})
-    if root["kind"] != "Job":
-        changes = suspension(root, True)
-    elif queued and not is_suspended(root):
-        changes = {"spec": {"activeDeadlineSeconds": 1}}
-    else:  # A deadline finishes the Job, so that its TTL can follow.
-        changes = {"spec": {"activeDeadlineSeconds": 1, "parallelism": 0, "suspend": False}}
-        changes["spec"]["ttlSecondsAfterFinished"] = sighting.layout.ttl
+    changes = suspension(root, True)
+    if root["kind"] == "Job":  # A deadline finishes it, so that its TTL can follow and Kueue frees its quota.
+        changes["spec"] = {"activeDeadlineSeconds": 1, "ttlSecondsAfterFinished": sighting.layout.ttl}
+        if record.QUEUE not in labels(root):
+            changes["spec"] |= {"parallelism": 0, "suspend": False}
+        elif is_suspended(root):  # Kueue will admit it, with no pods. Once admitted, its size may not change.
+            changes["spec"] |= {"parallelism": 0}
     _halt(inventory, sighting, mark | changes, grace)
 
 

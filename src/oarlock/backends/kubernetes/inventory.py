@@ -20,10 +20,11 @@ from oarlock.backends.kubernetes.common.api import (
     together,
 )
 from oarlock.backends.kubernetes.common.record import Layout, RoleLayout, annotations, labels
-from oarlock.errors import JobNotFoundError
+from oarlock.errors import InvalidInputError, JobNotFoundError
 from oarlock.text import listing, near_match, quote
 
 KUBEFLOW = "kubeflow.org/v1"
+_NAMESPACES = Kind("v1", "namespaces", namespaced=False)
 
 # Operators up to 1.3 set only the second, which batch Jobs set too.
 _OPERATOR_LABELS = ("training.kubeflow.org/job-name", "job-name")
@@ -112,6 +113,16 @@ class Inventory:
             ),
         ]
 
+    def check_namespace(self) -> None:
+        """A namespace that does not exist lists as empty. Not every user may tell the two apart."""
+        try:
+            self.api.call("GET", self.api.path(_NAMESPACES, self.api.namespace))
+        except ApiError as error:
+            if error.code == 404:
+                raise no_namespace(self.api) from None
+            if error.code != 403:
+                raise
+
     def warnings(self, *, everywhere: bool = False) -> dict[str, list[Object]]:
         """Warning events by the uid of their object, oldest first."""
         events = optional(lambda: self.api.list(EVENTS, fields="type=Warning", everywhere=everywhere))
@@ -136,6 +147,10 @@ class Inventory:
         if forbidden:
             notify(f"You may not list {listing(sorted(forbidden))}, so any that there are do not show.")
         return resources
+
+
+def no_namespace(api: Api) -> InvalidInputError:
+    return InvalidInputError(f"namespace: {api.access.title} has none named {api.namespace!r}. Check -n.")
 
 
 def pod_selector(sighting: Sighting) -> str:

@@ -29,6 +29,14 @@ def short_tail(run: Run) -> list[str]:
 def status_of(sighting: Sighting, course: Course, warnings: Warnings, tail: Tail = short_tail) -> JobStatus:
     root, layout, progress = sighting.root, sighting.layout, record.progress_of(sighting.root)
     starts = [run.started for run in course.runs if run.started]
+    if (
+        not starts
+        and layout.via != "driver"
+        and course.over
+        and course.cause is not Cause.RUNNING_TIMEOUT
+        and course.attempt
+    ):
+        starts = [moment((root.get("status") or {}).get("startTime")) or 0]  # Its pods are gone.
     status = JobStatus(
         name=sighting.name,
         uid=layout.id or root["metadata"]["uid"],
@@ -37,7 +45,7 @@ def status_of(sighting: Sighting, course: Course, warnings: Warnings, tail: Tail
         namespace=root["metadata"]["namespace"],
         state=State.PENDING,
         created_at=layout.created or moment(root["metadata"]["creationTimestamp"]) or 0,
-        started_at=progress.started or min(starts, default=None),
+        started_at=progress.started or min(starts, default=0) or None,
         attempt=course.attempt,
         replicas=_replicas(sighting, course.latest),
         failed_attempts=max(progress.failures, len(course.failed_attempts)),
@@ -75,17 +83,8 @@ def status_of(sighting: Sighting, course: Course, warnings: Warnings, tail: Tail
 
 
 def _under_way(sighting: Sighting, course: Course, status: JobStatus, warnings: Warnings) -> tuple[State, str]:
-    if course.result is State.SUCCEEDED:
-        peers = listing((each.name for each in status.replicas if is_awaited(each)), most=4)
-        return (
-            State.RUNNING,
-            f"succeeded, and waiting for {peers} to finish" if peers else "succeeded, and stopping the rest",
-        )
     if course.result or course.suspended:
-        return (
-            State.RUNNING,
-            "failed, and stopping the rest" if course.result is State.FAILED else "stopping its replicas",
-        )
+        return State.RUNNING if status.started_at else State.PENDING, _ending(course, status)
     if course.retrying and status.failures:
         return State.PENDING, f"about to retry: {status.failures[-1].message}"
     if record.INTERRUPTED in annotations(sighting.root) or any(
@@ -99,6 +98,16 @@ def _under_way(sighting: Sighting, course: Course, status: JobStatus, warnings: 
             return State.RUNNING, f"the node of {name}, {pod['spec']['nodeName']}, has stopped answering"
     undecided = not sighting.layout.elastic and any(run.state == "FAILED" for run in course.latest)
     return State.RUNNING, "" if undecided else lifecycle.trouble(status.replicas)
+
+
+def _ending(course: Course, status: JobStatus) -> str:
+    if course.result not in (State.SUCCEEDED, State.FAILED):
+        return "stopping its replicas"
+    if course.result is State.SUCCEEDED and (peers := [each.name for each in status.replicas if is_awaited(each)]):
+        return f"succeeded, and waiting for {listing(peers, most=4)} to finish"
+    return (
+        f"{course.result.lower()}, and {'stopping the rest' if any(run.live for run in course.latest) else 'finishing'}"
+    )
 
 
 def _conclude(status: JobStatus, course: Course, tail: Tail) -> None:

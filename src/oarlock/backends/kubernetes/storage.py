@@ -90,7 +90,8 @@ def open_reader(api: Api, sighting: Sighting, job: Job, image: str) -> Iterator[
         while pod["status"]["phase"] != "Running":
             why = pod_waits_for(pod)
             if time.monotonic() > deadline or not is_live(pod) or re.search(r'" not found|cannot get the image', why):
-                raise BackendError(f"The pod that reads claim {sighting.layout.storage} {why or 'did not start'}.")
+                fix = " Check OARLOCK_HELPER_IMAGE." if "image" in why else ""
+                raise BackendError(f"The pod that reads claim {sighting.layout.storage} {why or 'did not start'}.{fix}")
             time.sleep(0.15)
             pod = api.call("GET", api.path(PODS, name))
         yield Reader(api, name)

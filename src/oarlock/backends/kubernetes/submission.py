@@ -9,7 +9,7 @@ from oarlock.backends.base import Notify
 from oarlock.backends.kubernetes import control
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Api, ApiError, Kind, Object, in_parallel, kind_of, together
-from oarlock.backends.kubernetes.inventory import Inventory, Sighting
+from oarlock.backends.kubernetes.inventory import Inventory, Sighting, no_namespace
 from oarlock.backends.kubernetes.objects import gang
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.kubernetes.objects.helpers import driver_rights
@@ -66,10 +66,11 @@ def _check_cluster(inventory: Inventory, blueprint: Blueprint, root: Object) -> 
     api = inventory.api
     if blueprint.via == "operator":
         if kind_of(root) not in inventory.custom_kinds:
-            raise BackendError(
-                f"The cluster of {api.access.title} has no {root['kind']} CRD. Leave out --via operator, or have "
+            problem = (
+                f"the cluster of {api.access.title} has no {root['kind']} CRD. Leave out --via operator, or have "
                 "Kubeflow's training operator installed."
             )
+            raise InvalidJobError(("via",), problem)
         return
     version, text = server_version(api)
     if version < OLDEST:
@@ -93,7 +94,7 @@ def _provide_for_driver(api: Api, blueprint: Blueprint) -> None:
         if error.code not in (403, 404):
             raise
         if error.code == 404:
-            raise _no_namespace(api) from None
+            raise no_namespace(api) from None
         manifests = "---\n".join(map(to_yaml, driver_rights()))
         raise BackendError(
             f"With {blueprint.driver_reason}, the job needs a driver, and you may not give that its rights. "
@@ -114,7 +115,7 @@ def _create(api: Api, item: Object, *, dry_run: bool = False) -> Object:
                 ) from None
             raise _foreign(item) from None
         if error.code == 404 and "namespaces" in error.message:
-            raise _no_namespace(api) from None
+            raise no_namespace(api) from None
         if error.code in (400, 422):
             raise InvalidInputError(f"The cluster refuses the job: {error.message}") from None
         raise
@@ -125,10 +126,6 @@ def _foreign(item: Object) -> JobExistsError:
         f"A {item['kind']} named {item['metadata']['name']!r} exists that Oarlock did not create, "
         "so it is never replaced. Choose another name."
     )
-
-
-def _no_namespace(api: Api) -> InvalidInputError:
-    return InvalidInputError(f"namespace: {api.access.title} has none named {api.namespace!r}. Check -n.")
 
 
 def _merge(item: Object, changes: Object) -> None:

@@ -24,6 +24,10 @@ _HINTS = (
     ),
     (r"still being submitted", "If no submit is running, it was interrupted. Delete the job and submit it again."),
     (r"its driver cannot get the image", "Set OARLOCK_HELPER_IMAGE to an image with Python that the cluster can pull."),
+    (
+        r"its driver never started",
+        "Check that the cluster can pull OARLOCK_HELPER_IMAGE, and has room for one more pod.",
+    ),
     (r"cannot get the image", "Check the image's name and tag, --image-pull-secret, and --image-pull-policy."),
     (r"(?i)persistentvolumeclaim", "Create the claim in this namespace, or check its name and that it is bound."),
     (r"secret \S+ not found|couldn't find key", "Create the Secret in this namespace, or check its name and key."),
@@ -31,10 +35,10 @@ _HINTS = (
     (r"failed quota|must specify", "The namespace's quota wants --cpu and --memory for every role."),
     (r"violates PodSecurity", "Add --run-as-user UID, and drop host folders and host namespaces."),
     (r"cannot be created", "Change what the message names, and submit the job again with --replace."),
-    (r"Insufficient|Too many pods", "Ask for less for each replica, or wait for other pods to end."),
+    (r"Insufficient|Too many pods", "Ask for less for each replica (500m is half a CPU), or wait for room."),
     (r"cannot be scheduled", "Check --selector, --toleration and the affinity against the nodes' labels and taints."),
     (r"scheduler", "Check that a scheduler of that name runs in the cluster."),
-    (r"in the queue", "Wait, ask for less, or check the queue's quota and that Kueue runs."),
+    (r"in the queue", "Check that Kueue runs, and the queue's name and quota. Then wait, or ask for less."),
 )
 
 
@@ -60,7 +64,8 @@ def _reasons(sighting: Sighting, course: Course, warnings: Warnings) -> Iterator
     yield from (f"{name} {why}" for name, pod in pods if (why := pod_waits_for(pod)))
     for name, pod in pods:
         for event in warnings().get(pod["metadata"]["uid"], ())[-1:]:
-            yield f"{name} cannot start: {re.sub(r'^MountVolume.SetUp failed for volume .*? : ', '', event['message'])}"
+            message = re.sub(r"^(MountVolume.SetUp failed for volume .*? :|Error:) ", "", event["message"])
+            yield f"{name} cannot start: {message}"
         if "nodeName" not in pod["spec"] and _age(pod) > 5:
             yield f"{name} has not been looked at by the scheduler {pod['spec']['schedulerName']}"
     has_driver = any(is_live(pod) for pod in sighting.pods if labels(pod).get(record.PART) == "driver")

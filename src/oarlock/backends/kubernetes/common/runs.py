@@ -119,14 +119,14 @@ def pod_waits_for(pod: Object) -> str:
             unscheduled.get("message", "").partition(" preemption:")[0].removesuffix(" no new claims to deallocate,")
         )
         message = re.sub(r"^0/\d+ nodes are available: (?=persistentvolumeclaim|pod has unbound)", "", message)
-        return f"cannot be scheduled: {message.rstrip('.')}"
+        return f"cannot be scheduled: {message.rstrip('.').removesuffix('. not found')}"
     status = pod["status"]
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
         waiting = container["state"].get("waiting", {})
         if "Image" in (reason := waiting.get("reason", "")):
             return f"cannot get the image {container['image']}: {waiting.get('message', reason)}"
         if reason not in ("", "ContainerCreating", "PodInitializing"):
-            return f"cannot start {container['name']}: {waiting.get('message', reason)}"
+            return f"cannot start: {waiting.get('message', reason)}"
     running = [each["name"] for each in status.get("initContainerStatuses", ()) if "running" in each["state"]]
     return f"is at its step {running[0]}" if running else ""
 
