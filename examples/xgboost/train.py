@@ -4,6 +4,7 @@ import argparse
 import hashlib
 import os
 import socket
+import warnings
 from pathlib import Path
 
 import xgboost
@@ -17,6 +18,7 @@ rounds = parser.parse_args().rounds
 rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
 host, port = socket.gethostbyname(os.environ["MASTER_ADDR"]), int(os.environ["MASTER_PORT"])
 
+warnings.filterwarnings("ignore", "(?s).*connect.* to")  # Workers may start before the tracker, and try again.
 if rank == 0:
     tracker = RabitTracker(host_ip=host, port=port, n_workers=size, sortby="task")
     tracker.start()

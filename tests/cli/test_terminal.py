@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 import subprocess
 import sys
 import termios
@@ -27,6 +28,12 @@ class Terminal:
         eventually(has_shown)
 
 
+def take_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    for number in (signal.SIGINT, signal.SIGHUP):  # Tests that run in the background inherit these as ignored.
+        signal.signal(number, signal.SIG_DFL)
+
+
 @contextmanager
 def terminal(*arguments):
     """The terminal closes at the end of the block."""
@@ -38,7 +45,7 @@ def terminal(*arguments):
         **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
         env=os.environ | {"TERM": "xterm"},
         start_new_session=True,
-        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        preexec_fn=take_terminal,
     ) as process:
         os.close(theirs)
         try:
@@ -84,3 +91,12 @@ def test_a_log_may_colour_a_terminal_but_not_command_it(local):
     with terminal("logs", "job") as tty:
         tty.until("end")
     assert tty.shown.startswith(b"\x1b[31mred\x1b[0m\r\n")
+
+
+def test_attach_opens_a_shell_on_the_terminal(site):
+    site.submit(FOREVER, env={"SHELL": "sh"})
+    site.until_up()
+    with terminal("attach", "job") as tty:
+        os.write(tty.descriptor, b'sleep 1; echo "rank $RANK on $(stty size)"; exit 5\n')
+        tty.until("rank 0 on 24 100")
+        assert tty.process.wait(PATIENCE) == 5

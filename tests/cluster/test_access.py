@@ -143,6 +143,17 @@ def test_proxy_url_and_tls_server_name(cluster):
         assert set(proxy.requests) == {"hidden.invalid:6443"}
 
 
+def test_a_token_file_and_the_environments_proxy(cluster, monkeypatch):
+    Path("../token").write_text(cluster.token_for("view") + "\n")
+    behind = {"server": "https://hidden.invalid:6443", "tls_server_name": "kubernetes.default.svc"}
+    with ConnectProxy() as proxy, monkeypatch.context() as patch:
+        patch.setenv("HTTPS_PROXY", proxy.url)
+        assert names(kubeconfig=cluster.write_kubeconfig({"tokenFile": "token"}, "proxied", **behind)) == []
+        through_proxy = len(proxy.requests)
+        assert names() == []  # Loopback is never proxied.
+        assert len(proxy.requests) == through_proxy > 0
+
+
 def test_in_a_pod_its_service_account_is_used(cluster):
     cluster.token_for("view")
     env = {"PYTHONPATH": "/oarlock/work", "OARLOCK_ON": "kubernetes"}

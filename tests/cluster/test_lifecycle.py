@@ -115,6 +115,11 @@ def test_a_deadline_keeps_the_leads_last_lines(cluster, via):
     assert (status.failure.cause, status.failure.last_lines) == (Cause.RUNNING_TIMEOUT, ("up",))
 
 
+def test_a_job_that_only_partly_starts_still_meets_its_running_timeout(cluster):
+    status = cluster.run(FOREVER, master=1, worker=Role(selector={"no": "node"}), run={"running_timeout": "3s"})
+    assert status.failure.cause is Cause.RUNNING_TIMEOUT
+
+
 def test_a_deadline_fires_on_a_pod_that_is_never_scheduled(cluster):
     status = cluster.run("true", placement=Placement(selector={"no": "node"}), run={"running_timeout": "1s"})
     assert status.failure.cause is Cause.RUNNING_TIMEOUT

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,20 @@ def test_gpus_devices_and_rdma_are_scheduled(cluster):
         second.wait()
     finally:
         advertise("0")
+
+
+def test_an_image_with_nothing_but_busybox_will_do(cluster):
+    programs = cluster.folder / "shared" / cluster.namespace
+    programs.mkdir()
+    for name in subprocess.check_output(["busybox", "--list"], text=True).split():
+        (programs / name).symlink_to("/busybox")
+    write_files(".", {"file": "shipped\n"})
+    fields = {"code": ".", "env": {"PATH": str(programs)}}
+    assert cluster.run("cat file; exit 7", **fields).failure.exit_code == 7
+    assert cluster.lines() == ["shipped"]
+    job = cluster.submit("trap 'sleep 1; echo saved; exit 0' TERM; echo up; sleep 600 & wait", name="saver", **fields)
+    cluster.until_up("saver")
+    assert (job.stop().lead.exit_code, cluster.lines(name="saver")[-1]) == (143, "saved")
 
 
 def test_git_code_lands_under_the_working_folder_and_its_password_in_a_secret(cluster, tmp_path):

@@ -37,6 +37,7 @@ def test_a_pending_job_says_what_it_waits_for(cluster, via, fields, reason, hint
     assert cluster.until_reason(reason).state is State.PENDING
     assert reason in cluster.client.list()[0].reason
     assert hint in job.why().hint
+    assert job.suspend().state is State.SUSPENDED
     assert job.stop().state is State.STOPPED
 
 

@@ -25,7 +25,7 @@ from oarlock.backends.kubernetes.common.api import (
 )
 from oarlock.backends.kubernetes.common.ending import MOST_KEPT_PODS, LogKeeper, end_pod
 from oarlock.backends.kubernetes.common.record import Run, annotations, labels
-from oarlock.backends.kubernetes.common.runs import is_live, read_run
+from oarlock.backends.kubernetes.common.runs import is_live, is_stranded, read_run
 from oarlock.backends.kubernetes.course import Course, course_of
 from oarlock.backends.kubernetes.inventory import Inventory, Sighting, attempt_of, pod_selector
 from oarlock.errors import BackendError, JobStateError
@@ -45,9 +45,7 @@ def suspension(root: Object, suspend: bool) -> Object:
 
 def stop(inventory: Inventory, sighting: Sighting, grace: float | None) -> None:
     root = sighting.root
-    mark = record.annotate(
-        {record.STOPPED: annotations(root).get(record.STOPPED, f"{time.time():.3f}"), record.UNFINISHED: None}
-    )
+    when = annotations(root).get(record.STOPPED, f"{time.time():.3f}")
     changes = suspension(root, True)
     if root["kind"] == "Job":  # A deadline finishes it, so that its TTL can follow and Kueue frees its quota.
         changes["spec"] = {"activeDeadlineSeconds": 1, "ttlSecondsAfterFinished": sighting.layout.ttl}
@@ -55,7 +53,9 @@ def stop(inventory: Inventory, sighting: Sighting, grace: float | None) -> None:
             changes["spec"] |= {"parallelism": 0, "suspend": False}
         elif is_suspended(root):  # Kueue will admit it, with no pods. Once admitted, its size may not change.
             changes["spec"] |= {"parallelism": 0}
-    _halt(inventory, sighting, mark | changes, grace)
+    elif record.QUEUE in labels(root):  # Kueue would lift the suspension.
+        changes["spec"]["runPolicy"]["activeDeadlineSeconds"] = 1
+    _halt(inventory, sighting, changes | record.annotate({record.STOPPED: when, record.UNFINISHED: None}), grace)
 
 
 def suspend(inventory: Inventory, sighting: Sighting) -> None:
@@ -95,48 +95,42 @@ def delete(api: Api, sighting: Sighting) -> None:
         query = {"labelSelector": selector, "propagationPolicy": "Background"}
         in_parallel(lambda kind: optional(lambda: [api.call("DELETE", api.path(kind), query)]), kinds)
     else:  # While Arena's note of a job is there, Arena refuses its name.
-        for note in optional(
-            lambda: api.list(CONFIG_MAPS, "createdBy=arena", fields=f"metadata.name={sighting.name}-{layout.kind}")
-        ):
-            api.delete(note)
-    known = {pod["metadata"]["uid"] for pod in sighting.pods}
+        note = f"metadata.name={sighting.name}-{layout.kind}"
+        in_parallel(api.delete, optional(lambda: api.list(CONFIG_MAPS, "createdBy=arena", fields=note)))
 
     def pods_are_gone() -> bool:
-        listed = api.list(PODS, pod_selector(sighting)) if sighting.is_ours else sighting.pods
-        pods = listed if sighting.is_ours else [api.get(PODS, pod["metadata"]["name"]) for pod in listed]
-        left = [pod for pod in pods if pod and (sighting.is_ours or pod["metadata"]["uid"] in known)]
+        left = _pods_left(api, sighting)
         in_parallel(api.delete, [pod for pod in left if "deletionTimestamp" not in pod["metadata"]])
-        return all(
-            not is_live(pod) and pod["status"]["phase"] in ("Pending", "Running") for pod in left
-        )  # On lost nodes.
+        return all(map(is_stranded, left))
 
-    _until(pods_are_gone, layout.grace, f"The pods of {sighting.name} are deleted, but have not yet ended.")
+    _until(pods_are_gone, layout.grace + _SPARE_SECONDS, f"{sighting.name} is deleted, but its pods have not ended.")
+
+
+def _pods_left(api: Api, sighting: Sighting) -> list[Object]:
+    if sighting.is_ours:
+        return api.list(PODS, pod_selector(sighting))
+    now = ((api.get(PODS, pod["metadata"]["name"]), pod["metadata"]["uid"]) for pod in sighting.pods)
+    return [pod for pod, uid in now if pod and pod["metadata"]["uid"] == uid]
 
 
 def end_leftovers(api: Api, sighting: Sighting, course: Course) -> None:
     pods = {pod["metadata"]["name"]: pod for pod in sighting.pods}
-    in_parallel(
-        lambda run: end_pod(api, pods[run.pod], run), [run for run in course.runs if run.live and run.pod in pods]
-    )
+    live = [run for run in course.runs if run.live and run.pod in pods]
+    in_parallel(lambda run: end_pod(api, pods[run.pod], run), live)
 
 
 def _halt(inventory: Inventory, sighting: Sighting, changes: Object, grace: float | None) -> None:
     """Change the root, then see the pods out, keeping what is known of those that get deleted."""
     api, layout = inventory.api, sighting.layout
+    patience = max(layout.grace, grace or 0) + _SPARE_SECONDS
     pods = {pod["metadata"]["name"]: pod for pod in sighting.pods}
-    keeps_pods = layout.via == "driver" and grace is None
-    doomed = (
-        []
-        if keeps_pods
-        else [run for run in course_of(sighting).latest if run.pod in pods and (run.live or layout.via != "driver")]
-    )
-    keepers = [
-        LogKeeper(api, layout, pods[run.pod]) for run in doomed[:MOST_KEPT_PODS] if run.started and sighting.is_ours
-    ]
+    doomed = [run for run in course_of(sighting).latest if run.pod in pods]
+    if layout.via == "driver":  # Its pods stay, unless they must be deleted to cut their grace period short.
+        doomed = [run for run in doomed if run.live and grace is not None]
+    logged = [run for run in doomed if run.started and sighting.is_ours][:MOST_KEPT_PODS]
+    keepers = [LogKeeper(api, layout, pods[run.pod]) for run in logged]
     in_parallel(LogKeeper.read, keepers)
-    followers = [
-        threading.Thread(target=each.follow, args=(layout.grace + _SPARE_SECONDS,), daemon=True) for each in keepers
-    ]
+    followers = [threading.Thread(target=each.follow, args=(patience,), daemon=True) for each in keepers]
     watch = Changes(api, {PODS: pod_selector(sighting)}, lambda pod: pods.update({pod["metadata"]["name"]: pod}))
     for follower in followers:
         follower.start()
@@ -153,11 +147,7 @@ def _halt(inventory: Inventory, sighting: Sighting, changes: Object, grace: floa
         return not live
 
     try:
-        _until(
-            has_ended,
-            max(layout.grace, grace or 0),
-            f"The pods of {sighting.name} have not ended. Is its operator running?",
-        )
+        _until(has_ended, patience, f"The pods of {sighting.name} have not ended. Check their nodes, or its operator.")
         for follower in followers:
             follower.join(2)
         in_parallel(LogKeeper.save, keepers)
@@ -201,9 +191,9 @@ def _succeed_root(api: Api, sighting: Sighting) -> None:
     api.patch(new, suspension(new, False))
 
 
-def _until(has_happened: Callable[[], bool], grace: float, otherwise: str) -> None:
+def _until(has_happened: Callable[[], bool], patience: float, otherwise: str) -> None:
     began = time.monotonic()
     while not has_happened():
-        if time.monotonic() - began > grace + _SPARE_SECONDS:
+        if time.monotonic() - began > patience:
             raise BackendError(otherwise)
         time.sleep(min(0.1 + (time.monotonic() - began) / 10, 1))

@@ -48,10 +48,6 @@ def course_of(sighting: Sighting) -> Course:
     return course
 
 
-def _is_halted(root: Object) -> bool:
-    return record.STOPPED in annotations(root) or bool(root["spec"].get("suspend"))
-
-
 def _as_stopped(run: Run) -> Run:
     """Kubernetes stops a replica by deleting its pod. That is no fault of the replica's."""
     if run.cause != "Deleted":
@@ -75,9 +71,9 @@ def _indexed(sighting: Sighting) -> Course:
     attempt, runs = attempt_of(root), list(_indexed_runs(sighting))
     failure, success = condition(root, "FailureTarget", "Failed"), condition(root, "SuccessCriteriaMet", "Complete")
     culprit = _culprit(sighting, failure, attempt) if failure else None
-    if _is_halted(root) and culprit and culprit.cause == "Deleted":
+    if record.is_halted(root) and culprit and culprit.cause == "Deleted":
         failure = culprit = None  # The Job's failure policy may trip over a pod that its own suspension deleted.
-    if failure or success or _is_halted(root):
+    if failure or success or record.is_halted(root):
         runs = [run if culprit and run.pod == culprit.pod else _as_stopped(run) for run in runs]
     if culprit and not any(run.pod == culprit.pod for run in runs):
         runs.append(culprit)
@@ -92,7 +88,7 @@ def _indexed(sighting: Sighting) -> Course:
             course.latest[ordinal] = replace(run, state="PENDING")
 
     unstarted = "startTime" not in root["status"] or record.STOPPED in annotations(root)
-    if _is_halted(root) and attempt == 1 and unstarted and not runs:
+    if record.is_halted(root) and attempt == 1 and unstarted and not runs:
         course.attempt = 0
     _read_result(course, root, success, failure)
     return course
@@ -133,7 +129,7 @@ def _indexes(text: str) -> set[int]:
 def _driven(sighting: Sighting) -> Course:
     root, layout, progress = sighting.root, sighting.layout, record.progress_of(sighting.root)
     runs = driven_runs(sighting.pods, layout)
-    runs = with_gone([_as_stopped(run) for run in runs] if _is_halted(root) else runs, progress)
+    runs = with_gone([_as_stopped(run) for run in runs] if record.is_halted(root) else runs, progress)
     latest = latest_runs(runs, layout, progress.attempt, progress.restarts)
     course = Course(progress.attempt, runs, latest, failed_attempts=progress.failed, note=progress.refusal)
     drivers = [pod for pod in sighting.pods if labels(pod).get(record.PART) == "driver"]
@@ -149,7 +145,7 @@ def _driven(sighting: Sighting) -> Course:
             course.cause = Cause.STARTING_TIMEOUT if end["reason"] == "DeadlineExceeded" else Cause.SUPERVISOR_LOST
             tails = (read_run(pod, layout, Run("", 0, 0)).tail for pod in drivers)
             course.note = next(filter(None, tails), "") or "its driver never started"
-    elif _is_halted(root):  # Until the driver has gone, it could still create a pod.
+    elif record.is_halted(root):  # Until the driver has gone, it could still create a pod.
         course.runs += [Run("driver", 0, 0, live=True) for pod in drivers if is_live(pod)]
     return course
 

@@ -72,7 +72,7 @@ class Driver:
     def _start_afresh(self) -> None:
         while self._end_pods(self._observe()):
             self._changes.wait(2)
-        self._progress.began, self._progress.running_since = time.time(), None
+        self._progress.starting_since, self._progress.running_since = time.time(), None
         self._begin_attempt()
         self._saved = record.encode(self._progress)
         changes = record.annotate({record.INTERRUPTED: None, record.PROGRESS: self._saved})
@@ -84,12 +84,15 @@ class Driver:
         root = self._api.get(JOBS, self._orders["name"])
         if root and root["spec"].get("suspend"):
             self._api.patch(self._root, record.annotate({record.INTERRUPTED: "true"}))
-        if root and (root["spec"].get("suspend") or record.STOPPED in record.annotations(root)):
+        if root and record.is_halted(root):
             self._end_pods(self._observe())
 
     def _begin_attempt(self) -> None:
         old = self._progress
-        kept = {key: getattr(old, key) for key in ("failed", "failures", "started", "gone", "began", "running_since")}
+        kept = {
+            key: getattr(old, key)
+            for key in ("failed", "failures", "started", "gone", "starting_since", "running_since")
+        }
         self._progress, self._last_seen = Progress(attempt=old.attempt + 1, **kept), {}
 
     def _step(self) -> bool:
@@ -108,7 +111,7 @@ class Driver:
             return False
         self._save()  # Before pods are ended, which would change what another driver makes of them.
         waiting = any(map(is_awaited, self._latest(runs))) and time.time() < (progress.end_by or 0)
-        return not waiting and not self._end_pods(runs) and self._conclude(runs)
+        return not waiting and not self._told_to_end and not self._end_pods(runs) and self._conclude(runs)
 
     def _observe(self) -> list[Run]:
         pods = self._api.list(PODS, self._selector)
@@ -146,9 +149,13 @@ class Driver:
         return latest_runs(runs, self._layout, self._progress.attempt, self._progress.restarts)
 
     def _deadline(self) -> tuple[float, str] | None:
-        progress, running = self._progress, self._progress.running_since
-        seconds = self._orders["running_timeout" if running else "starting_timeout"]
-        return seconds and ((running or progress.began) + seconds, "RunningTimeout" if running else "StartingTimeout")
+        """The next that is to pass, and its cause."""
+        progress, deadlines = self._progress, []
+        if (seconds := self._orders["starting_timeout"]) and progress.starting_since:
+            deadlines.append((progress.starting_since + seconds, "StartingTimeout"))
+        if (seconds := self._orders["running_timeout"]) and progress.running_since:
+            deadlines.append((progress.running_since + seconds, "RunningTimeout"))
+        return min(deadlines, default=None)
 
     def _time_out(self) -> bool:
         progress = self._progress
@@ -163,9 +170,8 @@ class Driver:
     def _restart(self, runs: list[Run]) -> None:
         progress, policies = self._progress, {role.name: role.restart_policy for role in self._layout.roles}
         for run in self._latest(runs):
-            if run.state not in ("SUCCEEDED", "FAILED") or not restarts(
-                policies[run.role], 137 if run.cause else run.code or 0
-            ):
+            code = 128 + signal.SIGKILL if run.cause else run.code or 0  # Ended from outside, whatever it exited with.
+            if run.state not in ("SUCCEEDED", "FAILED") or not restarts(policies[run.role], code):
                 continue
             if sum(progress.restarts.values()) < self._orders["backoff_limit"]:
                 progress.due[run.name] = time.time() + backoff(run.restarts)
@@ -174,9 +180,10 @@ class Driver:
     def _decide(self, latest: list[Run]) -> None:
         progress, now, patience = self._progress, time.time(), self._orders["finish_timeout"]
         quorum = self._orders["quorum"]
-        pending = [run for run in latest if not run.started]
-        if not progress.running_since and len(pending) <= self._orders["may_be_missing"]:
+        if not progress.running_since and any(run.started for run in latest):
             progress.running_since, progress.started = now, progress.started or now
+        if sum(not run.started for run in latest) <= self._orders["may_be_missing"]:
+            progress.starting_since = None
         if result := verdict(latest, self._orders["success"], quorum):
             progress.verdict, progress.end_by = result, now + (patience if result == "SUCCEEDED" else _SETTLE)
             progress.end_by = min(progress.end_by, (self._deadline() or [progress.end_by])[0])
@@ -232,8 +239,7 @@ class Driver:
         # Each attempt has host names of its own, since DNS caches would go on giving the last one's addresses.
         pod["spec"]["hostname"] = f"a{progress.attempt}-{role.name}-{index}"
         if seconds := self._orders["running_timeout"]:
-            waiting = 0 if progress.running_since else self._orders["starting_timeout"] or 3600
-            pod["spec"]["activeDeadlineSeconds"] = int(seconds + waiting + _SPARE_SECONDS)
+            pod["spec"]["activeDeadlineSeconds"] = int(seconds + _SPARE_SECONDS)
         return {"apiVersion": "v1", "kind": "Pod", **pod}
 
     def _end_pods(self, runs: list[Run]) -> bool:
@@ -276,9 +282,11 @@ class Driver:
 
     def _save(self) -> None:
         if (encoded := record.encode(self._progress)) != self._saved:
-            if self._api.patch(self._root, record.annotate({record.PROGRESS: encoded})) is None:
+            if (root := self._api.patch(self._root, record.annotate({record.PROGRESS: encoded}))) is None:
                 raise SystemExit("The job is being deleted.")
             self._saved = encoded
+            if record.is_halted(root):  # SIGTERM is on its way. Meanwhile, pods that end are no failure.
+                self._on_sigterm()
 
 
 def main() -> int:

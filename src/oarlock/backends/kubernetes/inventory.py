@@ -84,34 +84,19 @@ class Inventory:
             return lambda: self.api.list(kind, selector, everywhere=everywhere)
 
         jobs, resources = together(lister(JOBS, record.JOB), lambda: self._resources(notify, everywhere))
-        selectors = [record.ID] * bool(jobs)
-        selectors += [_OPERATOR_LABELS[0], f"job-name,!{_OPERATOR_LABELS[0]},!batch.kubernetes.io/job-name"] * bool(
-            resources
-        )
-        pods: dict[str, dict[str, Object]] = defaultdict(dict)
+        new, old = _OPERATOR_LABELS
+        selectors = [record.ID] if jobs else []
+        selectors += [new, f"{old},!{new},!batch.kubernetes.io/job-name"] if resources else []
+        pods: dict[object, dict[str, Object]] = defaultdict(dict)  # By job or owner, then by uid.
         for listed in together(*(lister(PODS, selector) for selector in selectors)):
             for pod in listed:
-                for key in (f"{pod['metadata']['namespace']}/{labels(pod).get(record.ID)}", *_owners(pod)):
+                for key in (_job_key(pod), *_owners(pod)):
                     pods[key][pod["metadata"]["uid"]] = pod
 
-        def sighting(name: str, root: Object, layout: Layout, key: str) -> Sighting:
-            return Sighting(name, root, layout, list(pods[key].values()))
-
-        return [
-            *(
-                sighting(
-                    labels(root)[record.JOB],
-                    root,
-                    record.layout_of(root),
-                    f"{root['metadata']['namespace']}/{labels(root).get(record.ID)}",
-                )
-                for root in _latest(jobs)
-            ),
-            *(
-                sighting(root["metadata"]["name"], root, _layout_of_resource(root), root["metadata"]["uid"])
-                for root in resources
-            ),
-        ]
+        found = [(labels(root)[record.JOB], root, record.layout_of(root), _job_key(root)) for root in _latest(jobs)]
+        for root in resources:
+            found.append((root["metadata"]["name"], root, _layout_of_resource(root), root["metadata"]["uid"]))
+        return [Sighting(name, root, layout, list(pods[key].values())) for name, root, layout, key in found]
 
     def check_namespace(self) -> None:
         """A namespace that does not exist lists as empty. Not every user may tell the two apart."""
@@ -175,6 +160,10 @@ def _is_whole(root: Object) -> bool:
     return "deletionTimestamp" not in root["metadata"] or "foregroundDeletion" not in root["metadata"].get(
         "finalizers", ()
     )
+
+
+def _job_key(item: Object) -> str:
+    return f"{item['metadata']['namespace']}/{labels(item).get(record.ID)}"
 
 
 def _owners(pod: Object) -> list[str]:

@@ -103,12 +103,13 @@ class Progress:
     """The latest attempts that failed."""
     failures: int = 0
     started: float | None = None
-    """When its replicas first all ran."""
+    """When a replica first ran."""
     gone: list[Run] = field(default_factory=list)
     """Runs whose pods were deleted."""
 
     # Since the job was submitted or last resumed.
-    began: float | None = None
+    starting_since: float | None = None
+    """None once its replicas have all started."""
     running_since: float | None = None
 
     # Of the latest attempt.
@@ -148,6 +149,10 @@ def annotations(item: Object) -> dict[str, str]:
 
 def labels(item: Object) -> dict[str, str]:
     return item["metadata"].get("labels") or {}
+
+
+def is_halted(job: Object) -> bool:
+    return STOPPED in annotations(job) or bool(job["spec"].get("suspend"))
 
 
 def layout_of(root: Object) -> Layout:

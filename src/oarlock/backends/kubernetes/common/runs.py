@@ -20,7 +20,7 @@ from oarlock.backends.kubernetes.common.record import (
     labels,
 )
 
-_NODE_PATIENCE = 15  # A pod that outstays its grace period by this long is on a node that no longer answers.
+_NODE_PATIENCE = 15  # Seconds by which a deleted pod may outstay its grace period.
 _NODE_LOSSES = ("DeletionByTaintManager", "DeletionByPodGC")
 
 
@@ -39,9 +39,13 @@ def main_container(pod: Object, layout: Layout) -> str:
     return layout.container if layout.container in names else names[0]
 
 
+def is_stranded(pod: Object) -> bool:
+    """Whether it is on a node that no longer answers, and so will never be seen to end."""
+    return time.time() > (moment(pod["metadata"].get("deletionTimestamp")) or float("inf")) + _NODE_PATIENCE
+
+
 def is_live(pod: Object) -> bool:
-    overdue = time.time() > (moment(pod["metadata"].get("deletionTimestamp")) or float("inf")) + _NODE_PATIENCE
-    return pod["status"].get("phase") not in ("Succeeded", "Failed") and not overdue
+    return pod["status"].get("phase") not in ("Succeeded", "Failed") and not is_stranded(pod)
 
 
 def read_run(pod: Object, layout: Layout, blank: Run) -> Run:

@@ -78,8 +78,11 @@ run() {
   [ -z "$ok_ended" ] || return 143
   (exec "$@") &
   ok_child=$!
-  while kill -0 "$ok_child" 2>/dev/null; do wait "$ok_child" 2>/dev/null; done
-  wait "$ok_child" 2>/dev/null
+  while :; do # A trapped signal ends `wait` early.
+    wait "$ok_child" 2>/dev/null
+    ok_status=$?
+    kill -0 "$ok_child" 2>/dev/null || return "$ok_status"
+  done
 }
 
 prepare() {
