@@ -44,8 +44,8 @@ class ClusterSite(LocalSite):
         volume = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(self.volume)}, **access}
         claim = {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": self.namespace, **access}
         self.create(
+            manifest("PersistentVolume", self.namespace, spec=volume),  # First, or its claim is bound 15 s later.
             manifest("Namespace", self.namespace),
-            manifest("PersistentVolume", self.namespace, spec=volume),
             manifest("PersistentVolumeClaim", "work", spec=claim),
         )
 

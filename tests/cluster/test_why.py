@@ -50,7 +50,7 @@ def test_what_was_asked_is_set_against_what_is_free(cluster):
 
 def test_an_image_that_cannot_be_pulled_fails_at_the_starting_timeout(cluster):
     """trainer#2001"""
-    status = cluster.run("true", image="test.local/absent:1", run={"starting_timeout": "10s", "retry": 3})
+    status = cluster.run("true", image="test.local/absent:1", storage=None, run={"starting_timeout": "20s", "retry": 3})
     assert (status.failure.cause, status.attempt) == (Cause.STARTING_TIMEOUT, 1)
     assert "test.local/absent:1" in status.reason
 
