@@ -98,4 +98,4 @@ def _for_operator(blueprint: Blueprint) -> Iterator[str]:
     if job.placement.gang:
         yield "The operator schedules a gang only if it was started with --gang-scheduler-name."
     if job.placement.role_sequence:
-        yield "Only Arena's build of the operator follows role_sequence."
+        yield "Under the operator, role_sequence is only an annotation, job-role-sequence, as Arena writes it."
