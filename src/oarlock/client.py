@@ -150,14 +150,15 @@ class Client:
         """What the job waits for, why it failed, or which replicas have been silent for `silence`."""
         from oarlock.diagnosis import diagnose
 
-        seconds, status = _seconds("silence", silence), self.get(name)
+        seconds = _seconds("silence", silence)
+        status, evidence = self._backend.explain(name)
 
         def tail(replica: str) -> builtins.list[LogLine]:
             from collections import deque
 
             return [*deque(self._backend.logs(name, LogQuery([replica], status.attempt, False, 5, None)), maxlen=5)]
 
-        return diagnose(status, tail, seconds, self._backend.evidence(name))
+        return diagnose(status, tail, seconds, evidence)
 
     def attach(
         self, name: str, replica: str | None = None, command: Sequence[str] = (), *, container: str | None = None

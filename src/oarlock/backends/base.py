@@ -77,7 +77,7 @@ class Backend(Protocol):
     def attach(self, name: str, replica: str, command: Sequence[str], container: str | None) -> int:
         """Run a command, or a shell, beside a running replica on our own streams. Returns its exit code."""
 
-    def evidence(self, name: str) -> list[str]:
-        """Sentences for `why` that cost too much to find for every status."""
+    def explain(self, name: str) -> tuple[JobStatus, list[str]]:
+        """The status, with sentences for `why` that cost too much to find for every status."""
 
     def examine(self) -> list[Check]: ...

@@ -1,6 +1,5 @@
 """Kubeflow's custom resources (kubeflow.org/v1): TFJob, PyTorchJob and the rest."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.frameworks.base import Resource
 from oarlock.job.model import Job, Role
 from oarlock.job.plan import Plan
-from oarlock.job.values import parse_duration
+from oarlock.job.values import whole_seconds
 
 API_VERSION = "kubeflow.org/v1"
 RESOURCES: dict[str, Resource] = {framework.kind: framework.resource for framework in FRAMEWORKS}
@@ -40,8 +39,8 @@ def write_spec(plan: Plan, templates: Mapping[str, object]) -> dict[str, Any]:
             "cleanPodPolicy": run.clean_task_policy or "Running",
             # The operator gives up when restarts reach the limit, so it cuts the last one short.
             "backoffLimit": run.retry + 1 if run.retry else run.backoff_limit + 1 if own_policy else None,
-            "activeDeadlineSeconds": _whole_seconds(run.running_timeout),
-            "ttlSecondsAfterFinished": _whole_seconds(run.ttl_after_finished),
+            "activeDeadlineSeconds": whole_seconds(run.running_timeout) or None,
+            "ttlSecondsAfterFinished": whole_seconds(run.ttl_after_finished) or None,
             "suspend": run.suspend or bool(job.placement.queue_name) or None,
         },
         framework.resource.replicas_field: {
@@ -70,7 +69,3 @@ def _gpus(spec: Mapping[str, Any]) -> int:
     containers = spec.get("template", {}).get("spec", {}).get("containers", [])
     counts = (str(each.get("resources", {}).get("limits", {}).get("nvidia.com/gpu", 0)) for each in containers)
     return sum(int(count) for count in counts if count.isdigit())
-
-
-def _whole_seconds(duration: str | None) -> int | None:
-    return math.ceil(parse_duration(duration or "0")) or None

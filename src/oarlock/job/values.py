@@ -1,5 +1,6 @@
 """Parsers for the values in a job. Each raises `InvalidInputError` with the value and the way out."""
 
+import math
 import re
 
 from oarlock.errors import InvalidInputError
@@ -47,6 +48,10 @@ def parse_duration(text: str) -> float:
     if seconds > _LONGEST_DURATION:
         raise InvalidInputError(f"{quote(text)} is too long. The most is 3650d.")
     return seconds
+
+
+def whole_seconds(duration: str | None) -> int:
+    return math.ceil(parse_duration(duration or "0"))
 
 
 def _quantity(text: str) -> float | None:

@@ -155,9 +155,16 @@ class KubernetesBackend:
             words = ["sh", "-c", '. /oarlock/job/variables.sh && cd "$ok_folder" && exec "$@"', "sh", *words]
         return interact(self._api, str(run.pod), container or main, words)
 
-    def evidence(self, name: str) -> list[str]:
-        sighting = self._inventory.find(name)
-        course = course_of(sighting)
+    def explain(self, name: str) -> tuple[JobStatus, list[str]]:
+        sighting, course, status = self._observe(name)
+        return status, self._evidence(sighting, course)
+
+    def examine(self) -> list[Check]:
+        from oarlock.backends.kubernetes.doctor import examine
+
+        return list(examine(self._inventory))
+
+    def _evidence(self, sighting: Sighting, course: Course) -> list[str]:
         if course.suspended and not course.result and record.QUEUE in record.labels(sighting.root):
             return list(waiting.place_in_queue(self._api, sighting))
         if course.result is not State.FAILED:
@@ -165,13 +172,8 @@ class KubernetesBackend:
         if not (lost := listing(JobLogs(self._api, sighting, course).lost(), most=6)):
             return []
         if sighting.layout.storage:
-            return [f"The pods of {lost} were deleted. Their logs are on the claim: oarlock logs {name} --all"]
+            return [f"The pods of {lost} were deleted. Their logs are on the claim: oarlock logs {sighting.name} --all"]
         return [f"Missing, deleted with their pods: the logs of {lost}. --storage or --via driver keeps them."]
-
-    def examine(self) -> list[Check]:
-        from oarlock.backends.kubernetes.doctor import examine
-
-        return list(examine(self._inventory))
 
     def _admit(self, plan: Plan, notify: Notify) -> "Blueprint":
         from oarlock.backends.kubernetes.objects.admission import admit
@@ -188,7 +190,7 @@ class KubernetesBackend:
             why = "its Secret is gone" if sighting.is_ours else "Oarlock did not submit it"
             raise JobStateError(f"Job {sighting.name} cannot be read back: {why}.")
         try:
-            return msgspec.json.decode(base64.b64decode(secret["data"]["job.json"]), type=Job)
+            return msgspec.json.decode(base64.b64decode(secret["data"][record.JOB_KEY]), type=Job)
         except msgspec.DecodeError as error:
             raise BackendError(
                 f"Job {sighting.name} was submitted by a newer Oarlock ({error}). Upgrade this one."

@@ -11,13 +11,15 @@ from functools import partial
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import (
     CONFIG_MAPS,
+    DEPLOYMENTS,
     JOBS,
+    PLUGIN_GROUPS,
     PODS,
     SECRETS,
     SERVICES,
+    VOLCANO_GROUPS,
     Api,
     Changes,
-    Kind,
     Object,
     in_parallel,
     kind_of,
@@ -30,7 +32,7 @@ from oarlock.backends.kubernetes.course import Course, course_of
 from oarlock.backends.kubernetes.inventory import Inventory, Sighting, attempt_of, pod_selector
 from oarlock.errors import BackendError, JobStateError
 
-_POD_GROUPS = (Kind("scheduling.volcano.sh/v1beta1", "podgroups"), Kind("scheduling.x-k8s.io/v1alpha1", "podgroups"))
+_OWNED = (CONFIG_MAPS, SECRETS, SERVICES, DEPLOYMENTS, VOLCANO_GROUPS, PLUGIN_GROUPS)
 _SET_BY_KUBERNETES = ("controller-uid", "job-name")
 _SPARE_SECONDS = 45
 
@@ -91,7 +93,7 @@ def delete(api: Api, sighting: Sighting) -> None:
     layout, selector = sighting.layout, f"{record.ID}={sighting.layout.id}"
     api.delete(sighting.root)
     if sighting.is_ours:
-        kinds = [JOBS, CONFIG_MAPS, SECRETS, SERVICES, *_POD_GROUPS]
+        kinds = [JOBS, *_OWNED]
         query = {"labelSelector": selector, "propagationPolicy": "Background"}
         in_parallel(lambda kind: optional(lambda: [api.call("DELETE", api.path(kind), query)]), kinds)
     else:  # While Arena's note of a job is there, Arena refuses its name.
@@ -184,7 +186,7 @@ def _succeed_root(api: Api, sighting: Sighting) -> None:
     metadata = {"name": f"{sighting.layout.id}-{attempt}", "labels": labels(old), "annotations": annotations(old)}
     new = api.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
     selector, owner = f"{record.ID}={sighting.layout.id}", {"ownerReferences": [record.owner_reference(new)]}
-    for kind in (CONFIG_MAPS, SECRETS, SERVICES, *_POD_GROUPS):
+    for kind in _OWNED:
         for item in optional(partial(api.list, kind, selector)):
             api.patch(item, {"metadata": owner})
     api.delete(old)

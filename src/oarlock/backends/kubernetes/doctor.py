@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from oarlock.backends.kubernetes.common import record
-from oarlock.backends.kubernetes.common.api import Api, Kind, in_parallel, optional
+from oarlock.backends.kubernetes.common.api import DEPLOYMENTS, Api, in_parallel, optional
 from oarlock.backends.kubernetes.inventory import Inventory
 from oarlock.backends.kubernetes.submission import ACCOUNTS, OLDEST, server_version
 from oarlock.errors import BackendError
 from oarlock.job.status import Check
 from oarlock.text import listing
 
-_DEPLOYMENTS = Kind("apps/v1", "deployments")
 _WRITE = "create,list,patch,delete"
 # What is needed, as VERBS GROUP/RESOURCE with a * for every namespace, and what goes without it.
 _RIGHTS = {
@@ -102,7 +101,7 @@ def _operator(inventory: Inventory) -> Check:
         return Check("training operator", False, f"{found}, but you may not {listing(lacking, 'or', most=3)}", cost)
     if _lacking(api, ["list apps/deployments*"]):
         return Check("training operator", True, f"{found}; you may not see whether it runs")
-    operators = api.list(_DEPLOYMENTS, "control-plane=kubeflow-training-operator", everywhere=True)
+    operators = api.list(DEPLOYMENTS, "control-plane=kubeflow-training-operator", everywhere=True)
     runs = any(each.get("status", {}).get("readyReplicas") for each in operators)
     found += "; it runs" if runs else "; no running Deployment of it was found"
     return _check("training operator", runs, found, "Jobs sent with --via operator may never start.")

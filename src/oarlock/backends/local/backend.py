@@ -174,8 +174,8 @@ class LocalBackend:
             raise JobStateError(f"{replica} of {name} is not running.") from None
         return subprocess.call(command or [environment.get("SHELL", "sh")], cwd=cwd, env=environment)
 
-    def evidence(self, name: str) -> list[str]:
-        return []
+    def explain(self, name: str) -> tuple[JobStatus, list[str]]:
+        return self.get(name), []
 
     @_own_errors()
     def examine(self) -> list[Check]:

@@ -34,7 +34,9 @@ class Kind(NamedTuple):
 
 JOBS, PODS, EVENTS = Kind("batch/v1", "jobs"), Kind("v1", "pods"), Kind("v1", "events")
 CONFIG_MAPS, SECRETS, SERVICES = Kind("v1", "configmaps"), Kind("v1", "secrets"), Kind("v1", "services")
-NODES = Kind("v1", "nodes", namespaced=False)
+NODES, DEPLOYMENTS = Kind("v1", "nodes", namespaced=False), Kind("apps/v1", "deployments")
+VOLCANO_GROUPS = Kind("scheduling.volcano.sh/v1beta1", "podgroups")
+PLUGIN_GROUPS = Kind("scheduling.x-k8s.io/v1alpha1", "podgroups")
 
 
 def kind_of(item: Object) -> Kind:

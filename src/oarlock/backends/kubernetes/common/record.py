@@ -23,6 +23,9 @@ INTERRUPTED = "oarlock/interrupted"
 UNFINISHED = "oarlock/unfinished"
 """On a root: its other objects are still being created."""
 
+JOB_KEY = "job.json"
+"""In the job's Secret: the job as it was submitted."""
+
 DRIVER_ACCOUNT = "oarlock-driver"
 JOB_FAILED = 3
 """The driver's exit code for a job that failed, as opposed to a driver that did."""

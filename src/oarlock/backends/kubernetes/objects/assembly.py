@@ -3,11 +3,12 @@
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
 from oarlock.backends.kubernetes.objects import gang, helpers
-from oarlock.backends.kubernetes.objects.blueprint import Blueprint, whole_seconds, without_blanks
+from oarlock.backends.kubernetes.objects.blueprint import Blueprint, without_blanks
 from oarlock.backends.kubernetes.objects.payload import ORDERS_KEY, Payload
 from oarlock.backends.kubernetes.objects.pods import pod_template
 from oarlock.backends.kubernetes.objects.variables import variables_script
 from oarlock.formats import kubeflow
+from oarlock.job.values import whole_seconds
 
 DEADLINE_MARGIN = 10
 """A Job's deadline deletes its pods, logs and all. It trails theirs, which never fires on an unscheduled pod."""

@@ -1,6 +1,5 @@
 """A plan with the decisions that all of its objects share."""
 
-import math
 import os
 import time
 from pathlib import PurePosixPath
@@ -12,7 +11,7 @@ from oarlock.backends.kubernetes.common.api import Object
 from oarlock.backends.kubernetes.common.record import Layout, RoleLayout
 from oarlock.formats.kubeflow import RESOURCES
 from oarlock.job.plan import Plan, RolePlan
-from oarlock.job.values import parse_duration
+from oarlock.job.values import whole_seconds
 from oarlock.rules.lifecycle import limit
 
 WORK = "/oarlock/work"
@@ -89,10 +88,6 @@ class Blueprint:
         return replace(
             role, name="", replicas=0, env={}, one_host_env={}, operator_env=[], serves=False
         ), self.user_env(role)
-
-
-def whole_seconds(duration: str | None) -> int:
-    return math.ceil(parse_duration(duration or "0"))
 
 
 def without_blanks(value: Object) -> Object:

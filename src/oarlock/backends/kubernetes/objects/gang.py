@@ -2,20 +2,17 @@
 
 from collections import Counter
 
-from oarlock.backends.kubernetes.common.api import Kind, Object
+from oarlock.backends.kubernetes.common.api import PLUGIN_GROUPS, VOLCANO_GROUPS, Kind, Object
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.job.plan import RolePlan
 from oarlock.job.values import parse_quantity
-
-VOLCANO = Kind("scheduling.volcano.sh/v1beta1", "podgroups")
-SCHEDULER_PLUGINS = Kind("scheduling.x-k8s.io/v1alpha1", "podgroups")
 
 
 def group_kind(blueprint: Blueprint) -> Kind | None:
     """None under the operator too, which makes the group itself."""
     if not blueprint.job.placement.gang or blueprint.via == "operator":
         return None
-    return VOLCANO if blueprint.job.placement.scheduler == "volcano" else SCHEDULER_PLUGINS
+    return VOLCANO_GROUPS if blueprint.job.placement.scheduler == "volcano" else PLUGIN_GROUPS
 
 
 def members(blueprint: Blueprint) -> int:
@@ -36,7 +33,7 @@ def pod_group(blueprint: Blueprint) -> Object | None:
             }
         )
     resources = {name: f"{amount}m" if amount % 1000 else str(amount // 1000) for name, amount in total.items()}
-    priority = blueprint.job.placement.priority if kind is VOLCANO else None
+    priority = blueprint.job.placement.priority if kind is VOLCANO_GROUPS else None
     return {
         "apiVersion": kind.api_version,
         "kind": "PodGroup",
@@ -46,10 +43,10 @@ def pod_group(blueprint: Blueprint) -> Object | None:
 
 
 def pod_labels(blueprint: Blueprint) -> dict[str, str]:
-    return {"scheduling.x-k8s.io/pod-group": blueprint.id} if group_kind(blueprint) is SCHEDULER_PLUGINS else {}
+    return {"scheduling.x-k8s.io/pod-group": blueprint.id} if group_kind(blueprint) is PLUGIN_GROUPS else {}
 
 
 def pod_annotations(blueprint: Blueprint, role: RolePlan) -> dict[str, str]:
-    if group_kind(blueprint) is not VOLCANO:
+    if group_kind(blueprint) is not VOLCANO_GROUPS:
         return {}
     return {"scheduling.k8s.io/group-name": blueprint.id, "volcano.sh/task-spec": role.name}

@@ -13,6 +13,7 @@ import msgspec
 
 from oarlock.backends.base import Notify
 from oarlock.backends.kubernetes.common.api import Object
+from oarlock.backends.kubernetes.common.record import JOB_KEY
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.sync import LOGIN, plan_fetch
 from oarlock.errors import FieldPath, InvalidJobError
@@ -20,7 +21,7 @@ from oarlock.job.model import Job
 from oarlock.text import listing, quote, size
 
 MOST_CODE = 8 * 2**20
-JOB_KEY, ORDERS_KEY = "job.json", "orders.json"
+ORDERS_KEY = "orders.json"
 _PIECE = 900 * 1024  # A Secret holds 1 MiB.
 
 

@@ -8,9 +8,10 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from oarlock.backends.kubernetes.objects.blueprint import WORK, Blueprint, whole_seconds
+from oarlock.backends.kubernetes.objects.blueprint import WORK, Blueprint
 from oarlock.errors import InvalidJobError
 from oarlock.job.plan import Host, IfFirst, Index, Part, Port, RolePlan, Template
+from oarlock.job.values import whole_seconds
 from oarlock.rules.signs import LOST
 
 STORAGE = "/oarlock/storage"
