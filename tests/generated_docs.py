@@ -8,7 +8,9 @@ import click
 from msgspec import inspect as types
 
 import oarlock
-from oarlock.cli.flags import job_flags
+from oarlock.builders import kinds
+from oarlock.builders.base import flags_of, method_name, takes_mapping
+from oarlock.builders.flags import job_flags
 from oarlock.cli.main import oarlock as command_line
 from oarlock.config import SETTINGS
 from oarlock.formats.jobfile import job_schema
@@ -84,6 +86,30 @@ def errors():
     return table(("Error", "Means"), ((f"`{name}`", first_line(getattr(oarlock, name))) for name in names))
 
 
+def builder_stub():
+    """The types of the builders' methods, which exist only at run time."""
+
+    def method(flag):
+        if flag.is_switch:
+            return f"    def {method_name(flag)}(self) -> Self: ..."
+        by_metavar = {"CPUS": "str | float", "DURATION": "str | float | timedelta", "N|auto|cpu|gpu": "str | int"}
+        kind = "int" if flag.is_number else by_metavar.get(flag.flag.metavar, "str")
+        kind = "Mapping[str, str]" if takes_mapping(flag) else "Iterable[str]" if flag.repeats else kind
+        return f"    def {method_name(flag)}(self, value: {kind} | None) -> Self: ..."
+
+    builders = {
+        name: list(map(method, flags_of(each._kind))) for name, each in vars(kinds).items() if hasattr(each, "_kind")
+    }
+    shared = [line for line in next(iter(builders.values())) if all(line in each for each in builders.values())]
+    classes = ["\n".join(["class _Shared(JobBuilder):", *shared])]
+    for name, lines in builders.items():
+        own = [line for line in lines if line not in shared]
+        classes.append("\n".join([f"class {name}(_Shared):{'' if own else ' ...'}", *own]))
+    head = "# Written by `make docs`.\nfrom collections.abc import Iterable, Mapping\nfrom datetime import timedelta\n"
+    head += "from typing import Self\n\nfrom oarlock.builders.base import JobBuilder"
+    return "\n\n".join([head, *classes]) + "\n"
+
+
 BLOCKS = {
     "commands": commands,
     "flags": flags,
@@ -98,8 +124,9 @@ BLOCKS = {
 
 
 def generated():
-    """Each file of docs/, with the text that it should have."""
+    """Each file that has a generated part, with the text that it should have."""
     yield ROOT / "docs/job.schema.json", json.dumps(job_schema(), indent=4) + "\n"
+    yield ROOT / "src/oarlock/builders/kinds.pyi", builder_stub()
     for page in sorted(ROOT.glob("docs/*.md")):
         block = r"(?s)(<!-- generated: (\w+) -->\n).*?(<!-- end -->)"
         yield page, re.sub(block, lambda match: f"{match[1]}{BLOCKS[match[2]]()}\n{match[3]}", page.read_text())

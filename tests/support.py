@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,7 @@ from oarlock import Client, Job, Role, RunPolicy, State
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
+UPSTREAM, RUNS = ROOT.parent / "shared/upstream", ROOT.parent / "shared/reference/operator-runs"
 PATIENCE = int(os.environ.get("TEST_PATIENCE", 120))  # Only ever waited out by a test that fails.
 
 FOREVER = "echo up; sleep 600"
@@ -28,6 +30,16 @@ def need(available, what):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}; see docs/development.md")
 
 
+def found_or_skipped(cases):
+    """Parameters made from other projects' files, which are not in this repository."""
+    return list(cases) or [pytest.param(None, marks=pytest.mark.skip(f"needs other projects' files in {UPSTREAM}"))]
+
+
+def upstream_jobs(pattern, holding):
+    files = sorted(UPSTREAM.glob(f"jobs/{pattern}"))
+    return [file for file in files if file.is_file() and re.search(holding, file.read_text())]
+
+
 def need_module(name):
     need(find_spec(name), name)
 
@@ -36,12 +48,12 @@ def need_program(name):
     need(shutil.which(name), name)
 
 
-def eventually(condition):
+def eventually(condition, every=0.03):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.03)
+        time.sleep(every)
     return value
 
 
@@ -134,9 +146,29 @@ class LocalSite:
     def kill(self, replica, name="job"):
         os.kill(next(each.pid for each in self.client.get(name).replicas if each.name == replica), signal.SIGKILL)
 
+    def shared_folder(self, tmp_path):
+        """One that replicas see at the same path."""
+        return tmp_path
+
+    def tensorboards(self):
+        """Those of this test's jobs, by the environment that they were submitted in."""
+        home, everything = os.environ["OARLOCK_HOME"], psutil.process_iter(["environ"])
+        variables = ((each, each.info["environ"] or {}) for each in everything)
+        ours = ((each, env) for each, env in variables if env.get("OARLOCK_HOME") == home)
+        return [each for each, env in ours if env.get("OARLOCK_RUN_ID", "").endswith("/tensorboard")]
+
+    def has_no_tensorboard(self):
+        return not self.tensorboards()
+
+    def check_tensorboard_is_private(self):
+        sockets = [socket for each in self.tensorboards() for socket in each.net_connections()]
+        assert {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN} - {"::1"} == {"127.0.0.1"}
+
     def clean_up(self):
         for status in self.client.list():
             self.client.stop(status.name, grace=0)
+            if status.tensorboard:
+                self.client.delete(status.name)
 
 
 def states(status):

@@ -7,6 +7,13 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # Not from `typing`: every command and supervisor imports this file first.
 if TYPE_CHECKING:
+    from oarlock.builders.kinds import (
+        JAXJobBuilder,
+        PaddleJobBuilder,
+        PyTorchJobBuilder,
+        TFJobBuilder,
+        XGBoostJobBuilder,
+    )
     from oarlock.client import Client, JobHandle
     from oarlock.diagnosis import Diagnosis, Silence
     from oarlock.errors import (
@@ -20,10 +27,15 @@ if TYPE_CHECKING:
         OarlockError,
         WaitTimeoutError,
     )
-    from oarlock.formats.jobfile import dump_job, load_job
+    from oarlock.formats.files import load_job, load_jobs
+    from oarlock.formats.jobfile import dump_job
+    from oarlock.formats.kubeflow.defaults import kubeflow_defaults
+    from oarlock.formats.kubeflow.reader import job_from_kubeflow
+    from oarlock.formats.kubeflow.writer import kubeflow_manifest
+    from oarlock.formats.submarine import job_from_submarine, submarine_selector
     from oarlock.job.cluster import Affinity, Placement, Pod, Toleration
-    from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync
-    from oarlock.job.status import Cause, Check, Failure, JobStatus, LogLine, ReplicaStatus, State
+    from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync, TensorBoard
+    from oarlock.job.status import Cause, Check, Event, Failure, JobStatus, LogLine, ReplicaStatus, State
 
 __version__ = "0.1.0"
 
@@ -35,9 +47,11 @@ __all__ = [
     "Client",
     "Diagnosis",
     "Elastic",
+    "Event",
     "Failure",
     "InvalidInputError",
     "InvalidJobError",
+    "JAXJobBuilder",
     "Job",
     "JobExistsError",
     "JobFailedError",
@@ -48,8 +62,10 @@ __all__ = [
     "LogLine",
     "Mount",
     "OarlockError",
+    "PaddleJobBuilder",
     "Placement",
     "Pod",
+    "PyTorchJobBuilder",
     "ReplicaStatus",
     "Resources",
     "Role",
@@ -57,10 +73,19 @@ __all__ = [
     "Silence",
     "State",
     "Sync",
+    "TFJobBuilder",
+    "TensorBoard",
     "Toleration",
     "WaitTimeoutError",
+    "XGBoostJobBuilder",
     "dump_job",
+    "job_from_kubeflow",
+    "job_from_submarine",
+    "kubeflow_defaults",
+    "kubeflow_manifest",
     "load_job",
+    "load_jobs",
+    "submarine_selector",
 ]
 
 _MODULES = (
@@ -70,7 +95,12 @@ _MODULES = (
     "job.status",
     "diagnosis",
     "client",
+    "builders.kinds",
     "formats.jobfile",
+    "formats.files",
+    "formats.submarine",
+    "formats.kubeflow.reader",
+    "formats.kubeflow.writer",
 )  # lightest first
 
 if not TYPE_CHECKING:

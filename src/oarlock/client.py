@@ -1,24 +1,34 @@
 """The Python API. Waiting and diagnosis are written once, here, above the backends."""
 
 import builtins
+import copy
 import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace as copy_with
 
+from oarlock.arena_settings import ArenaSettings, read_arena_settings
 from oarlock.backends import open_backend
-from oarlock.backends.base import Cluster, LogQuery
+from oarlock.backends.base import Backend, Cluster, LogQuery
 from oarlock.config import Config, parse_backend
-from oarlock.errors import InvalidInputError, JobFailedError, JobNotFoundError, JobStateError, WaitTimeoutError
+from oarlock.errors import (
+    InvalidInputError,
+    InvalidJobError,
+    JobFailedError,
+    JobNotFoundError,
+    JobStateError,
+    WaitTimeoutError,
+)
 from oarlock.job.model import Job
-from oarlock.job.status import Check, JobStatus, LogLine, State
+from oarlock.job.status import Check, Event, JobStatus, LogLine, State
 from oarlock.job.values import LONGEST_NAME, parse_duration
-from oarlock.text import quote, span, way_out
+from oarlock.text import log_notice, quote, span, way_out
 
 if TYPE_CHECKING:
     from oarlock.diagnosis import Diagnosis
@@ -32,8 +42,8 @@ class Client:
     """Submits and manages jobs. It may be shared between threads, and jobs outlive it.
 
     `on` is "local" or "kubernetes". A `kubeconfig` or `context` implies the latter; else OARLOCK_ON decides,
-    else the config file, else it is "local". `home` stands in for OARLOCK_HOME. `notify` gets each notice; by
-    default the "oarlock" logger does, as a warning.
+    else the config file, else it is "local". With a `kind`, it sees only jobs of that kind. `home` stands in for
+    OARLOCK_HOME. `notify` gets each notice; by default the "oarlock" logger does, as a warning.
     """
 
     def __init__(
@@ -43,16 +53,18 @@ class Client:
         namespace: str | None = None,
         context: str | None = None,
         kubeconfig: str | os.PathLike[str] | None = None,
+        kind: str | None = None,
         home: str | os.PathLike[str] | None = None,
         notify: Callable[[str], None] | None = None,
     ) -> None:
-        config, self._notify = Config(home), notify or _log_notice
-        cluster = Cluster(os.fspath(kubeconfig) if kubeconfig else None, context, namespace)
-        on = parse_backend(on) if on else "kubernetes" if kubeconfig or context else str(config.get("on"))
-        if on == "local" and any(cluster):
+        self._config, self._notify, self._kind = Config(home), notify or log_notice, kind and _kind(kind)
+        self._cluster = Cluster(os.fspath(kubeconfig) if kubeconfig else None, context, namespace)
+        self._on = parse_backend(on) if on else "kubernetes" if kubeconfig or context else str(self._config.get("on"))
+        if self._on == "local" and any(self._cluster):
             # Going on would act on this machine's job of that name, where the user means a cluster's.
             raise InvalidInputError("A namespace, context or kubeconfig needs a cluster. Add --on kubernetes.")
-        self._backend = open_backend(on, config, cluster)
+        self._arena = ArenaSettings() if self._on == "local" else read_arena_settings()
+        self._backend = self._open(namespace or self._arena.namespace)
 
     @property
     def location(self) -> str:
@@ -61,25 +73,19 @@ class Client:
 
     def submit(self, job: Job, *, replace: bool = False) -> "JobHandle":
         """Check the job, start it and return at once. `replace` deletes a job of the same name."""
-        plan = self._plan(job)
-        return JobHandle(self, self._backend.start(plan, self._notify, replace=replace).name)
+        client = self._in(job.namespace)
+        return JobHandle(client, client._backend.start(client._plan(job), self._notify, replace=replace).name)
 
     def dry_run(self, job: Job) -> builtins.list[dict[str, Any]]:
         """What `submit` would start, as plain data. Nothing is created or contacted."""
-        return self._backend.preview(self._plan(job), self._notify)
+        client = self._in(job.namespace)
+        return client._backend.preview(client._plan(job), self._notify)
 
     def list(self, *, kind: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
         """Every job, or those of one kind, newest first."""
-        if kind is not None:
-            from oarlock.frameworks import framework_for
-
-            kind = framework_for(kind).kind
-        jobs = (
-            status
-            for status in self._backend.all(self._notify, everywhere=all_namespaces)
-            if kind in (None, status.kind)
-        )
-        return sorted(jobs, key=lambda status: status.created_at, reverse=True)
+        kind = _kind(kind) if kind else self._kind
+        jobs = self._backend.all(self._notify, everywhere=all_namespaces)
+        return sorted((job for job in jobs if kind in (None, job.kind)), key=lambda job: job.created_at, reverse=True)
 
     def get(self, name: str) -> JobStatus:
         """The job's status now."""
@@ -87,7 +93,7 @@ class Client:
 
     def job(self, name: str) -> Job:
         """The job as it was submitted, with its defaults filled in."""
-        return self._backend.job(name)
+        return self._backend.job(name, self._notify)
 
     def wait(
         self,
@@ -126,6 +132,7 @@ class Client:
         tail: int | None = None,
         since: datetime | Duration | None = None,
         attempt: int | None = None,
+        container: str | None = None,
     ) -> Iterator[LogLine]:
         """The output of the lead replica, of one such as "worker-1", or of `all` in the order of time.
 
@@ -144,7 +151,7 @@ class Client:
         if attempt is not None and not 1 <= attempt <= latest:
             raise InvalidInputError(f"attempt: {name} has no attempt {attempt}. Its latest is {latest}.")
         replicas = [each.name for each in status.replicas] if all else [_replica_name(status, replica)]
-        return self._backend.logs(name, LogQuery(replicas, attempt or latest, follow, tail, start))
+        return self._backend.logs(name, LogQuery(replicas, attempt or latest, follow, tail, start, container))
 
     def why(self, name: str, *, silence: Duration = 60) -> "Diagnosis":
         """What the job waits for, why it failed, or which replicas have been silent for `silence`."""
@@ -159,6 +166,22 @@ class Client:
             return [*deque(self._backend.logs(name, LogQuery([replica], status.attempt, False, 5, None)), maxlen=5)]
 
         return diagnose(status, tail, seconds, evidence)
+
+    def events(self, name: str) -> builtins.list[Event]:
+        """What has happened to the job and its replicas, oldest first. A cluster forgets after an hour or so."""
+        return sorted(self._backend.events(name), key=lambda event: event.time)
+
+    @contextmanager
+    def tensorboard(self, name: str, *, port: int = 0) -> Iterator[str]:
+        """Wait for the job's TensorBoard, and give a loopback URL that reaches it for the length of a `with`."""
+        from oarlock.forwarding import await_server, forwarded
+
+        if not (own := self.get(name).tensorboard):
+            raise JobStateError(f"Job {name} has no TensorBoard. Submit it with --tensorboard.")
+        connect = self._backend.tensorboard(name)
+        with nullcontext(own) if "://" in own and not port else forwarded(connect, port) as url:
+            await_server(connect, f"the TensorBoard of {name}", self._notify)
+            yield url
 
     def attach(
         self, name: str, replica: str | None = None, command: Sequence[str] = (), *, container: str | None = None
@@ -199,31 +222,56 @@ class Client:
         """
         job = self.job(name)
         new_name = new_name or (name if replace else self._next_name(name))
-        plan = self._plan(copy_with(job, name=new_name, run=copy_with(job.run, suspend=False)))
+        plan = self._plan(
+            copy_with(
+                job,
+                name=new_name,
+                namespace=job.namespace and self.get(name).namespace,
+                run=copy_with(job.run, suspend=False),
+            )
+        )
         return JobHandle(self, self._backend.start(plan, self._notify, replace=replace, like=name).name)
 
     def delete(self, name: str) -> None:
         """Stop the job, and remove it with its logs and output."""
         self._backend.delete(name)
 
-    def prune(self, older_than: Duration, *, dry_run: bool = False) -> builtins.list[JobStatus]:
+    def prune(
+        self, older_than: Duration, *, all_namespaces: bool = False, dry_run: bool = False
+    ) -> builtins.list[JobStatus]:
         """Delete the jobs that finished at least that long ago, and return them."""
         cutoff = time.time() - _seconds("older_than", older_than)
-        old = [status for status in self.list() if status.state.finished and (status.ended_at or 0) <= cutoff]
+        jobs = self.list(all_namespaces=all_namespaces)
+        old = [status for status in jobs if status.state.finished and (status.ended_at or 0) <= cutoff]
+        backends = {namespace: self._open(namespace) for namespace in {status.namespace for status in old}}
         for status in () if dry_run else old:
-            try:
-                if self.get(status.name).uid == status.uid:  # Its name may have gone to a new job meanwhile.
-                    self.delete(status.name)
-            except JobNotFoundError:
-                continue
+            backend = backends[status.namespace]
+            with suppress(JobNotFoundError):
+                if backend.get(status.name).uid == status.uid:  # Its name may have gone to a new job meanwhile.
+                    backend.delete(status.name)
         return old
+
+    def _open(self, namespace: str | None) -> Backend:
+        return open_backend(self._on, self._config, self._cluster._replace(namespace=namespace), self._kind)
+
+    def _in(self, namespace: str | None) -> "Client":
+        """The client for a job that names a namespace. One that this client was given wins."""
+        if not namespace or self._on == "local" or self._cluster.namespace:
+            return self
+        client = copy.copy(self)
+        client._backend = self._open(namespace)
+        return client
 
     def _plan(self, job: Job) -> "Plan":
         from oarlock.frameworks.planning import make_plan
         from oarlock.job.paths import anchor_paths
         from oarlock.job.reading import read_job
 
-        plan = make_plan(anchor_paths(read_job(job), Path()))
+        job = anchor_paths(read_job(job), Path())
+        if (chosen := self._cluster.namespace) and job.namespace not in (None, chosen):
+            self._notify(f"The job goes to namespace {chosen}, as was asked, and not to its own, {job.namespace}.")
+            job = copy_with(job, namespace=chosen)
+        plan = make_plan(job) if self._arena == ArenaSettings() else _plan_with_settings(job, self._arena)
         for notice in plan.notices:
             self._notify(notice)
         return plan
@@ -268,11 +316,20 @@ class JobHandle:
         tail: int | None = None,
         since: datetime | Duration | None = None,
         attempt: int | None = None,
+        container: str | None = None,
     ) -> Iterator[LogLine]:
-        return self.client.logs(self.name, replica, all=all, follow=follow, tail=tail, since=since, attempt=attempt)
+        return self.client.logs(
+            self.name, replica, all=all, follow=follow, tail=tail, since=since, attempt=attempt, container=container
+        )
 
     def why(self, *, silence: Duration = 60) -> "Diagnosis":
         return self.client.why(self.name, silence=silence)
+
+    def events(self) -> list[Event]:
+        return self.client.events(self.name)
+
+    def tensorboard(self, *, port: int = 0) -> AbstractContextManager[str]:
+        return self.client.tensorboard(self.name, port=port)
 
     def attach(self, replica: str | None = None, command: Sequence[str] = (), *, container: str | None = None) -> int:
         return self.client.attach(self.name, replica, command, container=container)
@@ -296,10 +353,29 @@ class JobHandle:
         self.client.delete(self.name)
 
 
-def _log_notice(notice: str) -> None:
-    import logging
+def _kind(name: str) -> str:
+    from oarlock.frameworks import framework_for
 
-    logging.getLogger("oarlock").warning("%s", notice)
+    try:
+        return framework_for(name).kind
+    except InvalidJobError as error:
+        raise InvalidInputError(f"kind: {error.problem}") from None
+
+
+def _plan_with_settings(job: Job, settings: ArenaSettings) -> "Plan":
+    """They stand in for flags that were not given."""
+    from oarlock.frameworks.planning import make_plan
+
+    plan = make_plan(job)  # So that any error after this is the settings'.
+    if job.conventions != "arena":
+        return plan
+    pod = copy_with(job.pod, image_pull_secrets=job.pod.image_pull_secrets or list(settings.image_pull_secrets))
+    has_order = plan.job.kind == "tfjob" and plan.size > 1 and not job.placement.role_sequence
+    placement = copy_with(job.placement, role_sequence=list(settings.role_sequence)) if has_order else job.placement
+    try:
+        return make_plan(copy_with(job, pod=pod, placement=placement))
+    except InvalidJobError as error:
+        raise InvalidJobError(error.path, error.problem, settings.file) from None
 
 
 def _seconds(argument: str, duration: Duration) -> float:
@@ -322,6 +398,8 @@ def _replica_name(status: JobStatus, asked: str | None) -> str:
         return by_pod[0]
     names = [replica.name for replica in status.replicas]
     short = asked.lower().removeprefix(f"{status.name}-")
+    if short == "chief-0" and len(names) == 1:  # Arena makes a chief of a TensorFlow job's only worker.
+        return names[0]
     for name in (asked.lower(), short, f"{short}-0"):
         if name in names:
             return name

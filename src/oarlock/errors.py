@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from oarlock.text import field_name
+
 if TYPE_CHECKING:
     from oarlock.job.status import JobStatus
 
@@ -29,8 +31,7 @@ class InvalidJobError(InvalidInputError):
     @property
     def field(self) -> str:
         """The field as a job file has it, such as `roles.worker.replicas` or `mounts[0].path`."""
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
-        return "".join(steps).removeprefix(".")
+        return field_name(self.path)
 
     def __str__(self) -> str:
         where = self.where or self.field
@@ -39,6 +40,10 @@ class InvalidJobError(InvalidInputError):
 
 class JobNotFoundError(OarlockError, LookupError):
     """No job has that name."""
+
+    @classmethod
+    def of_other_kind(cls, name: str, kind: str, wanted: str) -> "JobNotFoundError":
+        return cls(f"No {wanted} is named {name!r}, but a {kind} is. Check -T.")
 
 
 class JobExistsError(OarlockError):

@@ -1,7 +1,9 @@
 """Wording shared by messages, and the means to show users' text safely."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+Notify = Callable[[str], None]
 
 _ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -~])?"
 _CONTROLS = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -61,8 +63,29 @@ def listing(words: Iterable[str], conjunction: str = "and", most: int = 30) -> s
     return f"{', '.join(items[:-1])} {conjunction} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
+def field_name(path: Iterable[str | int]) -> str:
+    """Such as `roles.worker.replicas` or `mounts[0].path`."""
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+def log_notice(notice: str) -> None:
+    import logging
+
+    logging.getLogger("oarlock").warning("%s", notice)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def choose(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that the word is a spelling of: `workingDir` and `working-dir` both do for `working_dir`."""
+    folded = _fold(word)
+    return next((choice for choice in choices if _fold(choice) == folded), None)
+
+
+def _fold(word: str) -> str:
+    return word.lower().replace("_", "").replace("-", "")
 
 
 def near_match(word: str, choices: Iterable[str]) -> str | None:

@@ -12,7 +12,7 @@ def cli(local):
 
     def run(line, code=0, **options):
         result = CliRunner().invoke(oarlock, shlex.split(line), prog_name="oarlock", catch_exceptions=False, **options)
-        assert result.exit_code == code, result.output
+        assert code in (None, result.exit_code), result.output
         return result
 
     return run

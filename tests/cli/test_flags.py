@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from oarlock import Mount, Resources
-from oarlock.cli.flags import job_flags
+from oarlock.builders.flags import job_flags
 from oarlock.frameworks import FRAMEWORKS
 
 FILE = """version: 1
@@ -92,26 +92,31 @@ VALUES = {
     "UID": "1000",
     "ROLE,ROLE": "w",
     "NAME=SECRET/KEY": "HOME=a/b",
+    "CLAIM:PATH": "a:/a",
 }
+
+
+def value_for(flag):
+    """One that is not its default."""
+    metavar = flag.flag.metavar
+    value = VALUES.get(metavar, metavar.split("|")[-1].lower()) if metavar else ""
+    return {"--device": "example.org/fpga=1", "--sync-source": "."}.get(flag.name, value)
 
 
 @pytest.mark.parametrize(
     "flag",
-    [flag for flag in job_flags() if flag.name not in ("--data", "--env-from-secret")],
+    [flag for flag in job_flags() if flag.name not in ("--data", "--env-from-secret", "--tensorboard")],
     ids=lambda flag: flag.name,
 )
 def test_every_flag_changes_the_job(cli, local, monkeypatch, flag):
-    """arena#1188, arena#1272. The two that a local run refuses are among the errors below."""
+    """arena#1188, arena#1272. Two that a local run refuses are among the errors below."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
     kind = next(framework.kind for framework in FRAMEWORKS if flag.suits(framework))
     base = f"submit {kind} --name job --replace --sync-source https://127.0.0.1:9/a true"
     base += " --elastic 1:1" if flag.name == "--max-restarts" else ""
     cli(base if flag.name == "--suspend" else f"{base} --suspend")
     before = local.client.job("job")
-    metavar = flag.flag.metavar
-    value = VALUES.get(metavar, metavar.split("|")[-1].lower()) if metavar else ""
-    value = {"--device": "example.org/fpga=1", "--sync-source": "."}.get(flag.name, value)
-    name = cli(f"{base} --suspend {flag.name} {value}").stdout.strip()
+    name = cli(f"{base} --suspend {flag.name} {value_for(flag)}").stdout.strip()
     assert local.client.job(name) != before
 
 

@@ -1,21 +1,25 @@
 """A namespace of its own, in the test cluster, for each test."""
 
+import errno
 import json
 import os
+import socket
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 import yaml
 from msgspec.structs import replace
 
 from oarlock import Client, Pod
-from tests.support import ROOT, LocalSite, eventually, need
+from tests.support import UPSTREAM, LocalSite, eventually, need
 
 IMAGE = "test.local/host:1"
 FLAGS = ["--image", IMAGE, "--image-pull-policy", "IfNotPresent"]
 PATH = f"{LocalSite.programs}:/usr/local/bin:/usr/bin"  # Every container sees this environment.
-CRDS = ROOT.parent / "shared/upstream/crds"
-OWN_KINDS = "jobs,pods,services,configmaps,secrets"
+CRDS = UPSTREAM / "crds"
+OWN_KINDS = "jobs,deployments,pods,services,configmaps,secrets"
 
 
 class ClusterSite(LocalSite):
@@ -100,10 +104,34 @@ class ClusterSite(LocalSite):
     def until_reason(self, text, name="job"):
         return eventually(lambda: text in (status := self.client.get(name)).reason and status)
 
+    def shared_folder(self, tmp_path):
+        return self.folder / "shared" / self.namespace
+
+    def has_no_tensorboard(self):
+        return not self.objects("deployments,pods", "oarlock/tensorboard") and not self.objects("deployments")
+
+    def check_tensorboard_is_private(self):
+        (pod,) = self.objects("pods", "oarlock/tensorboard")
+        assert socket.socket().connect_ex((pod["status"]["podIP"], 6006)) == errno.ECONNREFUSED
+        assert {each["spec"]["type"] for each in self.objects("services")} == {"ClusterIP"}
+
     def clean_up(self):
-        self.kubectl("delete", "jobs,pods", "--all", "--grace-period=1", "--wait=false")
+        self.kubectl("delete", "jobs,deployments,pods", "--all", "--grace-period=1", "--wait=false")
         self.kubectl("delete", f"namespace/{self.namespace}", f"persistentvolume/{self.namespace}", "--wait=false")
 
 
 def manifest(kind, name, api_version="v1", **fields):
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **fields.pop("metadata", {})}, **fields}
+
+
+@contextmanager
+def installed(cluster, folder):
+    if not CRDS.exists():
+        pytest.skip(f"needs other projects' CRDs in {CRDS}")
+    cluster.kubectl("apply", "--server-side", "-f", CRDS / folder)
+    try:
+        cluster.kubectl("wait", "--for=condition=Established", "-f", CRDS / folder)
+        cluster.client = Client(notify=cluster.notices.append)
+        yield
+    finally:
+        cluster.kubectl("delete", "-f", CRDS / folder)

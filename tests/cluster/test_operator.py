@@ -2,12 +2,11 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 
-from oarlock import Cause, Client, Elastic, InvalidJobError, JobExistsError, Placement, Resources, Role, State
-from tests.cluster.support import CRDS, FLAGS, IMAGE, manifest
+from oarlock import Cause, Elastic, InvalidJobError, JobExistsError, Placement, Resources, Role, State
+from tests.cluster.support import FLAGS, IMAGE, installed, manifest
 from tests.support import FOREVER, PATIENCE, eventually, oarlock, write_files
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]
@@ -21,25 +20,6 @@ JOBS = {
     "paddle": {"kind": "paddlejob", "master": 2, "worker": 2, "resources": Resources(gpus=1, memory="1Gi")},
     "jax": {"kind": "jaxjob", "worker": 2},
 }
-
-
-@contextmanager
-def installed(cluster, folder):
-    if not CRDS.exists():
-        pytest.skip(f"needs other projects' CRDs in {CRDS}")
-    cluster.kubectl("apply", "--server-side", "-f", CRDS / folder)
-    try:
-        cluster.kubectl("wait", "--for=condition=Established", "-f", CRDS / folder)
-        cluster.client = Client(notify=cluster.notices.append)
-        yield
-    finally:
-        cluster.kubectl("delete", "-f", CRDS / folder)
-
-
-@pytest.fixture
-def kubeflow(cluster):
-    with installed(cluster, "training-operator/v1.9.0"):
-        yield cluster
 
 
 def resource(cluster, kind, name="job"):

@@ -37,11 +37,13 @@ def assert_one_good_model(text, ranks):
         ("jax", "jax/job.yaml", 2),
         ("tensorflow", "tensorflow/job.yaml", 2),
         ("paddle", "paddle/job.yaml", 2),
+        ("paddle", "paddle/paddlejob.yaml", 2),
+        ("xgboost", "xgboost/submarine.json", 3),
     ],
 )
 def test_every_rank_ends_on_the_same_model(site, module, file, ranks):
     need_module(module)
-    done = submit_example(site, file, "--follow")
+    done = submit_example(site, file, "--follow", f"--code={(EXAMPLES / file).parent}")
     assert_one_good_model(done.stdout, ranks)
     assert [int(results("\n".join(site.lines(each.name)))[0]["rank"]) for each in site.client.get("job").replicas] == [
         *range(ranks)

@@ -1,5 +1,6 @@
 """What is sent to a cluster, checked without one."""
 
+import base64
 import json
 import os
 import re
@@ -27,7 +28,7 @@ from oarlock import (
 from oarlock.backends.base import Cluster
 from oarlock.backends.kubernetes.access import open_api
 from oarlock.backends.kubernetes.common.record import Progress, Run, encode, progress_of
-from oarlock.backends.kubernetes.objects.pods import _literal
+from oarlock.job.template import expand
 from tests.unit.test_frameworks import RECORDS, recorded, roles
 
 
@@ -36,16 +37,22 @@ def objects(job=None, **fields):
     return Client("kubernetes", notify=print).dry_run(job)
 
 
+def replicas_of(root):
+    roles = json.loads(root["metadata"]["annotations"]["oarlock/layout"])["roles"]
+    return [(role, index) for role, count, *_ in roles for index in range(count)]
+
+
+def as_the_operators(text, order):
+    text = re.sub(r"j-(\d+)\.j-\w+", lambda host: "j-{}-{}".format(*order[int(host[1])]), text)
+    return re.sub(r"a1-(\w+-\d+)\.j-\w+", r"j-\1", text)
+
+
 @pytest.mark.parametrize("via", ["jobs", "driver"])
 @pytest.mark.parametrize("case", RECORDS)
 def test_each_pod_works_out_the_operators_variables(case, via):
     job, expected = recorded(case)
     root, files, *_ = objects(job, via=via)
-    order = [
-        (role, index)
-        for role, count, *_ in json.loads(root["metadata"]["annotations"]["oarlock/layout"])["roles"]
-        for index in range(count)
-    ]
+    order = replicas_of(root)
     for ordinal, (role, index) in enumerate(order):
         given = {"JOB_COMPLETION_INDEX": ordinal, "OARLOCK_ROLE": role, "OARLOCK_INDEX": index, "OARLOCK_ATTEMPT": 1}
         given |= {"OARLOCK_ROOT": "j", "OARLOCK_POD_IP": f"j-{role}-{index}", "PATH": os.defpath}
@@ -54,8 +61,7 @@ def test_each_pod_works_out_the_operators_variables(case, via):
         printed = subprocess.check_output(
             ["sh", "-c", script], env={key: str(each) for key, each in given.items()}, text=True
         )
-        printed = re.sub(r"j-(\d+)\.j-\w+", lambda host: "j-{}-{}".format(*order[int(host[1])]), printed)
-        printed = re.sub(r"a1-(\w+-\d+)\.j-\w+", r"j-\1", printed)
+        printed = as_the_operators(printed, order)
         assert dict(line.split("=", 1) for line in printed.splitlines()).items() >= expected[f"{role}-{index}"].items()
 
 
@@ -71,6 +77,14 @@ def test_each_pod_works_out_the_operators_variables(case, via):
         ({"roles": {"master": Role(image="other"), "worker": Role()}}, True),
         ({"roles": roles(worker=2), "elastic": Elastic()}, True),
         ({"run": RunPolicy(retry=1)}, True),
+        ({"roles": roles(master=1, worker=3), "command": None, "args": []}, False),
+        ({"kind": "tfjob", "roles": roles(worker=3), "command": None, "args": []}, False),
+        ({"kind": "tfjob", "roles": roles(worker=3, ps=1), "command": None, "args": []}, True),
+        ({"roles": roles(master=1, worker=3), "command": "$(RANK)", "conventions": "kubernetes"}, False),
+        (
+            {"kind": "paddle", "roles": roles(worker=2), "command": "$(PADDLE_MASTER)", "conventions": "kubernetes"},
+            True,
+        ),
         ({"run": RunPolicy(starting_timeout="1m")}, True),
     ],
 )
@@ -92,9 +106,30 @@ def test_variables_are_in_no_config_map_and_git_credentials_only_in_a_secret(via
     assert "value-of-key" not in json.dumps([each for each in sent if each["kind"] == "ConfigMap"])
 
 
-@given(st.text("$()A "))
-def test_text_survives_kubernetes_expansion(text):
-    assert re.sub(r"\$\$|\$\(A\)", lambda found: "$" if found[0] == "$$" else "expanded", _literal(text)) == text
+def kubelets_variables(container, fields):
+    variables = {}
+    for each in container["env"]:
+        source = each.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath")
+        variables[each["name"]] = str(fields[source.split("/")[-1].strip("']")]) if source else each["value"]
+        value = variables[each["name"]]
+        variables[each["name"]] = expand(value[fields["index"]] if isinstance(value, list) else value, variables)
+    return variables
+
+
+@pytest.mark.parametrize("via", ["jobs", "driver"])
+@pytest.mark.parametrize("case", RECORDS)
+def test_a_container_with_no_command_has_them_declared(case, via):
+    job, expected = recorded(case)
+    root, _, secret, *_ = objects(job, via=via, command=None, args=[])
+    orders, order = secret["data"].get("orders.json"), replicas_of(root)
+    for ordinal, (role, index) in enumerate(order):
+        pod = json.loads(base64.b64decode(orders))["templates"][role] if orders else root["spec"]["template"]
+        fields = {"job-completion-index": ordinal, "role": role, "index": index, "attempt": 1, "try": 0}
+        fields |= {"job-name": "j", "status.podIP": f"j-{role}-{index}"}
+        (container,) = pod["spec"]["containers"]
+        variables = {key: as_the_operators(each, order) for key, each in kubelets_variables(container, fields).items()}
+        assert "command" not in container
+        assert variables.items() >= expected[f"{role}-{index}"].items()
 
 
 @pytest.mark.parametrize(

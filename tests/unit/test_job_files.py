@@ -99,7 +99,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (START + "name: !!python/object/apply:os.getcwd []", r"job.yaml:4: .* is a YAML tag"),
         (START + "env: &a {A: *a}", r"job.yaml:4: \*a has no anchor"),
         (START + "name: \0", r"job.yaml:4: holds a control character"),
-        (START + "---\n" + START, r"job.yaml:5: starts a second document"),
+        (START + "---\n" + START, r"job.yaml: holds 2 jobs"),
         ((START + "name: é").encode("cp1252"), r"job.yaml:4: is not UTF-8"),
         ('{"version": 1,\n"kind": "jax",\n"command": "\\ud83d\\ude00",\n"nmae": "x"}', r"job.yaml:4: nmae: .*'name'"),
         ('{"version": 1,\n"version": 1}', r"job.yaml:2: 'version' is already on line 1"),

@@ -4,12 +4,15 @@ from oarlock.backends.base import Backend, Cluster
 from oarlock.config import Config
 
 
-def open_backend(name: str, config: Config, cluster: Cluster) -> Backend:
-    """Import and open a backend. That creates nothing and contacts nothing."""
+def open_backend(name: str, config: Config, cluster: Cluster, kind: str | None) -> Backend:
+    """Import and open a backend. That creates nothing and contacts nothing.
+
+    With a `kind`, a name finds only a job of that kind.
+    """
     if name == "kubernetes":
         from oarlock.backends.kubernetes.backend import KubernetesBackend
 
-        return KubernetesBackend(config, cluster)
+        return KubernetesBackend(config, cluster, kind)
     from oarlock.backends.local.backend import LocalBackend
 
-    return LocalBackend(config)
+    return LocalBackend(config, kind)

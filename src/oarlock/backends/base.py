@@ -6,9 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
-from oarlock.job.status import Check, JobStatus, LogLine
-
-Notify = Callable[[str], None]
+from oarlock.job.status import Check, Event, JobStatus, LogLine
+from oarlock.text import Notify
 
 
 class Cluster(NamedTuple):
@@ -20,12 +19,24 @@ class Cluster(NamedTuple):
 
 
 class LogQuery(NamedTuple):
-    replicas: Sequence[str]
-    attempt: int
-    follow: bool
+    replicas: Sequence[str] = ()
+    attempt: int = 1
+    follow: bool = False
     """Go on, through later attempts too, until the job has finished."""
-    tail: int | None
-    since: float | None
+    tail: int | None = None
+    since: float | None = None
+    container: str | None = None
+    """Another than the training container."""
+
+
+class Connection(Protocol):
+    """The part of a socket that forwarding needs."""
+
+    def sendall(self, data: bytes, /) -> None: ...
+
+    def recv(self, most: int, /) -> bytes: ...
+
+    def close(self) -> None: ...
 
 
 class Backend(Protocol):
@@ -45,8 +56,8 @@ class Backend(Protocol):
         whose code and surroundings the new one takes over.
         """
 
-    def job(self, name: str) -> Job:
-        """The job as it was submitted."""
+    def job(self, name: str, notify: Notify) -> Job:
+        """The job as it was submitted, by anyone."""
 
     def get(self, name: str) -> JobStatus: ...
 
@@ -76,6 +87,11 @@ class Backend(Protocol):
 
     def attach(self, name: str, replica: str, command: Sequence[str], container: str | None) -> int:
         """Run a command, or a shell, beside a running replica on our own streams. Returns its exit code."""
+
+    def events(self, name: str) -> list[Event]: ...
+
+    def tensorboard(self, name: str) -> Callable[[], Connection]:
+        """For a job that has one: a function that connects to it, or raises `OSError` while it is starting."""
 
     def explain(self, name: str) -> tuple[JobStatus, list[str]]:
         """The status, with sentences for `why` that cost too much to find for every status."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from oarlock.cli.arena import wants_notices
 from oarlock.errors import InvalidInputError, OarlockError
 from oarlock.text import printable
 
@@ -23,7 +24,7 @@ _BACKEND_OPTIONS = (
 
 
 def _remember(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
-    if value is not None:
+    if value:
         ctx.meta.setdefault("oarlock.client", {})[parameter.name] = value
 
 
@@ -35,12 +36,16 @@ def backend_options(command: _Command) -> _Command:
     return command
 
 
-output_option = click.option(
-    "-o",
-    "--output",
-    type=click.Choice(["wide", "json", "yaml"], case_sensitive=False),
-    default="wide",
-    help="Text for people, or data for programs.",
+def output_choice(*more: str, help: str = "") -> Callable[[_Command], _Command]:
+    choice = click.Choice(["wide", "json", "yaml", *more], case_sensitive=False)
+    return click.option(
+        "-o", "--output", type=choice, default="wide", help=f"Text for people, or data for programs.{help}"
+    )
+
+
+output_option = output_choice()
+kind_option = click.option(
+    "-T", "--type", "kind", metavar="KIND", help="Only jobs of this kind.", expose_value=False, callback=_remember
 )
 
 
@@ -78,18 +83,24 @@ def _parse_duration(text: str) -> float:
 DURATION = Parsed("duration", _parse_duration)
 
 
-def open_client() -> "Client":
+def place() -> dict[str, Any]:
+    """What the command line says of the client."""
+    options: dict[str, Any] = click.get_current_context().meta.get("oarlock.client", {})
+    return options
+
+
+def open_client(**changes: Any) -> "Client":
     from oarlock.client import Client
 
-    options = click.get_current_context().meta.get("oarlock.client", {})
-    return Client(**options, notify=lambda notice: say(f"Note: {notice}"))
+    options: dict[str, Any] = {"notify": notify, **place(), **changes}
+    return Client(**options)
 
 
 def place_flags() -> str:
     """The flags that picked the backend, for a command that we suggest."""
     import shlex
 
-    given = click.get_current_context().meta.get("oarlock.client", {})
+    given = place()
     flags = {"on": "--on", "namespace": "-n", "context": "--context", "kubeconfig": "--config"}
     return "".join(f" {flag} {shlex.quote(given[key])}" for key, flag in flags.items() if key in given)
 
@@ -98,6 +109,11 @@ def say(message: str) -> None:
     """Tell the user something that is not the command's result."""
     sys.stdout.flush()
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def notify(notice: str) -> None:
+    if wants_notices():
+        say(f"Note: {notice}")
 
 
 def report(error: OarlockError) -> None:

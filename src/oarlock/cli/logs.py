@@ -7,11 +7,13 @@ from typing import TextIO
 
 import click
 
+from oarlock.cli.arena import Command
 from oarlock.cli.common import (
-    DURATION,
     Parsed,
     backend_options,
+    kind_option,
     name_argument,
+    notify,
     open_client,
     output_option,
     place_flags,
@@ -33,21 +35,31 @@ def parse_time(text: str) -> datetime:
         raise InvalidInputError(f"{quote(text)} is not a time. Write it like 2026-03-01T14:30:00Z.") from None
 
 
-@click.command("logs")
+def _parse_age(text: str) -> float:
+    """As in Arena, a number alone is seconds."""
+    from oarlock.job.values import parse_duration
+
+    return parse_duration(f"{text}s" if text.isdigit() else text)
+
+
+@click.command("logs", cls=Command)
 @name_argument
 @click.option("-i", "--instance", metavar="REPLICA", help="One replica, such as worker-1. By default, the lead.")
+@click.option("-c", "--container", metavar="NAME", help="Another container of its pod.")
 @click.option("--all", "every", is_flag=True, help="Every replica, in the order of time, with its name in front.")
 @click.option("-f", "--follow", is_flag=True, help="Go on, through retries too, until the job has finished.")
 @click.option("-t", "--tail", type=click.IntRange(min=-1), metavar="N", help="Only the last N lines of each replica.")
-@click.option("--since", type=DURATION, help="Only lines this recent, such as 5m.")
+@click.option("--since", type=Parsed("duration", _parse_age), help="Only lines this recent, such as 5m.")
 @click.option("--since-time", type=Parsed("time", parse_time), help="Only lines from then on, in RFC 3339.")
 @click.option("--attempt", type=int, metavar="N", help="An earlier attempt. By default, the latest.")
 @click.option("--timestamps", is_flag=True, help="Put its time in front of each line.")
+@kind_option
 @output_option
 @backend_options
 def logs_command(
     name: str,
     instance: str | None,
+    container: str | None,
     every: bool,
     follow: bool,
     tail: int | None,
@@ -65,7 +77,16 @@ def logs_command(
         raise InvalidInputError("--since and --since-time both say where to start. Give one of them.")
     client = open_client()
     tail = None if tail == -1 else tail
-    lines = client.logs(name, instance, all=every, follow=follow, tail=tail, since=since_time or since, attempt=attempt)
+    lines = client.logs(
+        name,
+        instance,
+        all=every,
+        follow=follow,
+        tail=tail,
+        since=since_time or since,
+        attempt=attempt,
+        container=container,
+    )
     status = client.get(name)
     if (
         status.state in (State.QUEUING, State.SUSPENDED)
@@ -74,7 +95,7 @@ def logs_command(
     ):
         say(f"{name} is {status.state}: {status.reason}")
     elif (failure := status.failure) and failure.replica not in (None, status.lead.name) and not instance and not every:
-        say(f"Note: It was {failure.replica} that failed. For its log, add -i {failure.replica} or --all.")
+        notify(f"It was {failure.replica} that failed. For its log, add -i {failure.replica} or --all.")
     try:
         if output == "wide":
             replicas = [replica.name for replica in status.replicas] if every else []

@@ -9,13 +9,14 @@ from typing import Any
 import click
 
 from oarlock import __version__
+from oarlock.cli.arena import LACKING, Group
 from oarlock.cli.common import backend_options, report
 from oarlock.errors import InvalidInputError, OarlockError
 from oarlock.text import near_match, quote
 
 # Each command is the function of that name, with `_command` added, in its module.
 _SECTIONS = {
-    "Run": {"submit": "submit", "rerun": "submit", "wait": "submit"},
+    "Run": {"submit": "submit", "rerun": "submit", "wait": "submit", "convert": "convert"},
     "Look": {
         "list": "inspect",
         "get": "inspect",
@@ -23,6 +24,7 @@ _SECTIONS = {
         "why": "inspect",
         "attach": "inspect",
         "cp": "inspect",
+        "tensorboard": "tensorboard",
     },
     "Manage": dict.fromkeys(("stop", "suspend", "resume", "delete", "prune"), "manage"),
     "Set up": dict.fromkeys(("doctor", "config", "schema", "completion", "version"), "setup"),
@@ -31,7 +33,7 @@ _MODULES = {name: module for section in _SECTIONS.values() for name, module in s
 _ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
 
 
-class _Oarlock(click.Group):
+class _Oarlock(Group):
     """Imports only the command that runs."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -48,6 +50,8 @@ class _Oarlock(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
+            if args[0] in LACKING:
+                raise InvalidInputError(f"Oarlock does not have Arena's {args[0]} command. {LACKING[args[0]]}".strip())
             match = near_match(args[0], _MODULES)
             ctx.fail(f"{quote(args[0])} is not a command." + (f" Did you mean {match!r}?" if match else ""))
         return super().resolve_command(ctx, args)
@@ -56,7 +60,7 @@ class _Oarlock(click.Group):
         for title, section in _SECTIONS.items():
             commands = ((name, self.get_command(ctx, name)) for name in section)
             with formatter.section(title):
-                formatter.write_dl([(f"{name:10}", each.get_short_help_str(70)) for name, each in commands if each])
+                formatter.write_dl([(f"{name:11}", each.get_short_help_str(70)) for name, each in commands if each])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -5,12 +5,23 @@ from collections.abc import Callable, Iterable
 import click
 
 from oarlock.cli import views
-from oarlock.cli.common import DURATION, backend_options, names_argument, open_client, output_option, report, say, show
+from oarlock.cli.arena import Command
+from oarlock.cli.common import (
+    DURATION,
+    backend_options,
+    kind_option,
+    names_argument,
+    notify,
+    open_client,
+    output_option,
+    report,
+    show,
+)
 from oarlock.errors import OarlockError
 from oarlock.job.status import JobStatus
 
 
-@click.command("stop")
+@click.command("stop", cls=Command)
 @names_argument
 @click.option("--grace-period", type=DURATION, help="Time between SIGTERM and SIGKILL. By default, the job's.")
 @output_option
@@ -21,7 +32,7 @@ def stop_command(names: tuple[str, ...], grace_period: float | None, output: str
     _for_each(names, lambda name: client.stop(name, grace=grace_period), output, _state)
 
 
-@click.command("suspend")
+@click.command("suspend", cls=Command)
 @names_argument
 @output_option
 @backend_options
@@ -30,7 +41,7 @@ def suspend_command(names: tuple[str, ...], output: str) -> None:
     _for_each(names, open_client().suspend, output, _state)
 
 
-@click.command("resume")
+@click.command("resume", cls=Command)
 @names_argument
 @output_option
 @backend_options
@@ -39,8 +50,9 @@ def resume_command(names: tuple[str, ...], output: str) -> None:
     _for_each(names, open_client().resume, output, _state)
 
 
-@click.command("delete")
+@click.command("delete", cls=Command)
 @names_argument
+@kind_option
 @output_option
 @backend_options
 def delete_command(names: tuple[str, ...], output: str) -> None:
@@ -54,21 +66,23 @@ def delete_command(names: tuple[str, ...], output: str) -> None:
         status = client.get(name)
         client.delete(name)
         if status.namespace and status.output_dir:
-            say(f"Note: Its output and logs stay on {status.output_dir.removesuffix('/output')}")
+            notify(f"Its output and logs stay on {status.output_dir.removesuffix('/output')}")
         return status
 
     _for_each(names, delete, output, lambda status: f"{status.name} is deleted")
 
 
-@click.command("prune")
+@click.command("prune", cls=Command)
 @click.option("-s", "--since", type=DURATION, required=True, help="How long ago they finished, at least: 7d, or 0.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="Jobs in every namespace of the cluster.")
 @click.option("--dry-run", is_flag=True, help="Only show which jobs would go.")
 @output_option
 @backend_options
-def prune_command(since: float, dry_run: bool, output: str) -> None:
+def prune_command(since: float, all_namespaces: bool, dry_run: bool, output: str) -> None:
     """Delete jobs that finished some time ago."""
-    jobs = open_client().prune(since, dry_run=dry_run)
-    lines = (f"{status.name} {'would be' if dry_run else 'is'} deleted" for status in jobs)
+    jobs = open_client().prune(since, all_namespaces=all_namespaces, dry_run=dry_run)
+    names = (f"{each.namespace}/{each.name}" if all_namespaces and each.namespace else each.name for each in jobs)
+    lines = (f"{name} {'would be' if dry_run else 'is'} deleted" for name in names)
     show(output, lambda: list(map(views.job_data, jobs)), lambda: "\n".join(lines) or "No job is that old.")
 
 

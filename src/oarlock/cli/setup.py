@@ -1,15 +1,17 @@
 """Commands about Oarlock itself: doctor, config, schema, completion and version."""
 
 import sys
+from pathlib import Path
 
 import click
 
 from oarlock import __version__
-from oarlock.cli.common import backend_options, open_client, output_option, say, show, table
+from oarlock.cli.arena import Command, Group
+from oarlock.cli.common import backend_options, notify, open_client, output_option, show, table
 from oarlock.config import SETTINGS, Config
 
 
-@click.command("doctor")
+@click.command("doctor", cls=Command)
 @output_option
 @backend_options
 def doctor_command(output: str) -> None:
@@ -31,7 +33,7 @@ def doctor_command(output: str) -> None:
         raise click.exceptions.Exit(1)
 
 
-@click.group("config", invoke_without_command=True)
+@click.group("config", cls=Group, invoke_without_command=True)
 @output_option
 @click.pass_context
 def config_command(ctx: click.Context, output: str) -> None:
@@ -72,7 +74,7 @@ def config_set(key: str, value: str) -> None:
     config = Config()
     config.set(key, value)
     if (source := config.explain(key)[1]) != "file":
-        say(f"Note: {source} is set, and wins over the config file.")
+        notify(f"{source} is set, and wins over the config file.")
 
 
 @config_command.command("unset")
@@ -82,7 +84,7 @@ def config_unset(key: str) -> None:
     Config().unset(key)
 
 
-@click.command("schema")
+@click.command("schema", cls=Command)
 @output_option
 def schema_command(output: str) -> None:
     """Print the JSON Schema of job files, for editors."""
@@ -91,7 +93,7 @@ def schema_command(output: str) -> None:
     show("json" if output == "wide" else output, job_schema, str)
 
 
-@click.command("completion")
+@click.command("completion", cls=Command)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion_command(ctx: click.Context, shell: str) -> None:
@@ -108,11 +110,14 @@ def completion_command(ctx: click.Context, shell: str) -> None:
     print(completion(ctx.find_root().command, {}, "oarlock", "_OARLOCK_COMPLETE").source())
 
 
-@click.command("version")
+@click.command("version", cls=Command)
 @click.option("--short", is_flag=True, help="Only the number.")
+@click.option("-v", "--verbose", is_flag=True, help="Also where it is installed.")
 @output_option
-def version_command(short: bool, output: str) -> None:
+@backend_options
+def version_command(short: bool, verbose: bool, output: str) -> None:
     """Print Oarlock's version."""
     python = sys.version.split()[0]
     text = __version__ if short else f"oarlock {__version__} (Python {python}, {sys.platform})"
+    text += f"\n{Path(__file__).parent.parent}" if verbose else ""
     show(output, lambda: {"version": __version__, "python": python, "platform": sys.platform}, lambda: text)

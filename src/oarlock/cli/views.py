@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from oarlock.cli.common import table
-from oarlock.job.status import Failure, JobStatus, ReplicaStatus, State
+from oarlock.job.status import MODEL_NAME, MODEL_SOURCE, MODEL_VERSION, Event, Failure, JobStatus, ReplicaStatus, State
 from oarlock.text import shorten, span
 
 if TYPE_CHECKING:
@@ -31,16 +31,16 @@ def job_data(status: JobStatus) -> dict[str, Any]:
         "duration": f"{int(status.duration)}s",
         "status": status.state.value,
         "trainer": status.kind,
-        "tensorboard": "",
+        "tensorboard": status.tensorboard or "",
         "chiefName": _instance_name(status, status.lead),
         "instances": [_replica_data(status, replica) for replica in status.replicas],
         "priority": status.priority or _NONE,
         "requestGPUs": _requested_gpus(status),
         "allocatedGPUs": _allocated_gpus(status),
         "creationTimestamp": int(status.started_at or 0),
-        "modelName": "",
-        "modelVersion": "",
-        "modelSource": "",
+        "modelName": status.labels.get(MODEL_NAME, ""),
+        "modelVersion": status.labels.get(MODEL_VERSION, ""),
+        "modelSource": status.annotations.get(MODEL_SOURCE, ""),
         "backend": status.backend,
         "reason": status.reason,
         "attempt": status.attempt,
@@ -152,12 +152,14 @@ def job_text(status: JobStatus) -> str:
         "Trainer": status.kind.upper(),
         "Backend": status.backend,
         "Namespace": status.namespace,
+        "Priority": status.priority,
         "Attempt": status.attempt,
         "Duration": span(status.duration),
         "CreateTime": _local_time(status.created_at),
         "EndTime": _local_time(status.ended_at),
         "Labels": ", ".join(f"{key}={value}" for key, value in status.labels.items()),
         "Output": status.output_dir,
+        "TensorBoard": status.tensorboard,
     }
     parts = [
         table((f"{name}:", value) for name, value in facts.items() if value),
@@ -167,6 +169,35 @@ def job_text(status: JobStatus) -> str:
         whose = f" of {failure.replica}" if failure.replica else ""
         parts.append("\n  ".join([f"Last lines{whose}:", *failure.last_lines]))
     return "\n\n".join(parts)
+
+
+def gpus_text(status: JobStatus) -> str:
+    rows = [
+        (
+            each.name,
+            each.requested_gpus,
+            each.requested_gpus * (each.state is State.RUNNING),
+            ",".join(each.gpus) or "-",
+        )
+        for each in status.replicas
+    ]
+    return f"GPUs:\n{table([('NAME', 'GPU(Requested)', 'GPU(Allocated)', 'DEVICES'), *rows], indent='  ')}"
+
+
+def event_data(event: Event) -> dict[str, Any]:
+    kind = "Warning" if event.warning else "Normal"
+    return {
+        "time": timestamp(event.time),
+        "type": kind,
+        "object": event.subject,
+        "reason": event.reason,
+        "message": event.message,
+    }
+
+
+def events_text(events: Sequence[Event]) -> str:
+    rows = [(span(time.time() - each.time), *list(event_data(each).values())[1:]) for each in events]
+    return f"Events:\n{table([('AGE', 'TYPE', 'OBJECT', 'REASON', 'MESSAGE'), *rows], indent='  ')}"
 
 
 def replica_rows(status: JobStatus) -> list[tuple[object, ...]]:

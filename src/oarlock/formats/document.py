@@ -8,14 +8,15 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
 from oarlock.errors import FieldPath, InvalidInputError
-from oarlock.job.reading import choose
-from oarlock.text import quote
+from oarlock.text import choose, quote
 
 MOST_BYTES = 4 * 2**20
 _DEEPEST = 50
@@ -47,16 +48,25 @@ class Document(NamedTuple):
     """The same structure, with lines."""
     first_line: int
 
-    def line_of(self, path: FieldPath) -> int:
-        """The line of a field, or of the nearest thing around it that was written."""
-        node, line = self.layout, self.first_line
-        for step in path:
+    def locate(self, path: FieldPath) -> tuple[int, FieldPath]:
+        """The line of a field, or of the nearest thing around it that was written, and its path as written."""
+        return self._find(path)[1:]
+
+    def part(self, path: FieldPath) -> "Document":
+        layout, line, _ = self._find(path)
+        return Document(self.source, reduce(getitem, path, self.data), layout, line)
+
+    def _find(self, path: FieldPath) -> tuple[Any, int, FieldPath]:
+        node, line, written = self.layout, self.first_line, list(path)
+        for at, step in enumerate(path):
             lines = getattr(node, "lines", {})
             key = step if step in lines else choose(str(step), map(str, lines))
-            if key not in lines:
+            if key is None or key not in lines:
+                if isinstance(node, str):  # A value, which the rest of the path looks into.
+                    del written[at:]
                 break
-            node, line = node[key], lines[key]
-        return line
+            node, line, written[at] = node[key], lines[key], key
+        return node, line, tuple(written)
 
 
 def read_documents(file: str | Path) -> list[Document]:

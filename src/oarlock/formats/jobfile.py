@@ -1,81 +1,55 @@
 """Oarlock's own job file: the fields of `Job`, and a version."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict
 
-from oarlock.errors import InvalidInputError, InvalidJobError
-from oarlock.formats.document import Document, read_documents, to_yaml
-from oarlock.frameworks import FRAMEWORKS
-from oarlock.frameworks.planning import make_plan
-from oarlock.job.model import Job
-from oarlock.job.paths import anchor_paths
-from oarlock.job.reading import choose, read_job
-from oarlock.text import quote
+from oarlock.errors import InvalidJobError
+from oarlock.formats.document import to_yaml
+from oarlock.frameworks import FRAMEWORKS, framework_for
+from oarlock.job.model import Job, Role
+from oarlock.job.reading import read_job
+from oarlock.text import choose, quote
 
 VERSION = 1
 
 
-def load_job(file: str | os.PathLike[str]) -> Job:
-    """Read and check a job file. Its relative paths start at its own folder."""
-    job_file = JobFile(os.fspath(file))
-    with job_file.locating_errors():
-        job = job_file.read()
-        return replace(make_plan(job).job, name=job.name)
+def read_fields(data: Mapping[str, Any], kind: str | None = None) -> Job:
+    """`kind` stands in where the file gives none."""
+    version = choose("version", data)
+    if version is None:
+        raise InvalidJobError(("version",), f"is missing. Start the file with 'version: {VERSION}'.")
+    if data[version] not in (str(VERSION), f"{VERSION}.0"):
+        problem = f"{quote(data[version])} is not known to this Oarlock. Use {VERSION}, or upgrade."
+        raise InvalidJobError(("version",), problem)
+    fields = {key: value for key, value in data.items() if key not in (version, "$schema")}
+    if kind and not choose("kind", fields):
+        fields["kind"] = kind
+    return read_job(fields)
+
+
+def write_fields(job: Job, *, defaults: bool = False) -> dict[str, Any]:
+    """With `defaults`, those of the roles and the run policy are written out too."""
+    job = read_job(job)
+    data = {"version": VERSION, **_unlike(job, Job(kind=""))}
+    for name, role in job.roles.items():
+        usual = {"restart_policy": role.restart_policy, "port": framework_for(job.kind).resource.port}
+        data["roles"][name] = {"replicas": role.replicas, **(usual if defaults else {}), **_unlike(role, Role())}
+    if defaults:
+        data["run"] = {key: value for key, value in asdict(job.run).items() if value is not None}
+    return data
+
+
+def _unlike(given: Job | Role, blank: Job | Role) -> dict[str, Any]:
+    fields = msgspec.to_builtins(given).items()
+    return {key: value for key, value in fields if getattr(given, key) != getattr(blank, key)}
 
 
 def dump_job(job: Job) -> str:
     """The job as the YAML of a job file."""
-    data = {"version": VERSION, **msgspec.to_builtins(read_job(job))}
-    return to_yaml(data)
-
-
-class JobFile:
-    """A job file that is parsed but not yet checked, since flags may still complete it."""
-
-    def __init__(self, file: str) -> None:
-        documents = read_documents(file)
-        if not documents:
-            raise InvalidInputError(f"{file}: is empty. A job file starts with 'version: {VERSION}'.")
-        if len(documents) > 1:
-            where = f"{documents[1].source}:{documents[1].first_line}"
-            raise InvalidInputError(f"{where}: starts a second document. Put each job in a file of its own.")
-        self._document: Document = documents[0]
-        self._folder = Path(file).parent
-
-    def read(self, kind: str | None = None) -> Job:
-        """`kind` stands in where the file gives none."""
-        data = self._document.data
-        if not isinstance(data, dict):
-            raise InvalidJobError((), f"is not a job file, which is a mapping with 'version: {VERSION}'.")
-        if "apiVersion" in data:
-            raise InvalidJobError(("apiVersion",), "marks a Kubernetes manifest. Only Oarlock's job files are read.")
-        version = choose("version", data)
-        if version is None:
-            raise InvalidJobError(("version",), f"is missing. Start the file with 'version: {VERSION}'.")
-        if data[version] not in (str(VERSION), f"{VERSION}.0"):
-            problem = f"{quote(data[version])} is not known to this Oarlock. Use {VERSION}, or upgrade."
-            raise InvalidJobError(("version",), problem)
-        fields = {key: value for key, value in data.items() if key not in (version, "$schema")}
-        if kind and not choose("kind", fields):
-            fields["kind"] = kind
-        return anchor_paths(read_job(fields), self._folder)
-
-    @contextmanager
-    def locating_errors(self) -> Iterator[None]:
-        """Add the file and line to errors about a field."""
-        try:
-            yield
-        except InvalidJobError as error:
-            if error.where:
-                raise
-            where = f"{self._document.source}:{self._document.line_of(error.path)}"
-            raise InvalidJobError(error.path, error.problem, f"{where}: {error.field}".removesuffix(": ")) from None
+    return to_yaml(write_fields(job))
 
 
 def job_schema() -> dict[str, Any]:

@@ -7,10 +7,23 @@ from oarlock.frameworks.paddle import Paddle
 from oarlock.frameworks.pytorch import PyTorch
 from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.frameworks.xgboost import XGBoost
-from oarlock.text import near_match, quote, way_out
+from oarlock.text import listing, near_match, quote, way_out
 
 FRAMEWORKS: tuple[Framework, ...] = (TensorFlow(), PyTorch(), XGBoost(), Paddle(), JAX())
 _BY_NAME = {name: each for each in FRAMEWORKS for name in (each.kind, *each.aliases)}
+ARENAS_OTHER_KINDS = {
+    name: kind
+    for kind, aliases in {
+        "deepspeedjob": ("dp", "deepspeed"),
+        "etjob": ("et", "elastictraining"),
+        "horovodjob": ("horovod", "hj"),
+        "mpijob": ("mpi", "mj"),
+        "rayjob": ("rj", "ray"),
+        "sparkjob": ("spark",),
+        "volcanojob": ("volcano", "vj"),
+    }.items()
+    for name in (kind, *aliases)
+}
 
 
 def find_framework(kind: str) -> Framework | None:
@@ -20,6 +33,8 @@ def find_framework(kind: str) -> Framework | None:
 def framework_for(kind: str) -> Framework:
     if framework := find_framework(kind):
         return framework
+    kinds = [each.kind for each in FRAMEWORKS]
+    if other := ARENAS_OTHER_KINDS.get(kind.lower()):
+        raise InvalidJobError(("kind",), f"Oarlock does not have Arena's {other}. It runs {listing(kinds)}.")
     meant = _BY_NAME[near].kind if (near := near_match(kind, _BY_NAME)) else kind
-    kinds = (each.kind for each in FRAMEWORKS)
     raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job. {way_out(meant, kinds)}")

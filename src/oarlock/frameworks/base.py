@@ -5,9 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import ClassVar, NamedTuple
 
-from oarlock.errors import InvalidJobError
+from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.job.forms import Data, Form
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Part, Port, Quorum, Success, Template
+from oarlock.job.types import RestartPolicy
 
 LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 
@@ -30,6 +32,9 @@ class Resource(NamedTuple):
     replicas_field: str
     container: str
     port_name: str
+    port: int
+    restart_policy: RestartPolicy = "Never"
+    """The operator's default."""
 
 
 class Framework(ABC):
@@ -48,14 +53,19 @@ class Framework(ABC):
     """Roles that have one replica at most."""
     server_role: ClassVar[str | None] = None
     """The role of parameter servers."""
-    port: ClassVar[int]
     resource: ClassVar[Resource]
     options: ClassVar[tuple[str, ...]] = ()
     """The fields of `Job` that only some frameworks have, this one among them."""
+    resource_form: ClassVar[dict[str, Form]] = {}
+    """The fields that its custom resource has for those."""
 
     def spread(self, job: Job, workers: int) -> dict[str, int]:
         """Replicas by role for `--workers N`."""
         return {"worker": workers}
+
+    def workers(self, job: Job) -> int:
+        """The N of `--workers N`."""
+        return replicas(job, "worker")
 
     def check(self, job: Job) -> Iterable[str]:
         """Raise for a job that cannot work, and give a notice for one that may not."""
@@ -73,6 +83,10 @@ class Framework(ABC):
     def resource_fields(self, job: Job) -> dict[str, object]:
         """The framework's own `options`, as fields of its custom resource's spec."""
         return {}
+
+    def take_resource_fields(self, spec: Data) -> Iterable[tuple[FieldPath, FieldPath, object]]:
+        """The reverse: take them out of a spec, and give for each the job's field, the spec's, and the value."""
+        return ()
 
     def serves(self, job: Job, role: str) -> bool:
         """Whether the role's replicas run until they are stopped."""

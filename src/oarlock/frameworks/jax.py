@@ -10,8 +10,7 @@ class JAX(Framework):
     title = "JAX"
     aliases = ("jax",)
     roles = ("worker",)
-    port = 6666
-    resource = Resource("JAXJob", "jaxReplicaSpecs", "jax", "jaxjob-port")
+    resource = Resource("JAXJob", "jaxReplicaSpecs", "jax", "jaxjob-port", 6666)
 
     def wire(self, job: Job, role: str) -> Wiring:
         return Wiring(

@@ -8,14 +8,16 @@ from msgspec.structs import asdict, replace
 from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.frameworks.base import Framework, Wiring, replicas
+from oarlock.job.forms import Data
 from oarlock.job.model import Job, Mount, Resources, Role
-from oarlock.job.plan import Plan, RolePlan
-from oarlock.job.reading import choose, read_job
+from oarlock.job.plan import SET_BY_BACKENDS, Plan, RolePlan
+from oarlock.job.reading import read_job
+from oarlock.job.status import MODEL_NAME
+from oarlock.job.template import containers, training_container, variable_names
 from oarlock.job.types import MOST_REPLICAS
 from oarlock.job.values import parse_cpu, parse_memory
-from oarlock.text import listing, quote, way_out
+from oarlock.text import choose, listing, quote, way_out
 
-_SET_BY_BACKENDS = ("OARLOCK_JOB", "OARLOCK_ATTEMPT", "OARLOCK_OUTPUT_DIR", "OARLOCK_REPLICA")
 _LONGEST_ARGUMENT = 128 * 1024  # Linux refuses to start a program with a longer argument or variable.
 
 
@@ -33,7 +35,7 @@ def make_plan(job: Job) -> Plan:
 
     roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
     whole = replace(job, roles=roles)
-    notices = [*framework.check(whole), *_idle_roles(job)]
+    notices = [*framework.check(whole), *_idle_settings(job)]
     wirings = {role: framework.wire(whole, role) for role in roles}
     return Plan(
         name=name,
@@ -43,6 +45,11 @@ def make_plan(job: Job) -> Plan:
         quorum=framework.quorum(whole),
         notices=[*notices, *_overridden_variables(whole, wirings)],
     )
+
+
+def checked_job(job: Job) -> Job:
+    """The job as it would be planned, but with no name made up."""
+    return replace(make_plan(job).job, name=job.name)
 
 
 def with_defaults(job: Job) -> Job:
@@ -118,7 +125,7 @@ def _check_sync(job: Job) -> None:
     for field, value in asdict(job.sync).items():
         if value and value.startswith("-"):
             raise InvalidJobError(("sync", field), f"{quote(value)} would be read as a flag. Remove the '-'.")
-        if value and field in ("branch", "revision") and job.sync.mode != "git":
+        if value and field in ("branch", "revision", "folder", "ssh_secret") and job.sync.mode != "git":
             raise InvalidJobError(("sync", field), f"{quote(value)} is for git, not {job.sync.mode}. Remove it.")
 
 
@@ -136,6 +143,8 @@ def _inherit(job: Job, framework: Framework, name: str) -> Role:
     whole = replace(
         role,
         command=job.command if role.command is None else role.command,
+        args=job.args if role.args is None and role.command is None else role.args,
+        template=job.template if role.template is None else role.template,
         image=role.image or job.image,
         resources=replace(shared, **own),
         env=job.env | role.env,
@@ -145,20 +154,41 @@ def _inherit(job: Job, framework: Framework, name: str) -> Role:
     def path_of(*field: str, is_own: bool) -> FieldPath:
         return ("roles", name, *field) if is_own else field
 
-    if not whole.command or not whole.command[0]:
+    if (whole.args is None) if whole.command is None else not (whole.command and whole.command[0]):
         problem = f'is missing: the {name} has nothing to run. Give one, such as "python train.py".'
         raise InvalidJobError(path_of("command", is_own=role.command is not None), problem)
     if limit := _limit_below_request(whole.resources):
         field, problem = limit
         raise InvalidJobError(path_of("resources", field, is_own=field in own), problem)
     texts = {("env", key): [f"{key}={value}"] for key, value in whole.env.items()}
-    words = [whole.command] if isinstance(whole.command, str) else whole.command
+    words = _argv(job, whole)
     for field_path, each in [(("command",), words), *texts.items()]:
         if any(len(text.encode()) >= _LONGEST_ARGUMENT for text in each):
             is_own = role.command is not None if field_path == ("command",) else field_path[-1] in role.env
             problem = "is over 128 KiB, too long to pass to a program. Put it in a file."
             raise InvalidJobError(path_of(*field_path, is_own=is_own), problem)
+    _check_template(whole.template or {}, framework, path_of("template", is_own=role.template is not None))
     return whole
+
+
+def _argv(job: Job, role: Role) -> list[str]:
+    if not isinstance(role.command, str):
+        return [*(role.command or ()), *(role.args or ())]
+    if role.args:
+        return [job.shell, "-c", f'{role.command.rstrip()} "$@"', job.shell, *role.args]
+    return [job.shell, "-c", role.command]
+
+
+def _check_template(template: Data, framework: Framework, path: FieldPath) -> None:
+    main = training_container(template, framework.resource.container)
+    for at, container in enumerate(containers(template)):
+        here = (*path, "spec", "containers", at)
+        for field in ("image", "command", "args") if container is main else ():
+            if field in container:
+                raise InvalidJobError((*here, field), f"is the training container's. Move it to the job's {field}.")
+        for field in () if container is main else ("name", "image"):
+            if field not in container:
+                raise InvalidJobError((*here, field), "is missing. Every sidecar needs one.")
 
 
 def _limit_below_request(resources: Resources) -> tuple[str, str] | None:
@@ -171,29 +201,44 @@ def _limit_below_request(resources: Resources) -> tuple[str, str] | None:
 
 def _plan_role(job: Job, framework: Framework, name: str, wiring: Wiring) -> RolePlan:
     role = job.roles[name]
-    assert role.command
+    container, template = framework.resource.container, role.template or {}
+    given = {*role.env, *variable_names(training_container(template, container) or {})}
+    helpful = dict(wiring.helpful)
+    if job.conventions == "arena":
+        helpful |= {"workers": str(framework.workers(job)), "gpus": str(job.resources.gpus or 0)}
     return RolePlan(
         name=name,
         replicas=role.replicas,
-        argv=[job.shell, "-c", role.command] if isinstance(role.command, str) else role.command,
-        env={**wiring.helpful, **role.env, **wiring.operator},
-        one_host_env={key: value for key, value in wiring.one_host.items() if key not in role.env},
+        argv=_argv(job, role),
+        arguments=len(role.args or ()),
+        env={key: value for key, value in helpful.items() if key not in given} | role.env | dict(wiring.operator),
+        one_host_env={key: value for key, value in wiring.one_host.items() if key not in given},
+        template=template,
+        container=container,
         operator_env=list(wiring.operator),
         image=role.image,
         affinity=role.affinity,
         resources=role.resources,
         selector=role.selector,
-        port=role.port or framework.port,
+        port=role.port or framework.resource.port,
         processes=framework.processes(job, name),
         restart_policy=role.restart_policy,
         serves=framework.serves(job, name) if role.serves is None else role.serves,
     )
 
 
-def _idle_roles(job: Job) -> Iterator[str]:
+def _idle_settings(job: Job) -> Iterator[str]:
     for name, role in job.roles.items():
         if role != Role(replicas=0) and not role.replicas:
             yield f"The {name} role has no replicas, so its settings have no effect."
+    if job.run.backoff_limit and all(role.restart_policy == "Never" for role in job.roles.values()):
+        yield "No role has a restart policy, so the backoff limit has no effect. --retry N starts a failed job again."
+    if not job.tensorboard.enabled and (job.tensorboard.logdir or job.tensorboard.image):
+        yield "Without --tensorboard, no TensorBoard is started, so its logdir and image are not used."
+    if MODEL_NAME in job.labels:
+        yield f"The job is labelled {MODEL_NAME}={job.labels[MODEL_NAME]}. No entry is made in a model registry."
+    if "elasticPolicy" in (job.operator_fields or {}) and not job.elastic:
+        yield f"A {job.kind}'s elasticPolicy has no effect, here or under Kubeflow's operator."
 
 
 def _overridden_variables(job: Job, wirings: dict[str, Wiring]) -> Iterator[str]:
@@ -201,7 +246,7 @@ def _overridden_variables(job: Job, wirings: dict[str, Wiring]) -> Iterator[str]
         key: None
         for name, role in job.roles.items()
         for key, value in role.env.items()
-        if key in _SET_BY_BACKENDS or wirings[name].operator.get(key, value) != value
+        if key in SET_BY_BACKENDS or wirings[name].operator.get(key, value) != value
     }
     if lost:
         yield f"Oarlock sets {listing(lost)} for each replica, in place of the job's own value."

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from oarlock.errors import InvalidJobError
+from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wiring, first_rank, replicas, with_master
+from oarlock.job.forms import Data, record
+from oarlock.job.kubernetes_forms import OPERATOR_FIELDS
 from oarlock.job.model import Elastic, Job
 from oarlock.job.plan import Host, IfFirst, Index, Port, Quorum, Success, Template
 from oarlock.job.values import parse_processes
@@ -18,13 +20,26 @@ class PyTorch(Framework):
     aliases = ("pytorch", "py", "torch")
     roles = ("master", "worker")
     single_roles = ("master",)
-    port = 23456
-    resource = Resource("PyTorchJob", "pytorchReplicaSpecs", "pytorch", "pytorchjob-port")
+    resource = Resource("PyTorchJob", "pytorchReplicaSpecs", "pytorch", "pytorchjob-port", 23456, "OnFailure")
     options = ("nproc_per_node", "elastic")
+    resource_form = record(
+        "nprocPerNode",
+        elasticPolicy=OPERATOR_FIELDS["elasticPolicy"]
+        | record(
+            "rdzvBackend rdzvHost rdzvId",
+            rdzvPort=int,
+            rdzvConf=[record("key value")],
+            standalone=bool,
+            nProcPerNode=int,
+        ),
+    )
 
     def spread(self, job: Job, workers: int) -> dict[str, int]:
         has_master = replicas(job, "master") if job.roles else not job.elastic
         return with_master(workers) if has_master else {"worker": workers}
+
+    def workers(self, job: Job) -> int:
+        return replicas(job)
 
     def check(self, job: Job) -> Iterator[str]:
         if job.elastic:
@@ -80,7 +95,7 @@ class PyTorch(Framework):
         return Quorum("worker", min(_bounds(job, job.elastic)[0], replicas(job)) - replicas(job, "master"))
 
     def resource_fields(self, job: Job) -> dict[str, object]:
-        fields: dict[str, object] = {"nprocPerNode": str(asked) if isinstance(asked := _asked(job), int) else None}
+        fields: dict[str, object] = {"nprocPerNode": None if job.nproc_per_node is None else str(_asked(job))}
         if elastic := job.elastic:
             least, most = _bounds(job, elastic)  # Always written: without them, the operator can crash.
             fields["elasticPolicy"] = {
@@ -96,6 +111,20 @@ class PyTorch(Framework):
                 "standalone": elastic.standalone or None,
             }
         return fields
+
+    def take_resource_fields(self, spec: Data) -> Iterator[tuple[FieldPath, FieldPath, object]]:
+        policy = spec.get("elasticPolicy", {})
+        if "nProcPerNode" in policy:
+            old: FieldPath = ("elasticPolicy", "nProcPerNode")
+            if "nprocPerNode" in spec:
+                raise InvalidJobError(("spec", *old), "is an older name for nprocPerNode. Keep one of the two.")
+            yield ("nproc_per_node",), old, policy.pop("nProcPerNode")
+        elif (asked := spec.pop("nprocPerNode", "auto")) != "auto":
+            yield ("nproc_per_node",), ("nprocPerNode",), asked
+        if "elasticPolicy" in spec:
+            settings = {each.get("key", ""): each.get("value", "") for each in policy.pop("rdzvConf", ())}
+            taken = {key: policy.pop(key) for key in list(policy) if key != "metrics"}
+            yield ("elastic",), ("elasticPolicy",), taken | {"rdzv_conf": settings}
 
     def processes(self, job: Job, role: str) -> int:
         return _nproc(job, role) if job.nproc_per_node or _uses_torchrun(job, role) else 1
@@ -114,7 +143,9 @@ def _nproc(job: Job, role: str) -> int:
 
 
 def _uses_torchrun(job: Job, role: str) -> bool:
-    return bool(re.search(r"torchrun|torch\.distributed\.(run|launch)", str(job.roles[role].command)))
+    """The image's own command may."""
+    command, args = job.roles[role].command, job.roles[role].args
+    return command is None or bool(re.search(r"torchrun|torch\.distributed\.(run|launch)", f"{command} {args}"))
 
 
 def _bounds(job: Job, elastic: Elastic) -> tuple[int, int]:
@@ -138,7 +169,7 @@ def _check_elastic(job: Job, elastic: Elastic) -> Iterator[str]:
 def _elastic_variables(job: Job, elastic: Elastic) -> dict[str, Template]:
     port = str(elastic.rdzv_port) if elastic.rdzv_port else Port("worker")
     if elastic.rdzv_host and not elastic.rdzv_port:
-        port = str(job.roles["worker"].port or PyTorch.port)
+        port = str(job.roles["worker"].port or PyTorch.resource.port)
     variables: dict[str, Template | None] = {
         "PET_RDZV_ENDPOINT": (elastic.rdzv_host or Host("worker"), ":", port),
         "PET_RDZV_BACKEND": elastic.rdzv_backend,

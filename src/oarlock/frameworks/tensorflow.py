@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from oarlock.errors import InvalidJobError
+from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.frameworks.base import Framework, Resource, Wiring, address, joined, replicas
+from oarlock.job.forms import Data, record
 from oarlock.job.model import Job
 from oarlock.job.plan import Index, Part, Quorum, Success
 
@@ -15,9 +16,9 @@ class TensorFlow(Framework):
     roles = ("chief", "master", "worker", "ps", "evaluator")
     single_roles = ("chief", "master", "evaluator")
     server_role = "ps"
-    port = 2222
-    resource = Resource("TFJob", "tfReplicaSpecs", "tensorflow", "tfjob-port")
+    resource = Resource("TFJob", "tfReplicaSpecs", "tensorflow", "tfjob-port", 2222)
     options = ("success_policy", "dynamic_workers")
+    resource_form = record("successPolicy", enableDynamicWorker=bool)
 
     def check(self, job: Job) -> Iterator[str]:
         if "chief" in job.roles and "master" in job.roles:
@@ -52,6 +53,11 @@ class TensorFlow(Framework):
             "successPolicy": "AllWorkers" if job.success_policy == "AllWorkers" else None,
             "enableDynamicWorker": job.dynamic_workers or None,
         }
+
+    def take_resource_fields(self, spec: Data) -> Iterator[tuple[FieldPath, FieldPath, object]]:
+        for field, key in (("success_policy", "successPolicy"), ("dynamic_workers", "enableDynamicWorker")):
+            if value := spec.pop(key, None):
+                yield (field,), (key,), value
 
     def serves(self, job: Job, role: str) -> bool:
         # Under ParameterServerStrategy the chief drives, and workers only answer its calls.

@@ -14,11 +14,13 @@ class XGBoost(Framework):
     aliases = ("xgboost", "xgb")
     roles = ("master", "worker")
     single_roles = ("master",)
-    port = 9999
-    resource = Resource("XGBoostJob", "xgbReplicaSpecs", "xgboost", "xgboostjob-port")
+    resource = Resource("XGBoostJob", "xgbReplicaSpecs", "xgboost", "xgboostjob-port", 9999)
 
     def spread(self, job: Job, workers: int) -> dict[str, int]:
         return with_master(workers)
+
+    def workers(self, job: Job) -> int:
+        return replicas(job)
 
     def check(self, job: Job) -> Iterable[str]:
         if "master" not in job.roles:

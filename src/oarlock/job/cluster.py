@@ -55,6 +55,9 @@ class Placement(Model, frozen=True, kw_only=True):
     queue_name: Annotated[
         ObjectName | None, option("Wait in this Kueue LocalQueue.", Flag("--queue-name", "QUEUE"))
     ] = None
+    kube_queue: Annotated[
+        bool, option("Mark the job for kube-queue, which an operator must support.", Flag("--queue"))
+    ] = False
     role_sequence: Annotated[
         list[Filled],
         option(
@@ -69,7 +72,10 @@ class Pod(Model, frozen=True, kw_only=True):
 
     image_pull_policy: Annotated[
         Literal["Always", "IfNotPresent", "Never"] | None,
-        option("When to pull images; Always if unset.", Flag("--image-pull-policy", "Always|IfNotPresent|Never")),
+        option(
+            "When to pull images; by Arena's conventions, Always.",
+            Flag("--image-pull-policy", "Always|IfNotPresent|Never"),
+        ),
     ] = None
     image_pull_secrets: Annotated[
         list[ObjectName], option("Secrets to pull images with.", Flag("--image-pull-secret", "SECRET"))
@@ -82,7 +88,7 @@ class Pod(Model, frozen=True, kw_only=True):
         option("Run as this user, within the restricted Pod Security Standard.", Flag("--run-as-user", "UID")),
     ] = None
     share_memory: Annotated[
-        Memory | None, option("The size of /dev/shm; 2Gi if unset.", Flag("--share-memory", "SIZE"))
+        Memory | None, option("The size of /dev/shm; by Arena's conventions, 2Gi.", Flag("--share-memory", "SIZE"))
     ] = None
     rdma: Annotated[bool, option("Give each replica an RDMA device.", Flag("--rdma"))] = False
     host_network: Annotated[bool, option("Use the node's network.", Flag("--hostNetwork"))] = False

@@ -6,9 +6,11 @@ Fields hold values as they were written (`"90s"`, `"4Gi"`). Constructing a `Job`
 
 from typing import Annotated, Literal
 
+from oarlock.errors import FieldPath
 from oarlock.job import options, values
 from oarlock.job.cluster import Affinity, Placement, Pod
 from oarlock.job.options import Flag, option
+from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
 from oarlock.job.types import (
     Command,
     Count,
@@ -17,13 +19,17 @@ from oarlock.job.types import (
     Duration,
     Environment,
     Filled,
+    FolderName,
     LabelKey,
     Labels,
     Memory,
     Model,
     MountPath,
     Name,
+    Namespace,
     ObjectName,
+    OperatorFields,
+    PodTemplate,
     PortNumber,
     Positive,
     Processes,
@@ -73,7 +79,8 @@ class Role(Model, frozen=True, kw_only=True):
     """Replicas that do the same thing. What a role leaves out, it takes from the job."""
 
     replicas: Annotated[Count, option("How many replicas.")] = 1
-    command: Annotated[Command | None, option("Replaces the job's command.")] = None
+    command: Annotated[Command | None, option("Replaces the job's command, and its args.")] = None
+    args: Annotated[list[str] | None, option("Replaces the job's args.")] = None
     image: Annotated[Filled | None, option("Replaces the job's image.", Flag("--image", "IMAGE"), per_role=True)] = None
     resources: Annotated[Resources, option("Replaces the job's resources, one by one.")] = Resources()
     env: Annotated[Environment, option("Adds to the job's variables.")] = {}
@@ -88,6 +95,7 @@ class Role(Model, frozen=True, kw_only=True):
     serves: Annotated[
         bool | None, option("Whether it runs until stopped, so is not waited for. By default the framework says.")
     ] = None
+    template: Annotated[PodTemplate | None, option("Replaces the job's pod template.")] = None
 
 
 class Sync(Model, frozen=True, kw_only=True):
@@ -102,6 +110,29 @@ class Sync(Model, frozen=True, kw_only=True):
         Filled | None, option("The image that fetches it, in a cluster.", Flag("--sync-image", "IMAGE"))
     ] = None
     revision: Annotated[Filled | None, option("The git commit.", Flag("--sync-revision", "COMMIT"))] = None
+    ssh_secret: Annotated[
+        ObjectName | None,
+        option("In a cluster, a Secret whose keys ssh and known_hosts git uses.", Flag("--sync-ssh-secret", "SECRET")),
+    ] = None
+    root: Annotated[MountPath | None, option("In a cluster, the folder that stands in for ./code.")] = None
+    folder: Annotated[FolderName | None, option("The clone's name in it. By default, the repository's.")] = None
+
+
+class TensorBoard(Model, frozen=True, kw_only=True):
+    """A TensorBoard that runs from when the job is submitted until it is deleted."""
+
+    enabled: Annotated[bool, option("Start a TensorBoard for the job.", Flag("--tensorboard"))] = False
+    logdir: Annotated[
+        Filled | None,
+        option(
+            "The folder or URL that it reads, which replicas get as OARLOCK_LOGDIR. By default /training_logs in a "
+            "cluster, and locally a folder of the job's output.",
+            Flag("--logdir", "DIR"),
+        ),
+    ] = None
+    image: Annotated[
+        Filled | None, option("An image with TensorBoard, for a cluster.", Flag("--tensorboard-image", "IMAGE"))
+    ] = None
 
 
 class Mount(Model, frozen=True, kw_only=True):
@@ -119,7 +150,9 @@ class RunPolicy(Model, frozen=True, kw_only=True):
     retry: Annotated[
         Count, option("More attempts after a failed one. Each starts all replicas afresh.", Flag("--retry", "N"))
     ] = 0
-    backoff_limit: Annotated[Count, option("Restarts that restart policies may make in one attempt.")] = 6
+    backoff_limit: Annotated[
+        Count | None, option("Restarts that restart policies may make in one attempt; 6 if unset.")
+    ] = None
     running_timeout: Annotated[
         Duration | None,
         option("Fail this long after the replicas first start. 0 is never.", Flag("--running-timeout", "DURATION")),
@@ -142,10 +175,14 @@ class RunPolicy(Model, frozen=True, kw_only=True):
         ),
     ] = None
     clean_task_policy: Annotated[
-        Literal["None", "Running", "All"] | None,
+        Literal["None", "Running", "All"],
         option("Which pods a cluster removes at the end.", Flag("--clean-task-policy", "None|Running|All")),
-    ] = None
+    ] = "Running"
     suspend: Annotated[bool, option("Create the job suspended.", Flag("--suspend"))] = False
+
+    @property
+    def most_restarts(self) -> int:
+        return 6 if self.backoff_limit is None else self.backoff_limit
 
 
 class Elastic(Model, frozen=True, kw_only=True):
@@ -169,8 +206,13 @@ class Job(Model, frozen=True, kw_only=True):
     """A distributed training job."""
 
     name: Annotated[Name | None, option("The job's name. By default one is made up.", Flag("--name", "NAME"))] = None
+    namespace: Annotated[Namespace | None, option("Its namespace in a cluster, unless -n names another.")] = None
     kind: Annotated[Filled, option("The framework, such as pytorchjob.")]
     command: Annotated[Command | None, option("Shell text, or a list of arguments that no shell reads.")] = None
+    args: Annotated[
+        list[str] | None,
+        option("More arguments for the command. With no command, the image's own runs; [] keeps its arguments too."),
+    ] = None
     shell: Annotated[Filled, option("The shell that runs shell text.", Flag("--shell", "SHELL"))] = "sh"
     image: Annotated[Filled | None, option("The container image, for a cluster.", Flag("--image", "IMAGE"))] = None
     working_dir: Annotated[
@@ -186,8 +228,22 @@ class Job(Model, frozen=True, kw_only=True):
     env_from_secrets: Annotated[
         list[ObjectName], option("Secrets whose every key is a variable.", Flag("--env-from-secret", "SECRET"))
     ] = []
-    labels: Annotated[Labels, option("Labels on the job.", pairs("--label -l"))] = {}
-    annotations: Annotated[dict[LabelKey, str], option("Free-text notes on the job.", pairs("--annotation -a"))] = {}
+    labels: Annotated[
+        Labels,
+        option(
+            "Labels on the job.",
+            pairs("--label -l"),
+            Flag("--model-name", "NAME", help="Label the job with the model that it trains.", key=MODEL_NAME),
+        ),
+    ] = {}
+    annotations: Annotated[
+        dict[LabelKey, str],
+        option(
+            "Free-text notes on the job.",
+            pairs("--annotation -a"),
+            Flag("--model-source", "URI", help="Note where that model is kept.", key=MODEL_SOURCE),
+        ),
+    ] = {}
     code: Annotated[Filled | None, option("Run from a snapshot of this folder.", Flag("--code", "DIR"))] = None
     requirements: Annotated[
         Filled | None, option("Install this file's packages with pip at the start.", Flag("--requirements", "FILE"))
@@ -219,6 +275,21 @@ class Job(Model, frozen=True, kw_only=True):
     pod: Annotated[Pod, option("What a cluster gives every replica's pod.")] = Pod()
     placement: Annotated[Placement, option("Where a cluster runs the replicas.")] = Placement()
     run: Annotated[RunPolicy, option("Retries, deadlines and the end.")] = RunPolicy()
+    tensorboard: Annotated[TensorBoard, option("A TensorBoard for the job's logs.")] = TensorBoard()
+    conventions: Annotated[
+        Literal["arena", "kubernetes"],
+        option(
+            "With arena, text is literal and pods have Arena's defaults. With kubernetes, as in a manifest, "
+            "$(NAME) is expanded and pods have Kubernetes' defaults."
+        ),
+    ] = "arena"
+    template: Annotated[
+        PodTemplate | None, option("A Kubernetes pod template, for what no other field says. Those win over it.")
+    ] = None
+    operator_fields: Annotated[
+        OperatorFields | None,
+        option("Fields of Kubeflow's resource that only its operator acts on, such as runPolicy.schedulingPolicy."),
+    ] = None
 
     # Each of these belongs to the frameworks that list it in their `options`.
     nproc_per_node: Annotated[
@@ -243,3 +314,7 @@ class Job(Model, frozen=True, kw_only=True):
     dynamic_workers: Annotated[
         bool | None, option("Each worker sees only itself and the parameter servers, and may be lost.")
     ] = None
+
+    def path_of(self, role: str, field: str) -> FieldPath:
+        """Where the value stands that a role has for a field which it may take from the job."""
+        return (field,) if getattr(self.roles[role], field) is None else ("roles", role, field)

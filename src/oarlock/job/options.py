@@ -22,6 +22,8 @@ class Flag(NamedTuple):
     """Turns the flag's text into what a job file would hold. Without it, the text is that value."""
     help: str | None = None
     """Replaces the field's help, where several flags fill one field."""
+    key: str | None = None
+    """The one entry of a mapping that it sets."""
 
 
 def option(help: str, *flags: Flag, per_role: bool = False, same: str | None = None) -> msgspec.Meta:
@@ -37,6 +39,11 @@ def checked(parse: Callable[[Any], object], pattern: str | None = None) -> msgsp
     """Declare that `parse` must accept a value. `pattern` tells editors roughly the same."""
     schema = {"pattern": f"^(?:{pattern})$"} if pattern else None
     return msgspec.Meta(extra={"check": parse}, extra_json_schema=schema)
+
+
+def formed(form: object) -> msgspec.Meta:
+    """Declare that a mapping has another project's fields, which `oarlock.job.forms` checks."""
+    return msgspec.Meta(extra={"form": form})
 
 
 class Shape(NamedTuple):
@@ -113,4 +120,4 @@ def parse_bounds(text: str) -> dict[str, str]:
 
 
 def parse_words(text: str) -> list[str]:
-    return [word.strip() for word in text.split(",")]
+    return [word.strip() for word in text.split(",") if text]

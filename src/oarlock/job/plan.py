@@ -4,15 +4,19 @@ A plan describes roles, not replicas, and holds no address. Variables that diffe
 backends are templates: text mixed with the parts below, which a backend fills in.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from oarlock.job.cluster import Affinity
+from oarlock.job.forms import Data
 from oarlock.job.model import Job, Resources
+from oarlock.job.template import containers, references, training_container
 from oarlock.job.types import RestartPolicy
 
+SET_BY_BACKENDS = ("OARLOCK_JOB", "OARLOCK_ATTEMPT", "OARLOCK_OUTPUT_DIR", "OARLOCK_LOGDIR", "OARLOCK_REPLICA")
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
@@ -65,6 +69,8 @@ class RolePlan(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     replicas: int
     argv: list[str]
+    arguments: int
+    """How many words at the end of `argv` were given as args."""
     env: dict[str, Template]
     one_host_env: dict[str, Template]
     """Laid over `env` where all replicas share one machine."""
@@ -79,6 +85,23 @@ class RolePlan(msgspec.Struct, frozen=True, kw_only=True):
     """How many training processes share each replica's CPUs."""
     restart_policy: RestartPolicy
     serves: bool
+    template: Data
+    container: str
+    """The framework's name for the training container."""
+
+    @property
+    def has_command(self) -> bool:
+        """Without one, the image's own runs."""
+        return len(self.argv) > self.arguments
+
+    @property
+    def main(self) -> Data:
+        """What the template says of the training container."""
+        return training_container(self.template, self.container) or {}
+
+    @property
+    def sidecars(self) -> list[Data]:
+        return [each for each in containers(self.template) if each is not self.main]
 
     def thread_variables(self) -> dict[str, str]:
         """Libraries count the machine's cores unless they are told the replica's share."""
@@ -112,14 +135,53 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     def replicas(self) -> Iterator[tuple[RolePlan, int]]:
         return ((role, index) for role in self.roles for index in range(role.replicas))
 
+    def role(self, name: str) -> RolePlan:
+        return next(role for role in self.roles if role.name == name)
+
     def first_ordinal(self, role: str) -> int:
         """Where the role's replica 0 stands among all replicas."""
         names = [each.name for each in self.roles]
         return sum(each.replicas for each in self.roles[: names.index(role)])
 
+    def own_env(self, role: RolePlan) -> dict[str, str]:
+        """The job's own variables, less those that the framework's or Oarlock's replace."""
+        own = self.job.env | self.job.roles[role.name].env
+        return {name: value for name, value in own.items() if role.env[name] == value and name not in SET_BY_BACKENDS}
+
+    def text_of(self, role: RolePlan) -> str:
+        """All that the job's author wrote for the role's pods, to look for names in."""
+        return "\n".join([*role.argv, *self.own_env(role).values(), msgspec.json.encode(role.template).decode()])
+
+    def referenced(self, role: RolePlan) -> list[str]:
+        """The variables that it names as $(NAME)."""
+        return references(self.text_of(role) if self.expands else str(role.template))
+
+    def named_hosts(self) -> list[tuple[str, int]]:
+        """The replicas that a manifest names by the host names that Kubeflow's operator would give them."""
+        text = "\n".join(map(self.text_of, self.roles)) if self.expands else ""
+        found = re.findall(rf"(?<![\w-]){self.name}-([a-z]+)-([0-9]{{1,4}})(?![\w-])", text)
+        counts = {role.name: role.replicas for role in self.roles}
+        return sorted({(role, int(index)) for role, index in found if int(index) < counts.get(role, 0)})
+
+    @property
+    def expands(self) -> bool:
+        return self.job.conventions == "kubernetes"
+
+    @property
+    def starting_timeout(self) -> str | None:
+        """A manifest's deadline also counts the time before the start."""
+        run = self.job.run
+        return run.starting_timeout or (run.running_timeout if self.expands else None)
+
     @property
     def size(self) -> int:
         return sum(role.replicas for role in self.roles)
+
+    @property
+    def least(self) -> int:
+        """How many replicas the job needs in order to start."""
+        quorum = self.quorum
+        return sum(quorum.minimum if quorum and role.name == quorum.role else role.replicas for role in self.roles)
 
     @property
     def gpus(self) -> int:

@@ -4,9 +4,7 @@ Files and flags give every scalar as text, and the field's type decides what it 
 in a variable, and `no` stays `no`.
 """
 
-import os
 import re
-from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -14,11 +12,11 @@ import msgspec
 from msgspec import inspect
 
 from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.job.forms import as_list, as_mapping, conform
 from oarlock.job.model import Job
 from oarlock.job.options import Shape, fields
-from oarlock.text import near_match, quote, way_out
-
-_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+from oarlock.job.values import as_text, one_of, parse_boolean
+from oarlock.text import choose, near_match, quote, way_out
 
 
 @cache
@@ -32,44 +30,26 @@ def read_job(data: object) -> Job:
     return job
 
 
-def fold(word: str) -> str:
-    """The form in which keys and choices are compared, so that `workingDir` and `working-dir` both do."""
-    return word.lower().replace("_", "").replace("-", "")
-
-
-def choose(word: str, choices: Iterable[str]) -> str | None:
-    return next((choice for choice in choices if fold(choice) == fold(word)), None)
-
-
 def _read(value: object, annotated: inspect.Type, path: FieldPath) -> Any:
     shape = Shape.of(annotated)
     kind = shape.types[0]
+    if form := shape.declared.get("form"):
+        return conform(value, form, path)
     if isinstance(kind, inspect.StructType):
         return _read_struct(value, kind, path)
     if isinstance(kind, inspect.DictType):
         return _read_dict(value, kind, path)
-    if isinstance(last := shape.types[-1], inspect.ListType):
-        if isinstance(value, list | tuple):
-            return [_read(item, last.item_type, (*path, at)) for at, item in enumerate(value)]
-        if kind is last:
-            raise InvalidJobError(path, f"{quote(value)} is not a list. Start each item with '- '.")
+    if isinstance(last := shape.types[-1], inspect.ListType) and (kind is last or isinstance(value, list | tuple)):
+        return [_read(item, last.item_type, (*path, at)) for at, item in enumerate(as_list(value, path))]
     try:
         return _read_scalar(value, shape)
     except InvalidInputError as error:
         raise InvalidJobError(path, str(error)) from None
 
 
-def _mapping(value: object, path: FieldPath, example: str) -> Mapping[Any, Any]:
-    if isinstance(value, Mapping):
-        return value
-    # Text in place of variables is usually NAME=value, and that value may be a secret.
-    shown = "text" if isinstance(value, str) and "=" in value else quote(value)
-    raise InvalidJobError(path, f"{shown} stands where a mapping belongs. Write it like {example}.")
-
-
 def _read_dict(value: object, kind: inspect.DictType, path: FieldPath) -> dict[str, Any]:
     result = {}
-    for key, item in _mapping(value, path, "{NAME: value}").items():
+    for key, item in as_mapping(value, path, "{NAME: value}").items():
         name = _read(key, kind.key_type, path)
         result[name] = _read(item, kind.value_type, (*path, name))
     return result
@@ -80,7 +60,7 @@ def _read_struct(value: object, kind: inspect.StructType, path: FieldPath) -> An
     if isinstance(value, msgspec.Struct) and isinstance(value, kind.cls):
         value = msgspec.structs.asdict(value)
     given: dict[str, Any] = {}
-    for key, item in _mapping({} if value is None else value, path, f"{{{next(iter(known))}: ...}}").items():
+    for key, item in as_mapping({} if value is None else value, path, f"{{{next(iter(known))}: ...}}").items():
         name = key if key in known else choose(str(key), known)
         if name is None:
             raise InvalidJobError((*path, str(key)), f"is not a known key. {_instead_of(str(key), kind)}")
@@ -103,11 +83,9 @@ def _instead_of(key: str, kind: inspect.StructType) -> str:
 
 
 def _read_scalar(value: object, shape: Shape) -> object:
-    text, kind = _text(value), shape.types[0]
+    text, kind = as_text(value), shape.types[0]
     if isinstance(kind, inspect.BoolType):
-        if text.lower() not in _BOOLEANS:
-            raise InvalidInputError(f"{quote(value)} is neither true nor false. Write one of those.")
-        return _BOOLEANS[text.lower()]
+        return parse_boolean(text)
     if isinstance(kind, inspect.IntType):
         assert kind.ge is not None and kind.le is not None
         text = text.removesuffix(".0")
@@ -115,23 +93,7 @@ def _read_scalar(value: object, shape: Shape) -> object:
             raise InvalidInputError(f"{quote(value)} is not allowed. Use a whole number from {kind.ge} to {kind.le:,}.")
         return int(text)
     if isinstance(kind, inspect.LiteralType):
-        choices = [str(choice) for choice in kind.values]
-        if choice := choose(text, choices):
-            return choice
-        raise InvalidInputError(f"{quote(value)} is not one of the choices. {way_out(text, choices)}")
+        return one_of(text, [str(choice) for choice in kind.values])
     if check := shape.declared.get("check"):
         check(text)
-    return text
-
-
-def _text(value: object) -> str:
-    if isinstance(value, os.PathLike):
-        value = os.fspath(value)
-    if value is None:
-        raise InvalidInputError('has no value. Give it one; write "" for empty text.')
-    if not isinstance(value, str | int | float):
-        raise InvalidInputError(f"is {quote(value)}, where one value belongs. If it is text, put it in quotes.")
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    if not text.isprintable() and re.search("[\0\ud800-\udfff]", text):
-        raise InvalidInputError("holds a NUL or bytes that are not UTF-8. Remove them.")
     return text

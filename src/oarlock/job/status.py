@@ -5,6 +5,9 @@ from enum import StrEnum
 
 import msgspec
 
+MODEL_NAME, MODEL_VERSION, MODEL_SOURCE = "modelName", "modelVersion", "modelSource"
+"""Two labels of a job, as Arena writes them, and an annotation."""
+
 
 class State(StrEnum):
     PENDING = "PENDING"
@@ -118,6 +121,8 @@ class JobStatus(_Record, kw_only=True):
     failed_attempts: int = 0
     output_dir: str | None = None
     priority: str | None = None
+    tensorboard: str | None = None
+    """Its TensorBoard's URL, or in a cluster the command that reaches it."""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 
@@ -143,6 +148,16 @@ class LogLine(_Record):
     text: str
     end: str = "\n"
     """What ended it: a newline, a carriage return (progress bars), or nothing (a last or very long line)."""
+
+
+class Event(_Record):
+    """Something that happened to a job or a part of it."""
+
+    time: float
+    subject: str
+    reason: str
+    message: str
+    warning: bool = False
 
 
 class Check(_Record):

@@ -1,11 +1,12 @@
 """The kinds of value that a job's fields hold, each with its check."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from oarlock.job import options, values
-from oarlock.job.options import Flag, checked
+from oarlock.job.kubernetes_forms import OPERATOR_FIELDS, POD_TEMPLATE
+from oarlock.job.options import Flag, checked, formed
 
 MOST_REPLICAS = 10_000
 
@@ -27,6 +28,10 @@ SecretKey = Annotated[str, checked(values.parse_secret_key)]
 VariableName = Annotated[str, checked(values.parse_variable_name)]
 Environment = dict[VariableName, str]
 Command = Filled | list[str]
+Namespace = Annotated[str, checked(values.parse_namespace)]
+FolderName = Annotated[str, checked(values.parse_folder_name)]
+PodTemplate = Annotated[dict[str, Any], formed(POD_TEMPLATE)]
+OperatorFields = Annotated[dict[str, Any], formed(OPERATOR_FIELDS)]
 RestartPolicy = Literal["Never", "OnFailure", "Always", "ExitCode"]
 
 

@@ -1,10 +1,12 @@
 """Parsers for the values in a job. Each raises `InvalidInputError` with the value and the way out."""
 
 import math
+import os
 import re
+from collections.abc import Sequence
 
 from oarlock.errors import InvalidInputError
-from oarlock.text import quote
+from oarlock.text import choose, quote, way_out
 
 LONGEST_NAME = 49
 """Arena's limit. It leaves room for a role and an index in the 63 characters of a host name."""
@@ -14,8 +16,10 @@ _NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
 _DURATION_PART = rf"({_NUMBER})(ns|us|µs|ms|s|m|h|d)"
 DURATION_PATTERN = rf"0|(?:{_DURATION_PART})+"
 QUANTITY_PATTERN = rf"\+?({_NUMBER})(?:[eE]([-+]?[0-9]{{1,2}})|([KMGTPE]i|[mkMGTPE]))?"
+VARIABLE_NAME = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
 _LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_DURATION = 3650 * 86400
 _FACTORS: dict[str, float] = {
@@ -26,16 +30,58 @@ _FACTORS: dict[str, float] = {
 }
 
 
+def as_text(value: object) -> str:
+    """One value from a file, a flag or Python, as the text that the parsers take."""
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if value is None:
+        raise InvalidInputError('has no value. Give it one; write "" for empty text.')
+    if not isinstance(value, str | int | float):
+        raise InvalidInputError(f"is {quote(value)}, where one value belongs. If it is text, put it in quotes.")
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    if not text.isprintable() and re.search("[\0\ud800-\udfff]", text):
+        raise InvalidInputError("holds a NUL or bytes that are not UTF-8. Remove them.")
+    return text
+
+
+def parse_boolean(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise InvalidInputError(f"{quote(text)} is neither true nor false. Write one of those.")
+    return _BOOLEANS[text.lower()]
+
+
+def one_of(text: str, choices: Sequence[str]) -> str:
+    if choice := choose(text, choices):
+        return choice
+    raise InvalidInputError(f"{quote(text)} is not one of the choices. {way_out(text, choices)}")
+
+
 def parse_name(text: str) -> str:
     """A job's name: a DNS-1035 label, since it becomes part of host names."""
     if len(text) <= LONGEST_NAME and re.fullmatch(NAME_PATTERN, text):
         return text
-    mended = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
-    mended = (mended if mended[:1].isalpha() else f"job-{mended}")[:LONGEST_NAME].rstrip("-")
     raise InvalidInputError(
         f"{quote(text)} is not a valid name. A name has at most {LONGEST_NAME} lower-case letters, digits "
-        f"and hyphens, starts with a letter and does not end with a hyphen. Try {mended!r}."
+        f"and hyphens, starts with a letter and does not end with a hyphen. Try {mended_name(text)!r}."
     )
+
+
+def mended_name(text: str) -> str:
+    """The nearest that can be a job's name."""
+    mended = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    return (mended if mended[:1].isalpha() else f"job-{mended}")[:LONGEST_NAME].rstrip("-")
+
+
+def parse_namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise InvalidInputError(f"{quote(text)} cannot be a namespace. Use lower-case letters, digits and '-'.")
+    return text
+
+
+def parse_folder_name(text: str) -> str:
+    if "/" in text or not text.strip(". "):
+        raise InvalidInputError(f"{quote(text)} is not the name of one folder. Write it like current.")
+    return text
 
 
 def parse_duration(text: str) -> float:
@@ -93,7 +139,7 @@ def parse_processes(value: str | int) -> str | int:
 
 
 def parse_variable_name(text: str) -> str:
-    if not re.fullmatch(r"[-._a-zA-Z][-._a-zA-Z0-9]*", text):
+    if not VARIABLE_NAME.fullmatch(text):
         name = re.split("[= ]", text)[0]  # What follows may be a value, and so a secret.
         raise InvalidInputError(
             f"{quote(name if name == text else name + '...')} is not a variable's name. "

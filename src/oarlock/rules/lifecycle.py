@@ -1,10 +1,10 @@
 """How an attempt's course is put into a job's status."""
 
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from oarlock.job.plan import Plan, replica_name
-from oarlock.job.status import Failure, JobStatus, ReplicaStatus, State
+from oarlock.job.status import Event, Failure, JobStatus, ReplicaStatus, State
 from oarlock.job.values import parse_duration
 from oarlock.rules.blame import blame, how_it_ended
 from oarlock.text import listing
@@ -41,6 +41,21 @@ def afterword(status: JobStatus, tail: Callable[[str], Sequence[str]]) -> str:
         return f"but {blame(status.attempt, status.replicas, tail).message}"
     late = [replica.name for replica in status.replicas if replica.state is State.STOPPED and not replica.serves]
     return f"but {listing(late, most=4)} did not finish in time" if late else ""
+
+
+def events(status: JobStatus) -> Iterator[Event]:
+    """For a backend that keeps none: what the status itself says has happened."""
+    job = f"job/{status.name}"
+    yield Event(status.created_at, job, "Submitted", f"as a {status.kind}")
+    for replica in status.replicas:
+        subject, has_failed = f"replica/{replica.name}", replica.state is State.FAILED
+        if replica.started_at:
+            yield Event(replica.started_at, subject, "Started", f"in attempt {status.attempt}")
+        if replica.ended_at:
+            said = how_it_ended(replica) if has_failed else ""
+            yield Event(replica.ended_at, subject, replica.state.capitalize(), said, has_failed)
+    if status.ended_at:
+        yield Event(status.ended_at, job, status.state.capitalize(), status.reason, status.state is State.FAILED)
 
 
 def signal_name(exit_code: int | None) -> str | None:

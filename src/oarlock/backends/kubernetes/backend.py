@@ -2,15 +2,15 @@
 
 import base64
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from oarlock.backends.base import Cluster, LogQuery, Notify
+from oarlock.backends.base import Cluster, Connection, LogQuery
 from oarlock.backends.kubernetes import control, waiting
 from oarlock.backends.kubernetes.access import open_api
 from oarlock.backends.kubernetes.common import record
@@ -23,11 +23,12 @@ from oarlock.backends.kubernetes.logs import Follower, JobLogs, Observation
 from oarlock.backends.kubernetes.status import short_tail, status_of
 from oarlock.config import Config
 from oarlock.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
+from oarlock.formats.kubeflow import QUEUE_LABEL
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
-from oarlock.job.status import Cause, Check, JobStatus, LogLine, State
-from oarlock.job.values import parse_label_value
-from oarlock.text import listing, quote
+from oarlock.job.status import Cause, Check, Event, JobStatus, LogLine, State
+from oarlock.job.values import parse_namespace
+from oarlock.text import Notify, listing, quote, way_out
 
 if TYPE_CHECKING:
     from oarlock.backends.kubernetes.objects.blueprint import Blueprint
@@ -40,12 +41,12 @@ _OUTAGE = 120
 class KubernetesBackend:
     """Modules that only some commands need are imported there, to keep `list` and `get` quick."""
 
-    def __init__(self, config: Config, cluster: Cluster) -> None:
-        self._config, self._cluster = config, cluster
+    def __init__(self, config: Config, cluster: Cluster, kind: str | None) -> None:
+        self._config, self._cluster, self._kind = config, cluster, kind
         try:
-            parse_label_value(cluster.namespace or "")
-        except InvalidInputError:
-            raise InvalidInputError(f"namespace: {quote(cluster.namespace)} cannot be one. Check -n.") from None
+            parse_namespace(cluster.namespace or "default")
+        except InvalidInputError as error:
+            raise InvalidInputError(f"namespace: {error} Check -n.") from None
 
     @cached_property
     def _api(self) -> Api:
@@ -53,7 +54,7 @@ class KubernetesBackend:
 
     @cached_property
     def _inventory(self) -> Inventory:
-        return Inventory(self._api)
+        return Inventory(self._api, self._kind)
 
     @property
     def location(self) -> str:
@@ -78,16 +79,21 @@ class KubernetesBackend:
         from oarlock.backends.kubernetes.submission import submit
 
         blueprint = self._admit(plan, notify)
-        if like:
-            payload = Payload.from_secrets(self._api.list(SECRETS, pod_selector(self._inventory.find(like))))
+        if like and (original := self._inventory.find(like)).is_ours:
+            payload = Payload.from_secrets(self._api.list(SECRETS, pod_selector(original)))
         else:
             payload = Payload.from_disk(plan.job, notify)
         root = submit(self._inventory, blueprint, assemble(blueprint, payload), notify, replace=replace)
         sighting = Sighting(plan.name, root, blueprint.layout, [])
         return status_of(sighting, course_of(sighting), dict)
 
-    def job(self, name: str) -> Job:
-        return self._job_of(self._inventory.find(name))
+    def job(self, name: str, notify: Notify) -> Job:
+        sighting = self._inventory.find(name)
+        if sighting.is_ours:
+            return self._job_of(sighting)
+        from oarlock.formats.kubeflow.reader import job_from_kubeflow
+
+        return job_from_kubeflow(sighting.root, notify=notify)
 
     def get(self, name: str) -> JobStatus:
         return self._observe(name)[2]
@@ -105,6 +111,7 @@ class KubernetesBackend:
     def logs(self, name: str, query: LogQuery) -> Iterator[LogLine]:
         sighting = self._inventory.find(name)
         course = course_of(sighting)
+        _check_container(sighting, query.container)
         if query.follow and not (course.over and not any(run.live for run in course.runs)):
             yield from Follower(self._api, query, self._watch(name)).lines()
             return
@@ -149,11 +156,22 @@ class KubernetesBackend:
         pod = next((pod for pod in sighting.pods if pod["metadata"]["name"] == run.pod), None)
         if pod is None or run.state != "RUNNING":
             raise JobStateError(f"{replica} of {name} is not running.")
+        _check_container(sighting, container)
         main = main_container(pod, sighting.layout)
         words = list(command) or ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
         if sighting.is_ours and container in (None, main):
             words = ["sh", "-c", '. /oarlock/job/variables.sh && cd "$ok_folder" && exec "$@"', "sh", *words]
         return interact(self._api, str(run.pod), container or main, words)
+
+    def events(self, name: str) -> list[Event]:
+        from oarlock.backends.kubernetes.events import events_of
+
+        return events_of(self._api, self._inventory.find(name))
+
+    def tensorboard(self, name: str) -> Callable[[], Connection]:
+        from oarlock.backends.kubernetes import board
+
+        return partial(board.connect, self._api, self._inventory.find(name).layout.id)
 
     def explain(self, name: str) -> tuple[JobStatus, list[str]]:
         sighting, course, status = self._observe(name)
@@ -165,7 +183,7 @@ class KubernetesBackend:
         return list(examine(self._inventory))
 
     def _evidence(self, sighting: Sighting, course: Course) -> list[str]:
-        if course.suspended and not course.result and record.QUEUE in record.labels(sighting.root):
+        if course.suspended and not course.result and QUEUE_LABEL in record.labels(sighting.root):
             return list(waiting.place_in_queue(self._api, sighting))
         if course.result is not State.FAILED:
             return list(waiting.room_on_nodes(self._api, sighting))
@@ -185,10 +203,8 @@ class KubernetesBackend:
         return blueprint
 
     def _job_of(self, sighting: Sighting) -> Job:
-        secret = self._api.get(SECRETS, sighting.layout.id) if sighting.is_ours else None
-        if secret is None:
-            why = "its Secret is gone" if sighting.is_ours else "Oarlock did not submit it"
-            raise JobStateError(f"Job {sighting.name} cannot be read back: {why}.")
+        if (secret := self._api.get(SECRETS, sighting.layout.id)) is None:
+            raise JobStateError(f"Job {sighting.name} cannot be read back: its Secret is gone.")
         try:
             return msgspec.json.decode(base64.b64decode(secret["data"][record.JOB_KEY]), type=Job)
         except msgspec.DecodeError as error:
@@ -252,3 +268,11 @@ class KubernetesBackend:
                 raise
             return None
         raise JobNotFoundError(f"Job {name!r} was deleted.")
+
+
+def _check_container(sighting: Sighting, container: str | None) -> None:
+    specs = (pod["spec"] for pod in sighting.pods if record.labels(pod).get(record.PART, "replica") == "replica")
+    names = {each["name"]: None for spec in specs for each in (*spec["containers"], *spec.get("initContainers", ()))}
+    if container and container not in names:
+        fix = way_out(container, names) if names else "It has no pods now."
+        raise InvalidInputError(f"container: {sighting.name} has none named {quote(container)}. {fix}")

@@ -31,6 +31,7 @@ from oarlock.backends.kubernetes.common.runs import is_live, is_stranded, read_r
 from oarlock.backends.kubernetes.course import Course, course_of
 from oarlock.backends.kubernetes.inventory import Inventory, Sighting, attempt_of, pod_selector
 from oarlock.errors import BackendError, JobStateError
+from oarlock.formats.kubeflow import QUEUE_LABEL
 
 _OWNED = (CONFIG_MAPS, SECRETS, SERVICES, DEPLOYMENTS, VOLCANO_GROUPS, PLUGIN_GROUPS)
 _SET_BY_KUBERNETES = ("controller-uid", "job-name")
@@ -51,17 +52,17 @@ def stop(inventory: Inventory, sighting: Sighting, grace: float | None) -> None:
     changes = suspension(root, True)
     if root["kind"] == "Job":  # A deadline finishes it, so that its TTL can follow and Kueue frees its quota.
         changes["spec"] = {"activeDeadlineSeconds": 1, "ttlSecondsAfterFinished": sighting.layout.ttl}
-        if record.QUEUE not in labels(root):
+        if QUEUE_LABEL not in labels(root):
             changes["spec"] |= {"parallelism": 0, "suspend": False}
         elif is_suspended(root):  # Kueue will admit it, with no pods. Once admitted, its size may not change.
             changes["spec"] |= {"parallelism": 0}
-    elif record.QUEUE in labels(root):  # Kueue would lift the suspension.
+    elif QUEUE_LABEL in labels(root):  # Kueue would lift the suspension.
         changes["spec"]["runPolicy"]["activeDeadlineSeconds"] = 1
     _halt(inventory, sighting, changes | record.annotate({record.STOPPED: when, record.UNFINISHED: None}), grace)
 
 
 def suspend(inventory: Inventory, sighting: Sighting) -> None:
-    if record.QUEUE in labels(sighting.root):
+    if QUEUE_LABEL in labels(sighting.root):
         raise JobStateError(f"Job {sighting.name} is in a queue, where Kueue decides when it runs. It can be stopped.")
     if is_suspended(sighting.root) and not any(map(is_live, sighting.pods)):
         return

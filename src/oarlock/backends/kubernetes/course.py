@@ -60,7 +60,7 @@ def _as_stopped(run: Run) -> Run:
 def _indexed_runs(sighting: Sighting) -> Iterator[Run]:
     replicas, tries = sighting.layout.replicas(), Counter[tuple[int, int]]()
     for pod in sorted(sighting.pods, key=lambda pod: pod["metadata"]["creationTimestamp"]):
-        if (ordinal := annotations(pod).get("batch.kubernetes.io/job-completion-index")) is not None:
+        if (ordinal := annotations(pod).get(record.ORDINAL)) is not None:
             (role, index), key = replicas[int(ordinal)], (int(labels(pod)[record.ATTEMPT]), int(ordinal))
             yield read_run(pod, sighting.layout, Run(role.name, index, key[0], tries[key], role.serves))
             tries[key] += 1

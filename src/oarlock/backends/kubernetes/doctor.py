@@ -28,6 +28,7 @@ _RIGHTS = {
         ["create,get /pods/exec", "create /pods"],
         "No attach, no cp, and no logs once pods are gone.",
     ),
+    "TensorBoard": (["create apps/deployments", "create,get /pods/portforward"], "No --tensorboard."),
     "events": (["list /events"], "why cannot name a quota, a rejected pod or a missing volume."),
     "nodes": (["list /nodes*", "list /pods*"], "why cannot say how much the nodes have free."),
     "all namespaces": (["list batch/jobs*", "list /pods*"], "No list -A."),

@@ -235,11 +235,15 @@ class Driver:
             record.ATTEMPT: str(progress.attempt),
             record.INDEX: str(index),
             record.TRY: str(again),
+            record.OPERATOR_INDEX: str(index),
         }
+        for variable in (each for container in pod["spec"]["containers"] for each in container.get("env", ())):
+            if isinstance(variable.get("value"), list):  # One for each replica.
+                variable["value"] = variable["value"][index]
         # Each attempt has host names of its own, since DNS caches would go on giving the last one's addresses.
         pod["spec"]["hostname"] = f"a{progress.attempt}-{role.name}-{index}"
         if seconds := self._orders["running_timeout"]:
-            pod["spec"]["activeDeadlineSeconds"] = int(seconds + _SPARE_SECONDS)
+            pod["spec"].setdefault("activeDeadlineSeconds", int(seconds + _SPARE_SECONDS))
         return {"apiVersion": "v1", "kind": "Pod", **pod}
 
     def _end_pods(self, runs: list[Run]) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from oarlock.backends.base import Notify
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import (
     EVENTS,
@@ -21,9 +20,9 @@ from oarlock.backends.kubernetes.common.api import (
 )
 from oarlock.backends.kubernetes.common.record import Layout, RoleLayout, annotations, labels
 from oarlock.errors import InvalidInputError, JobNotFoundError
-from oarlock.text import listing, near_match, quote
+from oarlock.formats.kubeflow import API_VERSION
+from oarlock.text import Notify, listing, near_match, quote
 
-KUBEFLOW = "kubeflow.org/v1"
 _NAMESPACES = Kind("v1", "namespaces", namespaced=False)
 
 # Operators up to 1.3 set only the second, which batch Jobs set too.
@@ -44,40 +43,52 @@ class Sighting(NamedTuple):
 
 
 class Inventory:
-    def __init__(self, api: Api) -> None:
-        self.api = api
+    """With a `kind`, it finds by name only jobs of that kind."""
+
+    def __init__(self, api: Api, kind: str | None = None) -> None:
+        self.api, self._kind = api, kind
 
     @cached_property
     def custom_kinds(self) -> list[Kind]:
         """Those of Kubeflow's kinds that the cluster has and Oarlock knows."""
-        served = optional(lambda: self.api.call("GET", f"/apis/{KUBEFLOW}")["resources"])
+        served = optional(lambda: self.api.call("GET", f"/apis/{API_VERSION}")["resources"])
         if not served:
             return []
-        from oarlock.formats.kubeflow import RESOURCES
+        from oarlock.formats.kubeflow.resources import RESOURCES
 
-        return [Kind(KUBEFLOW, each["name"]) for each in served if each["name"].removesuffix("s") in RESOURCES]
+        return [Kind(API_VERSION, each["name"]) for each in served if each["name"].removesuffix("s") in RESOURCES]
 
     def find(self, name: str) -> Sighting:
-        if sighting := self.look_for(name):
-            return sighting
+        found = self.look_for(name)
+        wanted = [each for each in found if self._kind in (None, each.layout.kind)]
+        if len(wanted) == 1:
+            return wanted[0]
+        kinds = listing(each.layout.kind for each in found)
+        if wanted:
+            raise InvalidInputError(f"{quote(name)} names a {kinds}. Say which with -T.")
+        if found:
+            raise JobNotFoundError.of_other_kind(name, kinds, str(self._kind))
         names = (labels(root)[record.JOB] for root in optional(lambda: self.api.list(JOBS, record.JOB)))
         fix = f"Did you mean {match!r}?" if (match := near_match(name, names)) else "'oarlock list' shows them all."
         raise JobNotFoundError(f"No job in namespace {self.api.namespace} is named {quote(name)}. {fix}")
 
-    def look_for(self, name: str) -> Sighting | None:
+    def look_for(self, name: str) -> list[Sighting]:
+        """Resources that others made may share a name."""
         if not name or not name.isascii() or not name.replace("-", "").replace(".", "").isalnum():
-            return None
+            return []
         is_label = len(name) <= 63 and name[0].isalnum() and name[-1].isalnum()
         # The root first: its pods can then only be newer, and show whatever it has concluded.
         if roots := _latest(self.api.list(JOBS, f"{record.JOB}={name}")) if is_label else []:
             layout = record.layout_of(roots[0])
-            return Sighting(name, roots[0], layout, self.api.list(PODS, f"{record.ID}={layout.id}"))
-        found = in_parallel(lambda kind: optional(lambda: [self.api.get(kind, name)]), self.custom_kinds)
-        for root in (root for each in found for root in each if root and _is_whole(root)):
+            return [Sighting(name, roots[0], layout, self.api.list(PODS, f"{record.ID}={layout.id}"))]
+
+        def sighting(root: Object) -> Sighting:
             lists = (self.api.list(PODS, f"{key}={name}") for key in _OPERATOR_LABELS if is_label)
             owned = ([pod for pod in pods if root["metadata"]["uid"] in _owners(pod)] for pods in lists)
             return Sighting(name, root, _layout_of_resource(root), next(filter(None, owned), []))
-        return None
+
+        found = in_parallel(lambda kind: optional(lambda: [self.api.get(kind, name)]), self.custom_kinds)
+        return [sighting(root) for each in found for root in each if root and _is_whole(root)]
 
     def everything(self, notify: Notify, *, everywhere: bool) -> list[Sighting]:
         def lister(kind: Kind, selector: str = "") -> Callable[[], list[Object]]:
@@ -172,12 +183,12 @@ def _owners(pod: Object) -> list[str]:
 
 def _layout_of_resource(root: Object) -> Layout:
     """From its spec, which may be someone else's, or have been scaled since."""
-    from oarlock.formats import kubeflow
+    from oarlock.formats.kubeflow.resources import RESOURCES, outline
 
     kind = root["kind"].lower()
-    roles = [RoleLayout(*role) for role in kubeflow.outline(root)] or [RoleLayout("worker", 1, 0, False)]
+    roles = [RoleLayout(*role) for role in outline(root)] or [RoleLayout("worker", 1, 0, False)]
     if record.LAYOUT not in annotations(root):
-        return Layout("", kind, "operator", roles, kubeflow.RESOURCES[kind].container)
+        return Layout("", kind, "operator", roles, RESOURCES[kind].container)
     layout = record.layout_of(root)
-    layout.roles = roles
+    layout.roles = [role._replace(wrapped=layout.is_wrapped(role.name)) for role in roles]
     return layout

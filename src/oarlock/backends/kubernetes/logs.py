@@ -56,16 +56,19 @@ class JobLogs:
             logs += in_parallel(lambda replica: list(lines(replica)), list(query.replicas[_MOST_OPEN:]))
             yield from heapq.merge(*logs, key=lambda line: line.time)
 
-    def of_run(self, run: Run, tail: int | None, since: float | None, *, follow: bool = False) -> Iterator[Timed]:
+    def of_run(self, run: Run, query: LogQuery, *, follow: bool = False) -> Iterator[Timed]:
         last, is_empty = run.ended or run.started or 0, True
         if pod := self._pods.get(run.pod):
-            for last, text in PodLog(self._api, self._sighting.layout, pod, tail, since).read(follow=follow):
+            for last, text in PodLog(self._api, self._sighting.layout, pod, run, query).read(follow=follow):
                 is_empty = False
                 yield last, text
+        if query.container:
+            return
         if is_empty and (not pod or "deletionTimestamp" in pod["metadata"] or run.cause == "Evicted"):
             kept = self._kept.get(str(run.pod))
-            ended = last
-            for last, text in [(ended, _LOST)] if kept is None else with_gap(parse(kept.splitlines(keepends=True))):
+            lines = iter([(last, _LOST)]) if kept is None else parse(kept.splitlines(keepends=True))
+            is_marked = kept is not None and self._sighting.layout.is_wrapped(run.role)
+            for last, text in with_gap(lines) if is_marked else lines:
                 yield last, _CUT if text == GAP else text
         yield from _last_word(run, last)
 
@@ -73,7 +76,7 @@ class JobLogs:
         """For `blame`, which wants more than a pod's status holds."""
         if not run.started or run.cause == "SetupFailed":
             return short_tail(run)
-        texts = (text for _, text in self.of_run(run, KEPT_LINES, None) if text not in (GAP, _CUT, _LOST))
+        texts = (text for _, text in self.of_run(run, LogQuery(tail=KEPT_LINES)) if text not in (GAP, _CUT, _LOST))
         lines = [text.decode(errors="replace").rstrip("\r\n").rpartition("\r")[2] for text in texts]
         return lines or short_tail(run)
 
@@ -99,19 +102,21 @@ class JobLogs:
 
     def _of_replica(self, replica: str, query: LogQuery, stored: Callable[[str], Iterator[Timed]]) -> Iterator[Timed]:
         runs = self.runs(replica, query.attempt)
-        if self._sighting.layout.storage and not all(map(self._is_whole, runs)):
+        layout = self._sighting.layout
+        is_stored = layout.storage and not query.container and all(layout.is_wrapped(run.role) for run in runs)
+        if is_stored and not all(map(self._is_whole, runs)):
             last = 0.0
             for last, text in stored(replica):
                 yield last, text
             yield from _last_word(runs[-1], last)
             return
         for run in runs:
-            yield from self.of_run(run, query.tail, query.since)
+            yield from self.of_run(run, query)
 
     def _is_whole(self, run: Run) -> bool:
         if not (pod := self._pods.get(run.pod)) or (not run.live and "deletionTimestamp" in pod["metadata"]):
             return False
-        first = next(PodLog(self._api, self._sighting.layout, pod, None, None).read(), None)
+        first = next(PodLog(self._api, self._sighting.layout, pod, run, LogQuery()).read(), None)
         return first[1] != GAP if first else run.live
 
 
@@ -192,7 +197,7 @@ class Follower:
                 if key in done or (any(each[0] == run.attempt for each in done) and not logs.uid(run)):
                     continue
                 done.add(key)
-                timed = logs.of_run(run, query.tail if now is self._first else None, query.since, follow=True)
+                timed = logs.of_run(run, query if now is self._first else query._replace(tail=None), follow=True)
                 if not all(map(self._put, _as_lines(timed, replica, run.attempt, query))):
                     return
             if status.state.finished:

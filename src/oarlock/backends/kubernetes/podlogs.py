@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
+from oarlock.backends.base import LogQuery
 from oarlock.backends.kubernetes.common.api import PODS, Api, ApiError, Object, UnreachableError
 from oarlock.backends.kubernetes.common.record import Layout, Run
 from oarlock.backends.kubernetes.common.runs import main_container, read_run
@@ -39,15 +40,17 @@ def with_gap(lines: Iterable[Timed], tail: int | None = None) -> Iterator[Timed]
 
 
 class PodLog:
-    def __init__(self, api: Api, layout: Layout, pod: Object, tail: int | None, since: float | None) -> None:
+    def __init__(self, api: Api, layout: Layout, pod: Object, run: Run, query: LogQuery) -> None:
         self._api, self._layout, self._pod = api, layout, pod
-        self._tail, self._since = tail, since
+        self._container = query.container or main_container(pod, layout)
+        self._is_marked = layout.is_wrapped(run.role) and self._container == main_container(pod, layout)
+        self._tail, self._since = query.tail, query.since
         self._last = b""  # The time of the last line given out, as it was written,
         self._repeats = 0  # and how many lines had that very time.
 
     def read(self, *, follow: bool = False) -> Iterator[Timed]:
         lines = parse(self._lines(follow))
-        if self._layout.id and self._since is None and not (follow and self._tail is not None):
+        if self._is_marked and self._since is None and not (follow and self._tail is not None):
             return with_gap(lines, self._tail)
         return (line for line in lines if line[1] != _START)
 
@@ -72,7 +75,7 @@ class PodLog:
             time.sleep(0 if finished and follow else 0.3)
 
     def _once(self, *, follow: bool) -> Iterator[bytes]:
-        query: dict[str, object] = {"container": main_container(self._pod, self._layout), "timestamps": "true"}
+        query: dict[str, object] = {"container": self._container, "timestamps": "true"}
         if self._last:
             query["sinceTime"] = (
                 f"{self._last[:19].decode()}{'Z' if self._last.endswith(b'Z') else self._last[-6:].decode()}"

@@ -1,4 +1,4 @@
-"""Run a command in a pod, over the API server's WebSocket."""
+"""Run a command in a pod, or connect to one of its ports, over the API server's WebSocket."""
 
 import json
 import os
@@ -16,32 +16,68 @@ import websocket
 from oarlock.backends.kubernetes.common.api import PODS, Api, ApiError, Object
 from oarlock.errors import BackendError
 
+_V4 = "v4.channel.k8s.io"
 # Each message starts with its channel.
 _STDIN, _STDOUT, _STDERR, _STATUS, _RESIZE, _CLOSE = 0, 1, 2, 3, 4, 255
+
+
+def _open(api: Api, pod: str, path: str, purpose: str, protocols: list[str]) -> websocket.WebSocket:
+    server = urlsplit(api.access.server)
+    try:
+        connection: websocket.WebSocket = websocket.create_connection(
+            f"ws://{server.netloc}{server.path.rstrip('/')}{api.path(PODS, pod)}/{path}",
+            socket=api.access.connect(),  # With its TLS and proxy.
+            header=api.access.headers(),
+            subprotocols=protocols,
+            suppress_origin=True,
+        )
+    except websocket.WebSocketBadStatusException as error:
+        message = f"cannot {purpose} pod {pod}"
+        with suppress(ValueError, LookupError, TypeError):
+            message = json.loads(error.resp_body or "")["message"]
+        raise ApiError(error.status_code, message, api.access.title) from None
+    except (OSError, websocket.WebSocketException) as error:
+        raise BackendError(f"Cannot {purpose} pod {pod} of {api.access.title}: {error}.") from None
+    connection.settimeout(None)
+    return connection
+
+
+class PodPort:
+    """A connection to a port on a pod's own loopback."""
+
+    def __init__(self, api: Api, pod: str, port: int) -> None:
+        self._socket = _open(api, pod, f"portforward?ports={port}", "forward a port of", [_V4])
+        self._greetings = 2  # The channels for data and errors each begin with the port's number.
+
+    def sendall(self, data: bytes, /) -> None:
+        try:
+            self._socket.send_binary(b"\0" + data)
+        except websocket.WebSocketException as error:
+            raise ConnectionError(error) from None
+
+    def recv(self, most: int, /) -> bytes:
+        with suppress(websocket.WebSocketException):
+            while isinstance(message := self._socket.recv(), bytes):
+                if self._greetings:
+                    self._greetings -= 1
+                elif message[:1] != b"\0":
+                    raise ConnectionRefusedError("it does not listen yet")
+                elif message[1:]:
+                    return message[1:]
+        return b""
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.abort()  # type: ignore[no-untyped-call, unused-ignore]
+        self._socket.shutdown()  # type: ignore[no-untyped-call, unused-ignore]
 
 
 class Session:
     def __init__(self, api: Api, pod: str, container: str, command: Sequence[str], **streams: bool) -> None:
         wanted = {name: "true" for name, on in {"stdout": True, "stderr": True, **streams}.items() if on}
         query = urlencode({"container": container, "command": command, **wanted}, doseq=True)
-        server = urlsplit(api.access.server)
         self.exit_code: int | None = None
-        try:
-            self._socket = websocket.create_connection(
-                f"ws://{server.netloc}{server.path.rstrip('/')}{api.path(PODS, pod)}/exec?{query}",
-                socket=api.access.connect(),  # With its TLS and proxy.
-                header=api.access.headers(),
-                subprotocols=["v5.channel.k8s.io", "v4.channel.k8s.io"],
-                suppress_origin=True,
-            )
-        except websocket.WebSocketBadStatusException as error:
-            message = f"cannot run a command in pod {pod}"
-            with suppress(ValueError, LookupError, TypeError):
-                message = json.loads(error.resp_body or "")["message"]
-            raise ApiError(error.status_code, message, api.access.title) from None
-        except (OSError, websocket.WebSocketException) as error:
-            raise BackendError(f"Cannot run a command in pod {pod} of {api.access.title}: {error}.") from None
-        self._socket.settimeout(None)
+        self._socket = _open(api, pod, f"exec?{query}", "run a command in", ["v5.channel.k8s.io", _V4])
 
     def send(self, channel: int, data: bytes) -> None:
         with suppress(OSError, websocket.WebSocketException):

@@ -8,6 +8,7 @@ from oarlock.backends.kubernetes.common.runs import condition, latest_runs, mome
 from oarlock.backends.kubernetes.course import Course
 from oarlock.backends.kubernetes.inventory import Sighting
 from oarlock.backends.kubernetes.waiting import Warnings, hint_for, waiting_reason
+from oarlock.formats.kubeflow import QUEUE_LABEL
 from oarlock.job.status import Cause, Failure, JobStatus, ReplicaStatus, State
 from oarlock.rules import lifecycle
 from oarlock.rules.blame import blame, job_failure
@@ -51,6 +52,7 @@ def status_of(sighting: Sighting, course: Course, warnings: Warnings, tail: Tail
         failed_attempts=max(progress.failures, len(course.failed_attempts)),
         output_dir=f"claim {layout.storage}: oarlock/{layout.id}/output" if layout.storage else None,
         priority=layout.priority,
+        tensorboard=f"oarlock tensorboard {sighting.name}" if layout.tensorboard else None,
         labels={key: value for key, value in labels(root).items() if not key.startswith(_NOT_THE_USERS)},
         annotations={key: value for key, value in annotations(root).items() if not key.startswith(_NOT_THE_USERS)},
     )
@@ -65,7 +67,7 @@ def status_of(sighting: Sighting, course: Course, warnings: Warnings, tail: Tail
     elif record.UNFINISHED in annotations(root):
         status.reason = "it is still being submitted"
     elif course.suspended and not course.result and not any(run.live for run in course.runs):
-        queue = labels(root).get(record.QUEUE)
+        queue = labels(root).get(QUEUE_LABEL)
         status.state = State.QUEUING if queue else State.SUSPENDED
         status.reason = (
             f"waiting in the queue {queue}"

@@ -15,11 +15,11 @@ from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import CONFIG_MAPS, PODS, Api, Object
 from oarlock.backends.kubernetes.common.runs import is_live, pod_waits_for
 from oarlock.backends.kubernetes.inventory import Sighting
-from oarlock.backends.kubernetes.objects.blueprint import without_blanks
-from oarlock.backends.kubernetes.objects.helpers import helper_container
-from oarlock.backends.kubernetes.objects.pods import NO_MESH, admittance, pod_security, storage_folder
+from oarlock.backends.kubernetes.objects.blueprint import storage_folder
+from oarlock.backends.kubernetes.objects.helpers import NO_MESH, helper_admittance, helper_container
 from oarlock.backends.kubernetes.remote import Session
 from oarlock.errors import BackendError
+from oarlock.formats.pod_writer import lay_over, pod_security
 from oarlock.job.model import Job
 from oarlock.text import quote
 
@@ -123,9 +123,9 @@ def _reader_pod(api: Api, sighting: Sighting, job: Job, image: str) -> Object:
             "automountServiceAccountToken": False,
             "securityContext": pod_security(user),
             "nodeName": running[0]["spec"]["nodeName"] if running else None,  # A claim may allow one node at a time.
-            **admittance(job),
+            **helper_admittance(job),
             "containers": [container | {"workingDir": "/storage", "volumeMounts": [mount]}],
             "volumes": [{"name": "storage", "persistentVolumeClaim": {"claimName": layout.storage}}],
         },
     }
-    return without_blanks(pod)
+    return lay_over({}, pod)

@@ -5,7 +5,6 @@ import re
 import time
 from contextlib import suppress
 
-from oarlock.backends.base import Notify
 from oarlock.backends.kubernetes import control
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Api, ApiError, Kind, Object, in_parallel, kind_of, together
@@ -16,6 +15,7 @@ from oarlock.backends.kubernetes.objects.helpers import driver_rights
 from oarlock.backends.kubernetes.waiting import NO_OPERATOR, hint_for, is_answered
 from oarlock.errors import BackendError, InvalidInputError, InvalidJobError, JobExistsError, OarlockError
 from oarlock.formats.document import to_yaml
+from oarlock.text import Notify
 
 OLDEST = (1, 31)
 """The first with a Job's success policy on by default."""
@@ -28,7 +28,8 @@ def submit(
     inventory: Inventory, blueprint: Blueprint, objects: list[Object], notify: Notify, *, replace: bool
 ) -> Object:
     api, name, (root, *owned) = inventory.api, blueprint.plan.name, objects
-    old, _ = together(lambda: inventory.look_for(name), lambda: _check_cluster(inventory, blueprint, root))
+    found, _ = together(lambda: inventory.look_for(name), lambda: _check_cluster(inventory, blueprint, root))
+    old = found[0] if found else None
     if old and not old.is_ours:
         raise _foreign(old.root)
     if old and not replace:

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from oarlock.backends.base import Notify
 from oarlock.backends.local import gpus
 from oarlock.backends.local.launch import POOL_VARIABLE
 from oarlock.config import Config
 from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.job.cluster import Affinity
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
-from oarlock.text import count, listing, quote
+from oarlock.text import Notify, count, listing, quote
 
 MOST_REPLICAS = 256
 
@@ -36,7 +36,12 @@ def admit(
         largest = max(plan.roles, key=lambda role: role.replicas)
         problem = f"gives the job {plan.size:,} replicas, and one machine runs {MOST_REPLICAS} at most. Use fewer."
         raise InvalidJobError(("roles", largest.name, "replicas"), problem)
+    unused = [*_for_clusters(plan), *_check_templates(plan, code, submitter)]
     _check_folders(job, code, Path(submitter["PWD"]))
+    if job.tensorboard.enabled:
+        from oarlock.backends.local import tensorboard
+
+        tensorboard.check(plan, submitter)
     _check_mounts(job)
     _check_cluster_needs(plan, submitter, rerun=bool(code and str(code) != job.code))
     environment = {name: value for name, value in submitter.items() if name != POOL_VARIABLE}
@@ -49,9 +54,29 @@ def admit(
             notify(f"The job sets {gpus.VISIBLE} itself, so it may share GPUs with other jobs. --gpus N reserves them.")
         else:
             notify("The job asks for no GPUs, so it sees none. --gpus N gives each replica its own.")
-    if unused := list(dict.fromkeys(_for_clusters(plan))):
-        notify(f"A local run does not use the job's {listing(unused)}.")
+    if unused:
+        notify(f"A local run does not use the job's {listing(dict.fromkeys(unused))}.")
+    if job.sync and job.sync.root:
+        notify(f"Locally, {job.sync.root} in the command and the variables is changed to where the code is fetched.")
+    if plan.named_hosts():
+        notify(
+            "Locally, the replicas' host names in the command and the variables are changed to the loopback address."
+        )
     return environment
+
+
+def _check_templates(plan: Plan, code: Path | None, submitter: Mapping[str, str]) -> Iterator[str]:
+    job = plan.job
+    for role in (role for role in plan.roles if plan.expands or role.template or not role.has_command):
+        from oarlock.backends.local.templates import check_template
+
+        given = Path(job.working_dir or role.main.get("workingDir", ""))
+        here = (code or Path(submitter["PWD"])) / ("" if code and given.is_absolute() else given)
+        if not here.is_dir() and not job.sync and not code:
+            path = ("working_dir",) if job.working_dir else job.path_of(role.name, "template")
+            problem = f"{quote(str(here))} is not a folder on this machine. If it is the image's, give --working-dir."
+            raise InvalidJobError(path, problem)
+        yield from check_template(plan, role, submitter, here)
 
 
 def _check_folders(job: Job, code: Path | None, here: Path) -> None:
@@ -117,13 +142,19 @@ def _check_gpus(plan: Plan, pool: list[str]) -> list[str]:
 
 def _for_clusters(plan: Plan) -> Iterator[str]:
     """Settings that cannot change the result of a local run."""
-    job = plan.job
+    job, usual_port = plan.job, RESOURCES[plan.job.kind].port
     for role in plan.roles:
-        given: dict[str, object] = {"image": role.image, "selector": role.selector, "port": job.roles[role.name].port}
+        given: dict[str, object] = {"image": role.image, "selector": role.selector, "port": role.port != usual_port}
         given |= {"devices": role.resources.devices, "affinity": role.affinity != Affinity()}
         yield from (name for name, value in given.items() if value)
     given = asdict(job.placement) | asdict(job.pod) | {"storage": job.storage, "via": job.via != "jobs"}
-    given |= {"clean_task_policy": job.run.clean_task_policy, "sync image": job.sync and job.sync.image}
+    given |= {"clean_task_policy": job.run.clean_task_policy == "All", "sync image": job.sync and job.sync.image}
+    given |= {
+        "namespace": job.namespace,
+        "operator_fields": job.operator_fields,
+        "tensorboard image": job.tensorboard.image,
+    }
+    given |= {"ssh_secret (your own keys stand in)": job.sync and job.sync.ssh_secret}
     given |= {"secret_env (the exported variables stand in)": job.secret_env}
     yield from (name for name, value in given.items() if value)
     if (job.code or job.sync) and Path(job.working_dir or "").is_absolute():

@@ -31,7 +31,7 @@ class Attempt:
     ) -> None:
         self._runner = runner
         self._restarting = True
-        self._restarts_left = plan.job.run.backoff_limit
+        self._restarts_left = plan.job.run.most_restarts
         self._replicas = [
             _Replica(replica, role.restart_policy, launch, LogWriter(folder.log(status.attempt, launch.name)))
             for replica, (role, _), launch in zip(status.replicas, plan.replicas(), launches, strict=True)

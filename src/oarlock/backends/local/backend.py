@@ -3,12 +3,12 @@
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from oarlock.backends.base import LogQuery, Notify
+from oarlock.backends.base import Connection, LogQuery
 from oarlock.backends.local import recovery
 from oarlock.backends.local.folder import JobFolder, Lock, open_private
 from oarlock.backends.local.store import Store, is_supervised, name_in_use
@@ -16,9 +16,9 @@ from oarlock.config import Config
 from oarlock.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
-from oarlock.job.status import Check, JobStatus, LogLine, State
+from oarlock.job.status import Check, Event, JobStatus, LogLine, State
 from oarlock.rules import lifecycle
-from oarlock.text import masked, quote, size, without_credentials
+from oarlock.text import Notify, masked, quote, size, without_credentials
 
 
 @contextmanager
@@ -35,8 +35,8 @@ class LocalBackend:
 
     location = "this machine"
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, kind: str | None) -> None:
+        self._config, self._kind = config, kind
         self._store = Store(config.state)
 
     @_own_errors()
@@ -90,10 +90,14 @@ class LocalBackend:
                 raise
             if is_supervised(status):
                 _spawn_supervisor(folder, lock)
+            if status.tensorboard:
+                from oarlock.backends.local import tensorboard
+
+                tensorboard.start(folder, status.tensorboard)
         return status
 
     @_own_errors()
-    def job(self, name: str) -> Job:
+    def job(self, name: str, notify: Notify) -> Job:
         return self._find(name).plan().job
 
     @_own_errors()
@@ -112,6 +116,7 @@ class LocalBackend:
     def logs(self, name: str, query: LogQuery) -> Iterator[LogLine]:
         from oarlock.backends.local.logstream import stream_logs
 
+        _refuse_container(query.container)
         with _own_errors():
             folder = self._find(name)
             yield from stream_logs(folder, query, self._watch(folder, name))
@@ -164,8 +169,7 @@ class LocalBackend:
 
         import psutil
 
-        if container:
-            raise InvalidInputError(f"container: a local replica has none, so not {quote(container)}. Leave it out.")
+        _refuse_container(container)
         pid = next(each.pid for each in self.get(name).replicas if each.name == replica)
         try:
             process = psutil.Process(pid or -1)
@@ -173,6 +177,17 @@ class LocalBackend:
         except (psutil.Error, ValueError):
             raise JobStateError(f"{replica} of {name} is not running.") from None
         return subprocess.call(command or [environment.get("SHELL", "sh")], cwd=cwd, env=environment)
+
+    def events(self, name: str) -> list[Event]:
+        return list(lifecycle.events(self.get(name)))
+
+    @_own_errors()
+    def tensorboard(self, name: str) -> Callable[[], Connection]:
+        from oarlock.backends.local import tensorboard
+
+        folder, url = self._find(name), str(self.get(name).tensorboard)
+        tensorboard.start(folder, url)  # It may have gone with a restart of the machine.
+        return lambda: tensorboard.connect(folder, url)
 
     def explain(self, name: str) -> tuple[JobStatus, list[str]]:
         return self.get(name), []
@@ -185,7 +200,10 @@ class LocalBackend:
 
     def _find(self, name: str) -> JobFolder:
         recovery.tidy_up(self._store)
-        return self._store.find(name)
+        folder = self._store.find(name)
+        if self._kind and (status := self._store.status(folder)) and status.kind != self._kind:
+            raise JobNotFoundError.of_other_kind(name, status.kind, self._kind)
+        return folder
 
     def _observe(self, folder: JobFolder, name: str) -> JobStatus:
         status = self._store.status(folder)
@@ -236,6 +254,11 @@ class LocalBackend:
                 self._store.remove(old)
 
 
+def _refuse_container(container: str | None) -> None:
+    if container:
+        raise InvalidInputError(f"container: a local replica has none, so not {quote(container)}. Leave it out.")
+
+
 def _code_of(plan: Plan) -> Path | None:
     return Path(plan.job.code) if plan.job.code else None
 
@@ -253,9 +276,18 @@ def _new_status(plan: Plan, uid: str, folder: JobFolder) -> JobStatus:
         replicas=lifecycle.pending_replicas(plan),
         output_dir=str(folder.output),
         priority=job.placement.priority,
+        tensorboard=_free_url() if job.tensorboard.enabled else None,
         labels=job.labels,
         annotations=job.annotations,
     )
+
+
+def _free_url() -> str:
+    from oarlock.backends.local.launch import LOOPBACK
+    from oarlock.backends.local.ports import reserve_ports
+
+    with reserve_ports(1) as ports:
+        return f"http://{LOOPBACK}:{ports[0]}/"
 
 
 def _spawn_supervisor(folder: JobFolder, lock: Lock) -> None:

@@ -46,6 +46,7 @@ class JobFolder:
         self.control = path / "control"  # A named pipe that carries requests to the supervisor.
         self.processes = path / "processes.json"
         self.supervisor_log = path / "supervisor.log"
+        self.tensorboard_log = path / "tensorboard.log"
         self.packages = path / "packages"
         self.set_up = path / "set-up"  # Exists once the code is fetched and the requirements are installed.
 

@@ -31,16 +31,22 @@ class Allotment(NamedTuple):
     gpus: Sequence[str]
 
 
-def working_folder(plan: Plan, folder: JobFolder, submitter: Mapping[str, str]) -> Path:
-    given = Path(plan.job.working_dir or "")
+def working_folder(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], role: RolePlan | None = None) -> Path:
+    given = Path(plan.job.working_dir or (role.main.get("workingDir", "") if role else ""))
     if plan.job.code or plan.job.sync:
         return folder.work if given.is_absolute() else folder.work / given
     return Path(submitter["PWD"]) / given
 
 
+def logdir(plan: Plan, folder: JobFolder, submitter: Mapping[str, str]) -> str:
+    given = plan.job.tensorboard.logdir
+    if not plan.job.tensorboard.enabled or not given:
+        return str(folder.output / "tensorboard")
+    return given if "://" in given else str(working_folder(plan, folder, submitter) / given)
+
+
 def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], given: Allotment) -> Iterator[Launch]:
     ports = {(role.name, index): port for (role, index), port in zip(plan.replicas(), given.ports, strict=True)}
-    cwd = working_folder(plan, folder, submitter)
     free_gpus = iter(given.gpus)
 
     def fill(part: Part, role: str, index: int) -> str:
@@ -61,19 +67,31 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], given:
     for role, index in plan.replicas():
         name = replica_name(role.name, index)
         gpus = [next(free_gpus) for _ in range(role.resources.gpus or 0)]
-        env = _threads(plan, role, submitter) | _devices(gpus, submitter) | _no_proxy(submitter)
-        for key, template in (role.env | role.one_host_env).items():
-            env[key] = template if isinstance(template, str) else "".join(fill(p, role.name, index) for p in template)
-        if plan.job.requirements:
-            for key, first in (("PATH", "bin"), ("PYTHONPATH", "packages")):
-                env[key] = f"{folder.packages / first}:{env.get(key, submitter.get(key, ''))}".rstrip(":")
-        env |= {
+        own = plan.own_env(role)
+        wiring = {key: each for key, each in role.env.items() if key not in own} | role.one_host_env
+        variables = {
+            key: each if isinstance(each, str) else "".join(fill(part, role.name, index) for part in each)
+            for key, each in wiring.items()
+        }
+        variables |= {
             "OARLOCK_JOB": plan.name,
             "OARLOCK_ATTEMPT": str(given.attempt),
             "OARLOCK_REPLICA": name,
             "OARLOCK_OUTPUT_DIR": str(folder.output),
+            "OARLOCK_LOGDIR": logdir(plan, folder, submitter),
         }
-        yield Launch(name, role.argv, cwd, env, role.resources.most_memory, gpus)
+        cwd, argv = working_folder(plan, folder, submitter, role), role.argv
+        if plan.expands or role.template or (plan.job.sync and plan.job.sync.root):
+            from oarlock.backends.local.templates import as_in_a_pod
+
+            argv, variables = as_in_a_pod(plan, role, index, variables, submitter, cwd / "code")
+        else:
+            variables = own | variables
+        env = _threads(plan, role, submitter) | _devices(gpus, submitter) | _no_proxy(submitter) | variables
+        if plan.job.requirements:
+            for key, first in (("PATH", "bin"), ("PYTHONPATH", "packages")):
+                env[key] = f"{folder.packages / first}:{env.get(key, submitter.get(key, ''))}".rstrip(":")
+        yield Launch(name, argv, cwd, env, role.resources.most_memory, gpus)
 
 
 def _threads(plan: Plan, role: RolePlan, submitter: Mapping[str, str]) -> dict[str, str]:

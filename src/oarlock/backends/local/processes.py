@@ -131,10 +131,10 @@ def _own_memory(pid: int, resident: int) -> int:
     return sum(sizes) if sizes else resident
 
 
-def end_leftovers(record: Path, uid: str) -> bool:
+def end_leftovers(record: Path | None, uid: str) -> bool:
     """Kill what is left of a job that has no supervisor. Returns whether the machine has restarted since."""
     try:
-        known = msgspec.json.decode(record.read_bytes(), type=_Record)
+        known = msgspec.json.decode(record.read_bytes() if record else b"", type=_Record)
     except (OSError, msgspec.DecodeError):
         known = _Record(_boot(), {})
     restarted = known.boot != _boot()

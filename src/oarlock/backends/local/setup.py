@@ -6,8 +6,8 @@ from pathlib import Path
 
 from oarlock.backends.local.folder import JobFolder
 from oarlock.backends.local.launch import Launch, working_folder
-from oarlock.backends.sync import plan_fetch
 from oarlock.job.plan import Plan
+from oarlock.job.sync import plan_fetch
 
 PURPOSES = {"sync": "fetch the code", "requirements": "install the requirements"}
 

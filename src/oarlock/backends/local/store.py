@@ -110,6 +110,10 @@ class Store:
         """Remove the job and its files. The caller holds its lock."""
         with self._transaction() as db:
             self._unpublish(db, folder)
+        if folder.tensorboard_log.exists():
+            from oarlock.backends.local import tensorboard
+
+            tensorboard.stop(folder)
         folder.remove()
         with self._transaction() as db:
             db.execute("DELETE FROM jobs WHERE folder = ?", (folder.key,))

@@ -12,7 +12,9 @@ VERSION = 1
 # Labels. A name can pass to a new job; an id cannot.
 JOB, ID, PART = "oarlock/job", "oarlock/id", "oarlock/part"
 ATTEMPT, ROLE, INDEX, TRY = "oarlock/attempt", "oarlock/role", "oarlock/index", "oarlock/try"
-QUEUE = "kueue.x-k8s.io/queue-name"
+BOARD = "oarlock/tensorboard"
+ORDINAL = "batch.kubernetes.io/job-completion-index"
+OPERATOR_INDEX = "training.kubeflow.org/replica-index"
 
 # Annotations.
 LAYOUT, PROGRESS = "oarlock/layout", "oarlock/progress"
@@ -26,6 +28,7 @@ UNFINISHED = "oarlock/unfinished"
 JOB_KEY = "job.json"
 """In the job's Secret: the job as it was submitted."""
 
+BOARD_PORT = 6006
 DRIVER_ACCOUNT = "oarlock-driver"
 JOB_FAILED = 3
 """The driver's exit code for a job that failed, as opposed to a driver that did."""
@@ -37,6 +40,8 @@ class RoleLayout(NamedTuple):
     gpus: int
     serves: bool
     restart_policy: str = "Never"
+    wrapped: bool = False
+    """Whether its command runs under Oarlock's script."""
 
 
 @dataclass
@@ -59,10 +64,14 @@ class Layout:
     ttl: int | None = None
     storage: str | None = None
     priority: str | None = None
+    tensorboard: bool = False
     version: int = VERSION
 
     def __post_init__(self) -> None:
         self.roles = [RoleLayout(*role) for role in self.roles]
+
+    def is_wrapped(self, role: str) -> bool:
+        return any(each.wrapped for each in self.roles if each.name == role)
 
     def replicas(self) -> list[tuple[RoleLayout, int]]:
         return [(role, index) for role in self.roles for index in range(role.replicas)]

@@ -65,7 +65,7 @@ def read_run(pod: Object, layout: Layout, blank: Run) -> Run:
     elif not run.live:
         run.state = "FAILED"
         _read_failed_start(run, status)
-    _read_interference(run, pod)
+    _read_interference(run, pod, layout.is_wrapped(run.role))
     return run
 
 
@@ -91,7 +91,7 @@ def _read_failed_start(run: Run, status: Object) -> None:
     run.cause, run.detail = "Rejected", status.get("message", "")
 
 
-def _read_interference(run: Run, pod: Object) -> None:
+def _read_interference(run: Run, pod: Object, is_wrapped: bool) -> None:
     """Whatever its exit code, a replica that something else ended has not succeeded."""
     metadata, status = pod["metadata"], pod["status"]
     deadline = moment(metadata.get("deletionTimestamp"))
@@ -102,14 +102,15 @@ def _read_interference(run: Run, pod: Object) -> None:
             run.state, run.cause, run.detail = "STOPPED", None, ""
             run.ended = run.ended or float(annotations(pod)[STOPPED])
         return
-    if run.state == "SUCCEEDED":  # The wrapper exits with 0 only if its command ended unprompted.
+    was_told = not is_wrapped and bool(deleted and deleted <= (run.ended or 0))
+    if run.state == "SUCCEEDED" and not was_told:  # The wrapper exits with 0 only if its command ended unprompted.
         return
     if (disruption and (deleted or not run.live)) or status.get("reason") == "Evicted":
         lost = disruption and disruption.get("reason") in _NODE_LOSSES
         run.cause, run.detail = "NodeLost" if lost else "Evicted", (disruption or status).get("message", "")
     elif status.get("reason") == "DeadlineExceeded" and STOPPED not in annotations(pod):
         run.cause, run.detail = "RunningTimeout", ""
-    elif deleted and (run.live or run.code in (None, 137, 143)) and run.cause != "OutOfMemory":
+    elif deleted and (run.live or run.code in (None, 0, 137, 143)) and run.cause != "OutOfMemory":
         run.cause, run.detail = "Deleted", ""
     elif run.state != "FAILED":
         return
@@ -131,7 +132,9 @@ def pod_waits_for(pod: Object) -> str:
             return f"cannot get the image {container['image']}: {waiting.get('message', reason)}"
         if reason not in ("", "ContainerCreating", "PodInitializing"):
             return f"cannot start: {waiting.get('message', reason)}"
-    running = [each["name"] for each in status.get("initContainerStatuses", ()) if "running" in each["state"]]
+    sidecars = [each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy")]
+    steps = (each for each in status.get("initContainerStatuses", ()) if each["name"] not in sidecars)
+    running = [each["name"] for each in steps if "running" in each["state"]]
     return f"is at its step {running[0]}" if running else ""
 
 

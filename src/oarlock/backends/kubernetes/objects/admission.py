@@ -1,16 +1,19 @@
 """Decide, before anything is created, which of a job's settings a cluster can honour."""
 
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from oarlock.backends.kubernetes.common.record import DRIVER_ACCOUNT
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.errors import InvalidJobError
-from oarlock.job.model import RunPolicy
+from oarlock.formats.kubeflow.writer import differences
+from oarlock.job.plan import Plan
 from oarlock.rules.lifecycle import limit
 from oarlock.text import quote
 
 _LONGEST_HOST_NAME = 63
+_OUR_POD_FIELDS = ("hostname", "hostnameOverride", "subdomain")
 
 
 def admit(blueprint: Blueprint) -> Iterator[str]:
@@ -18,6 +21,7 @@ def admit(blueprint: Blueprint) -> Iterator[str]:
     job = blueprint.job
     _check_pods(blueprint)
     _check_placement(blueprint)
+    _check_commands(blueprint)
     if job.code and PurePosixPath(job.working_dir or "").is_absolute():
         yield "The job runs where its code is, so its absolute working_dir is not used."
     if job.pod.host_ipc and job.pod.share_memory:
@@ -26,10 +30,9 @@ def admit(blueprint: Blueprint) -> Iterator[str]:
         yield "--gang without --scheduler works only where the default scheduler has the Coscheduling plugin."
     if job.run.retry and not job.storage and not job.mounts:
         yield "Without --storage, each attempt starts with an empty OARLOCK_OUTPUT_DIR."
-    if blueprint.via == "operator":
-        yield from _for_operator(blueprint)
-    elif blueprint.via == "indexed" and job.run.clean_task_policy == "None":
-        yield "Kubernetes deletes the pods that still run when this job ends. --via driver keeps them."
+    yield from _for_operator(blueprint) if blueprint.via == "operator" else _without_operator(blueprint)
+    if job.storage and not all(role.has_command for role in blueprint.plan.roles):
+        yield "The log of a replica with no command is not kept on the claim. Give its command to have that."
 
 
 def rights_notice() -> str:
@@ -43,10 +46,13 @@ def _check_pods(blueprint: Blueprint) -> None:
     for role in blueprint.plan.roles:
         if not role.image:
             raise InvalidJobError(
-                ("image",), f"is missing: a cluster needs one for the {role.name}. Give one that has sh."
+                job.path_of(role.name, "image"),
+                f"is missing: a cluster needs one for the {role.name}. Give one that has sh.",
             )
         if role.image != role.image.strip():
-            raise InvalidJobError(("image",), f"{quote(role.image)} starts or ends with a space. Remove it.")
+            raise InvalidJobError(
+                job.path_of(role.name, "image"), f"{quote(role.image)} starts or ends with a space. Remove it."
+            )
     for field, keys in (("labels", job.labels), ("annotations", job.annotations)):
         for key in (key for key in keys if key.startswith("oarlock/")):
             raise InvalidJobError((field, key), f"{quote(key)} is Oarlock's own. Use another prefix.")
@@ -58,6 +64,19 @@ def _check_pods(blueprint: Blueprint) -> None:
         raise InvalidJobError(
             ("sync", "source"), f"{quote(job.sync.source)} is on this machine. Give a URL, or use --code."
         )
+
+
+def _check_commands(blueprint: Blueprint) -> None:
+    job = blueprint.job
+    for role in blueprint.plan.roles:
+        for field in ("code", "requirements") if not role.has_command else ():
+            if getattr(job, field):
+                problem = f"needs a command, and the {role.name} runs its image's own. Give that as the COMMAND."
+                raise InvalidJobError((field,), problem)
+        if job.tensorboard.enabled and not re.match(r"/.|\w+://", logdir := blueprint.logdir(role)):
+            raise InvalidJobError(
+                ("tensorboard", "logdir"), f"{quote(logdir)} cannot be mounted. Give a full path or a URL."
+            )
 
 
 def _check_placement(blueprint: Blueprint) -> None:
@@ -89,13 +108,41 @@ def _for_operator(blueprint: Blueprint) -> Iterator[str]:
             raise InvalidJobError(
                 ("name",), f"{quote(plan.name)} makes the {role.name}'s host names too long. Shorten it."
             )
-    if job.run.retry:
-        yield "Under the operator, --retry restarts the replica that failed, alone, rather than the whole job."
-    if job.run.finish_timeout != RunPolicy().finish_timeout or any(
-        role.serves is not None for role in job.roles.values()
+    yield from differences(plan)
+
+
+def _without_operator(blueprint: Blueprint) -> Iterator[str]:
+    job, plan = blueprint.job, blueprint.plan
+    for role in plan.roles:
+        for key in _OUR_POD_FIELDS if blueprint.has_services or blueprint.via == "driver" else ():
+            if key in role.template.get("spec", ()):
+                problem = "is set for each replica, so that its peers find it. Remove it, or use --via operator."
+                raise InvalidJobError((*job.path_of(role.name, "template"), "spec", key), problem)
+    if job.placement.kube_queue:
+        yield "The job starts at once: --queue is for kube-queue, under --via operator. Kueue's is --queue-name."
+    policy = (job.operator_fields or {}).get("runPolicy", {})
+    if "schedulingPolicy" in policy and not job.placement.gang:
+        yield "schedulingPolicy is used with --via operator, or with --gang and the --scheduler that is to apply it."
+    if "managedBy" in policy or "metrics" in (job.operator_fields or {}).get("elasticPolicy", ()):
+        yield "runPolicy.managedBy and elasticPolicy.metrics are used only with --via operator."
+    if blueprint.via == "indexed":
+        yield from _without_driver(plan)
+
+
+def _without_driver(plan: Plan) -> Iterator[str]:
+    lead = plan.roles[0]
+    if plan.job.run.clean_task_policy == "None" and plan.size > 1:
+        yield "Kubernetes deletes the pods that still run when this job ends. --via driver keeps them."
+    if not lead.has_command:
+        yield (
+            "With no command to wrap, the job ends as soon as its lead does, and a replica that exits with 0 when "
+            "it is told to end counts as finished. --via driver has neither limit."
+        )
+    if lead.sidecars:
+        yield "Sidecars start first, and are restarted until the training container ends. --via driver runs them once."
+    if (
+        len(plan.roles) > 1
+        and plan.expands
+        and re.search(r"HOSTNAME|\bhostname\b|metadata\.name\b", plan.text_of(lead))
     ):
-        yield "The operator waits for no peer once the job has succeeded, so finish_timeout and serves are not used."
-    if job.placement.gang:
-        yield "The operator schedules a gang only if it was started with --gang-scheduler-name."
-    if job.placement.role_sequence:
-        yield "Under the operator, role_sequence is only an annotation, job-role-sequence, as Arena writes it."
+        yield "Host names here count through all roles, and do not hold the role. With --via driver they end in ROLE-N."

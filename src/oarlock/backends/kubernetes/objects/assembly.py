@@ -1,13 +1,16 @@
 """All objects of a job: its root first, then those that the root owns."""
 
+import os
+
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
-from oarlock.backends.kubernetes.objects import gang, helpers
-from oarlock.backends.kubernetes.objects.blueprint import Blueprint, without_blanks
+from oarlock.backends.kubernetes.objects import gang, helpers, tensorboard
+from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.kubernetes.objects.payload import ORDERS_KEY, Payload
-from oarlock.backends.kubernetes.objects.pods import pod_template
+from oarlock.backends.kubernetes.objects.pods import replica_pod
 from oarlock.backends.kubernetes.objects.variables import variables_script
-from oarlock.formats import kubeflow
+from oarlock.formats.kubeflow.writer import job_metadata, write_resource
+from oarlock.formats.pod_writer import PodDraft, lay_over
 from oarlock.job.values import whole_seconds
 
 DEADLINE_MARGIN = 10
@@ -17,48 +20,58 @@ _PROBE_PORTS = 8  # See look_for_peers in run.sh.
 
 
 def assemble(blueprint: Blueprint, payload: Payload) -> list[Object]:
-    templates = {role.name: pod_template(blueprint, role, payload) for role in blueprint.plan.roles}
-    scripts = {"run.sh": "backends/kubernetes/objects/run.sh"}
+    pods = {role.name: replica_pod(blueprint, role, payload) for role in blueprint.plan.roles}
+    scripts, secrets = {"run.sh": "backends/kubernetes/objects/run.sh"}, {}
     if blueprint.job.requirements:
         scripts["install_requirements.py"] = "backends/install_requirements.py"
+    if tensorboard.is_relayed(blueprint, pods):
+        scripts["relay.py"] = "backends/kubernetes/relay.py"
+        secrets[tensorboard.TOKEN_KEY] = os.urandom(16).hex().encode()
     files = {name: (helpers.SOURCE / file).read_text("utf-8") for name, file in scripts.items()}
     files["variables.sh"] = variables_script(blueprint)
-    orders = {}
     if blueprint.via == "driver":
         files |= helpers.driver_code()
-        orders[ORDERS_KEY] = helpers.driver_orders(blueprint, templates)
+        secrets[ORDERS_KEY] = helpers.driver_orders(blueprint, {name: pod.finish() for name, pod in pods.items()})
     objects = [
-        _root(blueprint, templates),
+        _root(blueprint, pods),
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": blueprint.metadata(blueprint.id), "data": files},
-        *payload.secrets(blueprint, orders),
+        *payload.secrets(blueprint, secrets),
         *_services(blueprint),
+        *tensorboard.objects(blueprint, pods),
         gang.pod_group(blueprint),
     ]
-    return [without_blanks(each) for each in objects if each]
+    return [each for each in objects if each]
 
 
-def _root(blueprint: Blueprint, templates: dict[str, Object]) -> Object:
-    job, metadata = blueprint.job, blueprint.metadata(blueprint.plan.name)
-    metadata["labels"] = job.labels | metadata["labels"] | {record.QUEUE: job.placement.queue_name}
-    metadata["annotations"] = job.annotations | {record.LAYOUT: record.encode(blueprint.layout)}
+def _root(blueprint: Blueprint, pods: dict[str, PodDraft]) -> Object:
+    job, plan = blueprint.job, blueprint.plan
     if blueprint.via == "operator":
-        return _custom_resource(blueprint, metadata, templates)
-    spec = _indexed_job(blueprint, templates) if blueprint.via == "indexed" else _driver_job(blueprint)
-    spec["suspend"] = job.run.suspend or bool(job.placement.queue_name) or None
-    spec["ttlSecondsAfterFinished"] = blueprint.layout.ttl
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+        for pod in pods.values():
+            del pod.spec["restartPolicy"]  # The role's stands for it.
+        root = write_resource(plan, pods)
+    else:
+        lead = pods[plan.roles[0].name]
+        spec = _indexed_job(blueprint, lead) if blueprint.via == "indexed" else _driver_job(blueprint)
+        spec["suspend"] = job.run.suspend or bool(job.placement.queue_name) or None
+        spec["ttlSecondsAfterFinished"] = blueprint.layout.ttl
+        template = lead.finish() if blueprint.via == "indexed" else helpers.driver_template(blueprint)
+        spec = lay_over({}, spec) | {"template": template}
+        root = {"apiVersion": "batch/v1", "kind": "Job", "metadata": job_metadata(plan), "spec": spec}
+    layout = {"annotations": {record.LAYOUT: record.encode(blueprint.layout)}}
+    lay_over(root["metadata"], blueprint.metadata(plan.name) | layout)
+    return root
 
 
-def _indexed_job(blueprint: Blueprint, templates: dict[str, Object]) -> Object:
-    plan, run = blueprint.plan, blueprint.job.run
-    lead = plan.roles[0]
-    template, deadline = templates[lead.name], whole_seconds(run.running_timeout)
-    template["spec"]["activeDeadlineSeconds"] = deadline or None
+def _indexed_job(blueprint: Blueprint, pod: PodDraft) -> Object:
+    plan, run, container = blueprint.plan, blueprint.job.run, pod.main["name"]
+    lead, deadline = plan.roles[0], whole_seconds(run.running_timeout)
+    if deadline:
+        pod.spec.setdefault("activeDeadlineSeconds", deadline)
     # A restart is a new pod of the same index, so the failed one and its log stay. A rule that ends the Job also
     # names the pod in the Job's status, which may be all that is left of one that was deleted.
     rules = {
-        "Never": [_on_disruption("FailJob"), _on_codes("FailJob", "NotIn", [0], blueprint.layout.container)],
-        "ExitCode": [_on_codes("FailJob", "In", list(range(1, 128)), blueprint.layout.container)],
+        "Never": [_on_disruption("FailJob"), _on_codes("FailJob", "NotIn", [0], container)],
+        "ExitCode": [_on_codes("FailJob", "In", list(range(1, 128)), container)],
     }
     if blueprint.job.placement.queue_name:  # Kueue preempts by suspending, and these rules would fail the Job then.
         rules.pop("Never")
@@ -67,12 +80,11 @@ def _indexed_job(blueprint: Blueprint, templates: dict[str, Object]) -> Object:
         "completionMode": "Indexed",
         "completions": plan.size,
         "parallelism": plan.size,
-        "backoffLimit": 0 if lead.restart_policy == "Never" else run.backoff_limit,
+        "backoffLimit": 0 if lead.restart_policy == "Never" else run.most_restarts,
         "podReplacementPolicy": "Failed",
         "podFailurePolicy": {"rules": rules.get(lead.restart_policy)},
         "successPolicy": None if all_decide else {"rules": [{"succeededIndexes": "0"}]},
         "activeDeadlineSeconds": deadline + DEADLINE_MARGIN if deadline else None,
-        "template": template,
     }
 
 
@@ -87,7 +99,6 @@ def _driver_job(blueprint: Blueprint) -> Object:
         "podReplacementPolicy": "Failed",  # Never two drivers at once.
         "podFailurePolicy": {"rules": rules},
         "activeDeadlineSeconds": driver_deadline(blueprint.layout),
-        "template": helpers.driver_template(blueprint),
     }
 
 
@@ -104,33 +115,27 @@ def _on_disruption(action: str) -> Object:
     return {"action": action, "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
 
 
-def _custom_resource(blueprint: Blueprint, metadata: Object, templates: dict[str, Object]) -> Object:
-    placement = blueprint.job.placement
-    for template in templates.values():
-        del template["spec"]["restartPolicy"]  # The role's stands for it.
-    spec = kubeflow.write_spec(blueprint.plan, templates)
-    if placement.gang:
-        spec["runPolicy"]["schedulingPolicy"] = {
-            "minAvailable": gang.members(blueprint),
-            "priorityClass": placement.priority,
-        }
-    if placement.role_sequence:
-        metadata["annotations"]["job-role-sequence"] = ",".join(map(kubeflow.role_name, placement.role_sequence))
-    kind = kubeflow.RESOURCES[blueprint.job.kind].kind
-    return {"apiVersion": kubeflow.API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}
-
-
 def _services(blueprint: Blueprint) -> list[Object]:
     """One gives every pod its name, ready or not. The other lists those that run, for replicas to wait on."""
-    if blueprint.via == "operator" or blueprint.plan.size == 1:
+    if blueprint.via == "operator":
         return []
-    headless = {"clusterIP": "None", "selector": {record.ID: blueprint.id, record.PART: "replica"}}
-    ports = [{"name": f"p{number}", "port": number + 1} for number in range(_PROBE_PORTS)]
-    specs: dict[str, Object] = {
-        blueprint.id: {"publishNotReadyAddresses": True},
-        f"{blueprint.id}-up": {"ports": ports},
+    specs = {
+        f"{blueprint.plan.name}-{role}-{index}": _alias(blueprint, role, index)
+        for role, index in blueprint.plan.named_hosts()
     }
+    if blueprint.has_services:
+        ports = [{"name": f"p{number}", "port": number + 1} for number in range(_PROBE_PORTS)]
+        specs[blueprint.id] = {}
+        specs[f"{blueprint.id}-up"] = {"ports": ports, "publishNotReadyAddresses": blueprint.is_ready_late}
+    headless = {"clusterIP": "None", "selector": blueprint.replicas, "publishNotReadyAddresses": True}
     return [
         {"apiVersion": "v1", "kind": "Service", "metadata": blueprint.metadata(name), "spec": headless | spec}
         for name, spec in specs.items()
     ]
+
+
+def _alias(blueprint: Blueprint, role: str, index: int) -> Object:
+    """Gives a replica the host name that it would have under the operator."""
+    if blueprint.via == "driver":
+        return {"selector": blueprint.replicas | {record.ROLE: role, record.INDEX: str(index)}}
+    return {"selector": blueprint.replicas | {record.ORDINAL: str(blueprint.plan.first_ordinal(role) + index)}}

@@ -1,23 +1,30 @@
 """A plan with the decisions that all of its objects share."""
 
 import os
+import posixpath
 import time
-from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
 from oarlock.backends.kubernetes.common.record import Layout, RoleLayout
-from oarlock.formats.kubeflow import RESOURCES
+from oarlock.backends.kubernetes.objects.declared import needs_own_pods
+from oarlock.formats.kubeflow.resources import RESOURCES
+from oarlock.formats.pod_writer import container_resources, working_folder
+from oarlock.job.model import Resources
 from oarlock.job.plan import Plan, RolePlan
+from oarlock.job.template import containers
 from oarlock.job.values import whole_seconds
 from oarlock.rules.lifecycle import limit
 
-WORK = "/oarlock/work"
+RUN, STORAGE = "/oarlock/run", "/oarlock/storage"
+_ARENAS_LOGDIR = "/training_logs"
 
 
 class Blueprint:
+    scratch = f"{RUN}/scratch"
+
     def __init__(self, plan: Plan, helper_image: str) -> None:
         job = plan.job
         self.plan, self.job, self.helper_image = plan, job, helper_image
@@ -29,42 +36,79 @@ class Blueprint:
             kind=job.kind,
             via=self.via,
             roles=[
-                RoleLayout(role.name, role.replicas, role.resources.gpus or 0, role.serves, role.restart_policy)
+                RoleLayout(
+                    role.name,
+                    role.replicas,
+                    role.resources.gpus or 0,
+                    role.serves,
+                    role.restart_policy,
+                    role.has_command,
+                )
                 for role in plan.roles
             ],
             container=RESOURCES[job.kind].container,
             created=round(time.time(), 3),
             elastic=plan.quorum is not None,
-            grace=whole_seconds(job.run.grace_period),
+            grace=max(whole_seconds(job.run.grace_period), *(_own_grace(role) for role in plan.roles)),
             running_timeout=job.run.running_timeout if limit(job.run.running_timeout) else None,
-            starting_timeout=job.run.starting_timeout if limit(job.run.starting_timeout) else None,
+            starting_timeout=plan.starting_timeout if limit(plan.starting_timeout) else None,
             ttl=whole_seconds(job.run.ttl_after_finished) or None,
             storage=job.storage,
             priority=job.placement.priority,
+            tensorboard=job.tensorboard.enabled,
         )
 
     def metadata(self, name: str, part: str | None = None) -> Object:
         labels = {"app.kubernetes.io/managed-by": "oarlock", record.JOB: self.plan.name, record.ID: self.id}
         return {"name": name, "labels": labels | ({record.PART: part} if part else {})}
 
-    def user_env(self, role: RolePlan) -> dict[str, str]:
-        """The job's own variables, less those that the framework's replace."""
-        own = self.job.env | self.job.roles[role.name].env
-        return {name: value for name, value in own.items() if role.env[name] == value}
+    @property
+    def replicas(self) -> dict[str, str]:
+        """Selects their pods."""
+        return {record.ID: self.id, record.PART: "replica"}
 
     @property
-    def folder(self) -> str:
-        """Where the command runs."""
-        given = PurePosixPath(self.job.working_dir or "")
-        if self.job.code:
-            return WORK if given.is_absolute() else str(WORK / given)
-        return str((WORK if self.job.pod.run_as_user else "/root") / given)
+    def has_services(self) -> bool:
+        return self.via != "operator" and self.plan.size > 1
 
     @property
-    def may_be_missing(self) -> int:
-        """How many replicas the job can start without."""
-        quorum = self.plan.quorum
-        return sum(role.replicas - quorum.minimum for role in self.plan.roles if quorum and role.name == quorum.role)
+    def is_ready_late(self) -> bool:
+        """Whether a pod may not be ready while it waits for its peers."""
+        return any(
+            not role.has_command
+            or "readinessGates" in role.template.get("spec", ())
+            or any(probe in each for each in containers(role.template) for probe in ("readinessProbe", "startupProbe"))
+            for role in self.plan.roles
+        )
+
+    def own_variables(self, role: RolePlan) -> dict[str, str]:
+        """Those of Oarlock's that all of the role's replicas share."""
+        return {"OARLOCK_JOB": self.plan.name, "OARLOCK_OUTPUT_DIR": self._output, "OARLOCK_LOGDIR": self.logdir(role)}
+
+    def logdir(self, role: RolePlan) -> str:
+        board = self.job.tensorboard
+        if not board.enabled:
+            return f"{self._output}/tensorboard"
+        logdir = board.logdir or _ARENAS_LOGDIR
+        return (
+            logdir
+            if "://" in logdir
+            else posixpath.normpath(posixpath.join(working_folder(self.job, role) or "", logdir))
+        )
+
+    def host(self, role: str, index: int | None) -> str:
+        """Without an index, the replica's own. It may hold variables, as a shell writes them."""
+        number = "${OARLOCK_INDEX}" if index is None else str(index)
+        if self.via == "operator":
+            return f"{self.plan.name}-{role}-{number}"
+        if self.via == "driver":
+            return f"a${{OARLOCK_ATTEMPT}}-{role}-{number}.{self.id}"
+        ordinal = "${JOB_COMPLETION_INDEX}" if index is None else self.plan.first_ordinal(role) + index
+        return f"${{OARLOCK_ROOT}}-{ordinal}.{self.id}"
+
+    @property
+    def _output(self) -> str:
+        return f"{STORAGE if self.job.storage else RUN}/output"
 
     def _why_a_driver(self) -> str | None:
         plan, run = self.plan, self.job.run
@@ -80,27 +124,19 @@ class Blueprint:
             "replicas that may be lost": plan.quorum,
             "servers that decide success": first.serves and len(plan.roles) > 1,
             "its rule for success": plan.success.needs == "all" and first.replicas > 1 and len(plan.roles) > 1,
+            "variables that one pod template cannot declare": needs_own_pods(plan),
         }
         return next((reason for reason, holds in reasons.items() if holds), None)
 
     def _pod_of(self, role: RolePlan) -> object:
         """All that goes into a role's pod template."""
-        return replace(
-            role, name="", replicas=0, env={}, one_host_env={}, operator_env=[], serves=False
-        ), self.user_env(role)
+        pod = replace(role, name="", replicas=0, env={}, one_host_env={}, operator_env=[], serves=False)
+        return replace(pod, resources=Resources()), container_resources(role.resources), self.plan.own_env(role)
 
 
-def without_blanks(value: Object) -> Object:
-    """Leave out the fields that are None, or empty lists and mappings."""
+def storage_folder(job_id: str) -> str:
+    return f"oarlock/{job_id}"
 
-    def prune(item: object) -> object:
-        if isinstance(item, list):
-            return [prune(each) for each in item]
-        if not isinstance(item, dict):
-            return item
-        pruned = ((key, prune(each)) for key, each in item.items())
-        return {key: each for key, each in pruned if each not in (None, [], {}) or key == "emptyDir"}
 
-    result = prune(value)
-    assert isinstance(result, dict)
-    return result
+def _own_grace(role: RolePlan) -> int:
+    return int(role.template.get("spec", {}).get("terminationGracePeriodSeconds", 0))

@@ -1,9 +1,11 @@
 """Gang scheduling: a PodGroup for Volcano, or for scheduler-plugins under any other scheduler's name."""
 
+import copy
 from collections import Counter
 
 from oarlock.backends.kubernetes.common.api import PLUGIN_GROUPS, VOLCANO_GROUPS, Kind, Object
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
+from oarlock.formats.pod_writer import container_resources, lay_over
 from oarlock.job.plan import RolePlan
 from oarlock.job.values import parse_quantity
 
@@ -15,31 +17,28 @@ def group_kind(blueprint: Blueprint) -> Kind | None:
     return VOLCANO_GROUPS if blueprint.job.placement.scheduler == "volcano" else PLUGIN_GROUPS
 
 
-def members(blueprint: Blueprint) -> int:
-    return blueprint.plan.size - blueprint.may_be_missing
-
-
 def pod_group(blueprint: Blueprint) -> Object | None:
     if not (kind := group_kind(blueprint)):
         return None
+    plan, job = blueprint.plan, blueprint.job
+    policy = (job.operator_fields or {}).get("runPolicy", {}).get("schedulingPolicy", {})
+    members = policy.get("minAvailable", plan.least)
     total: Counter[str] = Counter()
-    for role, _ in list(blueprint.plan.replicas())[: members(blueprint)]:
-        needs = {"cpu": role.resources.cpu, "memory": role.resources.memory, "nvidia.com/gpu": role.resources.gpus}
-        total.update(
-            {
-                name: round(parse_quantity(str(each)) * 1000)
-                for name, each in (needs | role.resources.devices).items()
-                if each
-            }
-        )
+    for role, _ in list(plan.replicas())[:members]:
+        total.update({name: round(parse_quantity(str(each)) * 1000) for name, each in _needs(role).items()})
     resources = {name: f"{amount}m" if amount % 1000 else str(amount // 1000) for name, amount in total.items()}
-    priority = blueprint.job.placement.priority if kind is VOLCANO_GROUPS else None
-    return {
-        "apiVersion": kind.api_version,
-        "kind": "PodGroup",
-        "metadata": blueprint.metadata(blueprint.id),
-        "spec": {"minMember": members(blueprint), "minResources": resources, "priorityClassName": priority},
-    }
+    spec = {"minMember": members, "minResources": policy.get("minResources", resources)}
+    if kind is VOLCANO_GROUPS:
+        spec |= {"priorityClassName": policy.get("priorityClass", job.placement.priority), "queue": policy.get("queue")}
+    else:
+        spec |= {"scheduleTimeoutSeconds": policy.get("scheduleTimeoutSeconds")}
+    metadata = blueprint.metadata(blueprint.id)
+    return {"apiVersion": kind.api_version, "kind": "PodGroup", "metadata": metadata, "spec": lay_over({}, spec)}
+
+
+def _needs(role: RolePlan) -> dict[str, object]:
+    amounts = lay_over(copy.deepcopy(role.main.get("resources", {})), container_resources(role.resources))
+    return {**amounts.get("limits", {}), **amounts.get("requests", {})}
 
 
 def pod_labels(blueprint: Blueprint) -> dict[str, str]:

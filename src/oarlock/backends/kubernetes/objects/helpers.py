@@ -6,12 +6,14 @@ from pathlib import Path
 import oarlock
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
-from oarlock.backends.kubernetes.objects.blueprint import Blueprint, without_blanks
+from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.kubernetes.objects.payload import ORDERS_KEY
-from oarlock.backends.kubernetes.objects.pods import NO_MESH, admittance, container_security, pod_security
+from oarlock.formats.pod_writer import PodDraft, admittance, container_security, lay_over, pod_security
+from oarlock.job.model import Job
 from oarlock.job.values import parse_duration
 from oarlock.rules.lifecycle import limit
 
+NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 NOBODY = 65534
 SOURCE = Path(oarlock.__file__).parent
 _DRIVER_FILES = (
@@ -35,6 +37,28 @@ def helper_container(image: str, command: list[str], user: int | None, memory: s
     }
 
 
+def add_guest(pod: PodDraft, blueprint: Blueprint, name: str, command: list[str]) -> Object:
+    """Give a pod a helper, as an init container. It runs as the pod's user, to read what that writes."""
+    users = (each.get("securityContext", {}).get("runAsUser") for each in (pod.main, pod.spec))
+    user = next(filter(None, users), NOBODY)
+    container: Object = helper_container(blueprint.helper_image, command, user) | {"name": name}
+    container["securityContext"] |= {
+        "runAsNonRoot": True,
+        "runAsUser": user,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+    pod.spec.setdefault("initContainers", []).append(container := lay_over({}, container))
+    return container
+
+
+def helper_admittance(job: Job) -> Object:
+    """What a helper's pod needs in order to run wherever the replicas may."""
+    spec = admittance(job)
+    for template in filter(None, (job.template, *(role.template for role in job.roles.values()))):
+        lay_over(spec, {key: template.get("spec", {}).get(key) for key in ("imagePullSecrets", "tolerations")})
+    return spec
+
+
 def driver_orders(blueprint: Blueprint, templates: dict[str, Object]) -> bytes:
     """They hold the job's variables, so they go in its Secret."""
     plan, run = blueprint.plan, blueprint.job.run
@@ -43,15 +67,15 @@ def driver_orders(blueprint: Blueprint, templates: dict[str, Object]) -> bytes:
         "id": blueprint.id,
         "success": plan.success,
         "quorum": plan.quorum,
-        "may_be_missing": blueprint.may_be_missing,
+        "may_be_missing": plan.size - plan.least,
         "sequence": blueprint.job.placement.role_sequence,
         "retry": run.retry,
-        "backoff_limit": run.backoff_limit,
+        "backoff_limit": run.most_restarts,
         "running_timeout": limit(run.running_timeout),
-        "starting_timeout": limit(run.starting_timeout),
+        "starting_timeout": limit(plan.starting_timeout),
         "finish_timeout": parse_duration(run.finish_timeout),
         "clean": run.clean_task_policy,
-        "templates": without_blanks(templates),
+        "templates": templates,
     }
     return json.dumps(orders).encode()
 
@@ -69,7 +93,7 @@ def driver_template(blueprint: Blueprint) -> Object:
         {"configMap": {"name": blueprint.id, "items": code}},
         {"secret": {"name": blueprint.id, "items": [{"key": ORDERS_KEY, "path": ORDERS_KEY}]}},
     ]
-    return {
+    template = {
         "metadata": {
             "labels": blueprint.job.labels | blueprint.metadata("", "driver")["labels"],
             "annotations": NO_MESH,
@@ -79,13 +103,14 @@ def driver_template(blueprint: Blueprint) -> Object:
             "serviceAccountName": record.DRIVER_ACCOUNT,
             "securityContext": pod_security(NOBODY),
             "enableServiceLinks": False,
-            **admittance(blueprint.job),
+            **helper_admittance(blueprint.job),
             "containers": [
                 container | {"workingDir": "/driver", "volumeMounts": [{"name": "driver", "mountPath": "/driver"}]}
             ],
             "volumes": [{"name": "driver", "projected": {"sources": sources}}],
         },
     }
+    return lay_over({}, template)
 
 
 def driver_rights() -> list[Object]:

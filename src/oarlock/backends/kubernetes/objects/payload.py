@@ -11,14 +11,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from oarlock.backends.base import Notify
 from oarlock.backends.kubernetes.common.api import Object
 from oarlock.backends.kubernetes.common.record import JOB_KEY
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
-from oarlock.backends.sync import LOGIN, plan_fetch
 from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.job.model import Job
-from oarlock.text import listing, quote, size
+from oarlock.job.sync import LOGIN, fetch_variables, plan_fetch
+from oarlock.text import Notify, listing, quote, size
 
 MOST_CODE = 8 * 2**20
 ORDERS_KEY = "orders.json"
@@ -46,13 +45,12 @@ class Payload(NamedTuple):
         data = {key: base64.b64decode(value) for each in secrets for key, value in each.get("data", {}).items()}
         pieces = sorted(key for key in data if key.startswith("code-"))
         return cls(
-            {key: data[key] for key in data.keys() - {*pieces, *LOGIN, JOB_KEY, ORDERS_KEY}},
-            [data[key] for key in pieces],
+            {key: data[key] for key in data if key.startswith(("file-", "requirements"))}, [data[key] for key in pieces]
         )
 
     def secrets(self, blueprint: Blueprint, more: dict[str, bytes]) -> list[Object]:
         job = blueprint.job
-        variables = plan_fetch(job).env if job.sync else job.env
+        variables = plan_fetch(job).env if job.sync else fetch_variables(job)
         login = {name: variables[name].encode() for name in LOGIN if name in variables}
         contents = {blueprint.id: {JOB_KEY: msgspec.json.encode(job), **self.files, **login, **more}}
         contents |= {code_secret(blueprint, at): {f"code-{at:02}": piece} for at, piece in enumerate(self.code)}

@@ -107,6 +107,12 @@ ok_ended= ok_looks=0 ok_coredns= ok_noted= ok_stay=0
 ok_python=$(command -v python || command -v python3)
 trap 'ok_ended=yes; signal_all' TERM
 
+# Before a container that has no command to wrap, this runs alone, only to wait.
+if [ $# = 0 ]; then
+  if [ "$ok_peers" -gt 1 ]; then wait_for_peers && stay_until $(($(now) + 3)); fi
+  exit 0
+fi
+
 # The first line lets a reader tell that the kubelet has not rotated the start of the log away.
 say "start of the log"
 mkdir -p "$OARLOCK_OUTPUT_DIR" "/oarlock/run/scratch" "$(dirname "$ok_log")"

@@ -8,13 +8,13 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from oarlock.backends.kubernetes.objects.blueprint import WORK, Blueprint
+from oarlock.backends.kubernetes.objects.blueprint import STORAGE, Blueprint
 from oarlock.errors import InvalidJobError
-from oarlock.job.plan import Host, IfFirst, Index, Part, Port, RolePlan, Template
+from oarlock.formats.pod_writer import WORK, working_folder
+from oarlock.job.plan import SET_BY_BACKENDS, Host, IfFirst, Index, Part, Port, RolePlan, Template
 from oarlock.job.values import whole_seconds
 from oarlock.rules.signs import LOST
 
-STORAGE = "/oarlock/storage"
 _MOST_COUNTED = 20  # More addresses than this may not fit a DNS answer.
 _LONGEST_VARIABLE = 120 * 1024
 
@@ -23,8 +23,7 @@ def variables_script(blueprint: Blueprint) -> str:
     plan = blueprint.plan
     lines = list(_identity(blueprint))
     lines += [
-        f"export OARLOCK_JOB={plan.name} OARLOCK_REPLICA=$ok_role-$ok_index",
-        f"export OARLOCK_OUTPUT_DIR={STORAGE if blueprint.job.storage else '/oarlock/run'}/output",
+        "export OARLOCK_REPLICA=$ok_role-$ok_index",
         *(f"ok_{name}={value}" for name, value in _settings(blueprint).items()),
         "case $ok_role in",
     ]
@@ -57,7 +56,7 @@ def _settings(blueprint: Blueprint) -> dict[str, object]:
         requirements = f"{WORK}/{Path(job.requirements).relative_to(str(job.code))}" if inside else "/none"
     return {
         "service": blueprint.id,
-        "lead": "" if job.placement.role_sequence else _host(blueprint, plan.roles[0].name, 0),
+        "lead": "" if job.placement.role_sequence else blueprint.host(plan.roles[0].name, 0),
         "peers_patience": 30 if restartable else 600,  # The peers of a replica that is restarted may have finished.
         "finish_timeout": whole_seconds(job.run.finish_timeout),
         "not_awaited": "",
@@ -65,14 +64,15 @@ def _settings(blueprint: Blueprint) -> dict[str, object]:
         "lost": shlex.quote(LOST) if alone else "",
         "grace": blueprint.layout.grace,
         "has_code": "yes" if job.code else "",
-        "folder": shlex.quote(blueprint.folder),
         "requirements": shlex.quote(requirements),
         "log": f"{STORAGE}/logs/attempt-$OARLOCK_ATTEMPT/$OARLOCK_REPLICA.log" if job.storage else "/dev/null",
     }
 
 
 def _role_lines(blueprint: Blueprint, role: RolePlan) -> Iterator[str]:
-    plan, own = blueprint.plan, blueprint.user_env(role)
+    plan, own = blueprint.plan, blueprint.plan.own_env(role)
+    yield from (f"export {name}={shlex.quote(value)}" for name, value in blueprint.own_variables(role).items())
+    yield f"ok_folder={shlex.quote(working_folder(blueprint.job, role) or '.')}"
     yield f"ok_peers={_peers(blueprint, role)}"
     if blueprint.via == "driver":
         yield '[ "$OARLOCK_RESTARTS" = 0 ] || ok_peers=0'
@@ -83,7 +83,7 @@ def _role_lines(blueprint: Blueprint, role: RolePlan) -> Iterator[str]:
         yield f'[ "$ok_index" != 0 ] || ok_lead_start=0{waits}'
     for name, template in role.env.items():
         is_wiring = name in role.operator_env
-        if name in own or (name in blueprint.job.secret_env and not is_wiring):
+        if name in own or name in SET_BY_BACKENDS or (name in blueprint.job.secret_env and not is_wiring):
             continue
         if blueprint.via == "operator" and is_wiring and not isinstance(template, str):
             continue  # The operator knows the addresses best. Text is set again, since it would pass `auto` on.
@@ -103,7 +103,7 @@ def _peers(blueprint: Blueprint, role: RolePlan) -> int:
     if sequence:  # Earlier roles may have finished, and later ones wait for this one.
         together = [role] if role.name in sequence else [each for each in plan.roles if each.name not in sequence]
         return min(sum(each.replicas for each in together), _MOST_COUNTED)
-    return min(plan.size - blueprint.may_be_missing, _MOST_COUNTED)
+    return min(plan.least, _MOST_COUNTED)
 
 
 def _value(blueprint: Blueprint, role: RolePlan, template: Template) -> str:
@@ -116,29 +116,18 @@ def _part(blueprint: Blueprint, role: RolePlan, part: Part) -> str:
         case str():
             return shlex.quote(part)
         case Host(role=None):
-            return _host(blueprint, role.name, None)
+            return blueprint.host(role.name, None)
         case Host(role=str(other)) if part.numeric and other == role.name:
-            name = _host(blueprint, other, part.index)
+            name = blueprint.host(other, part.index)
             return f'$([ "$ok_index" = {part.index} ] && echo "$OARLOCK_POD_IP" || echo {name})'
         case Host():
-            return _host(blueprint, str(part.role), part.index)
+            return blueprint.host(str(part.role), part.index)
         case Port():
-            return str(next(each.port for each in blueprint.plan.roles if each.name == (part.role or role.name)))
+            return str(blueprint.plan.role(part.role or role.name).port)
         case Index():
             number = f"$((ok_index + {part.offset}))"
             return f"$(printf %0{part.width}d {number})" if part.width else number
         case IfFirst():
             return f'$([ "$ok_index" = 0 ] && echo {shlex.quote(part.then)} || echo {shlex.quote(part.otherwise)})'
         case _:
-            return "/oarlock/run/scratch"
-
-
-def _host(blueprint: Blueprint, role: str, index: int | None) -> str:
-    """Without an index, the replica's own."""
-    number = "${ok_index}" if index is None else str(index)
-    if blueprint.via == "operator":
-        return f"{blueprint.plan.name}-{role}-{number}"
-    if blueprint.via == "driver":
-        return f"a${{OARLOCK_ATTEMPT}}-{role}-{number}.{blueprint.id}"
-    ordinal = "${JOB_COMPLETION_INDEX}" if index is None else blueprint.plan.first_ordinal(role) + index
-    return f"${{OARLOCK_ROOT}}-{ordinal}.{blueprint.id}"
+            return blueprint.scratch

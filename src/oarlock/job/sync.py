@@ -5,6 +5,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from oarlock.job.model import Job
+from oarlock.job.template import expand
 
 LOGIN = ("GIT_SYNC_USERNAME", "GIT_SYNC_PASSWORD")
 
@@ -20,15 +21,26 @@ class Fetch(NamedTuple):
     """The job's variables, and any credentials that were in the source's URL."""
 
 
+def fetch_variables(job: Job) -> dict[str, str]:
+    """The job's variables as plain text."""
+    if job.conventions == "arena":
+        return job.env
+    variables: dict[str, str] = {}
+    for name, value in job.env.items():
+        variables[name] = expand(value, variables)
+    return variables
+
+
 def plan_fetch(job: Job) -> Fetch:
     sync = job.sync
     assert sync
+    env = fetch_variables(job)
     if sync.mode == "rsync":
-        return Fetch([["rsync", "--recursive", "--links", "--perms", "--", sync.source, "code/"]], "code", job.env)
+        return Fetch([["rsync", "--recursive", "--links", "--perms", "--", sync.source, "code/"]], "code", env)
 
     name = re.split("[/:]", sync.source.rstrip("/").removesuffix("/.git"))[-1].removesuffix(".git")
-    target = f"code/{name if name.strip('.') else 'repository'}"
-    source, env = sync.source, {**job.env, "GIT_TERMINAL_PROMPT": "0"}
+    target = f"code/{sync.folder or (name if name.strip('.') else 'repository')}"
+    source, env = sync.source, {**env, "GIT_TERMINAL_PROMPT": "0"}
     if login := re.fullmatch(r"(https?://)([^/:]*):?([^/]*)@(.*)", source):
         source = login[1] + login[4]
         env = {**dict(zip(LOGIN, map(unquote, login.group(2, 3)), strict=True)), **env}

@@ -1,0 +1,1 @@
+"""Jobs from flags, and from the builders, whose methods are those flags."""

@@ -1,0 +1,122 @@
+"""What every builder is: a method for each flag of its kind, under the name that Arena's Go SDK has for it."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from oarlock.builders.flags import JobFlag, job_flags
+from oarlock.builders.overrides import Overrides
+from oarlock.errors import InvalidJobError
+from oarlock.frameworks import framework_for
+from oarlock.frameworks.planning import checked_job
+from oarlock.job.model import Job
+from oarlock.job.paths import anchor_paths
+from oarlock.text import quote
+
+_RENAMED = {
+    "--workers": "worker_count",
+    "--ps": "ps_count",
+    "--gpus": "gpu_count",
+    "--ps-gpus": "ps_gpu",
+    "--selector": "node_selectors",
+    "--logdir": "log_dir",
+    "--role-sequence": "role_sequence",
+    "--clean-task-policy": "clean_pod_policy",
+    "--running-timeout": "active_deadline_seconds",
+    "--ttl-after-finished": "ttl_seconds_after_finished",
+}
+_MOUNT_SOURCES = {"--data": "claim", "--data-dir": "host_path", "--config-file": "file"}
+
+
+class JobBuilder:
+    """Each method returns the builder. None or "" leaves the default, and mappings and lists add to earlier ones."""
+
+    _kind: ClassVar[str]
+
+    def __init_subclass__(cls, *, kind: str | None = None) -> None:
+        if kind:
+            cls._kind = kind
+            for flag in flags_of(kind):
+                setattr(cls, method_name(flag), _method(flag))
+
+    def __init__(self) -> None:
+        self._values: dict[str, Any] = {}
+        self._command: list[str] = []
+        self._namespace: str | None = None
+
+    def command(self, value: str | Iterable[str] | None) -> Self:
+        """One word is shell text. Several stay separate arguments."""
+        self._command = _items("command", value) or self._command
+        return self
+
+    def namespace(self, value: str | None) -> Self:
+        """The job's namespace in a cluster, unless the client is given one."""
+        self._namespace = value or self._namespace
+        return self
+
+    def build(self) -> Job:
+        """Check the job, with no cluster, and return it."""
+        names = {flag.name: method_name(flag) for flag in job_flags()}
+        overrides = Overrides(self._values, self._command, lambda name: f"{names.get(name, name.lower())}()")
+        with overrides.naming_flags(only_given=False):
+            return checked_job(anchor_paths(overrides.apply(Job(kind=self._kind, namespace=self._namespace)), Path()))
+
+    def _add(self, flag: JobFlag, value: Any) -> Self:
+        if value is None or value == "":
+            return self
+        if flag.name == "--role-sequence":
+            self._values[flag.key] = [_items(method_name(flag), value)]
+        elif flag.repeats:
+            items = _entries(flag, value) if takes_mapping(flag) else _items(method_name(flag), value)
+            self._values.setdefault(flag.key, []).extend(items)
+        elif flag.flag.metavar == "DURATION" and isinstance(value, int | float | timedelta):
+            seconds = value.total_seconds() if isinstance(value, timedelta) else value
+            self._values[flag.key] = f"{seconds:f}".rstrip("0").rstrip(".") + "s"
+        else:
+            self._values[flag.key] = value
+        return self
+
+
+def flags_of(kind: str) -> list[JobFlag]:
+    return [flag for flag in job_flags() if flag.suits(framework_for(kind))]
+
+
+def method_name(flag: JobFlag) -> str:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", flag.key).lower()
+    return _RENAMED.get(flag.name) or (f"enable_{name}" if flag.is_switch else f"{name}s" if flag.repeats else name)
+
+
+def takes_mapping(flag: JobFlag) -> bool:
+    return flag.name in _MOUNT_SOURCES or (flag.repeats and not flag.appends)
+
+
+def _method(flag: JobFlag) -> Callable[..., JobBuilder]:
+    def enable(self: JobBuilder) -> JobBuilder:
+        return self._add(flag, True)
+
+    def put(self: JobBuilder, value: Any) -> JobBuilder:
+        return self._add(flag, value)
+
+    method: Callable[..., JobBuilder] = enable if flag.is_switch else put
+    method.__name__ = method.__qualname__ = method_name(flag)
+    method.__doc__ = f"As {flag.name}. {flag.help.removesuffix(' Repeatable.')}"
+    return method
+
+
+def _items(method: str, value: object) -> list[Any]:
+    if value is None or isinstance(value, str | os.PathLike):
+        return [value] if value else []
+    if not isinstance(value, Iterable) or isinstance(value, Mapping):
+        raise InvalidJobError((), f"{quote(value)} is not a list of text. Give one.", f"{method}()")
+    return list(value)
+
+
+def _entries(flag: JobFlag, value: object) -> list[dict[Any, Any]]:
+    if not isinstance(value, Mapping):
+        raise InvalidJobError(flag.path, "needs a mapping, such as a dict. Give one.", f"{method_name(flag)}()")
+    if source := _MOUNT_SOURCES.get(flag.name):
+        return [{source: key, "path": path or None} for key, path in value.items()]
+    return [dict(value)]

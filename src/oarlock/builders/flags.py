@@ -1,0 +1,110 @@
+"""The flags that describe a job. They are derived from the model."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from msgspec import inspect
+
+from oarlock.frameworks import FRAMEWORKS
+from oarlock.frameworks.base import Framework
+from oarlock.job.model import Role
+from oarlock.job.options import Flag, Shape, fields
+from oarlock.job.reading import job_type
+
+_SECTIONS = {
+    "roles": "Replicas",
+    "resources": "Resources",
+    "code": "Code and data",
+    "sync": "Code and data",
+    "mounts": "Code and data",
+    "requirements": "Code and data",
+    "storage": "Code and data",
+    **dict.fromkeys(("via", "pod", "placement"), "In a cluster"),
+    "tensorboard": "TensorBoard",
+    "run": "Retries and deadlines",
+}
+_FRAMEWORK_OPTIONS = {option for framework in FRAMEWORKS for option in framework.options}
+
+
+class JobFlag(NamedTuple):
+    flag: Flag
+    path: tuple[str, ...]
+    """The field that it fills. For a role's flag, within that role."""
+    help: str
+    role: str | None = None
+    repeats: bool = False
+    appends: bool = False
+    same: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.flag.names.split()[0]
+
+    @property
+    def key(self) -> str:
+        return self.name.removeprefix("--").replace("-", "_")
+
+    @property
+    def is_count(self) -> bool:
+        return self.path == ("replicas",)
+
+    @property
+    def is_switch(self) -> bool:
+        return self.flag.metavar is None
+
+    @property
+    def is_number(self) -> bool:
+        return self.flag.metavar in ("N", "PORT", "UID")
+
+    @property
+    def section(self) -> str:
+        if self.role or self.path[0] in _FRAMEWORK_OPTIONS:
+            return "Replicas"
+        return _SECTIONS.get(self.path[0], "The job")
+
+    def suits(self, framework: Framework) -> bool:
+        if self.role:
+            return self.role_in(framework) in framework.roles
+        return self.path[0] not in _FRAMEWORK_OPTIONS or self.path[0] in framework.options
+
+    def role_in(self, framework: Framework) -> str:
+        """`--ps` and `--ps-*` mean the parameter servers, whatever the framework calls them."""
+        return str(framework.server_role or self.role if self.role == "ps" else self.role)
+
+
+WORKERS = JobFlag(
+    Flag("--workers", "N"), ("replicas",), "Workers. For PyTorch and XGBoost, N counts the master.", "worker"
+)
+_COUNTS = (
+    WORKERS,
+    JobFlag(Flag("--ps", "N"), ("replicas",), "Parameter servers.", "ps"),
+    JobFlag(Flag("--chief"), ("replicas",), "Add a chief.", "chief"),
+    JobFlag(Flag("--evaluator"), ("replicas",), "Add an evaluator.", "evaluator"),
+)
+
+
+@cache
+def job_flags() -> tuple[JobFlag, ...]:
+    flags = list(_COUNTS)
+    for path, shape, default in fields(job_type()):
+        flags += _declared(path, shape, default)
+    roles = dict.fromkeys(role for framework in FRAMEWORKS for role in framework.roles)
+    for path, shape, default in fields(inspect.type_info(Role)):
+        for each in _declared(path, shape, default) if shape.declared["per_role"] else ():
+            flags += [
+                each._replace(flag=each.flag._replace(names=f"--{role}-{each.name[2:]}"), role=role) for role in roles
+            ]
+    return tuple(flags)
+
+
+def _declared(path: tuple[str, ...], shape: Shape, default: object) -> Iterator[JobFlag]:
+    appends = isinstance(shape.types[0], inspect.ListType)
+    repeats = appends or isinstance(shape.types[0], inspect.DictType)
+    note = " Repeatable." if repeats else f" Default: {default}." if type(default) in (str, int) else ""
+    for flag in shape.declared["flags"]:
+        help = flag.help or shape.declared["description"]
+        if flag.key:
+            yield JobFlag(flag, (*path, flag.key), help)
+        else:
+            yield JobFlag(flag, path, help + note, None, repeats, appends, shape.declared["same"])

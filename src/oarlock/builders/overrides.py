@@ -1,0 +1,159 @@
+"""Lay flags over a job: an empty one, or that of a file."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from oarlock.builders.flags import WORKERS, JobFlag, job_flags
+from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.frameworks import framework_for
+from oarlock.frameworks.base import Framework
+from oarlock.frameworks.planning import with_defaults
+from oarlock.job.model import Job, Role
+from oarlock.job.reading import read_job
+from oarlock.job.template import literal
+
+
+class Overrides:
+    """The flags that were given. They win over the file, even over what it says for one role."""
+
+    def __init__(
+        self, values: Mapping[str, Any], command: Sequence[str], spell: Callable[[str], str] = lambda name: name
+    ) -> None:
+        """`values` are by each flag's `key`. `spell` turns a flag's name, or COMMAND, into what errors call it."""
+        self._given = [(flag, values[flag.key]) for flag in job_flags() if _is_given(flag, values.get(flag.key))]
+        self._command, self._spell = list(command), spell
+        self._sources: dict[FieldPath, str] = {}
+        self._as_text: Callable[[Any], Any] = lambda text: text
+
+    def apply(self, job: Job) -> Job:
+        framework = framework_for(job.kind)
+        for flag, _ in self._given:
+            if not flag.suits(framework):
+                fix = f"'oarlock submit {framework.kind} --help' lists its flags."
+                raise InvalidInputError(f"{flag.name} is not a flag of a {framework.kind}. {fix}")
+        if job.conventions == "kubernetes":
+            self._as_text = lambda text: literal(text) if isinstance(text, str) else text
+        data = msgspec.to_builtins(with_defaults(job) if job.roles else job)
+        if self._command:
+            self._set_command(data)
+        for flag, value in self._given:
+            if not flag.role:
+                self._apply(data, flag, flag.path, value)
+        self._count_replicas(data, framework)
+        for flag, value in self._given:
+            for role in self._roles_of(flag, data["roles"], framework) if flag.role and not flag.is_count else ():
+                data["roles"].setdefault(role, {"replicas": 0})  # Its settings alone do not add a role.
+                self._apply(data, flag, ("roles", role, *flag.path), value)
+        return read_job(data)
+
+    @contextmanager
+    def naming_flags(self, *, only_given: bool) -> Iterator[None]:
+        """Have errors about a field name the flag that set it, or else the flag that would."""
+        try:
+            yield
+        except InvalidJobError as error:
+            sources = dict(reversed(self._sources.items()))
+            if not only_given:
+                sources |= {flag.path: flag.name for flag in job_flags() if not flag.role and flag.path not in sources}
+                sources |= {("command",): "COMMAND", ("kind",): "KIND", ("namespace",): "namespace"}
+            within = (name for path, name in sources.items() if path == error.path[: len(path)])
+            around = (name for path, name in sources.items() if error.path and error.path == path[: len(error.path)])
+            source = next(within, None) or next(around, None)
+            raise InvalidJobError(error.path, error.problem, error.where or (source and self._spell(source))) from None
+
+    def _set_command(self, data: dict[str, Any]) -> None:
+        """Args go with the command that they were written for. Those of an image's own command stay."""
+        for holder in (data, *data.get("roles", {}).values()):
+            if "command" in holder or "command" in data:
+                holder.pop("args", None)
+        words = [self._as_text(word) for word in self._command]
+        self._set(data, ("command",), _unquoted(words[0]) if len(words) == 1 else words, "COMMAND")
+
+    def _roles_of(self, flag: JobFlag, roles: Mapping[str, Any], framework: Framework) -> list[str]:
+        """Two of Arena's flags reach further than their names say."""
+        present = [name for name, role in roles.items() if role.get("replicas", 1)]
+        if flag.role == "chief" and present == ["worker"] and roles["worker"].get("replicas", 1) == 1:
+            return present  # Arena makes a chief of a job's only worker.
+        if flag.name == "--worker-image":
+            own = {each.role for each, _ in self._given if each.path == flag.path}
+            others = [name for name in present if name in ("chief", "evaluator") and name not in own]
+            return [*others, "worker"] if "worker" in present or not others else others
+        return [flag.role_in(framework)]
+
+    def _count_replicas(self, data: dict[str, Any], framework: Framework) -> None:
+        counts = {flag.role: (flag, value) for flag, value in self._given if flag.is_count}
+        job, roles = read_job(data), data.setdefault("roles", {})
+        if "worker" in counts or not roles:
+            flag, value = counts.pop("worker", (WORKERS, 1))
+            self._sources["roles", "worker", "replicas"] = flag.name
+            workers = read_job({"kind": job.kind, "roles": {"worker": {"replicas": value}}}).roles["worker"].replicas
+            for role, number in framework.spread(job, workers).items():
+                roles.setdefault(role, {})["replicas"] = number
+        for flag, value in counts.values():
+            self._set(
+                data, ("roles", flag.role_in(framework), "replicas"), int(value) if flag.is_switch else value, flag.name
+            )
+
+    def _apply(self, data: dict[str, Any], flag: JobFlag, path: tuple[str, ...], value: Any) -> None:
+        for text in value if flag.repeats else [value]:
+            try:
+                item = flag.flag.parse(text) if flag.flag.parse and isinstance(text, str) else text
+            except InvalidInputError as error:
+                raise InvalidJobError(path, str(error), self._spell(flag.name)) from None
+            if isinstance(item, list):
+                self._set(data, path, item, flag.name)
+            elif flag.appends:
+                self._append(data, flag, path, item)
+            elif isinstance(item, dict):
+                for key, each in item.items():
+                    self._set(data, (*path, key), self._as_text(each) if path == ("env",) else each, flag.name)
+            else:
+                self._set(data, path, item, flag.name)
+
+    def _append(self, data: dict[str, Any], flag: JobFlag, path: tuple[str, ...], item: Any) -> None:
+        items = _parent(data, path).setdefault(path[-1], [])
+        same = flag.same and item.get(flag.same)
+        from_file = (at for at in range(len(items)) if (*path, at) not in self._sources)
+        at = next((at for at in from_file if same and items[at].get(flag.same) == same), len(items))
+        items[at : at + 1] = [item]
+        self._sources[*path, at] = flag.name
+
+    def _set(self, data: dict[str, Any], path: tuple[str, ...], value: object, source: str) -> None:
+        _parent(data, path)[path[-1]] = value
+        self._sources[path] = source
+        if path[:2] == ("placement", "selector"):  # A role's own would take the place of the job's.
+            for role in (role for role in data.get("roles", {}).values() if role.get("selector")):
+                role["selector"][path[2]] = value
+        if path[0] in Role.__struct_fields__:
+            server = framework_for(data["kind"]).server_role
+            for name, role in data.get("roles", {}).items():
+                if not (name == server and path[-1] == "gpus"):
+                    _parent(role, path).pop(path[-1], None)
+
+
+def _is_given(flag: JobFlag, value: object) -> bool:
+    """As in Arena, empty text and port 0 leave the default."""
+    if flag.is_number:
+        return value is not None and not (flag.path == ("port",) and str(value) == "0")
+    return value not in (None, (), "")
+
+
+def _unquoted(text: Any) -> Any:
+    """Arena passes shell text through YAML, which takes off a pair of quotes around the whole of it."""
+    if not isinstance(text, str) or len(text.split()) < 2:
+        return text
+    if single := re.fullmatch(r"(?s)\s*'((?:[^']|'')*)'\s*", text):
+        return single[1].replace("''", "'")
+    if double := re.fullmatch(r'(?s)\s*"((?:[^"\\]|\\.)*)"\s*', text):
+        return re.sub(r'\\(["\\])', r"\1", double[1])
+    return text
+
+
+def _parent(data: dict[str, Any], path: tuple[str, ...]) -> dict[str, Any]:
+    for step in path[:-1]:
+        data = data.setdefault(step, {})
+    return data

@@ -1,0 +1,88 @@
+"""Take a command line as Arena's does: its ways of writing flags, its global flags, and its other commands."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import click
+
+from oarlock.text import printable, quote
+
+LACKING = {
+    "serve": "Oarlock trains models, and does not serve them.",
+    "model": "Oarlock keeps no model registry. --model-name labels a job.",
+    "scalein": "Oarlock has no etjob to scale.",
+    "scaleout": "Oarlock has no etjob to scale.",
+    "logviewer": "'oarlock logs' shows a job's logs.",
+    "whoami": "'oarlock doctor' shows the context, and what you may do there.",
+    "llm": "Oarlock trains models, and does not serve them.",
+    **dict.fromkeys(("cron", "evaluate", "top", "data"), ""),
+}
+"""Arena's commands that Oarlock does not have, each with what to say beyond that."""
+
+_TRUTHS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}  # Go's.
+_UNUSED, _LEVEL = "oarlock.unused", "oarlock.loglevel"
+
+
+def _note_unused(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
+    if parameter.name == "loglevel" and value:
+        ctx.meta[_LEVEL] = value
+    if value and value not in ("info", "error"):
+        ctx.meta.setdefault(_UNUSED, []).append(f"{parameter.opts[0]} {value}".removesuffix(" True"))
+
+
+def _global_flags() -> list[click.Parameter]:
+    common: dict[str, Any] = {"hidden": True, "expose_value": False, "callback": _note_unused}
+    return [
+        click.Option(["--loglevel"], type=click.Choice(["debug", "info", "warn", "error"], False), **common),
+        click.Option(["--arena-namespace"], **common),
+        *(click.Option([name], is_flag=True, **common) for name in ("--helm-binary", "--pprof", "--trace")),
+    ]
+
+
+def wants_notices() -> bool:
+    ctx = click.get_current_context(silent=True)
+    return not ctx or ctx.meta.get(_LEVEL) != "error"
+
+
+class Command(click.Command):
+    """Also takes `--switch=false`, `-n=team`, and old spellings such as `--workerImage`."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.params += _global_flags()
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        switches: dict[str, bool] = {}
+        rest = super().parse_args(ctx, list(self._respelt(ctx, iter(args), switches)))
+        ctx.params |= {name: False for name, on in switches.items() if not on and name in ctx.params}
+        return rest
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if not isinstance(self, click.Group) and wants_notices():
+            for flag in ctx.meta.pop(_UNUSED, ()):
+                click.echo(printable(f"Note: {flag} is Arena's, and has no effect in Oarlock."), err=True)
+        return super().invoke(ctx)
+
+    def _respelt(self, ctx: click.Context, words: Iterator[str], switches: dict[str, bool]) -> Iterator[str]:
+        options = {name: each for each in self.get_params(ctx) if isinstance(each, click.Option) for name in each.opts}
+        for word in words:
+            if word == "--" or (isinstance(self, click.Group) and not word.startswith("-")):
+                yield from (word, *words)
+                return
+            name, equals, value = word.partition("=")
+            name = name if name in options else re.sub(r"(?<=[a-z])(?=[A-Z])", "-", name).lower()
+            if (option := options.get(name) if word[:2] == "--" or name == word[:2] else None) is None:
+                yield word
+            elif not option.is_flag:
+                yield from (name, *([value] if equals else islice(words, 1)))
+            elif equals and value.lower() not in _TRUTHS:
+                ctx.fail(f"{name}: {quote(value)} is neither true nor false. Write {name} or {name}=false.")
+            else:
+                switches[str(option.name)] = _TRUTHS[value.lower() if equals else "true"]
+                yield from [name] * switches[str(option.name)]
+
+
+class Group(Command, click.Group):
+    command_class = Command

@@ -1,0 +1,132 @@
+"""The command line of a job, which submit and convert share: a KIND, flags and a COMMAND, or a file under them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from oarlock.cli.arena import Command
+from oarlock.cli.common import notify
+from oarlock.errors import InvalidInputError, InvalidJobError
+from oarlock.text import listing, quote
+
+if TYPE_CHECKING:
+    from oarlock.builders.overrides import Overrides
+    from oarlock.formats.files import Entry
+
+words_argument = click.argument("words", metavar="KIND COMMAND", nargs=-1)
+file_option = click.option(
+    "-f",
+    "--file",
+    type=click.Path(allow_dash=True, readable=False),
+    help="A job file, Kubeflow manifests or a Submarine spec; - for stdin. Flags win over it.",
+)
+
+
+class JobCommand(Command):
+    """Takes the flags of every kind, and shows in its help those of the kind that was named."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        from oarlock.builders.flags import job_flags
+        from oarlock.frameworks import ARENAS_OTHER_KINDS, find_framework, framework_for
+
+        if not any(parameter.name == "workers" for parameter in self.params):  # Not for `oarlock --help`.
+            for flag in job_flags():
+                how: dict[str, Any] = (
+                    {"is_flag": True, "default": None} if flag.is_switch else {"multiple": flag.repeats}
+                )
+                names = [*flag.flag.names.split(), flag.key]
+                self.params.append(click.Option(names, metavar=flag.flag.metavar, help=flag.help, **how))
+        ctx.meta["oarlock.arguments"] = tuple(args)
+        ctx.meta["oarlock.framework"] = next(filter(None, map(find_framework, args)), None)
+        if args and args[0].lower() in ARENAS_OTHER_KINDS:  # Said before any of its flags is found unknown.
+            try:
+                framework_for(args[0])
+            except InvalidJobError as error:
+                raise InvalidInputError(error.problem) from None
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            ctx.fail(f"{error.format_message()}\nIf it is your program's, put the command in quotes or after --.")
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        from oarlock.builders.flags import job_flags
+
+        framework = ctx.meta["oarlock.framework"]
+        flags = {flag.key: flag for flag in job_flags()}
+        sections: dict[str, list[tuple[str, str]]] = {"Options": [], "The job": [], "Replicas": []}
+        by_role: dict[str, None] = {}
+        for parameter in self.get_params(ctx):
+            flag, record = flags.get(str(parameter.name)), parameter.get_help_record(ctx)
+            if (
+                not record
+                or isinstance(parameter, click.Argument)
+                or (flag and framework and not flag.suits(framework))
+            ):
+                continue
+            if flag and flag.role and not flag.is_count:
+                by_role[flag.name.replace(flag.role, "ROLE", 1)] = None
+            else:
+                sections.setdefault(flag.section if flag else "Options", []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+        with formatter.section("For one role"):
+            roles = f"ROLE is {listing(framework.roles, 'or')}" if framework else "ROLE is a role, such as worker"
+            formatter.write_text(f"{', '.join(by_role)}, where {roles}.")
+
+
+class Described:
+    """One job of the command line."""
+
+    def __init__(self, kind: str | None, entry: "Entry | None", overrides: "Overrides") -> None:
+        from oarlock.frameworks import framework_for
+        from oarlock.job.model import Job
+
+        self._entry, self._overrides = entry, overrides
+        with self.locating_errors():
+            job = entry.read(notify, kind) if entry else Job(kind=str(kind))
+            if kind and framework_for(kind) is not framework_for(job.kind):
+                raise InvalidInputError(f"KIND: {quote(kind)} is not the file's kind, {quote(job.kind)}. Leave it out.")
+            self.job = overrides.apply(job)
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        """Have errors about a field name the flag, or the file and line, that it came from."""
+        entry = self._entry
+        with entry.locating_errors() if entry else nullcontext(), self._overrides.naming_flags(only_given=bool(entry)):
+            yield
+
+
+def described_jobs(words: tuple[str, ...], file: str | None, flags: Mapping[str, Any]) -> list[Described]:
+    from oarlock.builders.overrides import Overrides
+    from oarlock.frameworks import FRAMEWORKS, find_framework
+
+    if not words and not file:
+        kinds = listing((framework.kind for framework in FRAMEWORKS), "or")
+        raise click.UsageError(f"Give a KIND ({kinds}) and a COMMAND, or -f FILE.")
+    ctx = click.get_current_context()
+    kind = words[0] if words and (not file or find_framework(words[0])) else None
+    if kind and not file and kind.endswith((".yaml", ".yml", ".json")):
+        raise click.UsageError(f"{quote(kind)} is not a kind of job. For a file, write: {ctx.command_path} -f {kind}")
+    command = words[1:] if kind else words
+    if len(command) > 1 and ctx.meta["oarlock.arguments"][-len(command) :] != command:
+        shown = quote(" ".join(command))
+        notify(f"The command is {shown}: Oarlock took the flags after it. To pass them on, put -- before it.")
+    if not file:
+        return [Described(kind, None, Overrides(flags, command))]
+    from oarlock.formats.files import open_entries
+
+    jobs = [Described(kind, entry, Overrides(flags, command)) for entry in open_entries(file)]
+    _check_names(jobs)
+    return jobs
+
+
+def _check_names(jobs: list[Described]) -> None:
+    taken = set()
+    for each in jobs:
+        with each.locating_errors():
+            if each.job.name and (key := (each.job.namespace, each.job.name)) in taken:
+                raise InvalidJobError(("name",), f"{quote(key[1])} names another job of this file. Give each its own.")
+        taken.add((each.job.namespace, each.job.name))

@@ -1,0 +1,65 @@
+"""A job on its way in from another project's format."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.frameworks.planning import checked_job
+from oarlock.job.forms import Data
+from oarlock.job.model import Job
+from oarlock.job.reading import read_job
+from oarlock.text import Notify, field_name, near_match
+
+
+class Draft:
+    """The fields of a job file, not yet checked, with the place in the original that each came from."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.fields: Data = {"conventions": "kubernetes"}
+        self.notices: list[tuple[FieldPath, str]] = []
+        self._origins: dict[FieldPath, FieldPath] = {}
+
+    def set(self, field: FieldPath, origin: FieldPath, value: object) -> None:
+        """None sets nothing, but errors about the field still point to the origin."""
+        self._origins[field] = origin
+        if value is not None:
+            parent: Any = self.fields
+            for step in field[:-1]:
+                parent = parent.setdefault(step, {})
+            parent[field[-1]] = value
+
+    def note(self, origin: FieldPath, notice: str) -> None:
+        self.notices.append((origin, notice))
+
+    def note_unknown(self, origin: FieldPath, known: Iterable[str]) -> None:
+        meant = near_match(str(origin[-1]), known)
+        fix = f" Did you mean {meant!r}?" if meant else ""
+        self.note(origin, f"is not a field of {self.title}, so it is left out.{fix}")
+
+    def share(self, *keys: str) -> None:
+        """Where all roles agree on these fields, make them the job's."""
+        roles = self.fields.get("roles", {})
+        values = [[role.get(key) for key in keys] for role in roles.values()]
+        if not values or any(each != values[0] for each in values):
+            return
+        for key in keys:
+            within = ("roles", next(iter(roles)), key)
+            self._origins |= {field[2:]: origin for field, origin in self._origins.items() if field[:3] == within}
+            for role in roles.values():
+                if key in role:
+                    self.fields[key] = role.pop(key)
+
+    def origin_of(self, field: FieldPath) -> FieldPath:
+        length = next((n for n in range(len(field), 0, -1) if field[:n] in self._origins), 0)
+        return (*self._origins[field[:length]], *field[length:]) if length else field
+
+    def job(self, notify: Notify) -> Job:
+        """For data that came from no file. Errors and notices name the original's fields."""
+        try:
+            job = checked_job(read_job(self.fields))
+        except InvalidJobError as error:
+            raise InvalidJobError(self.origin_of(error.path), error.problem) from None
+        for origin, notice in self.notices:
+            notify(f"{field_name(origin)}: {notice}")
+        return job

@@ -1,0 +1,122 @@
+"""Take out of pod templates what a job has fields for. The rest stays, as the roles' `template`."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.formats.draft import Draft
+from oarlock.job.forms import Data
+from oarlock.job.template import containers, variable_names
+from oarlock.job.values import VARIABLE_NAME
+
+_OF_EVERY_POD: dict[str, FieldPath] = {
+    "priorityClassName": ("placement", "priority"),
+    "schedulerName": ("placement", "scheduler"),
+    "serviceAccountName": ("pod", "service_account"),
+}
+_OF_EVERY_CONTAINER: dict[str, FieldPath] = {
+    "imagePullPolicy": ("pod", "image_pull_policy"),
+    "workingDir": ("working_dir",),
+}
+
+
+class _Place(NamedTuple):
+    data: Data
+    path: FieldPath
+
+
+def lead_container(template: Data, name: str) -> Data | None:
+    """As the operator finds the training container: by its name, else the first."""
+    listed = containers(template)
+    return next((each for each in listed if each.get("name") == name), listed[0] if listed else None)
+
+
+def read_pods(draft: Draft, templates: Mapping[str, tuple[Data, FieldPath]], container: str, port: str) -> None:
+    """`templates` has each role's and its place, and is used up. The others are the framework's names."""
+    specs, mains = {}, {}
+    for role, (template, path) in templates.items():
+        main = lead_container(template, container)
+        if main is None:
+            raise InvalidJobError((*path, "spec", "containers"), f"is missing. Add a container named {container}.")
+        at = next(at for at, each in enumerate(containers(template)) if each is main)
+        specs[role] = _Place(template["spec"], (*path, "spec"))
+        mains[role] = _Place(main, (*path, "spec", "containers", at))
+
+    for key, field in _OF_EVERY_POD.items():
+        draft.set(field, *_take_shared(specs, key))
+    for key, field in _OF_EVERY_CONTAINER.items():
+        draft.set(field, *_take_shared(mains, key))
+    origin, seconds = _take_shared(specs, "terminationGracePeriodSeconds")
+    draft.set(("run", "grace_period"), origin, None if seconds is None else f"{seconds}s")
+
+    for role, (template, path) in templates.items():
+        _read_container(draft, role, mains[role], port)
+        spec, where = specs[role]
+        draft.set(("roles", role, "selector"), (*where, "nodeSelector"), spec.pop("nodeSelector", None))
+        if spec["containers"] == [{"name": container}]:
+            del spec["containers"]
+        rest = {key: value for key, value in template.items() if value}
+        draft.set(("roles", role, "template"), path, rest or None)
+    for keys in (["image"], ["command", "args"], ["env"], ["template"]):
+        draft.share(*keys)
+    if not any("gpus" in role.get("resources", ()) for role in draft.fields["roles"].values()):
+        draft.share("resources")  # A job's GPUs would not reach its parameter servers.
+
+
+def _take_shared(places: Mapping[str, _Place], key: str) -> tuple[FieldPath, object]:
+    first, *others = places.values()
+    value = first.data.get(key)
+    if value in (None, "") or any(each.data.get(key) != value for each in others):
+        return (*first.path, key), None
+    for each in places.values():
+        del each.data[key]
+    return (*first.path, key), value
+
+
+def _read_container(draft: Draft, role: str, place: _Place, port: str) -> None:
+    main, path = place
+
+    def put(field: FieldPath, origin: FieldPath, value: object) -> None:
+        draft.set(("roles", role, *field), (*path, *origin), value)
+
+    command, args = main.pop("command", None) or None, main.pop("args", None) or None
+    put(("image",), ("image",), main.pop("image", None))
+    put(("command",), ("command",), command)
+    put(("args",), ("args",), args if command else args or [])
+    put(("env",), ("env",), _take_variables(main) or None)
+
+    ports = main.get("ports", [])
+    for at, each in enumerate(ports):
+        if each.get("name") == port:
+            put(("port",), ("ports", at, "containerPort"), each.get("containerPort"))
+    if ports and ports[-1].get("name") == port and len(ports[-1]) == 2:
+        ports.pop()
+
+    resources = main.get("resources", {})
+    limits, requests = resources.get("limits", {}), resources.get("requests", {})
+    for name in ("cpu", "memory"):
+        if name in limits:  # A request alone stays in the template: a job's own is also its limit.
+            limit, request = limits.pop(name), requests.pop(name, None)
+            put(("resources", name), ("resources", "requests", name), request)
+            put(("resources", f"{name}_limit"), ("resources", "limits", name), None if limit == request else limit)
+    if (gpus := limits.pop("nvidia.com/gpu", None)) is not None:
+        if requests.pop("nvidia.com/gpu", gpus) != gpus:
+            problem = f"differs from the limit, {gpus}, which Kubernetes does not allow for GPUs. Remove it."
+            raise InvalidJobError((*path, "resources", "requests", "nvidia.com/gpu"), problem)
+        put(("resources", "gpus"), ("resources", "limits", "nvidia.com/gpu"), gpus)
+    for holder, key in ((resources, "limits"), (resources, "requests"), (main, "resources"), (main, "ports")):
+        if not holder.get(key):
+            holder.pop(key, None)
+
+
+def _take_variables(main: Data) -> dict[str, str]:
+    """Only the plain ones at the end, since their order decides what $(NAME) means."""
+    names, variables, taken = variable_names(main), main.pop("env", []), dict[str, str]()
+    while variables and "valueFrom" not in variables[-1]:
+        name = variables[-1].get("name", "")
+        if names.count(name) > 1 or not VARIABLE_NAME.fullmatch(name):
+            break
+        taken = {name: variables.pop().get("value", "")} | taken
+    if variables:
+        main["env"] = variables
+    return taken

@@ -1,0 +1,253 @@
+"""A role's settings, laid over its pod template. The result needs nothing of Oarlock's in order to run."""
+
+import copy
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from oarlock.formats.kubeflow.resources import RESOURCES
+from oarlock.job.forms import Data
+from oarlock.job.model import Job, Resources, RunPolicy
+from oarlock.job.plan import Plan, RolePlan
+from oarlock.job.sync import plan_fetch
+from oarlock.job.template import literal, training_container, variable_names
+from oarlock.job.values import parse_secret_key, whole_seconds
+
+WORK = "/oarlock/work"
+_SYNC_IMAGES = {"git": "buildpack-deps:scm", "rsync": "instrumentisto/rsync-ssh"}
+_SSH = "/etc/git-secret"
+
+SecretKeys = Mapping[str, tuple[str, str]]
+"""Variables, each with the Secret and the key that hold its value."""
+
+
+def lay_over(base: Data, changes: Mapping[str, Any]) -> Data:
+    """Change `base` by all in `changes` that is not None or empty. Items of lists are matched by name."""
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            value = lay_over(base.get(key, {}), value)
+        elif isinstance(value, list):
+            value = _add_items(base.get(key, []), value)
+        if value not in (None, [], {}):
+            base[key] = value
+    return base
+
+
+def _add_items(items: list[Any], more: list[Any]) -> list[Any]:
+    for item in (lay_over({}, each) if isinstance(each, dict) else each for each in more):
+        if isinstance(item, dict) and "name" in item and (same := _named(items, item["name"])):
+            lay_over(same, item)
+        elif item not in items:
+            items.append(item)
+    return items
+
+
+def _named(items: list[Data], name: str) -> Data | None:
+    return next((each for each in items if each.get("name") == name), None)
+
+
+class PodDraft:
+    """A copy of a pod template that is being filled in. `container` names its main one."""
+
+    def __init__(self, template: Data, container: str) -> None:
+        self.template: Data = {"metadata": {}, "spec": {}} | copy.deepcopy(template)
+        self.spec: Data = self.template["spec"]
+        if (main := training_container(self.template, container)) is None:
+            self.spec.setdefault("containers", []).insert(0, main := {})
+        self.main = main
+        main.setdefault("name", container)
+
+    def mount(self, name: str, source: Data, path: str, container: Data | None = None, **options: object) -> None:
+        """Takes the place of what is mounted there."""
+        volumes = self.spec.setdefault("volumes", [])
+        if claim := source.get("persistentVolumeClaim"):  # A pod that names one claim twice never starts.
+            named = (
+                each for each in volumes if each.get("persistentVolumeClaim", {}).get("claimName") == claim["claimName"]
+            )
+            name = next(named, {"name": name})["name"]
+        if not _named(volumes, name):
+            volumes.append({"name": name, **source})
+        container = self.main if container is None else container
+        others = [each for each in container.get("volumeMounts", ()) if each.get("mountPath") != path]
+        container["volumeMounts"] = [*others, {"name": name, "mountPath": path, **options}]
+
+    def mount_holding(self, path: str) -> tuple[Data, Data] | None:
+        """The training container's innermost mount that the path is in, and its volume."""
+        mounts = self.main.get("volumeMounts", ())
+        holding = [each for each in mounts if PurePosixPath(path).is_relative_to(each.get("mountPath", ""))]
+        mount = max(holding, key=lambda each: len(each.get("mountPath", "")), default=None)
+        return mount and (mount, _named(self.spec.get("volumes", []), mount.get("name", "")) or {})
+
+    def finish(self) -> Data:
+        return {key: value for key, value in self.template.items() if value}
+
+
+def put_variables(container: Data, *, first: Sequence[Data] = (), last: Sequence[Data] = ()) -> None:
+    """In place of any of the same names. A variable can name as $(NAME) only those before it."""
+    names = {each["name"] for each in (*first, *last)}
+    kept = (each for each in container.get("env", ()) if each.get("name") not in names)
+    if variables := [*first, *kept, *last]:
+        container["env"] = variables
+
+
+def working_folder(job: Job, role: RolePlan) -> str | None:
+    """Where the command runs in a cluster. None leaves that to the image."""
+    given = PurePosixPath(job.working_dir or role.main.get("workingDir", ""))
+    if job.code:
+        return WORK if given.is_absolute() else str(WORK / given)
+    if job.conventions == "kubernetes" and not given.parts and not (job.sync and not job.sync.root):
+        return None
+    return str((WORK if job.pod.run_as_user else "/root") / given)
+
+
+def write_pod(
+    plan: Plan, role: RolePlan, peers: Mapping[str, str], defaults: Mapping[str, str], secrets: SecretKeys
+) -> PodDraft:
+    """`peers` are labels that all pods of the role have. `defaults` are variables that the job's own win over."""
+    job, pod, draft = plan.job, plan.job.pod, PodDraft(role.template, role.container)
+    _write_container(draft, plan, role, defaults, secrets)
+    grace = job.run.grace_period
+    spec = {
+        # 0 would not wait for the kill.
+        "terminationGracePeriodSeconds": None if grace == RunPolicy().grace_period else max(whole_seconds(grace), 1),
+        "serviceAccountName": pod.service_account,
+        "securityContext": pod_security(pod.run_as_user),
+        "hostNetwork": pod.host_network or None,
+        "dnsPolicy": "ClusterFirstWithHostNet" if pod.host_network else None,
+        "hostIPC": pod.host_ipc or None,
+        "hostPID": pod.host_pid or None,
+        "nodeSelector": role.selector,
+        "affinity": _affinity(role, peers),
+        "schedulerName": job.placement.scheduler,
+        **admittance(job),
+    }
+    lay_over(draft.spec, spec)
+    _write_mounts(draft, job, role)
+    if job.sync:
+        _write_sync(draft, plan, role, secrets)
+    return draft
+
+
+def command_words(plan: Plan, role: RolePlan) -> list[str]:
+    """The role's `argv`, as a container's fields must have it."""
+    return role.argv if plan.expands else [literal(word) for word in role.argv]
+
+
+def admittance(job: Job) -> Data:
+    """What a pod needs in order to run wherever the replicas may."""
+    return {
+        "priorityClassName": job.placement.priority,
+        "imagePullSecrets": [{"name": name} for name in job.pod.image_pull_secrets],
+        "tolerations": [
+            {
+                "key": each.key,
+                "operator": (operator := each.operator or ("Equal" if each.value else "Exists")),
+                "value": each.value if operator == "Equal" else None,  # Kubernetes refuses one beside Exists.
+                "effect": each.effect,
+            }
+            for each in job.placement.tolerations
+        ],
+    }
+
+
+def pod_security(user: int | None) -> Data | None:
+    restricted = {"runAsNonRoot": True, "runAsUser": user, "fsGroup": user, "fsGroupChangePolicy": "OnRootMismatch"}
+    return restricted | {"seccompProfile": {"type": "RuntimeDefault"}} if user else None
+
+
+def container_security(user: int | None, *, rdma: bool = False) -> Data:
+    capabilities = {"drop": ["ALL"] if user else None, "add": ["IPC_LOCK"] if rdma else None}
+    return {"allowPrivilegeEscalation": False if user else None, "capabilities": capabilities}
+
+
+def _write_container(
+    draft: PodDraft, plan: Plan, role: RolePlan, defaults: Mapping[str, str], secrets: SecretKeys
+) -> None:
+    job, main = plan.job, draft.main
+    lay_over(main, _shared_by_containers(job, role, role.image) | {"workingDir": working_folder(job, role)})
+    words = command_words(plan, role)
+    split = len(words) - role.arguments
+    main |= {field: part for field, part in (("command", words[:split]), ("args", words[split:])) if part}
+    lay_over(main, {"ports": [{"name": RESOURCES[job.kind].port_name, "containerPort": role.port}]})
+
+    if not plan.expands and not role.resources.gpus and not role.resources.devices:
+        defaults = {**defaults, "NVIDIA_VISIBLE_DEVICES": "void"}  # CUDA images would see all of the node's GPUs.
+    written = job.env | job.roles[role.name].env
+    own = {name: value if plan.expands else literal(value) for name, value in written.items()}
+    given = {*own, *variable_names(main), *job.secret_env}
+    first = [{"name": name, "value": literal(value)} for name, value in defaults.items() if name not in given]
+    put_variables(main, first=first, last=list(_variables(job, own, secrets)))
+
+
+def _shared_by_containers(job: Job, role: RolePlan, image: str | None) -> Data:
+    return {
+        "image": image,
+        "imagePullPolicy": job.pod.image_pull_policy or ("Always" if job.conventions == "arena" else None),
+        "resources": container_resources(role.resources, rdma=job.pod.rdma),
+        "securityContext": container_security(job.pod.run_as_user, rdma=job.pod.rdma),
+        "envFrom": [{"secretRef": {"name": name}} for name in job.env_from_secrets],
+    }
+
+
+def container_resources(resources: Resources, *, rdma: bool = False) -> Data:
+    devices = {"nvidia.com/gpu": str(resources.gpus) if resources.gpus else None, "rdma/hca": "1" if rdma else None}
+    devices |= resources.devices
+    requests = {"cpu": resources.cpu, "memory": resources.memory}
+    limits = {"cpu": resources.cpu_limit or resources.cpu, "memory": resources.memory_limit or resources.memory}
+    return {"requests": requests | devices, "limits": limits | devices}
+
+
+def _variables(job: Job, values: Mapping[str, str], secrets: SecretKeys) -> Iterator[Data]:
+    """Those from Secrets come first, so that the others can name them."""
+    hidden = {name: key for name, key in secrets.items() if name in values}
+    hidden |= {name: parse_secret_key(reference) for name, reference in job.secret_env.items()}
+    for name, (secret, key) in hidden.items():
+        yield {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
+    yield from ({"name": name, "value": value} for name, value in values.items() if name not in hidden)
+
+
+def _write_mounts(draft: PodDraft, job: Job, role: RolePlan) -> None:
+    has_default = job.conventions == "arena" and not draft.mount_holding("/dev/shm")
+    if not job.pod.host_ipc and (job.pod.share_memory or has_default):
+        memory = {"medium": "Memory", "sizeLimit": job.pod.share_memory or "2Gi"}
+        draft.mount("oarlock-shm", {"emptyDir": memory}, "/dev/shm")
+    if (working_folder(job, role) or "").startswith(WORK):
+        draft.mount("oarlock-work", {"emptyDir": {}}, WORK)
+    for at, mount in enumerate(job.mounts):
+        if mount.claim:
+            draft.mount(f"oarlock-data-{at}", {"persistentVolumeClaim": {"claimName": mount.claim}}, str(mount.path))
+        elif mount.host_path:
+            draft.mount(f"oarlock-data-{at}", {"hostPath": {"path": mount.host_path}}, mount.path or mount.host_path)
+
+
+def _write_sync(draft: PodDraft, plan: Plan, role: RolePlan, secrets: SecretKeys) -> None:
+    job, sync = plan.job, plan.job.sync
+    assert sync
+    fetch = plan_fetch(job)
+    # The operator may restart this in its pod, where the last try's clone would be in the way.
+    commands = [["rm", "-rf", fetch.target]] * (sync.mode == "git") + fetch.commands
+    step = lay_over({"name": "init-code"}, _shared_by_containers(job, role, sync.image or _SYNC_IMAGES[sync.mode]))
+    step |= {
+        "command": ["sh", "-c", literal(" && ".join(map(shlex.join, commands)))],
+        "workingDir": "/oarlock",
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    variables = {name: literal(value) for name, value in fetch.env.items()}
+    if sync.ssh_secret:
+        variables.setdefault("GIT_SSH_COMMAND", f"ssh -i {_SSH}/ssh -o UserKnownHostsFile={_SSH}/known_hosts")
+        draft.mount("oarlock-ssh", {"secret": {"secretName": sync.ssh_secret, "defaultMode": 0o400}}, _SSH, step)
+    put_variables(step, last=list(_variables(job, variables, secrets)))
+    draft.spec.setdefault("initContainers", []).insert(0, step)
+    root = sync.root or str(PurePosixPath(str(working_folder(job, role)), "code"))
+    for container, path in ((step, "/oarlock/code"), (draft.main, root)):
+        draft.mount("code-sync", {"emptyDir": {}}, path, container)
+
+
+def _affinity(role: RolePlan, peers: Mapping[str, str]) -> Data | None:
+    if role.affinity.policy == "none":
+        return None
+    term = {"labelSelector": {"matchLabels": dict(peers)}, "topologyKey": "kubernetes.io/hostname"}
+    rule = term if role.affinity.constraint == "required" else {"weight": 100, "podAffinityTerm": term}
+    kind = "podAntiAffinity" if role.affinity.policy == "spread" else "podAffinity"
+    return {kind: {f"{role.affinity.constraint}DuringSchedulingIgnoredDuringExecution": [rule]}}

@@ -1,0 +1,165 @@
+"""Apache Submarine's ExperimentSpec."""
+
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote as percent_encoded
+
+from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.formats.draft import Draft
+from oarlock.job.forms import TEXTS, Data, MapOf, conform, record
+from oarlock.job.model import Job
+from oarlock.job.template import OPERATOR_LABEL
+from oarlock.job.values import mended_name, parse_memory
+from oarlock.text import Notify, listing, log_notice, quote
+
+_KINDS = {"tensorflow": "tfjob", "pytorch": "pytorchjob", "xgboost": "xgboostjob"}
+_RESOURCES = {"cpu": "cpu", "memory": "memory", "nvidia.com/gpu": "gpus", "gpu": "gpus"}
+_CODE = "/code"
+_FORM = record(
+    meta=record("name namespace framework cmd experimentId", envVars=TEXTS, tags=[str]),
+    environment=record(
+        "name image dockerImage description",
+        kernelSpec=record("name", channels=[str], condaDependencies=[str], pipDependencies=[str]),
+    ),
+    spec=MapOf(record("name image cmd resources cpu memory gpu", replicas=int, envVars=TEXTS, resourceMap=TEXTS)),
+    code=record("syncMode url", git=record("url branch username password", trustCerts=bool)),
+    experimentHandlerSpec=TEXTS,
+)
+
+
+def job_from_submarine(spec: Mapping[str, Any], *, notify: Notify = log_notice) -> Job:
+    """The job that an ExperimentSpec describes."""
+    return read_spec(spec).job(notify)
+
+
+def submarine_selector(spec: Mapping[str, Any], *, legacy: bool = False) -> str:
+    """The label selector for the pods of an ExperimentSpec's job. `legacy` is for operators up to 1.5."""
+    meta = conform(spec, _FORM, unknown=lambda *_: None).get("meta", {})
+    return f"{'' if legacy else OPERATOR_LABEL}job-name={_job_name(meta)}"
+
+
+def read_spec(written: Mapping[str, Any]) -> Draft:
+    draft = Draft("an ExperimentSpec")
+    spec = conform(written, _FORM, unknown=draft.note_unknown)
+    meta = spec.get("meta", {})
+    _read_meta(draft, meta)
+    _read_environment(draft, spec.get("environment", {}))
+    variables = {"JOB_ID": draft.fields["name"], "SUBMARINE_TENSORBOARD_LOG_DIR": "$(OARLOCK_LOGDIR)"}
+    variables |= _read_code(draft, spec.get("code", {}))
+    if spec.get("experimentHandlerSpec"):
+        draft.note(("experimentHandlerSpec",), "is left out: no data is copied from HDFS. Mount it with --data.")
+
+    if not (roles := spec.get("spec")):
+        raise InvalidJobError(("spec",), "is missing. Add it, with a role such as Worker.")
+    draft.set(("roles",), ("spec",), {})
+    for name, role in roles.items():
+        if name.lower() in draft.fields["roles"]:
+            raise InvalidJobError(("spec", name), "is a second spelling of a role. Keep one of the two.")
+        _read_role(draft, name, role)
+        own: FieldPath = ("spec", name) if role.get("envVars") else ("meta",)  # A role's replace the experiment's.
+        draft.set(("roles", name.lower(), "env"), (*own, "envVars"), role.get("envVars") or meta.get("envVars"))
+    for key in ("env", "resources")[: 1 if "ps" in draft.fields["roles"] else 2]:
+        draft.share(key)
+    draft.fields["env"] = variables | draft.fields.get("env", {})
+    draft.set(("run",), ("spec",), {"backoff_limit": 3, "clean_task_policy": "None"})
+    return draft
+
+
+def _job_name(meta: Data) -> str:
+    if not (name := meta.get("experimentId") or meta.get("name", "").strip()):
+        raise InvalidJobError(("meta", "name"), "is missing. Give the experiment a name.")
+    return mended_name(name)
+
+
+def _read_meta(draft: Draft, meta: Data) -> None:
+    framework = meta.get("framework")
+    if (kind := _KINDS.get(str(framework).lower())) is None:
+        problem = "is missing" if framework is None else f"{quote(framework)} is not a supported framework"
+        raise InvalidJobError(("meta", "framework"), f"{problem}. Use {listing(_KINDS, 'or')}, in any letter case.")
+    draft.set(("kind",), ("meta", "framework"), kind)
+    name, origin = _job_name(meta), "experimentId" if meta.get("experimentId") else "name"
+    draft.set(("name",), ("meta", origin), name)
+    if name != meta[origin].lower():
+        draft.note(("meta", origin), f"cannot be a job's name as it is, so the job is {name!r}.")
+    if meta.get("namespace"):
+        draft.note(("meta", "namespace"), "is not used, as in Submarine. -n picks the namespace.")
+    draft.set(("labels",), ("meta", "name"), {"submarine-experiment-name": mended_name(meta.get("name") or name)})
+    if tags := meta.get("tags"):
+        draft.set(("annotations",), ("meta", "tags"), {"submarine-experiment-tags": ",".join(tags)})
+    draft.set(("command",), ("meta", "cmd"), _words(draft, ("meta", "cmd"), meta.get("cmd")))
+
+
+def _read_environment(draft: Draft, environment: Data) -> None:
+    draft.set(("image",), ("environment", "image"), environment.get("image") or environment.get("dockerImage") or None)
+    if environment.get("name") or environment.get("kernelSpec"):
+        key = "name" if environment.get("name") else "kernelSpec"
+        draft.note(("environment", key), "is left out: no conda environment is made. --requirements installs with pip.")
+
+
+def _words(draft: Draft, origin: FieldPath, command: str | None) -> list[str] | None:
+    words = (command or "").split()
+    if any(word in ("&&", "||", "|", ">", ";") or word[0] in "'\"" or word[-1] == ";" for word in words):
+        draft.note(origin, "is split at spaces and read by no shell, as in Submarine. Put shell text in a script.")
+    return words or None
+
+
+def _read_role(draft: Draft, name: str, role: Data) -> None:
+    field, path = ("roles", name.lower()), ("spec", name)
+    draft.set(field, path, {"replicas": role.get("replicas", 1), "restart_policy": "OnFailure"})
+    draft.set((*field, "image"), (*path, "image"), role.get("image") or None)
+    draft.set((*field, "command"), (*path, "cmd"), _words(draft, (*path, "cmd"), role.get("cmd")))
+    amounts = role.get("resourceMap", {}) | {key: role[key] for key in ("cpu", "memory", "gpu") if key in role}
+    try:
+        resources = dict(_resources(amounts | parse_resources(role.get("resources", ""))))
+    except InvalidInputError as error:
+        raise InvalidJobError((*path, "resources"), str(error)) from None
+    draft.set((*field, "resources"), (*path, "resources"), resources or None)
+
+
+def parse_resources(text: str) -> dict[str, str]:
+    """From `cpu=1,memory=1024M,nvidia.com/gpu=1`."""
+    amounts: dict[str, str] = {}
+    for item in filter(str.strip, text.split(",")):
+        key, _, amount = (part.strip() for part in item.partition("="))
+        if not key or not amount:
+            raise InvalidInputError(f"{quote(item)} is not NAME=AMOUNT. Write it like cpu=1,memory=1024M.")
+        if key.lower() in amounts:
+            raise InvalidInputError(f"{quote(key)} is there twice. Keep one of the two.")
+        amounts[key.lower()] = amount
+    return amounts
+
+
+def _resources(amounts: Mapping[str, str]) -> Iterator[tuple[str, object]]:
+    devices = {key: amount for key, amount in amounts.items() if key not in _RESOURCES}
+    for key in (key for key in devices if "/" not in key):
+        raise InvalidInputError(f"{quote(key)} is not a resource. Use cpu, memory, nvidia.com/gpu or VENDOR/DEVICE.")
+    yield from ((_RESOURCES[key], amount) for key, amount in amounts.items() if key in _RESOURCES)
+    if devices:
+        yield "devices", devices
+    if memory := amounts.get("memory"):  # Submarine's limit is twice the request.
+        parse_memory(memory)
+        yield "memory_limit", re.sub(r"[0-9.]+", lambda n: f"{(Decimal(n[0]) * 2).normalize():f}", memory, count=1)
+
+
+def _read_code(draft: Draft, code: Data) -> dict[str, str]:
+    """Returns the variables that go with it."""
+    git = code.get("git", {})
+    url = git.get("url") or code.get("url")  # Up to 0.7, it stood beside the mode.
+    if code.get("syncMode", "").lower() in ("hdfs", "nfs", "s3"):
+        draft.note(("code", "syncMode"), f"{quote(code['syncMode'])} fetches nothing, as in Submarine. Use git.")
+        return {}
+    if not url:
+        if code:
+            raise InvalidJobError(("code", "git", "url"), "is missing. Name the repository, or remove code.")
+        return {}
+    if git.get("username") or git.get("password"):
+        login = ":".join(percent_encoded(git.get(key, ""), safe="") for key in ("username", "password"))
+        url, uses = re.subn(r"^(https?://)([^/]*@)?", lambda start: f"{start[1]}{login}@", url)
+        if not uses:
+            draft.note(("code", "git", "username"), "is not used: only an http or https URL takes a login.")
+    sync = {"source": url, "branch": git.get("branch") or None, "root": _CODE, "folder": "current"}
+    draft.set(("sync",), ("code", "git"), sync | {"ssh_secret": "git-creds" if url.startswith("ssh://") else None})
+    draft.set(("sync", "source"), ("code", "git", "url") if git.get("url") else ("code", "url"), None)
+    return {"CODE_PATH": _CODE} | ({"GIT_SSL_NO_VERIFY": "true"} if git.get("trustCerts") else {})

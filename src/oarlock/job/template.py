@@ -1,0 +1,41 @@
+"""Look into a role's pod template, and read `$(NAME)` as Kubernetes does."""
+
+import re
+from collections.abc import Mapping
+
+from oarlock.job.forms import Data
+
+_REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
+
+OPERATOR_LABEL = "training.kubeflow.org/"
+"""The prefix of the labels that Kubeflow's operator gives its pods."""
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """`$$` becomes `$`, and a `$(NAME)` that names no variable stays."""
+    return _REFERENCE.sub(lambda found: "$" if found[1] is None else variables.get(found[1], found[0]), text)
+
+
+def literal(text: str) -> str:
+    """What `expand` turns into this very text."""
+    return re.sub(r"\$(?=[$(])", "$$", text)
+
+
+def references(text: str) -> list[str]:
+    return [name for name in _REFERENCE.findall(text) if name]
+
+
+def containers(template: Data, field: str = "containers") -> list[Data]:
+    listed: list[Data] = template.get("spec", {}).get(field, [])
+    return listed
+
+
+def training_container(template: Data, name: str) -> Data | None:
+    """The one with the framework's name for it, else the first that leaves its image to the job."""
+    listed = containers(template)
+    named = (each for each in listed if each.get("name") == name)
+    return next(named, None) or next((each for each in listed if "image" not in each), None)
+
+
+def variable_names(container: Data) -> list[str]:
+    return [variable.get("name", "") for variable in container.get("env", ())]

@@ -1,0 +1,172 @@
+"""Pod templates, and other projects' job files, against the real API server and kubelet."""
+
+import base64
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from oarlock import Cause, Client, State, submarine_selector
+from oarlock.cli.main import oarlock as command_line
+from oarlock.job.forms import IGNORED, NUMBER_OR_NAME, MapOf
+from oarlock.job.kubernetes_forms import POD_TEMPLATE
+from tests.cluster.support import IMAGE, manifest
+from tests.manifests import KUBEFLOW_FILES, SUBMARINE_FILES, experiment, resource, role, save
+from tests.support import FOREVER, eventually, oarlock, oarlock_json
+
+pytestmark = pytest.mark.cluster
+
+
+def test_the_form_of_a_pod_is_the_api_servers(cluster):
+    schemas = json.loads(cluster.kubectl("get", "--raw", "/openapi/v3/api/v1"))["components"]["schemas"]
+
+    def differences(form, schema, path):
+        while "$ref" in schema or "allOf" in schema:
+            schema = schema["allOf"][0] if "allOf" in schema else schemas[schema["$ref"].rpartition("/")[2]]
+        if isinstance(form, MapOf):
+            yield from differences(form.value, schema["additionalProperties"], path)
+        elif isinstance(form, list):
+            yield from differences(form[0], schema["items"], path)
+        elif isinstance(form, dict):
+            for key, field in schema["properties"].items():
+                if key in form:
+                    yield from differences(form[key], field, f"{path}.{key}")
+                elif not path.endswith("metadata") and key != "ephemeralContainers":  # No template may have those.
+                    yield f"{path}.{key}"
+        elif form is not IGNORED:
+            expected = {"integer": int, "boolean": bool}.get(schema.get("type"))
+            expected = NUMBER_OR_NAME if schema.get("format") == "int-or-string" else expected
+            if expected != (form if form in (int, bool, NUMBER_OR_NAME) else None):
+                yield path
+
+    assert list(differences(POD_TEMPLATE, schemas["io.k8s.api.core.v1.PodTemplateSpec"], "")) == []
+
+
+@pytest.mark.parametrize("via", ["jobs", "driver"])
+def test_every_field_of_a_pod_survives_and_only_the_training_container_decides(cluster, via):
+    cluster.kubectl("create", "configmap", "settings", "--from-literal=a=from the map")
+    scratch = {"name": "scratch", "mountPath": "/scratch"}
+    pod = {
+        "hostAliases": [{"ip": "10.9.8.7", "hostnames": ["alias"]}],
+        "dnsConfig": {"options": [{"name": "ndots", "value": "2"}]},
+        "securityContext": {"runAsUser": 1234, "supplementalGroups": [7]},
+        "topologySpreadConstraints": [
+            {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {}}
+        ],
+        "terminationGracePeriodSeconds": 2,
+    }
+    steps = [
+        {"name": "first", "image": IMAGE, "args": ["sh", "-c", "echo made > /scratch/a"], "volumeMounts": [scratch]}
+    ]
+    sidecar = {"name": "side", "image": IMAGE, "args": ["sh", "-c", "echo side $RANK; touch /scratch/up; sleep 600"]}
+    more = {"initContainers": steps, "containers": [sidecar | {"volumeMounts": [scratch]}]}
+    main = {
+        "volumeMounts": [scratch],
+        "envFrom": [{"configMapRef": {"name": "settings"}}],
+        "securityContext": {"readOnlyRootFilesystem": True},
+        "readinessProbe": {"exec": {"command": ["false"]}},
+        "command": "until [ -e /scratch/up ]; do sleep 1; done; cat /scratch/a; echo $a $(id -u) $PWD",
+    }
+    each = role(pod=pod | more | {"volumes": [{"name": "scratch", "emptyDir": {}}]}, **main)
+    each["template"]["metadata"] = {"labels": {"team": "a"}, "annotations": {"note": "b"}}
+    oarlock("submit", "-f", save(resource(Master=each, Worker=each)), "--wait", f"--via={via}")
+    assert cluster.lines("master-0") == ["made", "from the map 1234 /"]
+    assert cluster.lines("master-0", container="side") == ["side 0"]
+    made = json.loads(cluster.kubectl("get", "pod", cluster.pod("master-0"), "-o", "json"))
+    assert made["spec"].items() >= pod.items()
+    assert (made["metadata"]["labels"]["team"], made["metadata"]["annotations"]["note"]) == ("a", "b")
+
+
+@pytest.mark.parametrize(("kind", "via"), [("PyTorchJob", "jobs"), ("PyTorchJob", "driver"), ("TFJob", "jobs")])
+def test_a_container_with_only_args_runs_its_images_command(cluster, kind, via):
+    """The test image has no entrypoint, so its args are all of its command."""
+    program = """
+import json, os, socket, sys, time
+config = json.loads(os.environ.get("TF_CONFIG", "{}"))
+lead = config["cluster"]["master"][0].split(":")[0] if config else os.environ["MASTER_ADDR"]
+socket.gethostbyname(lead)
+rank = config["task"]["index"] + (config["task"]["type"] == "worker") if config else sys.argv[1]
+open(f"{os.environ['OARLOCK_OUTPUT_DIR']}/{rank}", "w").close()
+print("rank", rank, flush=True)
+while len(os.listdir(os.environ["OARLOCK_OUTPUT_DIR"])) < 3: time.sleep(0.5)
+"""
+    arguments = ["python3", "-c", program, "$(RANK)"]
+    file = save(resource(kind, Master=role(args=arguments), Worker=role(2, args=arguments)))
+    oarlock("submit", "-f", file, "--wait", f"--via={via}", "--storage=work")
+    assert cluster.lines() == ["rank 0"]
+    assert sorted(file.name for file in cluster.volume.glob("oarlock/*/output/*")) == ["0", "1", "2"]
+    assert bool(cluster.objects("pods", "oarlock/part=driver")) == (via == "driver" or kind == "TFJob")
+
+
+def test_under_a_driver_it_does_not_succeed_by_exiting_with_0_when_deleted(cluster):
+    master = role(args=["sh", "-c", "trap 'exit 0' TERM; echo up; sleep 600 & wait"])
+    oarlock("submit", "-f", save(resource(Master=master)), "--via=driver")
+    cluster.until_up()
+    cluster.kubectl("delete", "pod", cluster.pod("master-0"))
+    assert cluster.client.wait("job", check=False).failure.cause is Cause.DELETED
+
+
+def test_a_manifests_namespace_is_used_unless_another_is_given(cluster, monkeypatch):
+    namespace = cluster.namespace
+    cluster.namespace = "default"
+    monkeypatch.setenv("KUBECONFIG", str(cluster.write_kubeconfig(name="elsewhere")))
+    cluster.namespace = namespace
+    file = save(resource(Master=role(command="true"), metadata={"namespace": namespace}))
+    assert oarlock_json("submit", "-f", file, "--wait")["namespace"] == namespace
+    save(resource(name="other", Master=role(command="true"), metadata={"namespace": "missing"}))
+    assert "and not to its own, missing" in oarlock("submit", "-f", file, "-n", namespace).stderr
+    assert [status.name for status in Client(namespace=namespace).list()] == ["other", "job"]
+
+
+@pytest.mark.alone
+def test_prune_reaches_every_namespace(cluster):
+    cluster.run("true")
+    cluster.submit(FOREVER, name="running")
+    assert f"{cluster.namespace}/job is deleted" in oarlock("prune", "-A", "-s", "0", "-n", "default").stdout
+    assert [status.name for status in cluster.client.list()] == ["running"]
+
+
+def test_submarines_selector_finds_the_pods(cluster):
+    spec = experiment("true", roles={"Master": {}, "Worker": {"resources": "cpu=100m"}})
+    oarlock("submit", "-f", save(spec), "--wait")
+    assert len(cluster.objects("pods", submarine_selector(spec))) == 2
+
+
+def with_drivers_pods(objects):
+    yield from objects
+    for orders in (each["data"]["orders.json"] for each in objects if "orders.json" in each.get("data", ())):
+        for name, template in json.loads(base64.b64decode(orders))["templates"].items():
+            for variable in (each for container in template["spec"]["containers"] for each in container["env"]):
+                if isinstance(variable.get("value"), list):
+                    variable["value"] = variable["value"][0]
+            yield manifest("Pod", name, **template)
+
+
+@pytest.mark.alone
+def test_the_server_accepts_every_upstream_file_by_both_routes(kubeflow):
+    objects = []
+    eventually(lambda: kubeflow.kubectl("get", "serviceaccount", "default", check=False))
+    for file in KUBEFLOW_FILES + SUBMARINE_FILES:
+        place = ["-n", kubeflow.namespace, "-f", file]
+        objects.append(convert(*place, "--to=kubeflow"))
+        for via in ("jobs", "operator"):
+            objects += with_drivers_pods(convert(*place, "--to=kubernetes", f"--via={via}")["items"])
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    accepted = kubeflow.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", input=listed)
+    assert len(accepted.splitlines()) == len(objects) > 300
+
+
+def convert(*words):
+    result = CliRunner().invoke(command_line, ["convert", "-o", "json", *map(str, words)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+@pytest.mark.alone
+def test_a_resource_that_another_tool_made_gives_a_job_file_and_runs_again(kubeflow):
+    kubeflow.create(resource(Master=role(command="echo $(RANK)")), resource("TFJob", Worker=role(command="true")))
+    assert "Say which with -T" in oarlock("delete", "job", code=None).stderr
+    printed = oarlock("get", "job", "-T", "pytorch", "-o", "job").stdout
+    oarlock("submit", "-f", "-", "--name=again", "--wait", input=printed)
+    assert kubeflow.lines(name="again") == ["0"]
+    assert Client(kind="tf").rerun("job").wait().state is State.SUCCEEDED

@@ -1,0 +1,51 @@
+"""Small Kubeflow manifests and Submarine specs, and the files of those projects."""
+
+import re
+from pathlib import Path
+
+import yaml
+
+from oarlock.formats.kubeflow.resources import RESOURCES
+from tests.cluster.support import IMAGE
+from tests.support import upstream_jobs
+
+KUBEFLOW_FILES = upstream_jobs("training-operator/**/*.yaml", r'kind: "?(TF|PyTorch|XGBoost|Paddle|JAX)Job')
+SUBMARINE_FILES = [
+    file
+    for file in upstream_jobs("submarine/**/*", r'"?image"?:')
+    if not re.search("experimentSpec|replicas: s", file.read_text())  # A template, and one with a slip of its own.
+]
+
+
+def role(replicas=1, *, pod=None, policy="Never", name=None, **container):
+    """A command may be given as shell text."""
+    if isinstance(container.get("command"), str):
+        container["command"] = ["sh", "-c", container["command"]]
+    container = {"name": name, "image": IMAGE, **container}
+    pod = {**(pod or {}), "containers": [container, *(pod or {}).get("containers", ())]}
+    return {"replicas": replicas, "restartPolicy": policy, "template": {"spec": pod}}
+
+
+def resource(kind="PyTorchJob", name="job", *, metadata=None, **fields):
+    """Fields that begin with a capital are roles."""
+    names = RESOURCES[kind.lower()]
+    roles = {key: fields.pop(key) for key in list(fields) if key[0].isupper()}
+    for each in roles.values():
+        main = each["template"]["spec"]["containers"][0]
+        main["name"] = main["name"] or names.container
+    spec = {**fields, names.replicas_field: roles}
+    return {"apiVersion": "kubeflow.org/v1", "kind": kind, "metadata": {"name": name, **(metadata or {})}, "spec": spec}
+
+
+def experiment(command="python train.py", *, roles=None, meta=None, **fields):
+    meta = {"name": "Job", "framework": "PyTorch", "cmd": command, **(meta or {})}
+    return {"meta": meta, "environment": {"image": IMAGE}, "spec": roles or {"Master": {}}, **fields}
+
+
+def save(*documents, file="job.yaml"):
+    Path(file).write_text(yaml.safe_dump_all(documents, sort_keys=False))
+    return file
+
+
+def from_field(name, path):
+    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
