@@ -9,11 +9,12 @@ from msgspec import inspect as types
 
 import oarlock
 from oarlock.builders import kinds
-from oarlock.builders.base import flags_of, method_name, takes_mapping
+from oarlock.builders.base import RENAMED, flags_of, method_name, takes_mapping
 from oarlock.builders.flags import job_flags
 from oarlock.cli.main import oarlock as command_line
 from oarlock.config import SETTINGS
 from oarlock.formats.jobfile import job_schema
+from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.frameworks import FRAMEWORKS
 from oarlock.job.options import Shape, fields
 from oarlock.job.reading import job_type
@@ -117,6 +118,16 @@ BLOCKS = {
     "settings": lambda: table(
         ("Key", "Variable", "Meaning"),
         ((f"`{key}`", f"`{each.variable}`", each.help) for key, each in SETTINGS.items()),
+    ),
+    "kubeflow": lambda: table(
+        ("Kind", "Container", "Port", "`restartPolicy`"),
+        (
+            (each.kind, f"`{each.container}`", f"`{each.port_name}`, {each.port}", f"`{each.restart_policy}`")
+            for each in RESOURCES.values()
+        ),
+    ),
+    "builders": lambda: table(
+        ("Flag", "Method"), ((f"`{flag}`", f"`{name}`") for flag, name in RENAMED.items() if flag != "--role-sequence")
     ),
     "client": client,
     "errors": errors,

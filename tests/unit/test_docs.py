@@ -33,10 +33,11 @@ def test_job_files_load(page):
     assert load_job("job.yaml").run.retry
 
 
-def test_the_api_example_runs(local):
-    (program,) = blocks("python", "docs/python.md")
+def test_the_api_examples_run(local):
+    program = "\n".join(blocks("python", "docs/python.md"))
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert sorted(output.splitlines()) == ["worker-0 I am 0 of 2", "worker-1 I am 1 of 2"]
+    assert local.lines("worker-0", local.client.list()[0].name) == ["b 1"]
 
 
 def test_every_cause_is_explained():

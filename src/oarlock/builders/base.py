@@ -16,7 +16,7 @@ from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
 from oarlock.text import quote
 
-_RENAMED = {
+RENAMED = {
     "--workers": "worker_count",
     "--ps": "ps_count",
     "--gpus": "gpu_count",
@@ -86,7 +86,7 @@ def flags_of(kind: str) -> list[JobFlag]:
 
 def method_name(flag: JobFlag) -> str:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", flag.key).lower()
-    return _RENAMED.get(flag.name) or (f"enable_{name}" if flag.is_switch else f"{name}s" if flag.repeats else name)
+    return RENAMED.get(flag.name) or (f"enable_{name}" if flag.is_switch else f"{name}s" if flag.repeats else name)
 
 
 def takes_mapping(flag: JobFlag) -> bool:
