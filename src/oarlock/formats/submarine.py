@@ -75,7 +75,7 @@ def _job_name(meta: Data) -> str:
 
 def _read_meta(draft: Draft, meta: Data) -> None:
     framework = meta.get("framework")
-    if (kind := _KINDS.get(str(framework).lower())) is None:
+    if (kind := _KINDS.get(str(framework).strip().lower())) is None:
         problem = "is missing" if framework is None else f"{quote(framework)} is not a supported framework"
         raise InvalidJobError(("meta", "framework"), f"{problem}. Use {listing(_KINDS, 'or')}, in any letter case.")
     draft.set(("kind",), ("meta", "framework"), kind)

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from oarlock.errors import InvalidInputError
@@ -68,7 +69,8 @@ def parse_name(text: str) -> str:
 
 def mended_name(text: str) -> str:
     """The nearest that can be a job's name."""
-    mended = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
+    mended = re.sub(r"[^a-z0-9]+", "-", unaccented.lower()).strip("-")
     return (mended if mended[:1].isalpha() else f"job-{mended}")[:LONGEST_NAME].rstrip("-")
 
 
