@@ -9,7 +9,12 @@ from oarlock.formats.kubeflow.resources import RESOURCES
 from tests.cluster.support import IMAGE
 from tests.support import upstream_jobs
 
-KUBEFLOW_FILES = upstream_jobs("training-operator/**/*.yaml", r'kind: "?(TF|PyTorch|XGBoost|Paddle|JAX)Job')
+KUBEFLOW_FILES = upstream_jobs("training-operator/**/*.yaml", r'kind: "?(TF|PyTorch|XGBoost|Paddle|JAX|MPI)Job')
+SPARK_FILES = [
+    file
+    for file in upstream_jobs("spark-operator/**/*.yaml", "kind: SparkApplication")
+    if not re.search("prometheus|pod-template", file.name)  # Not valid YAML, and with other objects beside it.
+]
 SUBMARINE_FILES = [
     file
     for file in upstream_jobs("submarine/**/*", r'"?image"?:')
@@ -35,6 +40,16 @@ def resource(kind="PyTorchJob", name="job", *, metadata=None, **fields):
         main["name"] = main["name"] or names.container
     spec = {**fields, names.replicas_field: roles}
     return {"apiVersion": "kubeflow.org/v1", "kind": kind, "metadata": {"name": name, **(metadata or {})}, "spec": spec}
+
+
+def application(file="train.py", **fields):
+    spec = {"type": "Python", "sparkVersion": "4.0.0", "image": IMAGE, "mainApplicationFile": file, **fields}
+    return {
+        "apiVersion": "sparkoperator.k8s.io/v1beta2",
+        "kind": "SparkApplication",
+        "metadata": {"name": "job"},
+        "spec": spec,
+    }
 
 
 def experiment(command="python train.py", *, roles=None, meta=None, **fields):

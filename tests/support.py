@@ -113,7 +113,7 @@ class LocalSite:
             else Role(command=each)
             if isinstance(each, str)
             else each
-            for role in ("chief", "master", "worker", "ps", "evaluator")
+            for role in ("launcher", "chief", "master", "worker", "ps", "evaluator", "executor")
             if (each := fields.pop(role, None)) is not None
         }
         return Job(name=name, kind=kind, command=command, roles=roles, run=RunPolicy(**run or {}), **fields)

@@ -9,8 +9,10 @@ TYPE_CHECKING = False  # Not from `typing`: every command and supervisor imports
 if TYPE_CHECKING:
     from oarlock.builders.kinds import (
         JAXJobBuilder,
+        MPIJobBuilder,
         PaddleJobBuilder,
         PyTorchJobBuilder,
+        SparkJobBuilder,
         TFJobBuilder,
         XGBoostJobBuilder,
     )
@@ -29,17 +31,17 @@ if TYPE_CHECKING:
     )
     from oarlock.formats.files import load_job, load_jobs
     from oarlock.formats.jobfile import dump_job
-    from oarlock.formats.kubeflow.defaults import kubeflow_defaults
-    from oarlock.formats.kubeflow.reader import job_from_kubeflow
-    from oarlock.formats.kubeflow.writer import kubeflow_manifest
+    from oarlock.formats.manifests import job_from_kubeflow, kubeflow_defaults, kubeflow_manifest
     from oarlock.formats.submarine import job_from_submarine, submarine_selector
     from oarlock.job.cluster import Affinity, Placement, Pod, Toleration
+    from oarlock.job.launchers import MPI, Spark
     from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync, TensorBoard
     from oarlock.job.status import Cause, Check, Event, Failure, JobStatus, LogLine, ReplicaStatus, State
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "MPI",
     "Affinity",
     "BackendError",
     "Cause",
@@ -60,6 +62,7 @@ __all__ = [
     "JobStateError",
     "JobStatus",
     "LogLine",
+    "MPIJobBuilder",
     "Mount",
     "OarlockError",
     "PaddleJobBuilder",
@@ -71,6 +74,8 @@ __all__ = [
     "Role",
     "RunPolicy",
     "Silence",
+    "Spark",
+    "SparkJobBuilder",
     "State",
     "Sync",
     "TFJobBuilder",
@@ -99,8 +104,7 @@ _MODULES = (
     "formats.jobfile",
     "formats.files",
     "formats.submarine",
-    "formats.kubeflow.reader",
-    "formats.kubeflow.writer",
+    "formats.manifests",
 )  # lightest first
 
 if not TYPE_CHECKING:

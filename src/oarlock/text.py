@@ -39,6 +39,12 @@ def masked(name: str, value: str) -> str:
     return "***" if re.search(_SECRET_NAME, name.lower()) else without_credentials(value)
 
 
+def masked_argument(word: str) -> str:
+    """Spark's properties are arguments of the form name=value."""
+    setting = re.fullmatch(r"(?s)(\w+(?:\.[-\w]+)+)=(.*)", word)
+    return f"{setting[1]}={masked(setting[1], setting[2])}" if setting else without_credentials(word)
+
+
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
 

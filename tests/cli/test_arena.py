@@ -46,7 +46,7 @@ def sent(arena):
         objects = json.loads(result.stdout)["items"]
         for data in (each["data"] for each in objects if each["kind"] == "Secret"):
             data |= {key: base64.b64decode(value).decode(errors="replace") for key, value in data.items()}
-            data |= {"job.json": "", "relay-token": ""}
+            data |= {"job.json": "", "key": ""}
         return re.sub(r"(?<=job-)[0-9a-f]{5}\b|created\W+[0-9.]+", "", json.dumps(objects)), result.stderr
 
     return run
@@ -108,14 +108,15 @@ def test_each_flag_changes_what_is_sent_or_gives_a_notice_and_its_default_does_n
     )
     base += f" --{ours.role}-affinity-policy=spread" if "constraint" in name else ""
     value = OTHER_VALUES.get(ours.name, value_for(ours)) or "true"
-    before, changed = sent(f"{base} x"), sent(f"{base} --{name}={value} x")
-    assert changed != before
+    base += " 1"  # A command, or Spark's argument.
+    before, changed = sent(base), sent(f"{base} --{name}={value}")
+    assert changed != before or (kind, name) == ("mpijob", "clean-task-policy")  # For MPI, All is the default's work.
     if flag["shorthand"]:
-        assert (
-            sent(f"{base} -{flag['shorthand']} {value} x") == changed == sent(f"{base} -{flag['shorthand']}={value} x")
-        )
-    if flag["default"] != [] and f"{ours.name} " not in base:
-        assert sent(f"{base} --{name}={shlex.quote(str(flag['default']))} x") == before
+        assert sent(f"{base} -{flag['shorthand']} {value}") == changed == sent(f"{base} -{flag['shorthand']}={value}")
+    if (
+        flag["default"] != [] and f"{ours.name} " not in base and name != "driver-service-account"
+    ):  # Only the operator's.
+        assert sent(f"{base} --{name}={shlex.quote(str(flag['default']))}") == before
 
 
 @pytest.mark.parametrize("case", flags_of(*VERBS))
@@ -164,6 +165,12 @@ def test_a_switch_that_is_false_wins_over_the_file_and_a_value_is_never_respelt(
 )
 def test_shell_text_arrives_as_it_was_written_less_one_pair_of_quotes_around_it(arena, given, run):
     assert main_container(arena, f"tf {shlex.quote(given)}")["args"] == ["sh", "-c", run]
+
+
+@pytest.mark.parametrize("words", ["cd /tmp '&&' ls", "A=1 python a.py", "'python a.py' 1"])
+def test_words_that_only_a_shell_could_run_are_joined_unless_they_follow_two_dashes(arena, words):
+    assert main_container(arena, f"tf {words}")["args"] == ["sh", "-c", " ".join(shlex.split(words))]
+    assert main_container(arena, f"tf -- {words}")["args"] == shlex.split(words)
 
 
 def test_variables_keep_their_text_their_order_and_names_that_arena_overwrites(arena, local, cli):

@@ -20,17 +20,22 @@ worker_selectors worker_count image_pull_secrets clean_pod_policy role_sequence 
 ttl_seconds_after_finished shell command build"""
 
 
-def test_the_tensorflow_builder_has_every_method_of_arenas():
+SPARKS = """name image executor_replicas main_class jar driver_cpu_request driver_memory_request executor_cpu_request
+executor_memory_request labels annotations build"""
+
+
+def test_the_builders_have_every_method_of_arenas():
+    assert [name for name in SPARKS.split() if not hasattr(oarlock.SparkJobBuilder, name)] == []
     assert [name for name in ARENAS.split() if not hasattr(TFJobBuilder, name)] == []
 
 
 @pytest.mark.parametrize("builder", BUILDERS)
 def test_each_method_changes_the_job_just_as_its_flag_does(builder, cli):
     def start():
-        return builder().name("job").command(["true"]).sync_source("https://127.0.0.1:9/a")
+        return builder().name("job").command(["1"]).sync_source("https://127.0.0.1:9/a")
 
     for flag in flags_of(builder._kind):
-        text, built = value_for(flag), start()
+        text, built = value_for(flag, builder._kind), start()
         before = built.elastic("1:1").build() if flag.name == "--max-restarts" else built.build()
         if takes_mapping(flag):
             key, _, value = text.replace(":", "=").partition("=")
@@ -40,7 +45,7 @@ def test_each_method_changes_the_job_just_as_its_flag_does(builder, cli):
         if flag.name == "--elastic":
             built = start()
         assert getattr(built, method_name(flag))(*arguments) is built
-        line = f"{builder._kind} --name job --sync-source https://127.0.0.1:9/a {flag.name} {text} true"
+        line = f"{builder._kind} --name job --sync-source https://127.0.0.1:9/a {flag.name} {text} 1"
         Path("job.yaml").write_text(cli(f"convert {line} {'--elastic 1:1' * (flag.name == '--max-restarts')}").stdout)
         assert built.build() != before, flag.name
         assert cli(f"convert -f {save(built.build())}").stdout == Path("job.yaml").read_text(), flag.name

@@ -7,6 +7,7 @@ import pytest
 from oarlock import Mount, Resources
 from oarlock.builders.flags import job_flags
 from oarlock.frameworks import FRAMEWORKS
+from tests.support import write_files
 
 FILE = """version: 1
 name: job
@@ -71,6 +72,12 @@ def test_flags_win_over_the_file_and_over_its_roles(cli, local):
     assert job.mounts == [Mount(host_path="/usr"), Mount(host_path="/etc", path="/etc")]
 
 
+def test_a_request_from_a_flag_takes_a_lower_limit_of_the_file_with_it(cli):
+    Path("job.yaml").write_text("version: 1\nkind: jax\ncommand: a\nresources: {memory_limit: 64Mi, cpu_limit: 4}")
+    job = json.loads(cli("convert -f job.yaml --memory 1Gi --cpu 2 -o json").stdout)
+    assert (job["roles"]["worker"]["resources"], job["resources"]["cpu_limit"]) == ({"memory_limit": "1Gi"}, "4")
+
+
 def test_flags_complete_a_file_on_standard_input(cli):
     assert "worker-0" in cli("submit jax -f - --dry-run true", input="version: 1").stdout
 
@@ -92,15 +99,21 @@ VALUES = {
     "UID": "1000",
     "ROLE,ROLE": "w",
     "NAME=SECRET/KEY": "HOME=a/b",
+    "JVM-SIZE": "1g",
+    "X.Y.Z": "4.0.0",
     "CLAIM:PATH": "a:/a",
 }
 
 
-def value_for(flag):
+def value_for(flag, kind=None):
     """One that is not its default."""
+    if flag.name == "--role-sequence" and kind == "sparkjob":
+        return "executor"
     metavar = flag.flag.metavar
     value = VALUES.get(metavar, metavar.split("|")[-1].lower()) if metavar else ""
-    return {"--device": "example.org/fpga=1", "--sync-source": "."}.get(flag.name, value)
+    return {"--device": "example.org/fpga=1", "--sync-source": ".", "--jar": "https://127.0.0.1:9/a.jar"}.get(
+        flag.name, value
+    )
 
 
 @pytest.mark.parametrize(
@@ -111,8 +124,12 @@ def value_for(flag):
 def test_every_flag_changes_the_job(cli, local, monkeypatch, flag):
     """arena#1188, arena#1272. Two that a local run refuses are among the errors below."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
+    monkeypatch.setenv("SPARK_HOME", str(write_files("spark", {"bin/spark-submit": "", "bin/java": ""}).absolute()))
+    monkeypatch.setenv("JAVA_HOME", os.environ["SPARK_HOME"])
+    for program in Path("spark/bin").iterdir():  # They are only looked for: the job stays suspended.
+        program.chmod(0o755)
     kind = next(framework.kind for framework in FRAMEWORKS if flag.suits(framework))
-    base = f"submit {kind} --name job --replace --sync-source https://127.0.0.1:9/a true"
+    base = f"submit {kind} --name job --replace --sync-source https://127.0.0.1:9/a 1"
     base += " --elastic 1:1" if flag.name == "--max-restarts" else ""
     cli(base if flag.name == "--suspend" else f"{base} --suspend")
     before = local.client.job("job")

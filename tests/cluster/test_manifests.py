@@ -1,18 +1,18 @@
 """Pod templates, and other projects' job files, against the real API server and kubelet."""
 
-import base64
 import json
 
 import pytest
 from click.testing import CliRunner
 
 from oarlock import Cause, Client, State, submarine_selector
+from oarlock.backends.kubernetes.objects.helpers import sample_pods
 from oarlock.cli.main import oarlock as command_line
 from oarlock.job.forms import IGNORED, NUMBER_OR_NAME, MapOf
 from oarlock.job.kubernetes_forms import POD_TEMPLATE
-from tests.cluster.support import IMAGE, manifest
+from tests.cluster.support import IMAGE
 from tests.manifests import KUBEFLOW_FILES, SUBMARINE_FILES, experiment, resource, role, save
-from tests.support import FOREVER, eventually, oarlock, oarlock_json
+from tests.support import FOREVER, eventually, oarlock, oarlock_json, write_files
 
 pytestmark = pytest.mark.cluster
 
@@ -106,6 +106,34 @@ def test_under_a_driver_it_does_not_succeed_by_exiting_with_0_when_deleted(clust
     assert cluster.client.wait("job", check=False).failure.cause is Cause.DELETED
 
 
+def test_a_container_with_only_args_gets_its_code(cluster):
+    write_files(".", {"code/show.sh": "echo shipped"})
+    oarlock("submit", "-f", save(resource(Master=role(args=["sh", "show.sh"]))), "--code=code", "--wait")
+    assert cluster.lines() == ["shipped"]
+
+
+def test_a_pod_that_is_invalid_is_refused_at_once_under_a_driver_too(cluster):
+    master = role(command="true", volumeMounts=[{"name": "missing", "mountPath": "/a"}])
+    assert '"missing"' in oarlock("submit", "-f", save(resource(Master=master)), "--via=driver", code=2).stderr
+    assert cluster.objects() == []
+
+
+def test_why_names_an_init_container_or_a_sidecar_that_fails(cluster):
+    other = {"name": "other", "image": IMAGE, "args": ["sh", "-c", "echo boom; exit 3"]}
+    steps = resource(Master=role(command="true", pod={"initContainers": [other]}))
+    sidecar = resource(
+        name="side",
+        Master=role(
+            command="sleep 600", pod={"containers": [other | {"startupProbe": {"exec": {"command": ["false"]}}}]}
+        ),
+    )
+    oarlock("submit", "-f", save(steps, sidecar))
+    said = oarlock("wait", "job", code=1).stderr
+    assert "step other exited with code 3: boom" in said
+    assert "oarlock logs job -i master-0 -c other" in said
+    assert "-c CONTAINER" in cluster.until_reason("other keeps failing: exited with code 3: boom", "side").hint
+
+
 def test_a_manifests_namespace_is_used_unless_another_is_given(cluster, monkeypatch):
     namespace = cluster.namespace
     cluster.namespace = "default"
@@ -132,28 +160,25 @@ def test_submarines_selector_finds_the_pods(cluster):
     assert len(cluster.objects("pods", submarine_selector(spec))) == 2
 
 
-def with_drivers_pods(objects):
-    yield from objects
-    for orders in (each["data"]["orders.json"] for each in objects if "orders.json" in each.get("data", ())):
-        for name, template in json.loads(base64.b64decode(orders))["templates"].items():
-            for variable in (each for container in template["spec"]["containers"] for each in container["env"]):
-                if isinstance(variable.get("value"), list):
-                    variable["value"] = variable["value"][0]
-            yield manifest("Pod", name, **template)
+def accepted_by_both_routes(cluster, files):
+    """How many objects that made."""
+    objects = []
+    eventually(lambda: cluster.kubectl("get", "serviceaccount", "default", check=False))
+    for file in files:
+        place = ["-n", cluster.namespace, "-f", file]
+        objects.append(convert(*place, "--to=kubeflow"))
+        for via in ("jobs", "operator"):
+            objects += (made := convert(*place, "--to=kubernetes", f"--via={via}")["items"])
+            objects += sample_pods(made) if "orders.json" in json.dumps(made[0]) else []
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    accepted = cluster.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", input=listed)
+    assert len(accepted.splitlines()) == len(objects)
+    return len(objects)
 
 
 @pytest.mark.alone
 def test_the_server_accepts_every_upstream_file_by_both_routes(kubeflow):
-    objects = []
-    eventually(lambda: kubeflow.kubectl("get", "serviceaccount", "default", check=False))
-    for file in KUBEFLOW_FILES + SUBMARINE_FILES:
-        place = ["-n", kubeflow.namespace, "-f", file]
-        objects.append(convert(*place, "--to=kubeflow"))
-        for via in ("jobs", "operator"):
-            objects += with_drivers_pods(convert(*place, "--to=kubernetes", f"--via={via}")["items"])
-    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
-    accepted = kubeflow.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", input=listed)
-    assert len(accepted.splitlines()) == len(objects) > 300
+    assert accepted_by_both_routes(kubeflow, KUBEFLOW_FILES + SUBMARINE_FILES) > 300
 
 
 def convert(*words):

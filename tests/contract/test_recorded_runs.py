@@ -64,6 +64,7 @@ def check_end(handle, observed):
     if "deadline" in name:
         assert status.failure.cause is Cause.RUNNING_TIMEOUT
     ends = {f"{name}-{each.name}": f"{each.state.capitalize()} exit={each.exit_code}" for each in status.replicas}
+    ends |= {pod.removesuffix("-0"): end for pod, end in ends.items()}  # A launcher's pod has no index.
     finished = {pod: end for pod, end in observed.get("atEnd", {}).get("pods", {}).items() if "exit=" in end}
     assert finished.items() <= ends.items() or name in BY_OUR_RULES
 
@@ -74,7 +75,7 @@ def check_end(handle, observed):
 )
 def test_each_ends_as_recorded(site):
     """All in one test and side by side, since they mostly sleep."""
-    folders = [file.parent for file in RUNS.glob("*/*/job.yaml") if "mpi" not in file.parent.name]
+    folders = [file.parent for file in RUNS.glob("*/*/job.yaml")]
     if not folders:
         pytest.skip(f"needs the records in {RUNS}")
     folders.sort(key=lambda folder: ("backoff2" not in folder.name, "suspend" not in folder.name))  # The longest first.

@@ -124,7 +124,7 @@ def there_and_back(file):
     return kubeflow_manifest(load_job("ours.yaml"), notify=quiet)
 
 
-RECORDED = [file for file in sorted(RUNS.glob("*/*/job.yaml")) if not re.search(r"mpi|no-worker$", file.parent.name)]
+RECORDED = [file for file in sorted(RUNS.glob("*/*/job.yaml")) if not re.search("no-worker$", file.parent.name)]
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ def test_a_file_as_people_save_it_is_the_same_job(saved):
         ("1Gi", "1m", r"19: .*containers\[0\].resources.limits.memory: .* Did you mean '1Mi'\?"),
         ("[sleep, 010]", "sleep 1", r"16: .*command: 'sleep 1' is not a list"),
         ("name: job", "name: Job_1", r"3: metadata.name: .* Try 'job-1'"),
-        ("paddleReplicaSpecs", "tfReplicaSpecs", r"4: spec.paddleReplicaSpecs: is missing"),
+        ("paddleReplicaSpecs", "tfReplicaSpecs", r"6: spec.tfReplicaSpecs: .* Write paddleReplicaSpecs"),
     ],
 )
 def test_bad_input_names_the_file_the_line_and_the_fix(old, new, message):

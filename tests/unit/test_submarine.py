@@ -55,7 +55,7 @@ def test_a_roles_command_image_and_variables_replace_the_experiments():
     master, worker = job.roles.values()
     assert (job.command, master.command, master.env) == (["python", "train.py"], None, {"A": "1"})
     assert (worker.command, worker.image, worker.env, worker.replicas) == (["own", "$(A)"], "own", {"B": "2"}, 2)
-    assert job.env["JOB_ID"] == "job"
+    assert job.env["JOB_ID"] == "$(OARLOCK_JOB)"
 
 
 def test_git_code_in_both_of_its_shapes():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from oarlock.builders.flags import JobFlag, job_flags
-from oarlock.builders.overrides import Overrides
+from oarlock.builders.overrides import Overrides, as_arena_reads
 from oarlock.errors import InvalidJobError
 from oarlock.frameworks import framework_for
 from oarlock.frameworks.planning import checked_job
@@ -19,6 +19,7 @@ from oarlock.text import quote
 RENAMED = {
     "--workers": "worker_count",
     "--ps": "ps_count",
+    "--replicas": "executor_replicas",
     "--gpus": "gpu_count",
     "--ps-gpus": "ps_gpu",
     "--selector": "node_selectors",
@@ -48,8 +49,8 @@ class JobBuilder:
         self._namespace: str | None = None
 
     def command(self, value: str | Iterable[str] | None) -> Self:
-        """One word is shell text. Several stay separate arguments."""
-        self._command = _items("command", value) or self._command
+        """One word is shell text. Several stay separate arguments, unless only a shell could run them."""
+        self._command = list(as_arena_reads(_items("command", value))) or self._command
         return self
 
     def namespace(self, value: str | None) -> Self:
@@ -68,7 +69,7 @@ class JobBuilder:
         if value is None or value == "":
             return self
         if flag.name == "--role-sequence":
-            self._values[flag.key] = [_items(method_name(flag), value)]
+            self._values[flag.key] = [value if isinstance(value, str) else _items(method_name(flag), value)]
         elif flag.repeats:
             items = _entries(flag, value) if takes_mapping(flag) else _items(method_name(flag), value)
             self._values.setdefault(flag.key, []).extend(items)
@@ -86,7 +87,8 @@ def flags_of(kind: str) -> list[JobFlag]:
 
 def method_name(flag: JobFlag) -> str:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", flag.key).lower()
-    return RENAMED.get(flag.name) or (f"enable_{name}" if flag.is_switch else f"{name}s" if flag.repeats else name)
+    plural = f"{name.removesuffix('s')}s"
+    return RENAMED.get(flag.name) or (f"enable_{name}" if flag.is_switch else plural if flag.repeats else name)
 
 
 def takes_mapping(flag: JobFlag) -> bool:
@@ -119,4 +121,8 @@ def _entries(flag: JobFlag, value: object) -> list[dict[Any, Any]]:
         raise InvalidJobError(flag.path, "needs a mapping, such as a dict. Give one.", f"{method_name(flag)}()")
     if source := _MOUNT_SOURCES.get(flag.name):
         return [{source: key, "path": path or None} for key, path in value.items()]
+    for key in (key for key, each in value.items() if each is None):
+        raise InvalidJobError(
+            (*flag.path, key), f'{quote(key)} has no value. Give it one, or "".', f"{method_name(flag)}()"
+        )
     return [dict(value)]

@@ -22,6 +22,8 @@ _SECTIONS = {
     "storage": "Code and data",
     **dict.fromkeys(("via", "pod", "placement"), "In a cluster"),
     "tensorboard": "TensorBoard",
+    "spark": "Spark",
+    "mpi": "MPI",
     "run": "Retries and deadlines",
 }
 _FRAMEWORK_OPTIONS = {option for framework in FRAMEWORKS for option in framework.options}
@@ -59,7 +61,7 @@ class JobFlag(NamedTuple):
 
     @property
     def section(self) -> str:
-        if self.role or self.path[0] in _FRAMEWORK_OPTIONS:
+        if self.role or self.path[0] in _FRAMEWORK_OPTIONS - _SECTIONS.keys():
             return "Replicas"
         return _SECTIONS.get(self.path[0], "The job")
 
@@ -79,6 +81,7 @@ WORKERS = JobFlag(
 _COUNTS = (
     WORKERS,
     JobFlag(Flag("--ps", "N"), ("replicas",), "Parameter servers.", "ps"),
+    JobFlag(Flag("--replicas", "N"), ("replicas",), "Executors.", "executor"),
     JobFlag(Flag("--chief"), ("replicas",), "Add a chief.", "chief"),
     JobFlag(Flag("--evaluator"), ("replicas",), "Add an evaluator.", "evaluator"),
 )

@@ -21,3 +21,11 @@ class PaddleJobBuilder(JobBuilder, kind="paddlejob"):
 
 class JAXJobBuilder(JobBuilder, kind="jaxjob"):
     """Builds a JAX job."""
+
+
+class MPIJobBuilder(JobBuilder, kind="mpijob"):
+    """Builds an MPI job."""
+
+
+class SparkJobBuilder(JobBuilder, kind="sparkjob"):
+    """Builds a Spark job."""

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import product
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from oarlock.builders.flags import WORKERS, JobFlag, job_flags
 from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
@@ -15,6 +17,7 @@ from oarlock.frameworks.planning import with_defaults
 from oarlock.job.model import Job, Role
 from oarlock.job.reading import read_job
 from oarlock.job.template import literal
+from oarlock.job.values import parse_cpu, parse_memory
 
 
 class Overrides:
@@ -48,7 +51,7 @@ class Overrides:
             for role in self._roles_of(flag, data["roles"], framework) if flag.role and not flag.is_count else ():
                 data["roles"].setdefault(role, {"replicas": 0})  # Its settings alone do not add a role.
                 self._apply(data, flag, ("roles", role, *flag.path), value)
-        return read_job(data)
+        return self._with_room(read_job(data))
 
     @contextmanager
     def naming_flags(self, *, only_given: bool) -> Iterator[None]:
@@ -59,7 +62,12 @@ class Overrides:
             sources = dict(reversed(self._sources.items()))
             if not only_given:
                 sources |= {flag.path: flag.name for flag in job_flags() if not flag.role and flag.path not in sources}
-                sources |= {("command",): "COMMAND", ("kind",): "KIND", ("namespace",): "namespace"}
+                sources |= {
+                    ("command",): "COMMAND",
+                    ("args",): "COMMAND",
+                    ("kind",): "KIND",
+                    ("namespace",): "namespace",
+                }
             within = (name for path, name in sources.items() if path == error.path[: len(path)])
             around = (name for path, name in sources.items() if error.path and error.path == path[: len(error.path)])
             source = next(within, None) or next(around, None)
@@ -72,6 +80,22 @@ class Overrides:
                 holder.pop("args", None)
         words = [self._as_text(word) for word in self._command]
         self._set(data, ("command",), _unquoted(words[0]) if len(words) == 1 else words, "COMMAND")
+
+    def _with_room(self, job: Job) -> Job:
+        """A request from a flag takes a lower limit from the file up with it."""
+        roles = dict(job.roles)
+        for (name, role), (field, parse) in product(job.roles.items(), (("cpu", parse_cpu), ("memory", parse_memory))):
+            request, is_flag = self._resource(job, name, field)
+            limit, is_firm = self._resource(job, name, f"{field}_limit")
+            if is_flag and limit and not is_firm and parse(limit) < parse(request):
+                roles[name] = replace(role, resources=replace(roles[name].resources, **{f"{field}_limit": request}))
+        return replace(job, roles=roles)
+
+    def _resource(self, job: Job, role: str, field: str) -> tuple[Any, bool]:
+        """A role's value, and whether a flag gave it."""
+        if (own := getattr(job.roles[role].resources, field)) is not None:
+            return own, ("roles", role, "resources", field) in self._sources
+        return getattr(job.resources, field), ("resources", field) in self._sources
 
     def _roles_of(self, flag: JobFlag, roles: Mapping[str, Any], framework: Framework) -> list[str]:
         """Two of Arena's flags reach further than their names say."""
@@ -105,7 +129,8 @@ class Overrides:
             except InvalidInputError as error:
                 raise InvalidJobError(path, str(error), self._spell(flag.name)) from None
             if isinstance(item, list):
-                self._set(data, path, item, flag.name)
+                earlier = _parent(data, path)[path[-1]] if path in self._sources else []
+                self._set(data, path, [*earlier, *item], flag.name)
             elif flag.appends:
                 self._append(data, flag, path, item)
             elif isinstance(item, dict):
@@ -129,10 +154,18 @@ class Overrides:
             for role in (role for role in data.get("roles", {}).values() if role.get("selector")):
                 role["selector"][path[2]] = value
         if path[0] in Role.__struct_fields__:
-            server = framework_for(data["kind"]).server_role
+            framework = framework_for(data["kind"])
             for name, role in data.get("roles", {}).items():
-                if not (name == server and path[-1] == "gpus"):
+                if path[-1] != "gpus" or framework.shares_gpus(name):
                     _parent(role, path).pop(path[-1], None)
+
+
+def as_arena_reads(words: Sequence[str]) -> Sequence[str]:
+    """Arena joins a command's words for a shell. Do so where they could not work apart."""
+    if len(words) < 2 or not all(isinstance(word, str) for word in words):
+        return words
+    starts_as_shell_text = re.match(r"\w+=|cd$|export$|source$|[^/\s]\S* ", words[0])
+    return [" ".join(words)] if starts_as_shell_text or {"&&", "||", "|", ">", ">>", "2>&1"} & set(words) else words
 
 
 def _is_given(flag: JobFlag, value: object) -> bool:

@@ -47,7 +47,7 @@ def _converted(job: "Job", target: str) -> list[dict[str, Any]]:
     from msgspec.structs import replace
 
     from oarlock.formats.jobfile import write_fields
-    from oarlock.formats.kubeflow.writer import kubeflow_manifest
+    from oarlock.formats.manifests import kubeflow_manifest
     from oarlock.frameworks.planning import make_plan
     from oarlock.job.paths import anchor_paths
 

@@ -100,7 +100,7 @@ class Described:
 
 
 def described_jobs(words: tuple[str, ...], file: str | None, flags: Mapping[str, Any]) -> list[Described]:
-    from oarlock.builders.overrides import Overrides
+    from oarlock.builders.overrides import Overrides, as_arena_reads
     from oarlock.frameworks import FRAMEWORKS, find_framework
 
     if not words and not file:
@@ -114,6 +114,8 @@ def described_jobs(words: tuple[str, ...], file: str | None, flags: Mapping[str,
     if len(command) > 1 and ctx.meta["oarlock.arguments"][-len(command) :] != command:
         shown = quote(" ".join(command))
         notify(f"The command is {shown}: Oarlock took the flags after it. To pass them on, put -- before it.")
+    if "--" not in ctx.meta["oarlock.arguments"] and (joined := tuple(as_arena_reads(command))) != command:
+        notify(f"The command is read as shell text, as in Arena: {quote((command := joined)[0])}")
     if not file:
         return [Described(kind, None, Overrides(flags, command))]
     from oarlock.formats.files import open_entries

@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,6 +15,7 @@ from oarlock.cli.common import (
     DURATION,
     backend_options,
     name_argument,
+    notify,
     open_client,
     output_option,
     say,
@@ -55,12 +57,15 @@ def submit_command(
 ) -> None:
     """Start a job.
 
-    KIND is tfjob, pytorchjob, xgboostjob, paddlejob or jaxjob. A COMMAND of one word is shell text; several
-    words, after --, stay separate arguments. With -f, the file may give both.
+    KIND is tfjob, pytorchjob, xgboostjob, paddlejob, jaxjob, mpijob or sparkjob. A COMMAND of one word is shell
+    text; several words, after --, stay separate arguments. Spark's is the application and its arguments. With -f,
+    the file may give both.
 
     \b
       oarlock submit pytorchjob --name digits --workers 3 --follow "python train.py"
       oarlock submit tfjob --chief --ps 1 --workers 2 -- python train.py --epochs 5
+      oarlock submit mpijob --workers 3 "mpirun python train.py"
+      oarlock submit sparkjob --replicas 2 -- train.py --steps 20
       oarlock submit -f job.yaml --workers 4
       oarlock submit -f pytorchjob.yaml --on kubernetes
     """
@@ -74,7 +79,8 @@ def submit_command(
     try:
         for each in jobs:
             with each.locating_errors():
-                handles.append(client.submit(each.job, replace=replace))
+                own = client if len(jobs) == 1 else open_client(notify=partial(_notify_of, each.job.name))
+                handles.append(own.submit(each.job, replace=replace))
     except OarlockError:
         for handle in handles:  # With --replace, what they replaced is gone, so they are better kept.
             say(f"{handle.name}, earlier in the file, is {'submitted' if replace else 'taken back'}.")
@@ -82,6 +88,10 @@ def submit_command(
                 handle.delete()
         raise
     _after_submit(handles, wait=wait, follow=follow, output=output)
+
+
+def _notify_of(name: str | None, notice: str) -> None:
+    notify(f"{name}: {notice}" if name else notice)
 
 
 def _previews(client: "Client", jobs: list[Described]) -> list[dict[str, Any]]:

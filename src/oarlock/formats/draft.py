@@ -60,6 +60,9 @@ class Draft:
             job = checked_job(read_job(self.fields))
         except InvalidJobError as error:
             raise InvalidJobError(self.origin_of(error.path), error.problem) from None
+        self.tell(notify)
+        return job
+
+    def tell(self, notify: Notify) -> None:
         for origin, notice in self.notices:
             notify(f"{field_name(origin)}: {notice}")
-        return job

@@ -90,7 +90,7 @@ def _read_foreign(data: Mapping[str, Any]) -> Draft:
     if key := choose("experimentSpec", data):
         raise InvalidJobError((key,), "marks a Submarine template. Fill in its parameters, and submit that part alone.")
     if choose("apiVersion", data) or choose("kind", data):
-        from oarlock.formats.kubeflow.reader import read_manifest
+        from oarlock.formats.manifests import read_manifest
 
         return read_manifest(data)
     from oarlock.formats.submarine import read_spec

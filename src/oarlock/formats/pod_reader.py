@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.formats.draft import Draft
+from oarlock.frameworks.base import Framework
 from oarlock.job.forms import Data
 from oarlock.job.template import containers, variable_names
 from oarlock.job.values import VARIABLE_NAME
@@ -31,14 +32,20 @@ def lead_container(template: Data, name: str) -> Data | None:
     return next((each for each in listed if each.get("name") == name), listed[0] if listed else None)
 
 
-def read_pods(draft: Draft, templates: Mapping[str, tuple[Data, FieldPath]], container: str, port: str) -> None:
-    """`templates` has each role's and its place, and is used up. The others are the framework's names."""
-    specs, mains = {}, {}
+def read_pods(draft: Draft, templates: Mapping[str, tuple[Data, FieldPath]], framework: Framework) -> None:
+    """`templates` has each role's and its place, and is used up."""
+    resource, commanded = framework.resource, framework.commanded_roles
+    specs, mains, container = {}, {}, resource.container
     for role, (template, path) in templates.items():
         main = lead_container(template, container)
         if main is None:
             raise InvalidJobError((*path, "spec", "containers"), f"is missing. Add a container named {container}.")
         at = next(at for at, each in enumerate(containers(template)) if each is main)
+        if main.get("name") != container and len(containers(template)) > 1:
+            notice = (
+                f"has none named {container}, so the first, {main.get('name')}, is the one that trains and decides."
+            )
+            draft.note((*path, "spec", "containers"), notice)
         specs[role] = _Place(template["spec"], (*path, "spec"))
         mains[role] = _Place(main, (*path, "spec", "containers", at))
 
@@ -50,14 +57,16 @@ def read_pods(draft: Draft, templates: Mapping[str, tuple[Data, FieldPath]], con
     draft.set(("run", "grace_period"), origin, None if seconds is None else f"{seconds}s")
 
     for role, (template, path) in templates.items():
-        _read_container(draft, role, mains[role], port)
+        _read_container(
+            draft, role, mains[role], resource.port_name, is_commanded=commanded is None or role in commanded
+        )
         spec, where = specs[role]
         draft.set(("roles", role, "selector"), (*where, "nodeSelector"), spec.pop("nodeSelector", None))
         if spec["containers"] == [{"name": container}]:
             del spec["containers"]
         rest = {key: value for key, value in template.items() if value}
         draft.set(("roles", role, "template"), path, rest or None)
-    for keys in (["image"], ["command", "args"], ["env"], ["template"]):
+    for keys in (["image"], ["command", "args"] if commanded is None else [], ["env"], ["template"]):
         draft.share(*keys)
     if not any("gpus" in role.get("resources", ()) for role in draft.fields["roles"].values()):
         draft.share("resources")  # A job's GPUs would not reach its parameter servers.
@@ -73,7 +82,7 @@ def _take_shared(places: Mapping[str, _Place], key: str) -> tuple[FieldPath, obj
     return (*first.path, key), value
 
 
-def _read_container(draft: Draft, role: str, place: _Place, port: str) -> None:
+def _read_container(draft: Draft, role: str, place: _Place, port: str | None, *, is_commanded: bool) -> None:
     main, path = place
 
     def put(field: FieldPath, origin: FieldPath, value: object) -> None:
@@ -82,14 +91,14 @@ def _read_container(draft: Draft, role: str, place: _Place, port: str) -> None:
     command, args = main.pop("command", None) or None, main.pop("args", None) or None
     put(("image",), ("image",), main.pop("image", None))
     put(("command",), ("command",), command)
-    put(("args",), ("args",), args if command else args or [])
+    put(("args",), ("args",), args or [] if is_commanded and not command else args)
     put(("env",), ("env",), _take_variables(main) or None)
 
     ports = main.get("ports", [])
     for at, each in enumerate(ports):
-        if each.get("name") == port:
+        if port and each.get("name") == port:
             put(("port",), ("ports", at, "containerPort"), each.get("containerPort"))
-    if ports and ports[-1].get("name") == port and len(ports[-1]) == 2:
+    if port and ports and ports[-1].get("name") == port and len(ports[-1]) == 2:
         ports.pop()
 
     resources = main.get("resources", {})

@@ -8,7 +8,7 @@ from typing import Any
 
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.job.forms import Data
-from oarlock.job.model import Job, Resources, RunPolicy
+from oarlock.job.model import Job, RunPolicy
 from oarlock.job.plan import Plan, RolePlan
 from oarlock.job.sync import plan_fetch
 from oarlock.job.template import literal, training_container, variable_names
@@ -96,9 +96,9 @@ def working_folder(job: Job, role: RolePlan) -> str | None:
     given = PurePosixPath(job.working_dir or role.main.get("workingDir", ""))
     if job.code:
         return WORK if given.is_absolute() else str(WORK / given)
-    if job.conventions == "kubernetes" and not given.parts and not (job.sync and not job.sync.root):
+    if (job.conventions == "kubernetes" or not role.home) and not given.parts and not (job.sync and not job.sync.root):
         return None
-    return str((WORK if job.pod.run_as_user else "/root") / given)
+    return str((WORK if job.pod.run_as_user or not role.home else role.home) / given)
 
 
 def write_pod(
@@ -111,7 +111,7 @@ def write_pod(
     spec = {
         # 0 would not wait for the kill.
         "terminationGracePeriodSeconds": None if grace == RunPolicy().grace_period else max(whole_seconds(grace), 1),
-        "serviceAccountName": pod.service_account,
+        "serviceAccountName": role.account or pod.service_account,
         "securityContext": pod_security(pod.run_as_user),
         "hostNetwork": pod.host_network or None,
         "dnsPolicy": "ClusterFirstWithHostNet" if pod.host_network else None,
@@ -129,9 +129,9 @@ def write_pod(
     return draft
 
 
-def command_words(plan: Plan, role: RolePlan) -> list[str]:
-    """The role's `argv`, as a container's fields must have it."""
-    return role.argv if plan.expands else [literal(word) for word in role.argv]
+def as_written(plan: Plan, words: list[str]) -> list[str]:
+    """Words of a command, as a container's fields must have them."""
+    return words if plan.expands else [literal(word) for word in words]
 
 
 def admittance(job: Job) -> Data:
@@ -166,10 +166,11 @@ def _write_container(
 ) -> None:
     job, main = plan.job, draft.main
     lay_over(main, _shared_by_containers(job, role, role.image) | {"workingDir": working_folder(job, role)})
-    words = command_words(plan, role)
+    words = as_written(plan, role.argv)
     split = len(words) - role.arguments
     main |= {field: part for field, part in (("command", words[:split]), ("args", words[split:])) if part}
-    lay_over(main, {"ports": [{"name": RESOURCES[job.kind].port_name, "containerPort": role.port}]})
+    if port := RESOURCES[job.kind].port_name:
+        lay_over(main, {"ports": [{"name": port, "containerPort": role.port}]})
 
     if not plan.expands and not role.resources.gpus and not role.resources.devices:
         defaults = {**defaults, "NVIDIA_VISIBLE_DEVICES": "void"}  # CUDA images would see all of the node's GPUs.
@@ -184,17 +185,19 @@ def _shared_by_containers(job: Job, role: RolePlan, image: str | None) -> Data:
     return {
         "image": image,
         "imagePullPolicy": job.pod.image_pull_policy or ("Always" if job.conventions == "arena" else None),
-        "resources": container_resources(role.resources, rdma=job.pod.rdma),
+        "resources": container_resources(role, rdma=job.pod.rdma),
         "securityContext": container_security(job.pod.run_as_user, rdma=job.pod.rdma),
         "envFrom": [{"secretRef": {"name": name}} for name in job.env_from_secrets],
     }
 
 
-def container_resources(resources: Resources, *, rdma: bool = False) -> Data:
+def container_resources(role: RolePlan, *, rdma: bool = False) -> Data:
+    resources = role.resources
+    most_cpu = resources.cpu_limit or (None if role.bursts else resources.cpu)
     devices = {"nvidia.com/gpu": str(resources.gpus) if resources.gpus else None, "rdma/hca": "1" if rdma else None}
     devices |= resources.devices
     requests = {"cpu": resources.cpu, "memory": resources.memory}
-    limits = {"cpu": resources.cpu_limit or resources.cpu, "memory": resources.memory_limit or resources.memory}
+    limits = {"cpu": most_cpu, "memory": resources.memory_limit or resources.memory}
     return {"requests": requests | devices, "limits": limits | devices}
 
 
@@ -228,11 +231,7 @@ def _write_sync(draft: PodDraft, plan: Plan, role: RolePlan, secrets: SecretKeys
     # The operator may restart this in its pod, where the last try's clone would be in the way.
     commands = [["rm", "-rf", fetch.target]] * (sync.mode == "git") + fetch.commands
     step = lay_over({"name": "init-code"}, _shared_by_containers(job, role, sync.image or _SYNC_IMAGES[sync.mode]))
-    step |= {
-        "command": ["sh", "-c", literal(" && ".join(map(shlex.join, commands)))],
-        "workingDir": "/oarlock",
-        "terminationMessagePolicy": "FallbackToLogsOnError",
-    }
+    step |= {"command": ["sh", "-c", literal(" && ".join(map(shlex.join, commands)))], "workingDir": "/oarlock"}
     variables = {name: literal(value) for name, value in fetch.env.items()}
     if sync.ssh_secret:
         variables.setdefault("GIT_SSH_COMMAND", f"ssh -i {_SSH}/ssh -o UserKnownHostsFile={_SSH}/known_hosts")

@@ -12,7 +12,7 @@ from oarlock.job.forms import TEXTS, Data, MapOf, conform, record
 from oarlock.job.model import Job
 from oarlock.job.template import OPERATOR_LABEL
 from oarlock.job.values import mended_name, parse_memory
-from oarlock.text import Notify, listing, log_notice, quote
+from oarlock.text import Notify, choose, listing, log_notice, quote
 
 _KINDS = {"tensorflow": "tfjob", "pytorch": "pytorchjob", "xgboost": "xgboostjob"}
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "nvidia.com/gpu": "gpus", "gpu": "gpus"}
@@ -43,10 +43,16 @@ def submarine_selector(spec: Mapping[str, Any], *, legacy: bool = False) -> str:
 def read_spec(written: Mapping[str, Any]) -> Draft:
     draft = Draft("an ExperimentSpec")
     spec = conform(written, _FORM, unknown=draft.note_unknown)
-    meta = spec.get("meta", {})
+    if "meta" not in spec:
+        stray = choose("metadata", map(str, written))
+        fix = "Write meta, or for a Kubeflow manifest add its apiVersion and kind."
+        raise InvalidJobError(
+            (stray or "meta",), f"{'is not a field of an ExperimentSpec' if stray else 'is missing'}. {fix}"
+        )
+    meta = spec["meta"]
     _read_meta(draft, meta)
     _read_environment(draft, spec.get("environment", {}))
-    variables = {"JOB_ID": draft.fields["name"], "SUBMARINE_TENSORBOARD_LOG_DIR": "$(OARLOCK_LOGDIR)"}
+    variables = {"JOB_ID": "$(OARLOCK_JOB)", "SUBMARINE_TENSORBOARD_LOG_DIR": "$(OARLOCK_LOGDIR)"}
     variables |= _read_code(draft, spec.get("code", {}))
     if spec.get("experimentHandlerSpec"):
         draft.note(("experimentHandlerSpec",), "is left out: no data is copied from HDFS. Mount it with --data.")

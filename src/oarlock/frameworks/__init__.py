@@ -3,13 +3,15 @@
 from oarlock.errors import InvalidJobError
 from oarlock.frameworks.base import Framework
 from oarlock.frameworks.jax import JAX
+from oarlock.frameworks.mpi import MPI
 from oarlock.frameworks.paddle import Paddle
 from oarlock.frameworks.pytorch import PyTorch
+from oarlock.frameworks.spark import Spark
 from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.frameworks.xgboost import XGBoost
 from oarlock.text import listing, near_match, quote, way_out
 
-FRAMEWORKS: tuple[Framework, ...] = (TensorFlow(), PyTorch(), XGBoost(), Paddle(), JAX())
+FRAMEWORKS: tuple[Framework, ...] = (TensorFlow(), PyTorch(), XGBoost(), Paddle(), JAX(), MPI(), Spark())
 _BY_NAME = {name: each for each in FRAMEWORKS for name in (each.kind, *each.aliases)}
 ARENAS_OTHER_KINDS = {
     name: kind
@@ -17,9 +19,7 @@ ARENAS_OTHER_KINDS = {
         "deepspeedjob": ("dp", "deepspeed"),
         "etjob": ("et", "elastictraining"),
         "horovodjob": ("horovod", "hj"),
-        "mpijob": ("mpi", "mj"),
         "rayjob": ("rj", "ray"),
-        "sparkjob": ("spark",),
         "volcanojob": ("volcano", "vj"),
     }.items()
     for name in (kind, *aliases)

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.job.forms import Data, Form
 from oarlock.job.model import Job
-from oarlock.job.plan import Host, Part, Port, Quorum, Success, Template
+from oarlock.job.plan import Host, Need, Part, Port, Quorum, RolePlan, Success, Template
 from oarlock.job.types import RestartPolicy
 
 LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
@@ -31,7 +31,8 @@ class Resource(NamedTuple):
     kind: str
     replicas_field: str
     container: str
-    port_name: str
+    port_name: str | None
+    """None where the operator adds no port, and goes by a container's place rather than its name."""
     port: int
     restart_policy: RestartPolicy = "Never"
     """The operator's default."""
@@ -40,8 +41,8 @@ class Resource(NamedTuple):
 class Framework(ABC):
     """A kind of job.
 
-    The methods other than `spread` get a job whose roles all have replicas, stand in the order of `roles`,
-    and have inherited the job's command and resources.
+    The methods other than `spread` and `complete` get a job whose roles all have replicas, stand in the order of
+    `roles`, and have inherited the job's command and resources.
     """
 
     kind: ClassVar[str]
@@ -53,6 +54,10 @@ class Framework(ABC):
     """Roles that have one replica at most."""
     server_role: ClassVar[str | None] = None
     """The role of parameter servers."""
+    commanded_roles: ClassVar[tuple[str, ...] | None] = None
+    """Those that run the job's command, if not all do."""
+    gpuless_roles: ClassVar[tuple[str, ...]] = ()
+    """Those, besides parameter servers, that do not get the job's GPUs."""
     resource: ClassVar[Resource]
     options: ClassVar[tuple[str, ...]] = ()
     """The fields of `Job` that only some frameworks have, this one among them."""
@@ -62,6 +67,10 @@ class Framework(ABC):
     def spread(self, job: Job, workers: int) -> dict[str, int]:
         """Replicas by role for `--workers N`."""
         return {"worker": workers}
+
+    def complete(self, job: Job) -> Job:
+        """Put settings that can be given in several ways in their one place. Doing it again changes nothing."""
+        return job
 
     def workers(self, job: Job) -> int:
         """The N of `--workers N`."""
@@ -73,6 +82,19 @@ class Framework(ABC):
 
     @abstractmethod
     def wire(self, job: Job, role: str) -> Wiring: ...
+
+    def shape(self, job: Job, role: RolePlan) -> RolePlan:
+        """A last word on a role's plan."""
+        return role
+
+    def needs(self, job: Job) -> Iterable[Need]:
+        return ()
+
+    def clean_policy(self, job: Job) -> str:
+        return job.run.clean_task_policy
+
+    def shares_gpus(self, role: str) -> bool:
+        return role != self.server_role and role not in self.gpuless_roles
 
     def success(self, job: Job) -> Success:
         return Success("master" if "master" in job.roles else "worker")

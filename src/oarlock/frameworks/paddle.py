@@ -1,7 +1,7 @@
 """PaddlePaddle, through `python -m paddle.distributed.launch`. Masters are parameter servers."""
 
 from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wiring, first_rank, replicas
-from oarlock.job.kubernetes_forms import OPERATOR_FIELDS
+from oarlock.job.kubernetes_forms import ELASTIC_POLICY
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Index, Port, Scratch, Template
 
@@ -13,7 +13,7 @@ class Paddle(Framework):
     roles = ("master", "worker")
     server_role = "master"
     resource = Resource("PaddleJob", "paddleReplicaSpecs", "paddle", "master", 36543, "OnFailure")
-    resource_form = {"elasticPolicy": OPERATOR_FIELDS["elasticPolicy"]}
+    resource_form = {"elasticPolicy": ELASTIC_POLICY}
 
     def wire(self, job: Job, role: str) -> Wiring:
         first = next(iter(job.roles))

@@ -21,12 +21,12 @@ from oarlock.text import choose, listing, quote, way_out
 _LONGEST_ARGUMENT = 128 * 1024  # Linux refuses to start a program with a longer argument or variable.
 
 
-def make_plan(job: Job) -> Plan:
+def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
     """Check the whole job and plan it. Raises `InvalidJobError`."""
     job = with_defaults(read_job(job))
     name = job.name or f"{job.kind}-{os.urandom(3).hex()}"
-    job = replace(job, name=name)
     framework = framework_for(job.kind)
+    job = framework.complete(replace(job, name=name))
     _check_options(job, framework)
     _check_counts(job, framework)
     _check_mounts(job)
@@ -34,17 +34,20 @@ def make_plan(job: Job) -> Plan:
     _check_secrets(job)
 
     roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
-    whole = replace(job, roles=roles)
+    whole = replace(job, roles=roles, via="operator" if for_operator else job.via)
     notices = [*framework.check(whole), *_idle_settings(job)]
     wirings = {role: framework.wire(whole, role) for role in roles}
-    return Plan(
+    plan = Plan(
         name=name,
         job=job,
-        roles=[_plan_role(whole, framework, role, wirings[role]) for role in roles],
+        roles=[framework.shape(whole, _plan_role(whole, framework, role, wirings[role])) for role in roles],
         success=framework.success(whole),
         quorum=framework.quorum(whole),
+        clean_policy=framework.clean_policy(whole),
+        needs=list(framework.needs(whole)),
         notices=[*notices, *_overridden_variables(whole, wirings)],
     )
+    return plan.for_operator() if for_operator else plan
 
 
 def checked_job(job: Job) -> Job:
@@ -137,13 +140,14 @@ def _check_secrets(job: Job) -> None:
 
 def _inherit(job: Job, framework: Framework, name: str) -> Role:
     role = job.roles[name]
-    shared = replace(job.resources, gpus=None) if name == framework.server_role else job.resources
+    shared = job.resources if framework.shares_gpus(name) else replace(job.resources, gpus=None)
+    is_commanded = name in (framework.roles if framework.commanded_roles is None else framework.commanded_roles)
     own = {field: value for field, value in asdict(role.resources).items() if value is not None}
     own["devices"] = job.resources.devices | role.resources.devices
     whole = replace(
         role,
-        command=job.command if role.command is None else role.command,
-        args=job.args if role.args is None and role.command is None else role.args,
+        command=job.command if is_commanded and role.command is None else role.command,
+        args=job.args if is_commanded and role.args is None and role.command is None else role.args,
         template=job.template if role.template is None else role.template,
         image=role.image or job.image,
         resources=replace(shared, **own),
@@ -154,7 +158,7 @@ def _inherit(job: Job, framework: Framework, name: str) -> Role:
     def path_of(*field: str, is_own: bool) -> FieldPath:
         return ("roles", name, *field) if is_own else field
 
-    if (whole.args is None) if whole.command is None else not (whole.command and whole.command[0]):
+    if (is_commanded and whole.args is None) if whole.command is None else not (whole.command and whole.command[0]):
         problem = f'is missing: the {name} has nothing to run. Give one, such as "python train.py".'
         raise InvalidJobError(path_of("command", is_own=role.command is not None), problem)
     if limit := _limit_below_request(whole.resources):
@@ -212,7 +216,9 @@ def _plan_role(job: Job, framework: Framework, name: str, wiring: Wiring) -> Rol
         argv=_argv(job, role),
         arguments=len(role.args or ()),
         env={key: value for key, value in helpful.items() if key not in given} | role.env | dict(wiring.operator),
-        one_host_env={key: value for key, value in wiring.one_host.items() if key not in given},
+        one_host_env={
+            key: value for key, value in wiring.one_host.items() if key not in given or key in wiring.operator
+        },
         template=template,
         container=container,
         operator_env=list(wiring.operator),
@@ -231,7 +237,9 @@ def _idle_settings(job: Job) -> Iterator[str]:
     for name, role in job.roles.items():
         if role != Role(replicas=0) and not role.replicas:
             yield f"The {name} role has no replicas, so its settings have no effect."
-    if job.run.backoff_limit and all(role.restart_policy == "Never" for role in job.roles.values()):
+        if role.affinity.policy == "none" and role.affinity.constraint == "required":
+            yield f"The {name} role has no affinity policy, so its constraint has no effect."
+    if job.run.backoff_limit and all(role.restart_policy == "Never" for role in job.roles.values()) and not job.spark:
         yield "No role has a restart policy, so the backoff limit has no effect. --retry N starts a failed job again."
     if not job.tensorboard.enabled and (job.tensorboard.logdir or job.tensorboard.image):
         yield "Without --tensorboard, no TensorBoard is started, so its logdir and image are not used."

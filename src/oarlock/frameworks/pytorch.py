@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wiring, first_rank, replicas, with_master
 from oarlock.job.forms import Data, record
-from oarlock.job.kubernetes_forms import OPERATOR_FIELDS
+from oarlock.job.kubernetes_forms import ELASTIC_POLICY
 from oarlock.job.model import Elastic, Job
 from oarlock.job.plan import Host, IfFirst, Index, Port, Quorum, Success, Template
 from oarlock.job.values import parse_processes
@@ -24,7 +24,7 @@ class PyTorch(Framework):
     options = ("nproc_per_node", "elastic")
     resource_form = record(
         "nprocPerNode",
-        elasticPolicy=OPERATOR_FIELDS["elasticPolicy"]
+        elasticPolicy=ELASTIC_POLICY
         | record(
             "rdzvBackend rdzvHost rdzvId",
             rdzvPort=int,

@@ -1,4 +1,4 @@
-"""The fields of a pod template as of Kubernetes 1.34, and those of Kubeflow's that only its operator acts on."""
+"""The fields of a pod template as of Kubernetes 1.34, and those of Kubeflow's resources that only operators act on."""
 
 from oarlock.job.forms import IGNORED, NUMBER_OR_NAME, TEXTS, MapOf, record
 from oarlock.job.values import parse_quantity
@@ -56,7 +56,7 @@ _SECURITY = record(
     windowsOptions=record("gmsaCredentialSpec gmsaCredentialSpecName runAsUserName", hostProcess=bool),
 )
 
-_CONTAINER = record(
+CONTAINER = record(
     "name image workingDir restartPolicy terminationMessagePath terminationMessagePolicy",
     command=[str],
     args=[str],
@@ -169,11 +169,11 @@ _NODE_AFFINITY = record(
     preferredDuringSchedulingIgnoredDuringExecution=[record(weight=int, preference=_NODES)],
 )
 
-_POD = record(
+POD = record(
     "dnsPolicy hostname hostnameOverride nodeName preemptionPolicy priorityClassName restartPolicy runtimeClassName "
     "schedulerName serviceAccount serviceAccountName subdomain",
-    containers=[_CONTAINER],
-    initContainers=[_CONTAINER],
+    containers=[CONTAINER],
+    initContainers=[CONTAINER],
     volumes=[_VOLUME],
     imagePullSecrets=[_NAME],
     nodeSelector=TEXTS,
@@ -215,7 +215,7 @@ _POD = record(
     setHostnameAsFQDN=bool,
     shareProcessNamespace=bool,
 )
-POD_TEMPLATE = record(metadata=_METADATA, spec=_POD)
+POD_TEMPLATE = record(metadata=_METADATA, spec=POD)
 
 _TARGET = record("type", averageUtilization=int, averageValue=parse_quantity, value=parse_quantity)
 _MEASURED = record(metric=record("name", selector=_SELECTOR), target=_TARGET)
@@ -227,12 +227,50 @@ _METRIC = record(
     pods=_MEASURED,
     external=_MEASURED,
 )
-OPERATOR_FIELDS = record(
-    runPolicy=record(
-        "managedBy",
-        schedulingPolicy=record(
-            "queue priorityClass", minAvailable=int, minResources=_AMOUNTS, scheduleTimeoutSeconds=int
-        ),
+RUN_POLICY = record(
+    "managedBy",
+    schedulingPolicy=record("queue priorityClass", minAvailable=int, minResources=_AMOUNTS, scheduleTimeoutSeconds=int),
+)
+ELASTIC_POLICY = record(minReplicas=int, maxReplicas=int, maxRestarts=int, metrics=[_METRIC])
+MPI_OPERATORS = record("mainContainer sshAuthMountPath", launcherCreationPolicy=("AtStartup", "WaitForWorkersReady"))
+
+_SERVICE = record(serviceAnnotations=TEXTS, serviceLabels=TEXTS)
+_WEB_PAGE = _SERVICE | record(
+    "servicePortName serviceType",
+    servicePort=int,
+    ingressAnnotations=TEXTS,
+    ingressTLS=[record("secretName", hosts=[str])],
+)
+SPARK_OPERATORS = record(
+    "batchScheduler",
+    type=("Java", "Scala", "Python", "R"),
+    mode=("cluster", "client"),
+    pythonVersion=("2", "3"),
+    batchSchedulerOptions=record("priorityClassName queue", resources=_AMOUNTS),
+    dynamicAllocation=record(
+        enabled=bool,
+        initialExecutors=int,
+        minExecutors=int,
+        maxExecutors=int,
+        shuffleTrackingEnabled=bool,
+        shuffleTrackingTimeout=int,
     ),
-    elasticPolicy=record(minReplicas=int, maxReplicas=int, maxRestarts=int, metrics=[_METRIC]),
+    monitoring=record(
+        "metricsProperties metricsPropertiesFile",
+        exposeDriverMetrics=bool,
+        exposeExecutorMetrics=bool,
+        prometheus=record("configFile configuration jmxExporterJar portName", port=int),
+    ),
+    sparkUIOptions=_WEB_PAGE,
+    driverIngressOptions=[_WEB_PAGE | record("ingressURLFormat")],
+    restartPolicy=record(
+        onFailureRetryInterval=int, onSubmissionFailureRetries=int, onSubmissionFailureRetryInterval=int
+    ),
+    failureRetries=int,
+    retryInterval=int,
+    driver=_SERVICE | record("podName kubernetesMaster"),
+    executor=record(deleteOnTermination=bool),
+)
+OPERATOR_FIELDS = (
+    record("apiVersion", runPolicy=RUN_POLICY, elasticPolicy=ELASTIC_POLICY) | MPI_OPERATORS | SPARK_OPERATORS
 )

@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from oarlock.errors import FieldPath
 from oarlock.job import options, values
 from oarlock.job.cluster import Affinity, Placement, Pod
+from oarlock.job.launchers import MPI, Spark
 from oarlock.job.options import Flag, option
 from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
 from oarlock.job.types import (
@@ -58,7 +59,11 @@ class Resources(Model, frozen=True, kw_only=True):
     ] = None
     gpus: Annotated[
         Count | None,
-        option("GPUs for each replica. Parameter servers get only their own.", Flag("--gpus", "N"), per_role=True),
+        option(
+            "GPUs for each replica. Parameter servers, launchers and drivers get only their own.",
+            Flag("--gpus", "N"),
+            per_role=True,
+        ),
     ] = None
     devices: Annotated[
         Devices, option("Other devices for each replica, such as amd.com/gpu=1.", pairs("--device"))
@@ -314,6 +319,8 @@ class Job(Model, frozen=True, kw_only=True):
     dynamic_workers: Annotated[
         bool | None, option("Each worker sees only itself and the parameter servers, and may be lost.")
     ] = None
+    mpi: Annotated[MPI | None, option("Where mpirun puts its ranks.")] = None
+    spark: Annotated[Spark | None, option("The application, and the sizes of its driver and executors.")] = None
 
     def path_of(self, role: str, field: str) -> FieldPath:
         """Where the value stands that a role has for a field which it may take from the job."""

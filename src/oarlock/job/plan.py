@@ -6,16 +6,21 @@ backends are templates: text mixed with the parts below, which a backend fills i
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
+from oarlock.errors import FieldPath
 from oarlock.job.cluster import Affinity
 from oarlock.job.forms import Data
 from oarlock.job.model import Job, Resources
 from oarlock.job.template import containers, references, training_container
 from oarlock.job.types import RestartPolicy
 
+SCRIPTS = Path(__file__).parent.parent / "frameworks/scripts"
+KEY_VARIABLE = "OARLOCK_JOB_KEY"
 SET_BY_BACKENDS = ("OARLOCK_JOB", "OARLOCK_ATTEMPT", "OARLOCK_OUTPUT_DIR", "OARLOCK_LOGDIR", "OARLOCK_REPLICA")
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -33,7 +38,7 @@ class Host(msgspec.Struct, frozen=True, tag=True):
     role: str | None = None
     index: int = 0
     numeric: bool = False
-    """Whether that replica itself needs its IP address rather than its name."""
+    """Whether the replica itself needs its own IP address rather than its name."""
 
 
 class Port(msgspec.Struct, frozen=True, tag=True):
@@ -89,10 +94,29 @@ class RolePlan(msgspec.Struct, frozen=True, kw_only=True):
     container: str
     """The framework's name for the training container."""
 
+    # What only some frameworks change.
+    scripts: list[str] = []
+    """Files of SCRIPTS, side by side. The first is run, on `script_args` and `argv`, with OARLOCK_JOB_KEY set."""
+    script_args: list[str] = []
+    scratch: str | None = None
+    """Where its `Scratch` is in a cluster, if programs expect it somewhere."""
+    home: str | None = "/root"
+    """Where it works in a cluster by Arena's conventions. None leaves that to the image."""
+    account: str | None = None
+    """Replaces the job's service account."""
+    bursts: bool = False
+    """Whether its cpu is only a request."""
+    joins: str | None = None
+    """The role whose one replica does this role's work where all share one machine."""
+
     @property
     def has_command(self) -> bool:
         """Without one, the image's own runs."""
-        return len(self.argv) > self.arguments
+        return bool(self.scripts) or len(self.argv) > self.arguments
+
+    def command(self, scripts: str) -> list[str]:
+        """All that it runs, given the folder that its scripts are in."""
+        return [*(["sh", f"{scripts}/{self.scripts[0]}", *self.script_args] if self.scripts else ()), *self.argv]
 
     @property
     def main(self) -> Data:
@@ -123,6 +147,18 @@ class Quorum(NamedTuple):
     minimum: int
 
 
+class Need(NamedTuple):
+    """A program or a file that one machine must have in order to run the job."""
+
+    field: FieldPath
+    title: str
+    fix: str
+    program: str | None = None
+    home: str | None = None
+    """A variable that may name the folder whose bin has the program."""
+    file: str | None = None
+
+
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     job: Job
@@ -130,7 +166,26 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     """Roles that have replicas. The lead replica is the first of the first."""
     success: Success
     quorum: Quorum | None
+    clean_policy: str
+    needs: list[Need]
     notices: list[str]
+
+    def for_operator(self) -> "Plan":
+        """An operator starts the framework in its own way, without our scripts and their variables."""
+        roles = [
+            replace(
+                role,
+                scripts=[],
+                script_args=[],
+                scratch=None,
+                env={name: value for name, value in role.env.items() if name not in role.operator_env},
+                operator_env=[],
+            )
+            if role.scripts
+            else role
+            for role in self.roles
+        ]
+        return replace(self, roles=roles)
 
     def replicas(self) -> Iterator[tuple[RolePlan, int]]:
         return ((role, index) for role in self.roles for index in range(role.replicas))
@@ -150,7 +205,9 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     def text_of(self, role: RolePlan) -> str:
         """All that the job's author wrote for the role's pods, to look for names in."""
-        return "\n".join([*role.argv, *self.own_env(role).values(), msgspec.json.encode(role.template).decode()])
+        return "\n".join(
+            [*role.script_args, *role.argv, *self.own_env(role).values(), msgspec.json.encode(role.template).decode()]
+        )
 
     def referenced(self, role: RolePlan) -> list[str]:
         """The variables that it names as $(NAME)."""
@@ -162,6 +219,10 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         found = re.findall(rf"(?<![\w-]){self.name}-([a-z]+)-([0-9]{{1,4}})(?![\w-])", text)
         counts = {role.name: role.replicas for role in self.roles}
         return sorted({(role, int(index)) for role, index in found if int(index) < counts.get(role, 0)})
+
+    @property
+    def scripts(self) -> list[str]:
+        return sorted({name for role in self.roles for name in role.scripts})
 
     @property
     def expands(self) -> bool:

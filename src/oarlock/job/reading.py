@@ -26,6 +26,8 @@ def job_type() -> inspect.Type:
 
 def read_job(data: object) -> Job:
     """Check each field on its own. What depends on the framework is checked when the job is planned."""
+    if hasattr(data, "build"):
+        raise InvalidInputError(f"{quote(data)} is not a job yet. Call its build().")
     job: Job = _read(data, job_type(), ())
     return job
 

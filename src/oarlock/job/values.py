@@ -130,6 +130,16 @@ def parse_memory(value: str | int) -> int:
     raise InvalidInputError(f"{quote(value)} means {amount:g} bytes, and the least is 1Mi. {fix}")
 
 
+def parse_jvm_memory(text: str) -> int:
+    """Bytes from a size as Spark writes it. Its units are binary, and a number alone is MiB."""
+    if size := re.fullmatch(r"([0-9]{1,12})(?:([kmgtp])b?)?", text.lower()):
+        return int(size[1]) << 10 * ("kmgtp".index(size[2] or "m") + 1)
+    fix = "Write it like 500m or 2g."
+    if near := re.fullmatch(rf"(?i)({_NUMBER}) ?([mgt])i?b?", text):
+        fix = f"Did you mean '{round(float(near[1]) * 1024 ** 'mgt'.index(near[2].lower()))}m'?"
+    raise InvalidInputError(f"{quote(text)} is not a size as the JVM writes them. {fix}")
+
+
 def parse_processes(value: str | int) -> str | int:
     """Processes to a replica: a number, or the word for what to count."""
     text = str(value).lower()

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from oarlock.job.status import Cause, Failure, ReplicaStatus, State
-from oarlock.rules.signs import CRASH_HINT, HINTS, Sign, read_signs
+from oarlock.rules.signs import CRASH_HINT, HINTS, Sign, failed_rank, read_signs
 from oarlock.text import printable, shorten, without_secrets
 
 TAIL_LINES = 200
@@ -16,7 +16,7 @@ TAIL_LINES = 200
 
 _SHOWN_LINES = 10
 _LONGEST_LINE = 400
-_NATIVE_FRAME = r" *(@ +0x[0-9a-f]+ |\[bt\] |frame #[0-9]+: )"
+_NATIVE_FRAME = r" *(@ +0x[0-9a-f]+ |\[bt\] |frame #[0-9]+: |\tat [\w$./<>]+\(|\t\.\.\. [0-9]+ more|[-=]{60,}$)"
 _WAVE = 30  # Seconds. An elastic job may have outlived a failure that is older than this.
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
 _SILENT_HINT = "Its last lines name no error that Oarlock knows. Look up what that exit code means to the program."
@@ -49,7 +49,7 @@ def blame(attempt: int, replicas: Sequence[ReplicaStatus], tail: Callable[[str],
     return Failure(
         attempt=attempt,
         cause=sign.cause,
-        message=_message(culprit, sign),
+        message=_message(culprit, sign, failed_rank(tails[culprit.name])),
         hint=sign.hint,
         replica=culprit.name,
         exit_code=culprit.exit_code,
@@ -126,7 +126,7 @@ def _wraps_another(sign: Sign) -> bool:
     return sign.line.endswith(":")
 
 
-def _message(replica: ReplicaStatus, sign: Sign) -> str:
+def _message(replica: ReplicaStatus, sign: Sign, rank: int | None) -> str:
     if sign.cause is Cause.LEFT_EARLY:
         return f"{replica.name} exited with code 0 while its peers still needed it"
     if sign.cause in _WITHOUT_CODE:
@@ -139,4 +139,6 @@ def _message(replica: ReplicaStatus, sign: Sign) -> str:
         what = how_it_ended(replica)
     if replica.restarts:
         what += f" on restart {replica.restarts}"
+    if rank is not None:
+        what += f", since rank {rank} failed"
     return f"{replica.name} {what}" + (f": {shorten(sign.line, 200)}" if sign.line else "")

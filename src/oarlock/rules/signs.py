@@ -52,13 +52,35 @@ LOST = (
     r"Connection (closed|reset) by (remote )?peer|Connection refused|Broken pipe|Socket closed|Connection was "
     r"likely closed|Read error \[|remote process exit|ncclRemoteError|failed to connect to all addresses|"
     r"Connection(Reset|Refused|Aborted)Error|RendezvousConnectionError|UnavailableError|UNAVAILABLE:|"
-    r"Failed to (recv|send), |detected fatal errors|another task died|other end is likely closed|Poll error condition"
+    r"Failed to (recv|send), |detected fatal errors|another task died|other end is likely closed|Poll error condition|"
+    r"oarlock: lost the worker|lost communication with a remote daemon"
 )
 
 # The first pattern that fits a line names its cause. A third item replaces the cause's usual hint.
 _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
     (r"CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating", Cause.GPU_OUT_OF_MEMORY),
     (r"\bMemoryError\b|_ArrayMemoryError|std::bad_alloc|[Cc]an(not|'t) allocate memory", Cause.OUT_OF_MEMORY),
+    (
+        r"java\.lang\.OutOfMemoryError",
+        Cause.OUT_OF_MEMORY,
+        "Raise --driver-memory-request or --executor-memory-request, or use more partitions.",
+    ),
+    (
+        r"Error: (Failed to load class|No main class set)|ClassNotFoundException",
+        Cause.MISSING_MODULE,
+        "Check --main-class, and that --jar and --jars hold all that it needs.",
+    ),
+    (
+        r"^oarlock: cannot run (Spark|the MPI agent)",
+        Cause.MISSING_COMMAND,
+        "Do as that line says, and submit it again.",
+    ),
+    (
+        r"^oarlock: cannot find /opt/spark/",
+        Cause.MISSING_FILE,
+        "Give an application of your own. The pyspark package has Spark's Python examples, but not its jar of them.",
+    ),
+    (r"not enough slots available", Cause.ERROR, "Leave out -np, or raise --workers or --slots-per-worker."),
     (r"(ModuleNotFoundError|python[\d.]*): No module named|Error while finding module", Cause.MISSING_MODULE),
     (r"sh: .*(?i:syntax error)", Cause.ERROR, "Check the command's quotes. For bash's syntax, add --shell bash."),
     (r"sh: .* (source|\[\[): not found", Cause.MISSING_COMMAND, "That is bash's, not sh's. Add --shell bash."),
@@ -69,7 +91,7 @@ _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
         Cause.SETUP,
         "Check the lines above, and that the image has sh, tar and pip.",
     ),
-    (r"can't open file|FileNotFoundError:", Cause.MISSING_FILE),
+    (r"can't open file|FileNotFoundError:|FileNotFoundException:", Cause.MISSING_FILE),
     (r"No space left on device|Disk quota exceeded", Cause.DISK_FULL),
     (r"(?i:address already in use)|EADDRINUSE|Could not start gRPC server", Cause.PORT_IN_USE),
     (
@@ -99,6 +121,7 @@ _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
     (r"Timeout(Error|Exception)|Timed out (waiting|after)|DEADLINE_EXCEEDED|operation timeout", Cause.TIMEOUT),
     (r"NCCL error|nccl[A-Z]\w+Error|Error.*NCCL", Cause.NCCL),
     (r"gloo::|(Error|what\(\)).*(?i:gloo)", Cause.GLOO),
+    (r"^Exception in thread \"main\" ", Cause.ERROR),
     (r"^(\[rank\d+\]: )?([a-z_]\w*\.)*([A-Z]\w*)?(Error|Exception)(: |$)", Cause.ERROR),
 )
 
@@ -106,6 +129,10 @@ _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
 _NOISE = (
     r"Warning\b|WARNING|^(\[rank\d+\]: ?)?\[?W\d{3,4} |^(\[rank\d+\]:)? +(raise|except|File) |"
     r"ChildFailedError|CalledProcessError"
+)
+_NAMED_RANK = (
+    r"MPI_ABORT was invoked on rank ([0-9]+)|Abort\([0-9]+\) on node [0-9]+ \(rank ([0-9]+) in|"
+    r"noticed that process rank ([0-9]+) with|Process name: \[.*,([0-9]+)\]"
 )
 
 
@@ -118,3 +145,14 @@ def read_signs(lines: Sequence[str]) -> Iterator[Sign]:
             if re.search(pattern, line):
                 yield Sign(cause, re.sub(r"^\[rank\d+\]:", "", line).strip(), hint[0] if hint else HINTS[cause])
                 break
+
+
+def failed_rank(lines: Sequence[str]) -> int | None:
+    """The one that an MPI launcher names in the end of its log."""
+    text = "\n".join(lines)
+    if named := re.search(_NAMED_RANK, text):
+        return int(next(filter(None, named.groups())))
+    # MPICH lists wait statuses by host. It kills the other ranks with signal 9, so that one tells nothing.
+    listed = "".join(re.findall(r"Exit codes: (.*)", text)[-1:])
+    codes = re.findall(r"[0-9]+", re.sub(r"\[.*?\]", " ", listed))
+    return next((rank for rank, code in enumerate(codes) if code not in ("0", "9")), None)

@@ -78,7 +78,8 @@ class KubernetesBackend:
         from oarlock.backends.kubernetes.objects.payload import Payload
         from oarlock.backends.kubernetes.submission import submit
 
-        blueprint = self._admit(plan, notify)
+        served = self._inventory.served(plan.job.kind) if plan.job.via == "operator" else None
+        blueprint = self._admit(plan, notify, served)
         if like and (original := self._inventory.find(like)).is_ours:
             payload = Payload.from_secrets(self._api.list(SECRETS, pod_selector(original)))
         else:
@@ -91,7 +92,7 @@ class KubernetesBackend:
         sighting = self._inventory.find(name)
         if sighting.is_ours:
             return self._job_of(sighting)
-        from oarlock.formats.kubeflow.reader import job_from_kubeflow
+        from oarlock.formats.manifests import job_from_kubeflow
 
         return job_from_kubeflow(sighting.root, notify=notify)
 
@@ -187,17 +188,17 @@ class KubernetesBackend:
             return list(waiting.place_in_queue(self._api, sighting))
         if course.result is not State.FAILED:
             return list(waiting.room_on_nodes(self._api, sighting))
-        if not (lost := listing(JobLogs(self._api, sighting, course).lost(), most=6)):
+        if course.cause is Cause.REJECTED or not (lost := listing(JobLogs(self._api, sighting, course).lost(), most=6)):
             return []
         if sighting.layout.storage:
             return [f"The pods of {lost} were deleted. Their logs are on the claim: oarlock logs {sighting.name} --all"]
         return [f"Missing, deleted with their pods: the logs of {lost}. --storage or --via driver keeps them."]
 
-    def _admit(self, plan: Plan, notify: Notify) -> "Blueprint":
+    def _admit(self, plan: Plan, notify: Notify, served: str | None = None) -> "Blueprint":
         from oarlock.backends.kubernetes.objects.admission import admit
         from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 
-        blueprint = Blueprint(plan, str(self._config.get("helper_image")))
+        blueprint = Blueprint(plan, str(self._config.get("helper_image")), served)
         for notice in list(admit(blueprint)):
             notify(notice)
         return blueprint

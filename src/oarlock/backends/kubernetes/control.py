@@ -32,18 +32,11 @@ from oarlock.backends.kubernetes.course import Course, course_of
 from oarlock.backends.kubernetes.inventory import Inventory, Sighting, attempt_of, pod_selector
 from oarlock.errors import BackendError, JobStateError
 from oarlock.formats.kubeflow import QUEUE_LABEL
+from oarlock.formats.operated import is_suspended, suspension
 
 _OWNED = (CONFIG_MAPS, SECRETS, SERVICES, DEPLOYMENTS, VOLCANO_GROUPS, PLUGIN_GROUPS)
 _SET_BY_KUBERNETES = ("controller-uid", "job-name")
 _SPARE_SECONDS = 45
-
-
-def is_suspended(root: Object) -> bool:
-    return bool((root["spec"] if root["kind"] == "Job" else root["spec"].get("runPolicy") or {}).get("suspend"))
-
-
-def suspension(root: Object, suspend: bool) -> Object:
-    return {"spec": {"suspend": suspend} if root["kind"] == "Job" else {"runPolicy": {"suspend": suspend}}}
 
 
 def stop(inventory: Inventory, sighting: Sighting, grace: float | None) -> None:
@@ -56,7 +49,7 @@ def stop(inventory: Inventory, sighting: Sighting, grace: float | None) -> None:
             changes["spec"] |= {"parallelism": 0, "suspend": False}
         elif is_suspended(root):  # Kueue will admit it, with no pods. Once admitted, its size may not change.
             changes["spec"] |= {"parallelism": 0}
-    elif QUEUE_LABEL in labels(root):  # Kueue would lift the suspension.
+    elif QUEUE_LABEL in labels(root) and "runPolicy" in changes["spec"]:  # Kueue would lift the suspension.
         changes["spec"]["runPolicy"]["activeDeadlineSeconds"] = 1
     _halt(inventory, sighting, changes | record.annotate({record.STOPPED: when, record.UNFINISHED: None}), grace)
 

@@ -18,6 +18,7 @@ from oarlock.backends.kubernetes.common.runs import (
     with_gone,
 )
 from oarlock.backends.kubernetes.inventory import Sighting, attempt_of
+from oarlock.formats.operated import is_suspended, operator_of
 from oarlock.job.status import Cause, State
 
 
@@ -152,28 +153,30 @@ def _driven(sighting: Sighting) -> Course:
 
 def _operated(sighting: Sighting) -> Course:
     root, layout = sighting.root, sighting.layout
-    policy = root["spec"].get("runPolicy") or {}
-    progress, serves, runs = record.progress_of(root), {role.name: role.serves for role in layout.roles}, []
-    for pod in sighting.pods:
-        named = re.search(r"-([a-z]+)-(\d+)$", pod["metadata"]["name"])
-        if named and named[1] in serves:
-            runs.append(read_run(pod, layout, Run(named[1], int(named[2]), 1, serves=serves[named[1]])))
-    end = condition(root, "Succeeded") or condition(root, "Failed")
-    if end or policy.get("suspend"):
+    operator, suspended, serves = (
+        operator_of(root),
+        is_suspended(root),
+        {role.name: role.serves for role in layout.roles},
+    )
+    replicas, runs, tries = operator.replicas(root, sighting.pods), [], Counter[tuple[str, int]]()
+    for pod in sorted(sighting.pods, key=lambda pod: pod["metadata"]["creationTimestamp"]):
+        if (replica := replicas.get(pod["metadata"]["name"])) and replica[0] in serves:
+            runs.append(read_run(pod, layout, Run(*replica, 1, tries[replica], serves[replica[0]])))
+            tries[replica] += 1
+    end = operator.end(root)
+    if end or suspended:
         runs = [_as_stopped(run) for run in runs]
-    runs = with_gone(runs, progress)
-    course = Course(1, runs, latest_runs(runs, layout, 1), suspended=bool(policy.get("suspend")))
+    runs = with_gone(runs, record.progress_of(root))
+    course = Course(1, runs, latest_runs(runs, layout, 1), suspended=suspended, note=operator.trouble(root))
     if not end:
         return course
-    course.result, course.over = State(end["type"].upper()), True
-    course.ended = moment(root["status"].get("completionTime") or end.get("lastTransitionTime"))
+    course.result, course.over = State.SUCCEEDED if end.succeeded else State.FAILED, True
+    course.ended = moment(end.time)
     if course.result is State.FAILED:
-        course.failed_attempts, course.note = [1], end.get("message", "")
-        if "deadline" in course.note:
+        course.failed_attempts, course.note = [1], end.message
+        if "deadline" in course.note or any(run.cause == "RunningTimeout" for run in course.latest):
             course.cause = Cause.RUNNING_TIMEOUT
         elif not any(run.state == "FAILED" for run in course.latest):
-            course.cause, course.note = (
-                Cause.ERROR,
-                f"{course.note.rstrip('.')}; the operator has deleted its pods and their logs",
-            )
+            course.cause = Cause.ERROR
+            course.note = f"{course.note.rstrip('.')}; the operator has left no pod that failed, nor its log"
     return course

@@ -1,5 +1,6 @@
 """What a cluster and namespace offer this user, and what each gap costs."""
 
+import re
 from collections.abc import Iterator
 
 from oarlock.backends.kubernetes.common import record
@@ -94,15 +95,17 @@ def _driver(api: Api) -> Check:
 
 
 def _operator(inventory: Inventory) -> Check:
-    kinds, cost = [kind.plural for kind in inventory.custom_kinds], "No --via operator."
+    custom, cost = inventory.custom_kinds, "No --via operator."
+    kinds = [kind.plural for kind in custom]
     if not kinds:
-        return Check("training operator", False, "not installed", cost)
+        return Check("operators", False, "not installed", cost)
     found, api = f"CRDs for {listing(sorted(kinds))}", inventory.api
-    if lacking := _lacking(api, [f"create kubeflow.org/{kind}" for kind in kinds]):
-        return Check("training operator", False, f"{found}, but you may not {listing(lacking, 'or', most=3)}", cost)
+    if lacking := _lacking(api, [f"create {kind.api_version.partition('/')[0]}/{kind.plural}" for kind in custom]):
+        return Check("operators", False, f"{found}, but you may not {listing(lacking, 'or', most=3)}", cost)
     if _lacking(api, ["list apps/deployments*"]):
-        return Check("training operator", True, f"{found}; you may not see whether it runs")
-    operators = api.list(DEPLOYMENTS, "control-plane=kubeflow-training-operator", everywhere=True)
+        return Check("operators", True, f"{found}; you may not see whether they run")
+    operators = api.list(DEPLOYMENTS, everywhere=True)
+    operators = [each for each in operators if re.search("(training|mpi|spark)-operator", each["metadata"]["name"])]
     runs = any(each.get("status", {}).get("readyReplicas") for each in operators)
-    found += "; it runs" if runs else "; no running Deployment of it was found"
-    return _check("training operator", runs, found, "Jobs sent with --via operator may never start.")
+    found += "; one runs" if runs else "; no running Deployment of one was found"
+    return _check("operators", runs, found, "Jobs sent with --via operator may never start.")

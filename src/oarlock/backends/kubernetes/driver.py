@@ -237,9 +237,7 @@ class Driver:
             record.TRY: str(again),
             record.OPERATOR_INDEX: str(index),
         }
-        for variable in (each for container in pod["spec"]["containers"] for each in container.get("env", ())):
-            if isinstance(variable.get("value"), list):  # One for each replica.
-                variable["value"] = variable["value"][index]
+        record.pick_values(pod, index)
         # Each attempt has host names of its own, since DNS caches would go on giving the last one's addresses.
         pod["spec"]["hostname"] = f"a{progress.attempt}-{role.name}-{index}"
         if seconds := self._orders["running_timeout"]:

@@ -15,18 +15,16 @@ from oarlock.backends.kubernetes.common.api import (
     Kind,
     Object,
     in_parallel,
+    kind_of,
     optional,
     together,
 )
 from oarlock.backends.kubernetes.common.record import Layout, RoleLayout, annotations, labels
 from oarlock.errors import InvalidInputError, JobNotFoundError
-from oarlock.formats.kubeflow import API_VERSION
+from oarlock.formats.operated import API_VERSIONS, operator_of
 from oarlock.text import Notify, listing, near_match, quote
 
 _NAMESPACES = Kind("v1", "namespaces", namespaced=False)
-
-# Operators up to 1.3 set only the second, which batch Jobs set too.
-_OPERATOR_LABELS = ("training.kubeflow.org/job-name", "job-name")
 
 
 class Sighting(NamedTuple):
@@ -51,12 +49,28 @@ class Inventory:
     @cached_property
     def custom_kinds(self) -> list[Kind]:
         """Those of Kubeflow's kinds that the cluster has and Oarlock knows."""
-        served = optional(lambda: self.api.call("GET", f"/apis/{API_VERSION}")["resources"])
-        if not served:
+        groups = optional(lambda: self.api.call("GET", "/apis")["groups"])
+        versions = [each["groupVersion"] for group in groups for each in group["versions"]]
+        known = [version for version in API_VERSIONS if version in versions]
+        if not known:
             return []
-        from oarlock.formats.kubeflow.resources import RESOURCES
+        from oarlock.formats.kubeflow.resources import kind_with_plural
 
-        return [Kind(API_VERSION, each["name"]) for each in served if each["name"].removesuffix("s") in RESOURCES]
+        served = in_parallel(
+            lambda version: optional(lambda: self.api.call("GET", f"/apis/{version}")["resources"]), known
+        )
+        kinds = {
+            each["name"]: Kind(version, each["name"])
+            for version, listed in zip(known, served, strict=True)
+            for each in listed
+        }
+        return [kind for kind in kinds.values() if kind_with_plural(kind.plural)]
+
+    def served(self, kind: str) -> str | None:
+        """The API version of the custom resource for that kind of job."""
+        from oarlock.formats.kubeflow.resources import kind_with_plural
+
+        return next((each.api_version for each in self.custom_kinds if kind_with_plural(each.plural) == kind), None)
 
     def find(self, name: str) -> Sighting:
         found = self.look_for(name)
@@ -83,9 +97,9 @@ class Inventory:
             return [Sighting(name, roots[0], layout, self.api.list(PODS, f"{record.ID}={layout.id}"))]
 
         def sighting(root: Object) -> Sighting:
-            lists = (self.api.list(PODS, f"{key}={name}") for key in _OPERATOR_LABELS if is_label)
-            owned = ([pod for pod in pods if root["metadata"]["uid"] in _owners(pod)] for pods in lists)
-            return Sighting(name, root, _layout_of_resource(root), next(filter(None, owned), []))
+            operator = operator_of(root)
+            lists = (self.api.list(PODS, f"{key}={name}") for key in operator.pod_labels if is_label)
+            return _operated(root, next(filter(None, (_owned(root, pods) for pods in lists)), []))
 
         found = in_parallel(lambda kind: optional(lambda: [self.api.get(kind, name)]), self.custom_kinds)
         return [sighting(root) for each in found for root in each if root and _is_whole(root)]
@@ -95,19 +109,27 @@ class Inventory:
             return lambda: self.api.list(kind, selector, everywhere=everywhere)
 
         jobs, resources = together(lister(JOBS, record.JOB), lambda: self._resources(notify, everywhere))
-        new, old = _OPERATOR_LABELS
-        selectors = [record.ID] if jobs else []
-        selectors += [new, f"{old},!{new},!batch.kubernetes.io/job-name"] if resources else []
-        pods: dict[object, dict[str, Object]] = defaultdict(dict)  # By job or owner, then by uid.
-        for listed in together(*(lister(PODS, selector) for selector in selectors)):
+        keys = list(dict.fromkeys(key for root in resources for key in operator_of(root).pod_labels))
+        keys = [record.ID, *keys] if jobs else keys
+        # Each pod under the first of the labels that it has, and never those of all the namespace's Jobs.
+        selectors = [",".join([key, *(f"!{other}" for other in keys[bool(jobs) : at])]) for at, key in enumerate(keys)]
+        selectors = [
+            f"{each},!batch.kubernetes.io/job-name" if each.startswith("job-name") else each for each in selectors
+        ]
+        pods: dict[tuple[str, str, str], list[Object]] = defaultdict(list)
+        for key, listed in zip(keys, together(*(lister(PODS, selector) for selector in selectors)), strict=True):
             for pod in listed:
-                for key in (_job_key(pod), *_owners(pod)):
-                    pods[key][pod["metadata"]["uid"]] = pod
+                pods[pod["metadata"]["namespace"], key, labels(pod)[key]].append(pod)
 
-        found = [(labels(root)[record.JOB], root, record.layout_of(root), _job_key(root)) for root in _latest(jobs)]
+        found = []
+        for root in _latest(jobs):
+            own = pods[root["metadata"]["namespace"], record.ID, labels(root)[record.ID]]
+            found.append(Sighting(labels(root)[record.JOB], root, record.layout_of(root), own))
         for root in resources:
-            found.append((root["metadata"]["name"], root, _layout_of_resource(root), root["metadata"]["uid"]))
-        return [Sighting(name, root, layout, list(pods[key].values())) for name, root, layout, key in found]
+            namespace, name = root["metadata"]["namespace"], root["metadata"]["name"]
+            labelled = [pod for key in operator_of(root).pod_labels for pod in pods[namespace, key, name]]
+            found.append(_operated(root, _owned(root, labelled)))
+        return found
 
     def check_namespace(self) -> None:
         """A namespace that does not exist lists as empty. Not every user may tell the two apart."""
@@ -150,7 +172,9 @@ def no_namespace(api: Api) -> InvalidInputError:
 
 
 def pod_selector(sighting: Sighting) -> str:
-    return f"{record.ID}={sighting.layout.id}" if sighting.is_ours else f"{_OPERATOR_LABELS[0]}={sighting.name}"
+    if sighting.is_ours:
+        return f"{record.ID}={sighting.layout.id}"
+    return f"{operator_of(sighting.root).pod_labels[0]}={sighting.name}"
 
 
 def attempt_of(root: Object) -> int:
@@ -173,22 +197,19 @@ def _is_whole(root: Object) -> bool:
     )
 
 
-def _job_key(item: Object) -> str:
-    return f"{item['metadata']['namespace']}/{labels(item).get(record.ID)}"
+def _owned(root: Object, pods: list[Object]) -> list[Object]:
+    return [pod for pod in pods if operator_of(root).owns(root, pod)]
 
 
-def _owners(pod: Object) -> list[str]:
-    return [owner["uid"] for owner in pod["metadata"].get("ownerReferences", ())]
+def _operated(root: Object, pods: list[Object]) -> Sighting:
+    """The layout is from its spec, which may be someone else's, or have been scaled since."""
+    from oarlock.formats.kubeflow.resources import RESOURCES, kind_with_plural
 
-
-def _layout_of_resource(root: Object) -> Layout:
-    """From its spec, which may be someone else's, or have been scaled since."""
-    from oarlock.formats.kubeflow.resources import RESOURCES, outline
-
-    kind = root["kind"].lower()
-    roles = [RoleLayout(*role) for role in outline(root)] or [RoleLayout("worker", 1, 0, False)]
-    if record.LAYOUT not in annotations(root):
-        return Layout("", kind, "operator", roles, RESOURCES[kind].container)
-    layout = record.layout_of(root)
-    layout.roles = [role._replace(wrapped=layout.is_wrapped(role.name)) for role in roles]
-    return layout
+    kind, operator = str(kind_with_plural(kind_of(root).plural)), operator_of(root)
+    roles = [RoleLayout(*role) for role in operator.roles(root, pods)] or [RoleLayout("worker", 1, 0, False)]
+    if record.LAYOUT in annotations(root):
+        layout = record.layout_of(root)
+        layout.roles = [role._replace(wrapped=layout.is_wrapped(role.name)) for role in roles]
+    else:
+        layout = Layout("", kind, "operator", roles, RESOURCES[kind].container, elastic=operator.replaces_replicas)
+    return Sighting(root["metadata"]["name"], root, layout, pods)

@@ -1,5 +1,6 @@
 """Turn a job's course into its status."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from oarlock.backends.kubernetes.common import record
@@ -29,6 +30,7 @@ def short_tail(run: Run) -> list[str]:
 
 def status_of(sighting: Sighting, course: Course, warnings: Warnings, tail: Tail = short_tail) -> JobStatus:
     root, layout, progress = sighting.root, sighting.layout, record.progress_of(sighting.root)
+    namespace = root["metadata"]["namespace"]
     starts = [run.started for run in course.runs if run.started]
     if (
         not starts
@@ -43,7 +45,7 @@ def status_of(sighting: Sighting, course: Course, warnings: Warnings, tail: Tail
         uid=layout.id or root["metadata"]["uid"],
         kind=layout.kind,
         backend="kubernetes",
-        namespace=root["metadata"]["namespace"],
+        namespace=namespace,
         state=State.PENDING,
         created_at=layout.created or moment(root["metadata"]["creationTimestamp"]) or 0,
         started_at=progress.started or min(starts, default=0) or None,
@@ -52,7 +54,9 @@ def status_of(sighting: Sighting, course: Course, warnings: Warnings, tail: Tail
         failed_attempts=max(progress.failures, len(course.failed_attempts)),
         output_dir=f"claim {layout.storage}: oarlock/{layout.id}/output" if layout.storage else None,
         priority=layout.priority,
-        tensorboard=f"oarlock tensorboard {sighting.name}" if layout.tensorboard else None,
+        tensorboard=f"oarlock tensorboard {sighting.name} --on kubernetes -n {namespace}"
+        if layout.tensorboard
+        else None,
         labels={key: value for key, value in labels(root).items() if not key.startswith(_NOT_THE_USERS)},
         annotations={key: value for key, value in annotations(root).items() if not key.startswith(_NOT_THE_USERS)},
     )
@@ -169,7 +173,12 @@ def _failure(sighting: Sighting, course: Course, attempt: int, tail: Tail) -> Fa
     if not any(run.state == "FAILED" for run in runs):
         return job_failure(attempt, Cause.ERROR, "a replica failed, and its pod has since been deleted")
     by_name = {run.name: run for run in runs}
-    return blame(attempt, _replicas(sighting, runs), lambda name: tail(by_name[name]))
+    failure = blame(attempt, _replicas(sighting, runs), lambda name: tail(by_name[name]))
+    if (step := re.match(r"step (\S+)", by_name[str(failure.replica)].detail)) and step[1] != "init-code":
+        failure.hint = (
+            f"Mend that init container. Its log: oarlock logs {sighting.name} -i {failure.replica} -c {step[1]}"
+        )
+    return failure
 
 
 def _job_failure(sighting: Sighting, course: Course, cause: Cause, lines: Sequence[str]) -> Failure:

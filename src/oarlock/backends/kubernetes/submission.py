@@ -11,10 +11,11 @@ from oarlock.backends.kubernetes.common.api import Api, ApiError, Kind, Object, 
 from oarlock.backends.kubernetes.inventory import Inventory, Sighting, no_namespace
 from oarlock.backends.kubernetes.objects import gang
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
-from oarlock.backends.kubernetes.objects.helpers import driver_rights
-from oarlock.backends.kubernetes.waiting import NO_OPERATOR, hint_for, is_answered
+from oarlock.backends.kubernetes.objects.helpers import driver_rights, sample_pods
+from oarlock.backends.kubernetes.waiting import NO_OPERATOR, hint_for
 from oarlock.errors import BackendError, InvalidInputError, InvalidJobError, JobExistsError, OarlockError
 from oarlock.formats.document import to_yaml
+from oarlock.formats.operated import is_suspended, operator_of, suspension
 from oarlock.text import Notify
 
 OLDEST = (1, 31)
@@ -36,18 +37,22 @@ def submit(
         raise JobExistsError(f"A job named {name!r} exists. Choose another name, or add --replace to delete that one.")
     if blueprint.via == "driver":
         _provide_for_driver(api, blueprint)
+        in_parallel(
+            lambda pod: _try_pod(api, pod),
+            sample_pods(objects) if any(role.template for role in blueprint.plan.roles) else [],
+        )
     if old:  # It is left alone until the server has accepted the new one.
         _create(api, root | {"metadata": root["metadata"] | {"name": blueprint.id}}, dry_run=True)
         control.delete(api, old)
 
     held = copy.deepcopy(root)
-    _merge(held, control.suspension(root, True) | record.annotate({record.UNFINISHED: "true"}))
+    _merge(held, suspension(root, True) | record.annotate({record.UNFINISHED: "true"}))
     created = _create(api, held)
     try:
         owner = {"ownerReferences": [record.owner_reference(created)]}
         in_parallel(lambda each: _create(api, each | {"metadata": each["metadata"] | owner}), owned)
         # Kueue, if there is one, decides when it starts.
-        release = {} if control.is_suspended(root) else control.suspension(root, False)
+        release = {} if is_suspended(root) else suspension(root, False)
         created = api.patch(created, release | record.annotate({record.UNFINISHED: None})) or created
     except BaseException:
         with suppress(OarlockError):
@@ -69,7 +74,7 @@ def _check_cluster(inventory: Inventory, blueprint: Blueprint, root: Object) -> 
         if kind_of(root) not in inventory.custom_kinds:
             problem = (
                 f"the cluster of {api.access.title} has no {root['kind']} CRD. Leave out --via operator, or have "
-                "Kubeflow's training operator installed."
+                "its operator installed."
             )
             raise InvalidJobError(("via",), problem)
         return
@@ -102,6 +107,12 @@ def _provide_for_driver(api: Api, blueprint: Blueprint) -> None:
             f"An admin of the namespace applies this once:\n\n"
             f"kubectl apply -n {api.namespace} -f - <<'END'\n{manifests}END"
         ) from None
+
+
+def _try_pod(api: Api, pod: Object) -> None:
+    """The server checks a Job's template, but would see the driver's only once the job is accepted."""
+    with suppress(ApiError):  # Such as over a quota, which may have changed by then.
+        _create(api, pod, dry_run=True)
 
 
 def _create(api: Api, item: Object, *, dry_run: bool = False) -> Object:
@@ -139,7 +150,7 @@ def _merge(item: Object, changes: Object) -> None:
 
 def _await_operator(api: Api, resource: Object, notify: Notify) -> None:
     deadline = time.monotonic() + _OPERATOR_PATIENCE
-    while not is_answered(api.get(kind_of(resource), resource["metadata"]["name"]) or {}):
+    while not operator_of(resource).is_answered(api.get(kind_of(resource), resource["metadata"]["name"]) or {}):
         if time.monotonic() > deadline:
             notify(f"The {resource['kind']} is created, but so far {NO_OPERATOR}. {hint_for(NO_OPERATOR)}")
             return

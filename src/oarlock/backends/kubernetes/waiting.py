@@ -11,6 +11,7 @@ from oarlock.backends.kubernetes.common.record import labels
 from oarlock.backends.kubernetes.common.runs import condition, is_live, moment, pod_waits_for
 from oarlock.backends.kubernetes.course import Course
 from oarlock.backends.kubernetes.inventory import Sighting
+from oarlock.formats.operated import operator_of
 from oarlock.job.values import parse_quantity
 from oarlock.text import size
 
@@ -18,16 +19,14 @@ Warnings = Callable[[], Mapping[str, list[Object]]]
 
 NO_OPERATOR = "no operator has picked it up"
 _HINTS = (
-    (
-        NO_OPERATOR,
-        "Check that Kubeflow's training operator runs and watches this namespace, or leave out --via operator.",
-    ),
+    (NO_OPERATOR, "Check that the operator runs and watches this namespace, or leave out --via operator."),
     (r"still being submitted", "If no submit is running, it was interrupted. Delete the job and submit it again."),
     (r"its driver cannot get the image", "Set OARLOCK_HELPER_IMAGE to an image with Python that the cluster can pull."),
     (
         r"its driver never started",
         "Check that the cluster can pull OARLOCK_HELPER_IMAGE, and has room for one more pod.",
     ),
+    (r"keeps failing", "Mend it. 'oarlock logs NAME -c CONTAINER' has its log."),
     (r"cannot get the image", "Check the image's name and tag, --image-pull-secret, and --image-pull-policy."),
     (r"(?i)persistentvolumeclaim", "Create the claim in this namespace, or check its name and that it is bound."),
     (r"secret \S+ not found|couldn't find key", "Create the Secret in this namespace, or check its name and key."),
@@ -72,12 +71,8 @@ def _reasons(sighting: Sighting, course: Course, warnings: Warnings) -> Iterator
     if not has_driver and not all(run.pod for run in course.latest):
         refusals = [each for each in warnings().get(root["metadata"]["uid"], ()) if each["reason"].startswith("Failed")]
         yield from (f"its pods cannot be created: {_without_pod(each['message'])}" for each in refusals[-1:])
-    if sighting.layout.via == "operator" and not is_answered(root) and not sighting.pods:
+    if sighting.layout.via == "operator" and not operator_of(root).is_answered(root) and not sighting.pods:
         yield NO_OPERATOR
-
-
-def is_answered(resource: Object) -> bool:
-    return bool((resource.get("status") or {}).get("conditions"))
 
 
 def _age(item: Object) -> float:

@@ -1,6 +1,7 @@
 """Decide, before anything is created, which of a job's settings this machine can honour."""
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.job.cluster import Affinity
 from oarlock.job.model import Job
-from oarlock.job.plan import Plan
+from oarlock.job.plan import Need, Plan
 from oarlock.text import Notify, count, listing, quote
 
 MOST_REPLICAS = 256
@@ -38,6 +39,8 @@ def admit(
         raise InvalidJobError(("roles", largest.name, "replicas"), problem)
     unused = [*_for_clusters(plan), *_check_templates(plan, code, submitter)]
     _check_folders(job, code, Path(submitter["PWD"]))
+    for need in plan.needs:
+        _check_need(need, {**submitter, **job.env}, _folder_of(job.working_dir, code, submitter))
     if job.tensorboard.enabled:
         from oarlock.backends.local import tensorboard
 
@@ -65,13 +68,29 @@ def admit(
     return environment
 
 
+def _folder_of(working_dir: str | None, code: Path | None, submitter: Mapping[str, str]) -> Path:
+    """Where the files are now that a replica will work among."""
+    given = Path(working_dir or "")
+    return (code or Path(submitter["PWD"])) / ("" if code and given.is_absolute() else given)
+
+
+def _check_need(need: Need, environment: Mapping[str, str], here: Path) -> None:
+    if need.file:
+        is_there, fix = os.path.exists(here / need.file), need.fix  # noqa: PTH110 (never raises)
+    elif home := environment.get(need.home or ""):
+        is_there, fix = bool(shutil.which(str(need.program), path=f"{home}/bin")), f"Check {need.home}, {quote(home)}."
+    else:
+        is_there, fix = bool(shutil.which(str(need.program), path=environment.get("PATH"))), need.fix
+    if not is_there:
+        raise InvalidJobError(need.field, f"{need.title} is not on this machine. {fix}")
+
+
 def _check_templates(plan: Plan, code: Path | None, submitter: Mapping[str, str]) -> Iterator[str]:
     job = plan.job
     for role in (role for role in plan.roles if plan.expands or role.template or not role.has_command):
         from oarlock.backends.local.templates import check_template
 
-        given = Path(job.working_dir or role.main.get("workingDir", ""))
-        here = (code or Path(submitter["PWD"])) / ("" if code and given.is_absolute() else given)
+        here = _folder_of(job.working_dir or role.main.get("workingDir"), code, submitter)
         if not here.is_dir() and not job.sync and not code:
             path = ("working_dir",) if job.working_dir else job.path_of(role.name, "template")
             problem = f"{quote(str(here))} is not a folder on this machine. If it is the image's, give --working-dir."
@@ -144,7 +163,12 @@ def _for_clusters(plan: Plan) -> Iterator[str]:
     """Settings that cannot change the result of a local run."""
     job, usual_port = plan.job, RESOURCES[plan.job.kind].port
     for role in plan.roles:
-        given: dict[str, object] = {"image": role.image, "selector": role.selector, "port": role.port != usual_port}
+        given: dict[str, object] = {
+            "image": job.image or job.roles[role.name].image,
+            "service account": role.account,
+            "selector": role.selector,
+            "port": role.port != usual_port,
+        }
         given |= {"devices": role.resources.devices, "affinity": role.affinity != Affinity()}
         yield from (name for name, value in given.items() if value)
     given = asdict(job.placement) | asdict(job.pod) | {"storage": job.storage, "via": job.via != "jobs"}

@@ -18,7 +18,7 @@ from oarlock.job.model import Job
 from oarlock.job.plan import Plan
 from oarlock.job.status import Check, Event, JobStatus, LogLine, State
 from oarlock.rules import lifecycle
-from oarlock.text import Notify, masked, quote, size, without_credentials
+from oarlock.text import Notify, masked, masked_argument, quote, size
 
 
 @contextmanager
@@ -42,17 +42,21 @@ class LocalBackend:
     @_own_errors()
     def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
         from oarlock.backends.local.admission import admit, submitter_environment
+        from oarlock.backends.local.folding import folded
         from oarlock.backends.local.launch import Allotment, launches
         from oarlock.backends.local.setup import setup_steps
 
+        plan = folded(plan)
         environment = admit(plan, _code_of(plan), submitter_environment(), self._config, notify)
         folder = self._store.folder(f"{plan.name}.<id>")
-        given = Allotment(1, [f"<port {at}>" for at in range(plan.size)], [f"<gpu {at}>" for at in range(plan.gpus)])
+        given = Allotment(
+            1, [f"<port {at}>" for at in range(plan.size)], [f"<gpu {at}>" for at in range(plan.gpus)], ""
+        )
         steps = setup_steps(plan, folder, environment)
         return [
             {
                 "name": launch.name,
-                "command": [without_credentials(word) for word in launch.argv],
+                "command": [masked_argument(word) for word in launch.argv],
                 "workingDir": str(launch.cwd),
                 "env": {name: masked(name, value) for name, value in launch.env.items()},
                 **({"memoryLimit": size(launch.memory)} if launch.memory else {}),
@@ -63,7 +67,9 @@ class LocalBackend:
     @_own_errors()
     def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
         from oarlock.backends.local.admission import admit, submitter_environment
+        from oarlock.backends.local.folding import folded
 
+        plan = folded(plan)
         original = self._find(like) if like else None
         code = original.code if original and plan.job.code else _code_of(plan)
         submitter = original.environment() if original else submitter_environment()

@@ -6,7 +6,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oarlock.backends.local.folder import JobFolder
-from oarlock.job.plan import Host, IfFirst, Index, Part, Plan, Port, RolePlan, replica_name
+from oarlock.job.plan import (
+    KEY_VARIABLE,
+    SCRIPTS,
+    Host,
+    IfFirst,
+    Index,
+    Part,
+    Plan,
+    Port,
+    RolePlan,
+    Scratch,
+    replica_name,
+)
 
 LOOPBACK = "127.0.0.1"
 POOL_VARIABLE = "OARLOCK_GPU_POOL"
@@ -29,6 +41,8 @@ class Allotment(NamedTuple):
     attempt: int
     ports: Sequence[int | str]
     gpus: Sequence[str]
+    key: str
+    """By which its replicas know each other."""
 
 
 def working_folder(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], role: RolePlan | None = None) -> Path:
@@ -80,11 +94,17 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], given:
             "OARLOCK_OUTPUT_DIR": str(folder.output),
             "OARLOCK_LOGDIR": logdir(plan, folder, submitter),
         }
-        cwd, argv = working_folder(plan, folder, submitter, role), role.argv
-        if plan.expands or role.template or (plan.job.sync and plan.job.sync.root):
+        variables |= {KEY_VARIABLE: given.key} if role.scripts else {}
+        cwd, argv = working_folder(plan, folder, submitter, role), role.command(str(SCRIPTS))
+        places = {
+            plan.job.sync and plan.job.sync.root: str(cwd / "code"),
+            role.scratch: fill(Scratch(), role.name, index),
+        }
+        moved = {there: here for there, here in places.items() if there}
+        if plan.expands or role.template or moved:
             from oarlock.backends.local.templates import as_in_a_pod
 
-            argv, variables = as_in_a_pod(plan, role, index, variables, submitter, cwd / "code")
+            argv, variables = as_in_a_pod(plan, role, index, variables, submitter, moved)
         else:
             variables = own | variables
         env = _threads(plan, role, submitter) | _devices(gpus, submitter) | _no_proxy(submitter) | variables

@@ -11,7 +11,7 @@ import psutil
 from oarlock.backends.local.launch import LOOPBACK
 from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.job.forms import Data
-from oarlock.job.plan import Plan, RolePlan
+from oarlock.job.plan import SCRIPTS, Plan, RolePlan
 from oarlock.job.template import OPERATOR_LABEL, containers, expand
 from oarlock.job.values import parse_quantity
 from oarlock.text import listing, quote
@@ -90,15 +90,20 @@ def _check_mounts(role: RolePlan, path: FieldPath) -> Iterator[str]:
 
 
 def as_in_a_pod(
-    plan: Plan, role: RolePlan, index: int, given: Mapping[str, str], submitter: Mapping[str, str], code: Path
+    plan: Plan,
+    role: RolePlan,
+    index: int,
+    given: Mapping[str, str],
+    submitter: Mapping[str, str],
+    moved: Mapping[str, str],
 ) -> tuple[list[str], dict[str, str]]:
     """A replica's command and variables, as the kubelet would make them. `given` ones win over the template's."""
     variables, hosts = dict(given), plan.named_hosts()
 
     def resolved(text: str, *, expands: bool) -> str:
-        """The root of the fetched code, and replicas' host names, mean something only in a cluster."""
-        if (sync := plan.job.sync) and sync.root:
-            text = re.sub(rf"(?<![\w./-]){re.escape(sync.root.rstrip('/'))}(?![\w.-])", lambda _: str(code), text)
+        """Some folders, and replicas' host names, mean something only in a cluster."""
+        for there, here in moved.items():
+            text = here.join(re.split(rf"(?<![\w./-]){re.escape(there.rstrip('/'))}(?![\w.-])", text))
         for other, at in hosts:
             text = re.sub(rf"(?<![\w-]){plan.name}-{other}-{at}(\.[\w-]+\.svc[\w.]*)?(?![\w-])", LOOPBACK, text)
         return expand(text, variables) if expands else text
@@ -113,7 +118,7 @@ def as_in_a_pod(
     variables |= {name: submitter[name] for name in plan.job.secret_env if name in plan.referenced(role)}
     for name, text in plan.own_env(role).items():
         variables[name] = resolved(text, expands=plan.expands)
-    argv = [resolved(word, expands=plan.expands) for word in role.argv]
+    argv = [resolved(word, expands=plan.expands) for word in role.command(str(SCRIPTS))]
     return argv, ({"HOSTNAME": _pod_name(plan, role, index)} if plan.expands else {}) | variables
 
 

@@ -1,31 +1,25 @@
 """Check a manifest's fields, and fill in what Kubeflow's operator would."""
 
-from collections.abc import Mapping
 from typing import Any, get_args
 
 from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.formats.draft import Draft
-from oarlock.formats.kubeflow import API_VERSION
+from oarlock.formats.kubeflow import API_VERSION, mpi
 from oarlock.formats.kubeflow.resources import role_name
+from oarlock.formats.metadata import read_resource
 from oarlock.formats.pod_reader import lead_container
-from oarlock.frameworks import FRAMEWORKS
+from oarlock.frameworks import framework_for
 from oarlock.frameworks.base import Framework
-from oarlock.job.forms import IGNORED, TEXTS, Data, Form, MapOf, as_mapping, conform, record
-from oarlock.job.kubernetes_forms import OPERATOR_FIELDS, POD_TEMPLATE, SET_BY_THE_SERVER
+from oarlock.job.forms import Data, MapOf, record
+from oarlock.job.kubernetes_forms import POD_TEMPLATE, RUN_POLICY
 from oarlock.job.types import RestartPolicy
-from oarlock.text import Notify, choose, field_name, listing, log_notice, near_match, quote, way_out
+from oarlock.text import choose, way_out
 
-_KINDS = {framework.resource.kind: framework for framework in FRAMEWORKS}
-_OLDER_VERSIONS = ("v1alpha2", "v1beta1", "v1beta2")  # They have the flat layout, and otherwise v1's fields.
-_API_VERSIONS = (
-    API_VERSION,
-    *(f"kubeflow.org/{version}" for version in _OLDER_VERSIONS),
+_OLDER_VERSIONS = (  # They have the flat layout, and otherwise v1's fields.
+    *(f"kubeflow.org/{version}" for version in ("v1alpha2", "v1beta1", "v1beta2")),
     *(f"xgboostjob.kubeflow.org/{version}" for version in ("v1", "v1alpha1")),
 )
-_NOT_KEPT = ("finalizers", "ownerReferences")
-_METADATA = record("name generateName namespace", labels=TEXTS, annotations=TEXTS)
-_METADATA |= SET_BY_THE_SERVER | dict.fromkeys(_NOT_KEPT, IGNORED)
-_RUN_POLICY = OPERATOR_FIELDS["runPolicy"] | record(
+_RUN_POLICY = RUN_POLICY | record(
     cleanPodPolicy=("None", "Running", "All"),
     backoffLimit=int,
     activeDeadlineSeconds=int,
@@ -35,52 +29,30 @@ _RUN_POLICY = OPERATOR_FIELDS["runPolicy"] | record(
 _ROLE = record(replicas=int, restartPolicy=get_args(RestartPolicy), template=POD_TEMPLATE)
 
 
-def kubeflow_defaults(manifest: Mapping[str, Any], *, notify: Notify = log_notice) -> dict[str, Any]:
-    """A copy of a TFJob, PyTorchJob, XGBoostJob, PaddleJob or JAXJob, with the operator's defaults filled in."""
-    draft, _, result = with_defaults(manifest)
-    for path, notice in draft.notices:
-        notify(f"{field_name(path)}: {notice}")
-    return result
-
-
-def with_defaults(manifest: object) -> tuple[Draft, Framework, Data]:
+def with_defaults(manifest: Data, kind: str) -> tuple[Draft, Data]:
     """The draft has only the notices so far."""
-    given = as_mapping(manifest, (), "{kind: TFJob, ...}")
-    framework = _framework(given.get(choose("kind", map(str, given))))
-    resource = framework.resource
-    draft = Draft(f"the {resource.kind} CRD")
-    result: Data = conform(given, _form(framework), unknown=draft.note_unknown)
-    for key in (key for key in _NOT_KEPT if (given.get("metadata") or {}).get(key)):
-        draft.note(("metadata", key), "is not carried over.")
-    result |= {"apiVersion": API_VERSION, "kind": resource.kind}
+    framework = framework_for(kind)
+    field, is_mpi = framework.resource.replicas_field, "mpi" in framework.options
+    form = _RUN_POLICY | framework.resource_form | record(runPolicy=_RUN_POLICY, startingDeadlineSeconds=int)
+    versions = (*(mpi.VERSIONS if is_mpi else [API_VERSION]), *_OLDER_VERSIONS)
+    draft, result = read_resource(manifest, kind, versions, form | {field: MapOf(_ROLE)})
+    if result["apiVersion"] in _OLDER_VERSIONS:
+        result["apiVersion"] = API_VERSION
 
-    spec, path = result.setdefault("spec", {}), ("spec", resource.replicas_field)
-    if not spec.get(resource.replicas_field):
-        raise InvalidJobError(path, f"is missing. Add it, with a role such as {role_name(framework.roles[-1])}.")
-    roles = spec[resource.replicas_field] = _roles(spec[resource.replicas_field], framework, path)
+    spec, path = result["spec"], ("spec", field)
+    if not spec.get(field):
+        stray = next((origin for origin, _ in draft.notices if str(origin[-1]).endswith("Specs")), None)
+        problem = f"is not a field of the {kind} CRD. Write {field}." if stray else "is missing. Add it, with a Worker."
+        raise InvalidJobError(stray or path, problem)
+    if is_mpi:
+        mpi.fill_defaults(spec, result["apiVersion"])
+    roles = spec[field] = _roles(spec[field], framework, path)
     _gather_run_policy(spec, draft)
     if "elasticPolicy" in spec:
         _fill_bounds(spec["elasticPolicy"], roles.get("Worker"))
     if "nprocPerNode" in framework.resource_form and "nProcPerNode" not in spec.get("elasticPolicy", ()):
         spec.setdefault("nprocPerNode", "auto")
-    return draft, framework, result
-
-
-def _framework(kind: object) -> Framework:
-    if name := choose(str(kind), _KINDS):
-        return _KINDS[name]
-    kinds = listing(_KINDS, "or")
-    if kind is None:
-        raise InvalidJobError(("kind",), f"is missing. Use {kinds}.")
-    meant = near_match(str(kind), _KINDS) if str(kind).lower() not in ("job", "mxjob", "rayjob") else None
-    fix = f"Did you mean {meant!r}?" if meant else f"Apply it with kubectl, and keep only a {kinds} in this file."
-    raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job that Oarlock reads. {fix}")
-
-
-def _form(framework: Framework) -> Form:
-    spec = _RUN_POLICY | framework.resource_form | record(runPolicy=_RUN_POLICY, startingDeadlineSeconds=int)
-    spec[framework.resource.replicas_field] = MapOf(_ROLE)
-    return record("kind", apiVersion=_API_VERSIONS, metadata=_METADATA, spec=spec, status=IGNORED)
+    return draft, result
 
 
 def _roles(written: Data, framework: Framework, path: FieldPath) -> Data:
@@ -93,7 +65,11 @@ def _roles(written: Data, framework: Framework, path: FieldPath) -> Data:
             raise InvalidJobError((*path, key), f"is a second spelling of {name!r}. Keep one of the two.")
         roles[name] = {"replicas": 1, "restartPolicy": resource.restart_policy} | role
         main = lead_container(role.get("template", {}), resource.container)
-        if main is not None and all(port.get("name") != resource.port_name for port in main.get("ports", ())):
+        if (
+            main is not None
+            and resource.port_name
+            and all(port.get("name") != resource.port_name for port in main.get("ports", ()))
+        ):
             main.setdefault("ports", []).append({"name": resource.port_name, "containerPort": resource.port})
     return roles
 

@@ -28,6 +28,9 @@ UNFINISHED = "oarlock/unfinished"
 JOB_KEY = "job.json"
 """In the job's Secret: the job as it was submitted."""
 
+SECRET_KEY = "key"
+"""In the job's Secret: random text by which its pods know each other."""
+
 BOARD_PORT = 6006
 DRIVER_ACCOUNT = "oarlock-driver"
 JOB_FAILED = 3
@@ -190,6 +193,13 @@ def encode(record: Layout | Progress) -> str:
 
 def _without_blanks(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return {key: value for key, value in pairs if value not in (None, "", [], {})}
+
+
+def pick_values(template: Object, index: int) -> None:
+    """In a template for the driver, a variable's value may be a list, with one for each replica."""
+    for variable in (each for container in template["spec"]["containers"] for each in container.get("env", ())):
+        if isinstance(variable.get("value"), list):
+            variable["value"] = variable["value"][index]
 
 
 def annotate(changes: dict[str, str | None]) -> Object:

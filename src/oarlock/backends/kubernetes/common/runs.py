@@ -79,14 +79,17 @@ def _read_end(run: Run, ended: Object) -> None:
         run.cause, run.detail = "SetupFailed", run.tail
 
 
+def _how_it_ended(ended: Object) -> str:
+    lines = ended.get("message", "").splitlines()
+    said = [line for line in lines if line.startswith(("fatal:", "rsync"))] or lines[-1:]
+    return ": ".join([f"exited with code {ended['exitCode']}", *said[:1]])
+
+
 def _read_failed_start(run: Run, status: Object) -> None:
     for step in status.get("initContainerStatuses", ()):
         if (ended := step["state"].get("terminated")) and ended["exitCode"]:
             _read_end(run, ended)
-            said = [
-                line for line in run.tail.splitlines() if line.startswith(("fatal:", "rsync"))
-            ] or run.tail.splitlines()[-1:]
-            run.cause, run.detail = run.cause or "SetupFailed", f"step {step['name']}: {''.join(said[:1])}"
+            run.cause, run.detail = run.cause or "SetupFailed", f"step {step['name']} {_how_it_ended(ended)}"
             return
     run.cause, run.detail = "Rejected", status.get("message", "")
 
@@ -130,6 +133,8 @@ def pod_waits_for(pod: Object) -> str:
         waiting = container["state"].get("waiting", {})
         if "Image" in (reason := waiting.get("reason", "")):
             return f"cannot get the image {container['image']}: {waiting.get('message', reason)}"
+        if reason == "CrashLoopBackOff" and (ended := container.get("lastState", {}).get("terminated")):
+            return f"cannot start: its container {container['name']} keeps failing: {_how_it_ended(ended)}"
         if reason not in ("", "ContainerCreating", "PodInitializing"):
             return f"cannot start: {waiting.get('message', reason)}"
     sidecars = [each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy")]

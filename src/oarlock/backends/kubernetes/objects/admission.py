@@ -7,10 +7,10 @@ from pathlib import PurePosixPath
 from oarlock.backends.kubernetes.common.record import DRIVER_ACCOUNT
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.errors import InvalidJobError
-from oarlock.formats.kubeflow.writer import differences
+from oarlock.formats.manifests import differences
 from oarlock.job.plan import Plan
 from oarlock.rules.lifecycle import limit
-from oarlock.text import quote
+from oarlock.text import listing, quote
 
 _LONGEST_HOST_NAME = 63
 _OUR_POD_FIELDS = ("hostname", "hostnameOverride", "subdomain")
@@ -69,10 +69,9 @@ def _check_pods(blueprint: Blueprint) -> None:
 def _check_commands(blueprint: Blueprint) -> None:
     job = blueprint.job
     for role in blueprint.plan.roles:
-        for field in ("code", "requirements") if not role.has_command else ():
-            if getattr(job, field):
-                problem = f"needs a command, and the {role.name} runs its image's own. Give that as the COMMAND."
-                raise InvalidJobError((field,), problem)
+        if job.requirements and not role.has_command:
+            problem = f"needs a command, and the {role.name} runs one that is not the job's. Put them in the image."
+            raise InvalidJobError(("requirements",), problem)
         if job.tensorboard.enabled and not re.match(r"/.|\w+://", logdir := blueprint.logdir(role)):
             raise InvalidJobError(
                 ("tensorboard", "logdir"), f"{quote(logdir)} cannot be mounted. Give a full path or a URL."
@@ -100,15 +99,13 @@ def _check_placement(blueprint: Blueprint) -> None:
 def _for_operator(blueprint: Blueprint) -> Iterator[str]:
     job, plan = blueprint.job, blueprint.plan
     if limit(job.run.starting_timeout):
-        raise InvalidJobError(
-            ("run", "starting_timeout"), "is not known to Kubeflow's operator. Drop it, or --via operator."
-        )
+        raise InvalidJobError(("run", "starting_timeout"), "is not known to the operator. Drop it, or --via operator.")
     for role in plan.roles:
         if len(f"{plan.name}-{role.name}-{role.replicas - 1}") > _LONGEST_HOST_NAME:
             raise InvalidJobError(
                 ("name",), f"{quote(plan.name)} makes the {role.name}'s host names too long. Shorten it."
             )
-    yield from differences(plan)
+    yield from differences(plan, blueprint.served)
 
 
 def _without_operator(blueprint: Blueprint) -> Iterator[str]:
@@ -123,15 +120,17 @@ def _without_operator(blueprint: Blueprint) -> Iterator[str]:
     policy = (job.operator_fields or {}).get("runPolicy", {})
     if "schedulingPolicy" in policy and not job.placement.gang:
         yield "schedulingPolicy is used with --via operator, or with --gang and the --scheduler that is to apply it."
-    if "managedBy" in policy or "metrics" in (job.operator_fields or {}).get("elasticPolicy", ()):
-        yield "runPolicy.managedBy and elasticPolicy.metrics are used only with --via operator."
+    fields = job.operator_fields or {}
+    given = [*policy, *fields.get("elasticPolicy", ()), *fields]
+    if unused := [key for key in given if key in ("managedBy", "metrics", "mainContainer", "sshAuthMountPath")]:
+        yield f"Only --via operator uses the job's {listing(unused)}."
     if blueprint.via == "indexed":
         yield from _without_driver(plan)
 
 
 def _without_driver(plan: Plan) -> Iterator[str]:
     lead = plan.roles[0]
-    if plan.job.run.clean_task_policy == "None" and plan.size > 1:
+    if plan.clean_policy == "None" and plan.size > 1:
         yield "Kubernetes deletes the pods that still run when this job ends. --via driver keeps them."
     if not lead.has_command:
         yield (
@@ -139,7 +138,7 @@ def _without_driver(plan: Plan) -> Iterator[str]:
             "it is told to end counts as finished. --via driver has neither limit."
         )
     if lead.sidecars:
-        yield "Sidecars start first, and are restarted until the training container ends. --via driver runs them once."
+        yield "Sidecars start first, and are restarted until training ends. With --via driver, they run once beside it."
     if (
         len(plan.roles) > 1
         and plan.expands

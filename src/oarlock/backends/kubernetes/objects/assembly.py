@@ -9,8 +9,10 @@ from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.kubernetes.objects.payload import ORDERS_KEY, Payload
 from oarlock.backends.kubernetes.objects.pods import replica_pod
 from oarlock.backends.kubernetes.objects.variables import variables_script
-from oarlock.formats.kubeflow.writer import job_metadata, write_resource
+from oarlock.formats.manifests import write_resource
+from oarlock.formats.metadata import job_metadata
 from oarlock.formats.pod_writer import PodDraft, lay_over
+from oarlock.job.plan import SCRIPTS
 from oarlock.job.values import whole_seconds
 
 DEADLINE_MARGIN = 10
@@ -26,8 +28,10 @@ def assemble(blueprint: Blueprint, payload: Payload) -> list[Object]:
         scripts["install_requirements.py"] = "backends/install_requirements.py"
     if tensorboard.is_relayed(blueprint, pods):
         scripts["relay.py"] = "backends/kubernetes/relay.py"
-        secrets[tensorboard.TOKEN_KEY] = os.urandom(16).hex().encode()
+    if "relay.py" in scripts or blueprint.plan.scripts:
+        secrets[record.SECRET_KEY] = os.urandom(32).hex().encode()
     files = {name: (helpers.SOURCE / file).read_text("utf-8") for name, file in scripts.items()}
+    files |= {name: (SCRIPTS / name).read_text("utf-8") for name in blueprint.plan.scripts}
     files["variables.sh"] = variables_script(blueprint)
     if blueprint.via == "driver":
         files |= helpers.driver_code()
@@ -48,7 +52,7 @@ def _root(blueprint: Blueprint, pods: dict[str, PodDraft]) -> Object:
     if blueprint.via == "operator":
         for pod in pods.values():
             del pod.spec["restartPolicy"]  # The role's stands for it.
-        root = write_resource(plan, pods)
+        root = write_resource(plan, pods, blueprint.served)
     else:
         lead = pods[plan.roles[0].name]
         spec = _indexed_job(blueprint, lead) if blueprint.via == "indexed" else _driver_job(blueprint)

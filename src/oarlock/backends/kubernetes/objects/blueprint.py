@@ -23,10 +23,10 @@ _ARENAS_LOGDIR = "/training_logs"
 
 
 class Blueprint:
-    scratch = f"{RUN}/scratch"
-
-    def __init__(self, plan: Plan, helper_image: str) -> None:
-        job = plan.job
+    def __init__(self, plan: Plan, helper_image: str, served: str | None) -> None:
+        """`served` is the API version in which the cluster has the job's custom resource, if that is known."""
+        job, self.served = plan.job, served
+        plan = plan.for_operator() if job.via == "operator" else plan
         self.plan, self.job, self.helper_image = plan, job, helper_image
         self.id = f"{plan.name}-{os.urandom(3).hex()[:5]}"
         self.driver_reason = None if job.via == "operator" else self._why_a_driver()
@@ -81,6 +81,9 @@ class Blueprint:
             for role in self.plan.roles
         )
 
+    def scratch(self, role: RolePlan) -> str:
+        return role.scratch or f"{RUN}/scratch"
+
     def own_variables(self, role: RolePlan) -> dict[str, str]:
         """Those of Oarlock's that all of the role's replicas share."""
         return {"OARLOCK_JOB": self.plan.name, "OARLOCK_OUTPUT_DIR": self._output, "OARLOCK_LOGDIR": self.logdir(role)}
@@ -119,7 +122,7 @@ class Blueprint:
             "--retry": run.retry,
             "--starting-timeout": limit(run.starting_timeout),
             "--role-sequence": self.job.placement.role_sequence,
-            "--clean-task-policy All": run.clean_task_policy == "All",
+            "--clean-task-policy All": plan.clean_policy == "All",
             "the restart policy Always": first.restart_policy == "Always",
             "replicas that may be lost": plan.quorum,
             "servers that decide success": first.serves and len(plan.roles) > 1,
@@ -130,8 +133,10 @@ class Blueprint:
 
     def _pod_of(self, role: RolePlan) -> object:
         """All that goes into a role's pod template."""
-        pod = replace(role, name="", replicas=0, env={}, one_host_env={}, operator_env=[], serves=False)
-        return replace(pod, resources=Resources()), container_resources(role.resources), self.plan.own_env(role)
+        pod = replace(role, name="", replicas=0, env={}, one_host_env={}, operator_env=[], serves=False, joins=None)
+        if role.scripts and not role.argv:  # Its script does not look at the arguments.
+            pod = replace(pod, argv=self.plan.roles[0].argv, arguments=self.plan.roles[0].arguments)
+        return replace(pod, resources=Resources()), container_resources(role), self.plan.own_env(role)
 
 
 def storage_folder(job_id: str) -> str:

@@ -52,7 +52,8 @@ def declare_variables(pod: PodDraft, blueprint: "Blueprint", role: RolePlan) -> 
         if container is pod.main:
             names = [*_needed(plan, role), *(own if not role.has_command else own.keys() & plan.referenced(role))]
         elif container.get("name") in (each["name"] for each in role.sidecars):
-            names = [name for name in templates if name in role.operator_env or name not in variable_names(container)]
+            wanted = (name for name in templates if name in role.operator_env or name not in variable_names(container))
+            names = [name for name in wanted if not (role.scripts and name in role.operator_env)]
         else:
             continue
         values = {name: _value(blueprint, role, name, templates[name]) for name in templates if name in names}
@@ -121,6 +122,8 @@ def _text(blueprint: "Blueprint", role: RolePlan, parts: tuple[Part, ...], index
         match part:
             case str():
                 return literal(part)
+            case Host(role=None, numeric=True):
+                return "$(OARLOCK_POD_IP)"
             case Host() if _picks_out_one(role, part) and part.index == (index or 0):
                 return "$(OARLOCK_POD_IP)"
             case Host():
@@ -135,7 +138,7 @@ def _text(blueprint: "Blueprint", role: RolePlan, parts: tuple[Part, ...], index
             case IfFirst():
                 return literal(part.otherwise if index else part.then)
             case _:
-                return blueprint.scratch
+                return blueprint.scratch(role)
 
     return "".join(map(fill, parts))
 

@@ -37,7 +37,7 @@ def pod_group(blueprint: Blueprint) -> Object | None:
 
 
 def _needs(role: RolePlan) -> dict[str, object]:
-    amounts = lay_over(copy.deepcopy(role.main.get("resources", {})), container_resources(role.resources))
+    amounts = lay_over(copy.deepcopy(role.main.get("resources", {})), container_resources(role))
     return {**amounts.get("limits", {}), **amounts.get("requests", {})}
 
 

@@ -1,11 +1,13 @@
 """The pods that run Oarlock's own Python in the helper image, and the rights that the driver needs."""
 
+import base64
 import json
 from pathlib import Path
 
 import oarlock
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
+from oarlock.backends.kubernetes.common.record import pick_values
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.kubernetes.objects.payload import ORDERS_KEY
 from oarlock.formats.pod_writer import PodDraft, admittance, container_security, lay_over, pod_security
@@ -74,10 +76,20 @@ def driver_orders(blueprint: Blueprint, templates: dict[str, Object]) -> bytes:
         "running_timeout": limit(run.running_timeout),
         "starting_timeout": limit(plan.starting_timeout),
         "finish_timeout": parse_duration(run.finish_timeout),
-        "clean": run.clean_task_policy,
+        "clean": plan.clean_policy,
         "templates": templates,
     }
     return json.dumps(orders).encode()
+
+
+def sample_pods(objects: list[Object]) -> list[Object]:
+    """One of each role, from the orders among a job's objects."""
+    (orders,) = (each["data"][ORDERS_KEY] for each in objects if ORDERS_KEY in each.get("data", ()))
+    templates = json.loads(base64.b64decode(orders))["templates"]
+    for role, template in templates.items():
+        pick_values(template, 0)
+        template["metadata"]["name"] = f"{objects[0]['metadata']['name']}-{role}"
+    return [{"apiVersion": "v1", "kind": "Pod", **template} for template in templates.values()]
 
 
 def driver_code() -> dict[str, str]:

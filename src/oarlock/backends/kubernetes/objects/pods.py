@@ -7,12 +7,13 @@ from oarlock.backends.kubernetes.objects.blueprint import RUN, STORAGE, Blueprin
 from oarlock.backends.kubernetes.objects.declared import declare_variables, identity
 from oarlock.backends.kubernetes.objects.helpers import NO_MESH, add_guest
 from oarlock.backends.kubernetes.objects.payload import Payload, code_secret
-from oarlock.formats.pod_writer import WORK, PodDraft, command_words, lay_over, put_variables, write_pod
-from oarlock.job.plan import RolePlan
+from oarlock.formats.kubeflow.resources import RESOURCES
+from oarlock.formats.pod_writer import WORK, PodDraft, as_written, lay_over, put_variables, write_pod
+from oarlock.job.plan import KEY_VARIABLE, RolePlan
 from oarlock.job.sync import LOGIN
 from oarlock.job.template import OPERATOR_LABEL
 
-_SCRIPTS = "/oarlock/job"
+_SCRIPTS, _CODE = "/oarlock/job", "/oarlock/code"
 _WRAPPER = ["sh", f"{_SCRIPTS}/run.sh"]
 
 
@@ -27,17 +28,21 @@ def replica_pod(blueprint: Blueprint, role: RolePlan, payload: Payload) -> PodDr
     pod.spec.setdefault("enableServiceLinks", False)  # A Service named master would set MASTER_PORT.
     if blueprint.has_services:
         pod.spec["subdomain"] = blueprint.id
-    pod.main.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")  # A failure's last lines, in its status.
+    for container in (*pod.spec["containers"], *pod.spec.get("initContainers", ())):
+        container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")  # Its last lines, in its status.
     _mount_own(pod, blueprint, role, payload)
-    if blueprint.via == "operator":
+    if role.scripts:
+        key = {"secretKeyRef": {"name": blueprint.id, "key": record.SECRET_KEY}}
+        put_variables(pod.main, first=[{"name": KEY_VARIABLE, "valueFrom": key}])
+    if blueprint.via == "operator" and RESOURCES[job.kind].port_name:
         pod.main["name"] = role.container  # The operator refuses any other.
     declare_variables(pod, blueprint, role)
     if role.has_command:
-        pod.main |= {"command": _WRAPPER, "args": command_words(plan, role)}
+        pod.main |= {"command": _WRAPPER, "args": as_written(plan, role.command(_SCRIPTS))}
         if job.code:
             pod.main["workingDir"] = WORK  # Its own folder may be in the code, which is yet to be unpacked.
-    elif blueprint.has_services:
-        _add_gate(pod, blueprint)
+    else:
+        _add_first_steps(pod, blueprint)
     if blueprint.via == "indexed":
         _make_sidecars_native(pod)
     tensorboard.connect(pod, blueprint, role)
@@ -60,6 +65,8 @@ def _mount_own(pod: PodDraft, blueprint: Blueprint, role: RolePlan, payload: Pay
     job = blueprint.job
     pod.mount("oarlock-job", _scripts(blueprint), _SCRIPTS)
     pod.mount("oarlock-run", {"emptyDir": {}}, RUN)
+    if role.scratch:
+        pod.mount("oarlock-scratch", {"emptyDir": {}}, role.scratch)
     home, source, folder = RUN, dict[str, object](), ""
     if job.storage:
         home, source = STORAGE, {"persistentVolumeClaim": {"claimName": job.storage}}
@@ -71,7 +78,7 @@ def _mount_own(pod: PodDraft, blueprint: Blueprint, role: RolePlan, payload: Pay
         )
     if job.code:
         pieces = [{"secret": {"name": code_secret(blueprint, at)}} for at in range(len(payload.code))]
-        pod.mount("oarlock-code", {"projected": {"sources": pieces}}, "/oarlock/code")
+        pod.mount("oarlock-code", {"projected": {"sources": pieces}}, _CODE)
     if files := [{"key": key, "path": key} for key in sorted(payload.files)]:
         pod.mount("oarlock-files", {"secret": {"secretName": blueprint.id, "items": files}}, "/oarlock/files")
     for at, mount in enumerate(job.mounts):
@@ -81,14 +88,20 @@ def _mount_own(pod: PodDraft, blueprint: Blueprint, role: RolePlan, payload: Pay
 
 def _scripts(blueprint: Blueprint) -> Object:
     names = ["run.sh", "variables.sh", *(["install_requirements.py"] if blueprint.job.requirements else [])]
+    names += blueprint.plan.scripts
     return {"configMap": {"name": blueprint.id, "items": [{"key": name, "path": name} for name in names]}}
 
 
-def _add_gate(pod: PodDraft, blueprint: Blueprint) -> None:
-    """Given no command, the script only waits for the peers."""
-    gate = add_guest(pod, blueprint, "oarlock-wait", _WRAPPER)
-    put_variables(gate, first=identity(blueprint))
-    pod.mount("oarlock-job", {}, _SCRIPTS, gate)
+def _add_first_steps(pod: PodDraft, blueprint: Blueprint) -> None:
+    """What the script would do before a command. Given none, it only waits for the peers."""
+    if blueprint.job.code:
+        step = add_guest(pod, blueprint, "oarlock-unpack", ["sh", "-c", f"cat {_CODE}/* | tar -xzomf - -C {WORK}"])
+        for name, path in (("oarlock-code", _CODE), ("oarlock-work", WORK)):
+            pod.mount(name, {}, path, step)
+    if blueprint.has_services:
+        gate = add_guest(pod, blueprint, "oarlock-wait", _WRAPPER)
+        put_variables(gate, first=identity(blueprint))
+        pod.mount("oarlock-job", {}, _SCRIPTS, gate)
 
 
 def _make_sidecars_native(pod: PodDraft) -> None:

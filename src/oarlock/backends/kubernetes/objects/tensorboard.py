@@ -16,7 +16,6 @@ from oarlock.job.plan import RolePlan
 from oarlock.job.template import literal, variable_names
 
 IMAGE = "tensorflow/tensorflow:2.20.0"
-TOKEN_KEY = "relay-token"
 _RELAY_PORT = 6007
 _COPIES = "/logs"
 _SHARED = ("persistentVolumeClaim", "nfs")
@@ -104,7 +103,9 @@ def _relay(pod: PodDraft, blueprint: Blueprint, *arguments: str) -> Object:
     command = ["python3", "-S", "/oarlock/relay/relay.py", *map(literal, arguments)]
     container = add_guest(pod, blueprint, "oarlock-relay", command)
     container["restartPolicy"] = "Always"
-    container["env"] = [{"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": blueprint.id, "key": TOKEN_KEY}}}]
+    container["env"] = [
+        {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": blueprint.id, "key": record.SECRET_KEY}}}
+    ]
     script = {"configMap": {"name": blueprint.id, "items": [{"key": "relay.py", "path": "relay.py"}]}}
     pod.mount("oarlock-relay", script, str(PurePosixPath(command[2]).parent), container)
     return container

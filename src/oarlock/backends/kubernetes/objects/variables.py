@@ -38,7 +38,7 @@ def variables_script(blueprint: Blueprint) -> str:
 
 def _identity(blueprint: Blueprint) -> Iterator[str]:
     if blueprint.via != "indexed":
-        yield "ok_role=$OARLOCK_ROLE ok_index=$OARLOCK_INDEX"
+        yield "ok_role=$OARLOCK_ROLE ok_index=${OARLOCK_INDEX:-0}"
         return
     for role in blueprint.plan.roles:  # The completion index counts through the roles in order.
         first = blueprint.plan.first_ordinal(role.name)
@@ -115,6 +115,8 @@ def _part(blueprint: Blueprint, role: RolePlan, part: Part) -> str:
     match part:
         case str():
             return shlex.quote(part)
+        case Host(role=None, numeric=True):
+            return '"$OARLOCK_POD_IP"'
         case Host(role=None):
             return blueprint.host(role.name, None)
         case Host(role=str(other)) if part.numeric and other == role.name:
@@ -130,4 +132,4 @@ def _part(blueprint: Blueprint, role: RolePlan, part: Part) -> str:
         case IfFirst():
             return f'$([ "$ok_index" = 0 ] && echo {shlex.quote(part.then)} || echo {shlex.quote(part.otherwise)})'
         case _:
-            return blueprint.scratch
+            return blueprint.scratch(role)

@@ -1,0 +1,50 @@
+"""The MPIJob has two versions, from two operators, and a cluster has one of them."""
+
+from collections.abc import Iterator
+
+from oarlock.errors import InvalidJobError
+from oarlock.formats.kubeflow import API_VERSION, MPI_OPERATOR
+from oarlock.job.forms import Data
+from oarlock.job.plan import Plan
+from oarlock.text import listing
+
+VERSIONS = (MPI_OPERATOR, API_VERSION)
+_LACKS = {
+    API_VERSION: ("mpiImplementation", "sshAuthMountPath", "launcherCreationPolicy", "runLauncherAsWorker"),
+    MPI_OPERATOR: ("mainContainer",),
+}
+
+
+def fill_defaults(spec: Data, version: str) -> None:
+    """Before those that all kinds share."""
+    spec.setdefault("slotsPerWorker", 1)
+    for name, role in spec.get("mpiReplicaSpecs", {}).items():
+        if name.lower() == "worker":
+            role.setdefault("replicas", 0)
+        elif version == MPI_OPERATOR:
+            role.setdefault("restartPolicy", "OnFailure")
+
+
+def fit_to_version(plan: Plan, spec: Data, version: str) -> None:
+    for key in _LACKS[version]:
+        spec.pop(key, None)
+    for name, role in spec["mpiReplicaSpecs"].items():
+        if name == "Worker":  # Only the launcher's failure is worth a retry.
+            role["restartPolicy"] = plan.role("worker").restart_policy
+    if version == MPI_OPERATOR and plan.job.run.retry:  # It goes to a Job, which counts as we do.
+        spec["runPolicy"]["backoffLimit"] = plan.job.run.retry
+    elif version == MPI_OPERATOR and plan.roles[0].restart_policy == "Never" and not plan.expands:
+        spec["runPolicy"]["backoffLimit"] = 0
+
+
+def version_differences(plan: Plan, fields: Data, version: str) -> Iterator[str]:
+    """Refuses what would change the result."""
+    if version == API_VERSION and fields.get("runLauncherAsWorker"):
+        problem = f"is not known to this cluster's MPIJob, {version}. Add a worker instead, or drop --via operator."
+        raise InvalidJobError(("mpi", "launcher_is_worker"), problem)
+    for role in plan.roles:
+        if version == MPI_OPERATOR and role.restart_policy not in ("Never", "OnFailure"):
+            problem = f"{role.restart_policy!r} is not known to the MPI operator. Use Never or OnFailure."
+            raise InvalidJobError(("roles", role.name, "restart_policy"), problem)
+    if lacking := [key for key in _LACKS[version] if fields.get(key)]:
+        yield f"The MPIJob of {version} has no {listing(lacking, 'or')}. Left out."

@@ -1,0 +1,125 @@
+"""Jobs to and from the custom resources of Kubeflow's operators, whatever their kind."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from oarlock.errors import InvalidJobError
+from oarlock.formats import spark
+from oarlock.formats.draft import Draft
+from oarlock.formats.kubeflow import defaults, reader, writer
+from oarlock.formats.kubeflow.resources import RESOURCES
+from oarlock.formats.pod_writer import PodDraft, lay_over, write_pod
+from oarlock.formats.spark import defaults as spark_defaults
+from oarlock.formats.spark.reader import read_application
+from oarlock.formats.spark.writer import spark_differences, write_application
+from oarlock.frameworks.planning import make_plan
+from oarlock.job.forms import Data
+from oarlock.job.model import Job, RunPolicy
+from oarlock.job.plan import Plan, RolePlan
+from oarlock.job.template import OPERATOR_LABEL
+from oarlock.job.values import whole_seconds
+from oarlock.text import Notify, choose, listing, log_notice, near_match, quote
+
+_KINDS = [resource.kind for resource in RESOURCES.values()]
+_STAND_INS = {"OARLOCK_OUTPUT_DIR": "/tmp", "OARLOCK_LOGDIR": "/tmp/tensorboard", "OARLOCK_ATTEMPT": "1"}
+
+
+def kubeflow_defaults(manifest: Mapping[str, Any], *, notify: Notify = log_notice) -> dict[str, Any]:
+    """A copy of a TFJob, PyTorchJob or any other kind that Oarlock runs, with its operator's defaults filled in."""
+    kind, given = _kind_of(manifest), dict(manifest)
+    draft, result = spark_defaults.with_defaults(given) if kind == spark.KIND else defaults.with_defaults(given, kind)
+    draft.tell(notify)
+    return result
+
+
+def job_from_kubeflow(manifest: Mapping[str, Any], *, notify: Notify = log_notice) -> Job:
+    """The job that such a manifest describes."""
+    return read_manifest(manifest).job(notify)
+
+
+def kubeflow_manifest(job: Job, *, notify: Notify = log_notice) -> dict[str, Any]:
+    """The job as a custom resource that needs nothing of Oarlock's. Notices name what that cannot hold."""
+    plan = make_plan(job, for_operator=True)
+    for role in (role for role in plan.roles if not role.image):
+        raise InvalidJobError(plan.job.path_of(role.name, "image"), f"is missing: the {role.name} needs one. Give it.")
+    notices = [*plan.notices, *differences(plan), *_left_out(plan)]
+    resource = write_resource(plan, {role.name: _plain_pod(plan, role) for role in plan.roles})
+    lay_over(resource["metadata"], {"namespace": plan.job.namespace})
+    for notice in notices:
+        notify(notice)
+    return kubeflow_defaults(resource, notify=notify)
+
+
+def read_manifest(manifest: Mapping[str, Any]) -> Draft:
+    kind = _kind_of(manifest)
+    return read_application(dict(manifest)) if kind == spark.KIND else reader.read_manifest(dict(manifest), kind)
+
+
+def write_resource(plan: Plan, pods: Mapping[str, PodDraft], version: str | None = None) -> Data:
+    """`version` is the API version that a cluster serves the kind in."""
+    return write_application(plan, pods) if plan.job.spark else writer.write_resource(plan, pods, version)
+
+
+def differences(plan: Plan, version: str | None = None) -> Iterator[str]:
+    """Notices of settings that mean something else to the operator."""
+    job = plan.job
+    has_own_ends = any(role.serves is not None for role in job.roles.values())
+    if has_own_ends or job.run.finish_timeout != RunPolicy().finish_timeout:
+        yield "The operator waits for no peer once the job has succeeded, so finish_timeout and serves are not used."
+    yield from spark_differences(plan) if job.spark else writer.differences(plan, version)
+
+
+def _kind_of(manifest: object) -> str:
+    if not isinstance(manifest, Mapping):
+        raise InvalidJobError((), f"{quote(manifest)} is not a manifest. Give it as a dict; load_job reads a file.")
+    kind, kinds = manifest.get(choose("kind", map(str, manifest))), listing(_KINDS, "or")
+    if name := choose(str(kind), _KINDS):
+        return name
+    if kind is None:
+        raise InvalidJobError(("kind",), f"is missing. Use {kinds}.")
+    is_another = str(kind).lower() in ("job", "mxjob", "rayjob", "scheduledsparkapplication")
+    meant = None if is_another else near_match(str(kind), _KINDS)
+    fix = f"Did you mean {meant!r}?" if meant else f"Apply it with kubectl, and keep only a {kinds} in this file."
+    raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job that Oarlock reads. {fix}")
+
+
+def _plain_pod(plan: Plan, role: RolePlan) -> PodDraft:
+    job = plan.job
+    stand_ins = _STAND_INS | {"OARLOCK_JOB": plan.name}
+    variables = {name: value for name, value in stand_ins.items() if name in plan.text_of(role)}
+    if not plan.expands:
+        helpful = {name: value for name, value in role.env.items() if name not in role.operator_env}
+        variables |= role.thread_variables() | {name: text for name, text in helpful.items() if isinstance(text, str)}
+    peers = {f"{OPERATOR_LABEL}job-name": plan.name, f"{OPERATOR_LABEL}replica-type": role.name}
+    if job.spark:
+        peers = {"sparkoperator.k8s.io/app-name": plan.name, "spark-role": role.name}
+    pod = write_pod(plan, role, peers, variables, {})
+    if not plan.expands:
+        lay_over(pod.template, {"metadata": {"labels": job.labels, "annotations": job.annotations}})
+    return pod
+
+
+def _left_out(plan: Plan) -> Iterator[str]:
+    job = plan.job
+    given = {
+        "code": job.code,
+        "requirements": job.requirements,
+        "storage": job.storage,
+        "mounted files": any(mount.file for mount in job.mounts),
+        "tensorboard": job.tensorboard.enabled,
+        "starting_timeout": whole_seconds(job.run.starting_timeout),
+        "driver": job.via == "driver",
+    }
+    if lost := [name for name, value in given.items() if value]:
+        yield f"A manifest cannot hold the job's {listing(lost)}. Left out."
+    text = "\n".join(map(plan.text_of, plan.roles))
+    if named := [f"{name} is {value}" for name, value in _STAND_INS.items() if name in text]:
+        yield f"Without Oarlock, {listing(named)}, in each pod alone."
+    ours = {
+        name: None
+        for role in plan.roles
+        for name, value in role.env.items()
+        if not plan.expands and not isinstance(value, str) and name not in role.operator_env
+    }
+    if ours:
+        yield f"Only Oarlock sets {listing(ours)}. A program that reads that needs --via operator instead."

@@ -1,0 +1,58 @@
+"""What all custom resources share."""
+
+import os
+from collections.abc import Sequence
+
+from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.formats.draft import Draft
+from oarlock.formats.kubeflow import KUBE_QUEUE, QUEUE_LABEL
+from oarlock.formats.pod_writer import lay_over
+from oarlock.job.forms import IGNORED, TEXTS, Data, Form, conform, record
+from oarlock.job.kubernetes_forms import SET_BY_THE_SERVER
+from oarlock.job.plan import Plan
+
+_NOT_KEPT = ("finalizers", "ownerReferences")
+_METADATA = record("name generateName namespace", labels=TEXTS, annotations=TEXTS)
+_METADATA |= SET_BY_THE_SERVER | dict.fromkeys(_NOT_KEPT, IGNORED)
+
+
+def read_resource(manifest: Data, kind: str, versions: Sequence[str], spec: Form) -> tuple[Draft, Data]:
+    """A draft with no fields yet, and a typed copy of the manifest."""
+    draft = Draft(f"the {kind} CRD")
+    form = record("kind", apiVersion=tuple(versions), metadata=_METADATA, spec=spec, status=IGNORED)
+    result = {"apiVersion": versions[0]} | conform(manifest, form, unknown=draft.note_unknown) | {"kind": kind}
+    result.setdefault("spec", {})
+    for key in (key for key in _NOT_KEPT if (manifest.get("metadata") or {}).get(key)):
+        draft.note(("metadata", key), "is not carried over.")
+    return draft, result
+
+
+def read_metadata(draft: Draft, resource: Data) -> None:
+    metadata = resource.get("metadata", {})
+    prefix = metadata.get("generateName")
+    name = metadata.get("name") or (prefix and prefix + os.urandom(3).hex())
+    draft.set(("name",), ("metadata", "name"), name or None)
+    draft.set(("namespace",), ("metadata", "namespace"), metadata.get("namespace") or None)
+    labels, annotations = metadata.get("labels", {}), metadata.get("annotations", {})
+    annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+    draft.set(("placement", "queue_name"), ("metadata", "labels", QUEUE_LABEL), labels.pop(QUEUE_LABEL, None))
+    draft.set(("labels",), ("metadata", "labels"), labels)
+    draft.set(("annotations",), ("metadata", "annotations"), annotations)
+
+
+def read_seconds(draft: Draft, field: str, origin: FieldPath, seconds: int | None) -> None:
+    """Into a field of the run policy."""
+    least = 1 if field == "running_timeout" else 0
+    if seconds is not None and seconds < least:
+        raise InvalidJobError(origin, f"{seconds} is too few. Use {least} or more, or leave it out.")
+    if seconds == 0 and field == "ttl_after_finished":  # To a job file, 0 is never.
+        draft.note(origin, "0 becomes 1, the least that a job can be kept for.")
+        seconds = 1
+    draft.set(("run", field), origin, f"{seconds}s" if seconds else None)
+
+
+def job_metadata(plan: Plan) -> Data:
+    job = plan.job
+    labels = {**job.labels, QUEUE_LABEL: job.placement.queue_name}
+    annotations = job.annotations | (KUBE_QUEUE if job.placement.kube_queue else {})
+    return lay_over({"name": plan.name}, {"labels": labels, "annotations": annotations})

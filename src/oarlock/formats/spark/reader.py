@@ -1,0 +1,173 @@
+"""From a SparkApplication to a job."""
+
+from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.formats.draft import Draft
+from oarlock.formats.metadata import read_metadata, read_seconds
+from oarlock.formats.pod_reader import lead_container, read_pods
+from oarlock.formats.pod_writer import PodDraft, lay_over
+from oarlock.formats.spark.defaults import OF_THE_CONTAINER, OF_THE_POD, with_defaults
+from oarlock.frameworks.spark import Spark
+from oarlock.job.forms import Data
+from oarlock.job.values import parse_jvm_memory
+
+_AS_FIELDS = {"mainApplicationFile": "application", "mainClass": "main_class", "sparkVersion": "version"}
+_DEPENDENCIES = {"jars": "jars", "pyFiles": "py_files", "files": "files", "packages": "packages"}
+_AS_CONF = {
+    "archives": "spark.archives",
+    "excludePackages": "spark.jars.excludes",
+    "repositories": "spark.jars.repositories",
+}
+_CONFIG_MAPS = {
+    "sparkConfigMap": ("SPARK_CONF_DIR", "/etc/spark/conf"),
+    "hadoopConfigMap": ("HADOOP_CONF_DIR", "/etc/hadoop/conf"),
+}
+_SECRET_TYPES = {
+    "GCPServiceAccount": ("GOOGLE_APPLICATION_CREDENTIALS", "key.json"),
+    "HadoopDelegationToken": ("HADOOP_TOKEN_FILE_LOCATION", "hadoop.token"),
+}
+_GANG_SCHEDULERS = {"volcano": "volcano", "kube-scheduler": None}
+
+
+def read_application(manifest: Data) -> Draft:
+    draft, filled = with_defaults(manifest)
+    spec = filled["spec"]
+    draft.set(("kind",), ("kind",), Spark.kind)
+    read_metadata(draft, filled)
+    draft.set(("roles",), ("spec",), {"driver": {}, "executor": {}})
+    _read_application(draft, spec)
+    templates = {role: (_template(draft, spec, role), ("spec", role, "template")) for role in Spark.roles}
+    read_pods(draft, templates, Spark())
+    for role in Spark.roles:
+        _read_process(draft, role, spec.get(role, {}))
+    for key in ("nodeSelector", "volumes", *_CONFIG_MAPS):
+        spec.pop(key, None)
+    _read_run(draft, spec)
+    draft.set(("operator_fields",), ("spec",), {key: value for key, value in spec.items() if value != {}})
+    return draft
+
+
+def _set_conf(draft: Draft, key: str, origin: FieldPath, value: object) -> None:
+    if value is not None:
+        draft.set(("spark", "conf", key), ("spec", *origin), value)
+
+
+def _read_application(draft: Draft, spec: Data) -> None:
+    for key, field in (*_AS_FIELDS.items(), ("proxyUser", "proxy_user")):
+        draft.set(("spark", field), ("spec", key), spec.pop(key, None))
+    draft.set(("args",), ("spec", "arguments"), spec.pop("arguments", None))
+    draft.set(("spark", "conf"), ("spec", "sparkConf"), spec.pop("sparkConf", {}))
+    for key, value in spec.pop("hadoopConf", {}).items():
+        _set_conf(draft, f"spark.hadoop.{key}", ("hadoopConf", key), value)
+    _set_conf(
+        draft,
+        "spark.kubernetes.memoryOverheadFactor",
+        ("memoryOverheadFactor",),
+        spec.pop("memoryOverheadFactor", None),
+    )
+    for key, items in spec.pop("deps", {}).items():
+        if key in _DEPENDENCIES:
+            draft.set(("spark", _DEPENDENCIES[key]), ("spec", "deps", key), items)
+        else:
+            _set_conf(draft, _AS_CONF[key], ("deps", key), ",".join(items) or None)
+
+
+def _template(draft: Draft, spec: Data, role: str) -> Data:
+    """One that holds what the older fields say, too. Those are taken out."""
+    process = spec.get(role, {})
+    given = process.pop("template", {})
+    if main := lead_container(given, f"spark-kubernetes-{role}"):
+        main["name"] = Spark.resource.container
+        ignored = [main.pop(key) for key in ("command", "args") if key in main]
+        for amounts in main.get("resources", {}).values():
+            ignored += [amounts.pop(key) for key in ("cpu", "memory") if key in amounts]
+        if ignored:
+            draft.note(("spec", role, "template"), "gives a command, CPUs or memory, which Spark's own replace.")
+    pod = PodDraft(given, Spark.resource.container)
+    shared = {
+        "nodeSelector": spec.get("nodeSelector"),
+        "imagePullSecrets": [{"name": each} for each in spec.get("imagePullSecrets", ())],
+    }
+    lay_over(pod.spec, shared)
+    lay_over(pod.main, {"image": spec.get("image"), "imagePullPolicy": spec.get("imagePullPolicy")})
+    for holder, names in ((pod.spec, OF_THE_POD), (pod.main, {key: key for key in OF_THE_CONTAINER})):
+        for key in (key for key in names if key in process):
+            _add(holder, names[key], process.pop(key))
+    lay_over(pod.template, {"metadata": {key: process.pop(key, None) for key in ("labels", "annotations")}})
+    used = {
+        mount.get("name")
+        for each in (*pod.spec["containers"], *pod.spec.get("initContainers", ()))
+        for mount in each.get("volumeMounts", ())
+    }
+    _add(pod.spec, "volumes", [volume for volume in spec.get("volumes", ()) if volume.get("name") in used])
+    _add(pod.main, "env", list(_mount_files(pod, spec, process, role)))
+    return pod.finish()
+
+
+def _add(holder: Data, key: str, value: object) -> None:
+    """Unlike `lay_over`, this keeps what is empty within the value."""
+    if isinstance(value, list):
+        value = [*holder.get(key, ()), *value] or None
+    elif isinstance(value, dict):
+        value = holder.get(key, {}) | value
+    if value is not None:
+        holder[key] = value
+
+
+def _mount_files(pod: PodDraft, spec: Data, process: Data, role: str) -> list[Data]:
+    """Returns the variables that go with them, and the others that the older fields give."""
+    values = process.pop("envVars", {})
+    for key, (variable, path) in _CONFIG_MAPS.items():
+        if key in spec:
+            pod.mount(key.lower(), {"configMap": {"name": spec[key]}}, path)
+            values[variable] = path
+    for field, kind, name in (("configMaps", "configMap", "name"), ("secrets", "secret", "secretName")):
+        for at, each in enumerate(process.pop(field, ())):
+            if not each.get("name") or not each.get("path"):
+                raise InvalidJobError(("spec", role, field, at), "needs a name and a path. Give both.")
+            pod.mount(f"{kind.lower()}-{at}", {kind: {name: each["name"]}}, each["path"])
+            if each.get("secretType") in _SECRET_TYPES:
+                variable, file = _SECRET_TYPES[each["secretType"]]
+                values[variable] = f"{each['path'].rstrip('/')}/{file}"
+    secrets = process.pop("envSecretKeyRefs", {}).items()
+    return [
+        *({"name": name, "valueFrom": {"secretKeyRef": key}} for name, key in secrets),
+        *({"name": name, "value": value} for name, value in values.items()),
+    ]
+
+
+def _read_process(draft: Draft, role: str, process: Data) -> None:
+    def put(field: FieldPath, key: str, value: object) -> None:
+        draft.set(field, ("spec", role, key), value)
+
+    for key in ("cores", "memory"):
+        put(("spark", f"{role}_{key}"), key, process.pop(key, None))
+    for key, name in (("memoryOverhead", "memoryOverhead"), ("javaOptions", "extraJavaOptions")):
+        _set_conf(draft, f"spark.{role}.{name}", (role, key), process.pop(key, None))
+    resources: FieldPath = ("roles", role, "resources")
+    put((*resources, "cpu"), "coreRequest", process.pop("coreRequest", None))
+    put((*resources, "cpu_limit"), "coreLimit", process.pop("coreLimit", None))
+    if limit := process.pop("memoryLimit", None):
+        put((*resources, "memory_limit"), "memoryLimit", f"{parse_jvm_memory(str(limit)) // 2**20}Mi")
+    if gpu := process.pop("gpu", None):
+        name = gpu.get("name", "nvidia.com/gpu")
+        put((*resources, *(["gpus"] if name == "nvidia.com/gpu" else ["devices", name])), "gpu", gpu.get("quantity"))
+    put(("roles", role, "replicas"), "instances", process.pop("instances", None))
+
+
+def _read_run(draft: Draft, spec: Data) -> None:
+    for key in ("image", "imagePullPolicy", "imagePullSecrets"):
+        spec.pop(key, None)
+    policy, path = spec["restartPolicy"], ("spec", "restartPolicy")
+    kind, retries = policy.pop("type"), policy.pop("onFailureRetries", None)
+    if kind == "Always":
+        raise InvalidJobError((*path, "type"), "'Always' would never let the job end. Use OnFailure, or Never.")
+    draft.set(("run", "retry"), (*path, "onFailureRetries"), retries if kind == "OnFailure" else None)
+    draft.set(("run", "suspend"), ("spec", "suspend"), spec.pop("suspend", None))
+    read_seconds(draft, "ttl_after_finished", ("spec", "timeToLiveSeconds"), spec.pop("timeToLiveSeconds", None))
+    if (scheduler := spec.get("batchScheduler")) in _GANG_SCHEDULERS:
+        draft.set(("placement", "gang"), ("spec", "batchScheduler"), True)
+        draft.set(("placement", "scheduler"), ("spec", "batchScheduler"), _GANG_SCHEDULERS[scheduler])
+    if (dynamic := spec.get("dynamicAllocation", {})).get("enabled"):
+        executor = draft.fields["roles"]["executor"]
+        counts = (executor.get("replicas"), dynamic.get("initialExecutors"), dynamic.get("minExecutors"))
+        executor["replicas"] = max(count or 1 for count in counts)

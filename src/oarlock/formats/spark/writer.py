@@ -1,0 +1,98 @@
+"""From a plan to a SparkApplication. All that is about pods goes in its templates, which need no webhook."""
+
+import copy
+import posixpath
+from collections.abc import Iterator, Mapping
+
+from oarlock.formats.metadata import job_metadata
+from oarlock.formats.pod_writer import PodDraft, as_written, lay_over, working_folder
+from oarlock.formats.spark import API_VERSION, KIND
+from oarlock.frameworks.spark_sizes import application, language, settings, size_of
+from oarlock.job.forms import Data
+from oarlock.job.model import Job
+from oarlock.job.plan import Plan, RolePlan
+from oarlock.job.values import parse_memory, whole_seconds
+from oarlock.text import listing
+
+
+def write_application(plan: Plan, pods: Mapping[str, PodDraft]) -> Data:
+    job, spark, driver = plan.job, settings(plan.job), plan.roles[0]
+    file, main_class = application(job)
+    spec: Data = {"type": language(job), "mode": "cluster"} | copy.deepcopy(job.operator_fields or {})
+    lists = {"jars": spark.jars, "pyFiles": spark.py_files, "files": spark.files}
+    fields = {
+        "sparkVersion": spark.version,
+        "image": driver.image,
+        "imagePullPolicy": pods[driver.name].main.get("imagePullPolicy"),
+        "mainApplicationFile": _in_the_pod(job, driver, file),
+        "mainClass": main_class,
+        "proxyUser": spark.proxy_user,
+        "sparkConf": {key: value for key, value in spark.conf.items() if not key.endswith(".memoryOverhead")},
+        "deps": {key: [_in_the_pod(job, driver, each) for each in files] for key, files in lists.items()}
+        | {"packages": spark.packages},
+        "restartPolicy": {"type": "OnFailure" if job.run.retry else "Never", "onFailureRetries": job.run.retry or None},
+        "timeToLiveSeconds": whole_seconds(job.run.ttl_after_finished) or None,
+        "suspend": job.run.suspend or bool(job.placement.queue_name) or None,
+        "batchScheduler": _batch_scheduler(job) if job.placement.gang and "batchScheduler" not in spec else None,
+    }
+    lay_over(spec, fields)
+    if job.run.retry:  # Without an interval, the operator never retries.
+        spec["restartPolicy"].setdefault("onFailureRetryInterval", 5)
+    if job.args:
+        spec["arguments"] = as_written(plan, job.args)
+    for role in plan.roles:
+        process = spec[role.name] = spec.get(role.name, {})
+        process |= _process(plan, role, pods[role.name])
+    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": job_metadata(plan), "spec": spec}
+
+
+def spark_differences(plan: Plan) -> Iterator[str]:
+    job = plan.job
+    given = {
+        "backoff_limit": job.run.backoff_limit,
+        "restart policies": any(role.restart_policy != "Never" for role in job.roles.values()),
+        "role_sequence": job.placement.role_sequence,
+        "ports": any(role.port not in (None, plan.roles[0].port) for role in job.roles.values()),
+    }
+    if unused := [name for name, value in given.items() if value]:
+        yield f"Under its operator, Spark runs its executors itself, without the job's {listing(unused)}."
+
+
+def _process(plan: Plan, role: RolePlan, pod: PodDraft) -> Data:
+    job, size, given = plan.job, size_of(plan.job, role.name), role.resources
+    pod.main["name"] = f"spark-kubernetes-{role.name}"
+    for amounts in pod.main.get("resources", {}).values():  # Spark works these out.
+        for key in ("cpu", "memory") if isinstance(amounts, dict) else ():
+            amounts.pop(key, None)
+    pod.main["resources"] = lay_over({}, pod.main.get("resources", {}))
+    if not pod.main["resources"]:
+        del pod.main["resources"]
+    account = pod.spec.get("serviceAccountName")
+    if role.name == "driver":
+        account = account or (None if plan.expands else "spark")
+        lay_over(pod.spec, {"activeDeadlineSeconds": whole_seconds(job.run.running_timeout) or None})
+    limit = job.roles[role.name].resources.memory_limit or job.resources.memory_limit
+    is_overhead_given = f"spark.{role.name}.memoryOverhead" in settings(job).conf
+    fields = {
+        "instances": role.replicas if role.name == "executor" else None,
+        "cores": size.cores,
+        "coreRequest": None if given.cpu == str(size.cores) else given.cpu,
+        "coreLimit": given.cpu_limit,
+        "memory": f"{size.heap}m",
+        "memoryOverhead": settings(job).conf[f"spark.{role.name}.memoryOverhead"] if is_overhead_given else None,
+        "memoryLimit": f"{parse_memory(limit) // 2**20}m" if limit else None,
+        "image": None if role.image == plan.roles[0].image else role.image,
+        "serviceAccount": account,
+    }
+    return lay_over({}, fields) | {"template": pod.finish()}
+
+
+def _in_the_pod(job: Job, role: RolePlan, file: str) -> str:
+    """Without a scheme, the operator would look for the file in its own pod."""
+    if ":" in file.partition("/")[0]:
+        return file
+    return "local://" + posixpath.join(working_folder(job, role) or "/opt/spark/work-dir", file)
+
+
+def _batch_scheduler(job: Job) -> str:
+    return "volcano" if job.placement.scheduler == "volcano" else "kube-scheduler"

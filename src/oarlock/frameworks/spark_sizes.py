@@ -1,0 +1,92 @@
+"""What a Spark job's settings come to: its application, and the sizes of its driver and executors."""
+
+import re
+from typing import NamedTuple
+
+from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.job import launchers
+from oarlock.job.model import Job
+from oarlock.job.values import parse_cpu, parse_jvm_memory, parse_memory
+from oarlock.text import quote
+
+MIB = 2**20
+DAEMON = 256
+"""MiB beyond Spark's own sum, for the master or the worker."""
+
+_EXAMPLES = "local:///opt/spark/examples/jars/spark-examples_2.12-3.5.0.jar"
+_LEAST_HEAP = 472  # Spark refuses a JVM that reports under 450 MiB, and some collectors report less than they have.
+_LEAST_OVERHEAD = 384
+
+
+class Size(NamedTuple):
+    """Of the driver or an executor. Memory is in MiB."""
+
+    cores: int
+    heap: int
+    overhead: int
+
+
+def settings(job: Job) -> launchers.Spark:
+    return job.spark or launchers.Spark()
+
+
+def application(job: Job) -> tuple[str, str | None]:
+    """Its file and its class, with Arena's defaults."""
+    spark = settings(job)
+    file = spark.application or _EXAMPLES
+    is_examples = file.rpartition("/")[2].startswith("spark-examples")
+    return file, spark.main_class or ("org.apache.spark.examples.SparkPi" if is_examples else None)
+
+
+def language(job: Job) -> str:
+    file = application(job)[0].lower()
+    return "Python" if file.endswith(".py") else "R" if file.endswith(".r") else "Scala"
+
+
+def size_of(job: Job, role: str) -> Size:
+    """As Spark's Kubernetes mode reckons it. A replica's cpu and memory stand in for sizes left at their default."""
+    spark, usual, own = settings(job), launchers.Spark(), job.roles[role].resources
+    cores, memory = getattr(spark, f"{role}_cores"), getattr(spark, f"{role}_memory")
+    if (cpu := own.cpu or job.resources.cpu) and cores == usual.driver_cores and job.conventions == "arena":
+        cores = max(int(parse_cpu(cpu)), 1)
+    heap, factor = parse_jvm_memory(memory) // MIB, _overhead_factor(job, role)
+    fixed, apart = mebibytes(job, f"spark.{role}.memoryOverhead"), _outside_the_heap(job) if role == "executor" else 0
+    if heap < _LEAST_HEAP:
+        problem = f"{quote(memory)} is too little for Spark to start. Use {_LEAST_HEAP}m or more."
+        raise InvalidJobError(("spark", f"{role}_memory"), problem)
+    if whole := own.memory or job.resources.memory:
+        room = parse_memory(whole) // MIB - DAEMON - apart
+        fitting = min(room - _LEAST_OVERHEAD, int(room / (1 + factor))) if fixed is None else room - fixed
+        if fitting < heap:
+            at: FieldPath = () if whole == job.resources.memory else ("roles", role)
+            problem = f"leaves the {role} {max(fitting, 0)} MiB of heap after Spark's overhead, and it needs {heap}."
+            raise InvalidJobError((*at, "resources", "memory"), f"{quote(whole)} {problem} Raise it.")
+        heap = fitting if memory == usual.driver_memory else heap
+    return Size(cores, heap, (max(int(heap * factor), _LEAST_OVERHEAD) if fixed is None else fixed) + apart)
+
+
+def mebibytes(job: Job, key: str) -> int | None:
+    """Of one of Spark's properties."""
+    conf = settings(job).conf
+    try:
+        return parse_jvm_memory(conf[key]) // MIB if key in conf else None
+    except InvalidInputError as error:
+        raise InvalidJobError(("spark", "conf", key), str(error)) from None
+
+
+def _outside_the_heap(job: Job) -> int:
+    python = mebibytes(job, "spark.executor.pyspark.memory") if language(job) == "Python" else None
+    is_off_heap = settings(job).conf.get("spark.memory.offHeap.enabled", "").lower() == "true"
+    off_heap = settings(job).conf.get("spark.memory.offHeap.size", "0") if is_off_heap else "0"
+    in_bytes = off_heap.isascii() and off_heap.isdigit()  # Alone among these, a bare number is bytes.
+    return (python or 0) + (int(off_heap[:18]) // MIB if in_bytes else mebibytes(job, "spark.memory.offHeap.size") or 0)
+
+
+def _overhead_factor(job: Job, role: str) -> float:
+    conf = settings(job).conf
+    for key in (f"spark.{role}.memoryOverheadFactor", "spark.kubernetes.memoryOverheadFactor"):
+        if key in conf:
+            if not re.fullmatch(r"[0-9]{0,2}\.?[0-9]{1,9}", conf[key]):
+                raise InvalidJobError(("spark", "conf", key), f"{quote(conf[key])} is not a factor. Write it like 0.2.")
+            return float(conf[key])
+    return 0.1 if language(job) == "Scala" else 0.4

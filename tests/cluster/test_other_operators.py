@@ -1,0 +1,122 @@
+"""Spark's and MPI's resources, against the real CRDs. No operator runs here: the tests play its part."""
+
+import json
+
+import pytest
+
+from oarlock import Cause, Client, State
+from tests.cluster.support import FLAGS, IMAGE, installed, manifest
+from tests.cluster.test_manifests import accepted_by_both_routes
+from tests.cluster.test_operator import resource, set_condition
+from tests.manifests import SPARK_FILES, application
+from tests.support import eventually, oarlock, states, write_files
+
+pytestmark = [pytest.mark.cluster, pytest.mark.alone]
+
+
+def make_pod(cluster, name, labels, command, owner=None):
+    references = (
+        [{key: (owner | owner["metadata"])[key] for key in ("apiVersion", "kind", "name", "uid")}] if owner else []
+    )
+    spec = {"restartPolicy": "Never", "containers": [{"name": "a", "image": IMAGE, "command": ["sh", "-c", command]}]}
+    cluster.create(manifest("Pod", name, metadata={"labels": labels, "ownerReferences": references}, spec=spec))
+
+
+def set_state(cluster, state, message="", name="job"):
+    status = {"applicationState": {"state": state, "errorMessage": message}, "driverInfo": {}, "submissionID": "now"}
+    cluster.kubectl(
+        "patch", "sparkapplication", name, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status})
+    )
+
+
+def test_spark(cluster):
+    crd = "spark-operator/v2.5.2/sparkoperator.k8s.io_sparkapplications.yaml"
+    with (
+        installed(cluster, crd),
+        installed(cluster, "volcano/v1.15.1"),
+        installed(cluster, "scheduler-plugins/v0.34.7"),
+    ):
+        cluster.create(manifest("ServiceAccount", "spark-operator-spark"))
+        assert accepted_by_both_routes(cluster, SPARK_FILES) > 40
+
+        write_files(".", {"code/train.py": ""})
+        flags = ["--name=job", "--via=operator", "--code=code", "--retry=2", "--running-timeout=1h", "--replicas=2"]
+        oarlock("submit", "spark", *flags, *FLAGS, "train.py 1")
+        spec = resource(cluster, "sparkapplication")["spec"]
+        assert (spec["mainApplicationFile"], spec["arguments"], spec["suspend"]) == (
+            "local:///oarlock/work/train.py",
+            ["1"],
+            False,
+        )
+        assert spec["restartPolicy"]["onFailureRetries"] == 2
+        assert spec["driver"]["template"]["spec"]["activeDeadlineSeconds"] == 3600
+        pod = spec["executor"]["template"]["spec"] | {"restartPolicy": "Never"}
+        pod["containers"][0]["args"] = ["test", "-e", "/oarlock/work/train.py"]
+        cluster.create(manifest("Pod", "from-the-template", spec=pod))
+        cluster.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/from-the-template", "--timeout=100s")
+        assert "no operator has picked it up" in cluster.client.get("job").reason
+        assert cluster.client.stop("job").state is State.STOPPED
+        cluster.client.delete("job")
+
+        cluster.create(application(driver={}, executor={"instances": 2}))
+        set_state(cluster, "SUBMISSION_FAILED", "no such account")
+        assert cluster.client.get("job").reason == "its pods cannot be created: no such account"
+        set_state(cluster, "RUNNING")
+        labels = {"sparkoperator.k8s.io/app-name": "job", "sparkoperator.k8s.io/submission-id": "now"}
+        make_pod(
+            cluster,
+            "job-driver",
+            labels | {"spark-role": "driver"},
+            "until [ -e /tmp/end ]; do sleep 0.3; done; echo 'ValueError: bad'; exit 1",
+        )
+        for number in (9, 10):
+            make_pod(
+                cluster,
+                f"pi-exec-{number}",
+                labels | {"spark-role": "executor", "spark-exec-id": str(number)},
+                f"echo {number}; sleep 600",
+            )
+        cluster.until_state(State.RUNNING)
+        assert eventually(lambda: cluster.lines("executor-1")) == ["10"]
+        assert [states(each) for each in cluster.client.list()] == [
+            dict.fromkeys(("driver-0", "executor-0", "executor-1"), "RUNNING")
+        ]
+        cluster.kubectl("exec", "job-driver", "--", "touch", "/tmp/end")
+        eventually(lambda: cluster.client.get("job").lead.state is State.FAILED)
+        set_state(cluster, "FAILED", "driver container failed")
+        assert cluster.client.why("job").summary == "job failed: driver-0 exited with code 1: ValueError: bad"
+        set_state(cluster, "COMPLETED")
+        assert (cluster.client.get("job").state, cluster.client.job("job").spark.application) == (
+            State.SUCCEEDED,
+            "train.py",
+        )
+
+
+@pytest.mark.parametrize(
+    ("crd", "version"),
+    [
+        ("mpi-operator/v0.8.0", "kubeflow.org/v2beta1"),
+        ("training-operator/v1.9.0/kubeflow.org_mpijobs.yaml", "kubeflow.org/v1"),
+    ],
+)
+def test_mpi_is_written_in_the_version_that_the_cluster_serves(cluster, crd, version):
+    with installed(cluster, crd):
+        flags = ["--name=job", "--via=operator", "--workers=1", "--gpus=2", "--code=.", "--mpi-implementation=MPICH"]
+        said = oarlock("submit", "mpi", *flags, *FLAGS, "mpirun a").stderr
+        root = resource(cluster, "mpijob")
+        assert (root["apiVersion"], root["spec"]["slotsPerWorker"]) == (version, 2)
+        assert (
+            ("has no mpiImplementation" in said) == ("mpiImplementation" not in root["spec"]) == version.endswith("/v1")
+        )
+        assert "command" not in root["spec"]["mpiReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]
+
+        labels, owner, name = {"training.kubeflow.org/job-name": "job"}, root, "job-launcher"
+        if version.endswith("beta1"):  # There, the launcher's pod belongs to an object of its own.
+            cluster.create(manifest("ConfigMap", name))
+            owner, name = resource(cluster, "configmap", name), f"{name}-24567"
+        make_pod(cluster, "job-worker-0", labels, "sleep 600", root)
+        make_pod(cluster, name, labels, "echo 'MPI_ABORT was invoked on rank 1 in'; exit 1", owner)
+        eventually(lambda: states(Client().list()[0]) == {"launcher-0": "FAILED", "worker-0": "RUNNING"})
+        set_condition(cluster, "mpijob", "Failed")
+        failure = cluster.client.get("job").failure
+        assert (failure.cause, failure.message) == (Cause.ERROR, "launcher-0 exited with code 1, since rank 1 failed")
