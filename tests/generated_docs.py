@@ -123,7 +123,7 @@ BLOCKS = {
         ("Kind", "Container", "Port", "`restartPolicy`"),
         (
             (each.kind, f"`{each.container}`", f"`{each.port_name}`, {each.port}", f"`{each.restart_policy}`")
-            for each in RESOURCES.values()
+            for each in RESOURCES.values() if each.port_name
         ),
     ),
     "builders": lambda: table(
