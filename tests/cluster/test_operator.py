@@ -96,7 +96,7 @@ def test_a_job_sent_to_the_operator_from_submit_to_delete(kubeflow):
     write_files(".", {"show": 'echo "up $OARLOCK_REPLICA $DMLC_TASK_ID $DMLC_TRACKER_URI"; sleep 600'})
     job = kubeflow.submit("sh show", kind="xgboostjob", master=1, worker=1, code=".", via="operator", storage=None)
     assert "no operator has picked it up" in kubeflow.notices[-1]
-    assert "training operator runs" in job.why().hint
+    assert "the operator runs" in job.why().hint
     with pytest.raises(JobExistsError):
         kubeflow.submit("true")
     make_pods(kubeflow, "xgboostjob")

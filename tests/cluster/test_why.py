@@ -89,7 +89,7 @@ def test_a_pod_that_the_server_finds_invalid_fails_a_driven_job(cluster):
 def test_a_failed_init_step_is_named_with_its_words(cluster):
     failure = cluster.run("true", sync=Sync(source="file:///absent.git", image=IMAGE)).failure
     assert failure.cause is Cause.SETUP
-    assert "init-code: fatal: '/absent.git'" in failure.message
+    assert "init-code exited with code 128: fatal: '/absent.git'" in failure.message
 
 
 def test_a_lost_node_is_named(cluster):

@@ -11,18 +11,19 @@ if [ "$OARLOCK_MPI_HOSTS" != localhost ] && ! python=$(command -v python3 || com
   echo "oarlock: cannot run the MPI agent: the image has no Python. Add python3 to it, or use --via operator"
   exit 127
 fi
+mkdir -p "$folder" || exit
+# On workers too, where Open MPI 4's daemon crashes unless it finds this, though it never runs it.
+printf '#!/bin/sh\nexec "%s" -I "%s" run "$@"\n' "$python" "$agent" >"$folder/rsh" && chmod +x "$folder/rsh"
 case $OARLOCK_MPI_PART in
 worker) exec "$python" -I "$agent" serve ;;
 worker-with-command) exec "$python" -I "$agent" serve "$@" ;;
 esac
 
-mkdir -p "$folder" || exit
 for host in $OARLOCK_MPI_HOSTS; do echo "$host slots=$OARLOCK_MPI_SLOTS"; done >"$folder/hostfile.openmpi"
 for host in $OARLOCK_MPI_HOSTS; do echo "$host:$OARLOCK_MPI_SLOTS"; done >"$folder/hostfile.hydra"
 cp "$folder/hostfile.$OARLOCK_MPI_FORMAT" "$folder/hostfile"
 printf '#!/bin/sh\ncat "$OARLOCK_MPI_FOLDER/hostfile.hydra"\n' >"$folder/discover_hosts.sh"
-printf '#!/bin/sh\nexec "%s" -I "%s" run "$@"\n' "$python" "$agent" >"$folder/rsh"
-chmod +x "$folder/discover_hosts.sh" "$folder/rsh"
+chmod +x "$folder/discover_hosts.sh"
 echo -print-all-exitcodes >"$folder/hydra.conf" # Else MPICH does not say which rank failed.
 
 offer() { # VALUE NAME...
@@ -40,6 +41,7 @@ if [ "$OARLOCK_MPI_HOSTS" != localhost ]; then
   offer rsh HYDRA_LAUNCHER I_MPI_HYDRA_BOOTSTRAP
   offer true OMPI_MCA_orte_keep_fqdn_hostnames PRTE_MCA_prte_keep_fqdn_hostnames
   offer true OMPI_MCA_plm_rsh_no_tree_spawn PRTE_MCA_plm_ssh_no_tree_spawn
+  offer true OMPI_MCA_orte_leave_session_attached # Else a daemon that dies is waited for without end.
   unset OARLOCK_REPLICA # MPICH would pass the launcher's on to every rank.
   "$python" -I "$agent" await $OARLOCK_MPI_HOSTS || exit
 fi

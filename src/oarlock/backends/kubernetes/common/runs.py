@@ -133,7 +133,9 @@ def pod_waits_for(pod: Object) -> str:
         waiting = container["state"].get("waiting", {})
         if "Image" in (reason := waiting.get("reason", "")):
             return f"cannot get the image {container['image']}: {waiting.get('message', reason)}"
-        if reason == "CrashLoopBackOff" and (ended := container.get("lastState", {}).get("terminated")):
+        # Between its restarts, the kubelet may show a sidecar as terminated rather than as waiting.
+        is_looping = reason == "CrashLoopBackOff" or container["state"].get("terminated", {}).get("exitCode")
+        if is_looping and (ended := container.get("lastState", {}).get("terminated")):
             return f"cannot start: its container {container['name']} keeps failing: {_how_it_ended(ended)}"
         if reason not in ("", "ContainerCreating", "PodInitializing"):
             return f"cannot start: {waiting.get('message', reason)}"
