@@ -39,6 +39,10 @@ def explain(*ends):
         ("ModuleNotFoundError: No module named 'apex'\nKeyError: 'lr'", Cause.ERROR),
         ("ModuleNotFoundError: No module named 'x'\ntorch.distributed.errors.ChildFailedError: ", Cause.MISSING_MODULE),
         (LOST, Cause.LOST_CONNECTION),
+        (
+            "  what():  [gloo/pair.cc:584] TIMEOUT self_rank = 0\nFatalError: `Process abort signal` is detected",
+            Cause.TIMEOUT,
+        ),
     ],
 )
 def test_the_latest_error_in_the_log_names_the_cause(line, cause):

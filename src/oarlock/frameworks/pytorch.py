@@ -77,6 +77,7 @@ class PyTorch(Framework):
 
         operator |= _elastic_variables(job, elastic)
         helpful["PET_MAX_RESTARTS"] = str(_RESTARTS)
+        helpful["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"  # Else a restarted rank can read a peer's old address.
         one_host["PET_LOCAL_ADDR"] = (Host(),)
         if elastic.rdzv_backend == "c10d" and not elastic.rdzv_host and "is_host" not in elastic.rdzv_conf:
             # On one machine every agent takes the endpoint for its own, and any could end up holding the store.
