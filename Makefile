@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE # The tests start Oarlock thousands of times.
 .PHONY: demo test test-all test-frameworks test-cluster lint docs bench
 
 demo: .venv/.demo
-	$(BIN)/oarlock submit -f examples/xgboost/job.yaml --on local --replace --follow
+	OARLOCK_ON=local examples/demo.sh
 
 test: .venv/.dev
 	$(BIN)/pytest -m "not slow and not cluster" --numprocesses 4

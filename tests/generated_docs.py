@@ -94,6 +94,7 @@ def builder_stub():
         if flag.is_switch:
             return f"    def {method_name(flag)}(self) -> Self: ..."
         by_metavar = {"CPUS": "str | float", "DURATION": "str | float | timedelta", "N|auto|cpu|gpu": "str | int"}
+        by_metavar["TIME"] = "str | datetime"
         kind = "int" if flag.is_number else by_metavar.get(flag.flag.metavar, "str")
         kind = "Mapping[str, str]" if takes_mapping(flag) else "Iterable[str]" if flag.repeats else kind
         return f"    def {method_name(flag)}(self, value: {kind} | None) -> Self: ..."
@@ -101,13 +102,17 @@ def builder_stub():
     builders = {
         name: list(map(method, flags_of(each._kind))) for name, each in vars(kinds).items() if hasattr(each, "_kind")
     }
+    builders["EvaluateJobBuilder"].append("    def gpu(self, value: int | None) -> Self: ...")
+    del builders["CronTFJobBuilder"]
     shared = [line for line in next(iter(builders.values())) if all(line in each for each in builders.values())]
     classes = ["\n".join(["class _Shared(JobBuilder):", *shared])]
     for name, lines in builders.items():
         own = [line for line in lines if line not in shared]
         classes.append("\n".join([f"class {name}(_Shared):{'' if own else ' ...'}", *own]))
-    head = "# Written by `make docs`.\nfrom collections.abc import Iterable, Mapping\nfrom datetime import timedelta\n"
-    head += "from typing import Self\n\nfrom oarlock.builders.base import JobBuilder"
+    classes.append("class CronTFJobBuilder(TFJobBuilder): ...")
+    head = "# Written by `make docs`.\nfrom collections.abc import Iterable, Mapping\n"
+    head += "from datetime import datetime, timedelta\nfrom typing import Self\n\n"
+    head += "from oarlock.builders.base import JobBuilder"
     return "\n\n".join([head, *classes]) + "\n"
 
 
@@ -123,7 +128,8 @@ BLOCKS = {
         ("Kind", "Container", "Port", "`restartPolicy`"),
         (
             (each.kind, f"`{each.container}`", f"`{each.port_name}`, {each.port}", f"`{each.restart_policy}`")
-            for each in RESOURCES.values() if each.port_name
+            for each in RESOURCES.values()
+            if each.port_name
         ),
     ),
     "builders": lambda: table(

@@ -98,6 +98,9 @@ class LocalSite:
     """Seconds after which the exit of a replica's command has surely been noticed."""
     programs = Path(sys.executable).parent
 
+    period, schedule = 4, "*/4 * * * * *"
+    """The most frequent ticks that a test can follow, and the seconds between them."""
+
     flags = ()
     """What `oarlock submit` needs here."""
 
@@ -164,7 +167,16 @@ class LocalSite:
         sockets = [socket for each in self.tensorboards() for socket in each.net_connections()]
         assert {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN} - {"::1"} == {"127.0.0.1"}
 
+    def has_nothing_of_crons(self):
+        return not list(Path(os.environ["OARLOCK_HOME"]).glob("state/crons/*"))
+
+    def runs(self, cron="job"):
+        """Oldest first."""
+        return self.client.crons.get(cron).runs[::-1]
+
     def clean_up(self):
+        for cron in self.client.crons.list():
+            self.client.crons.delete(cron.name, keep_runs=True)
         for status in self.client.list():
             self.client.stop(status.name, grace=0)
             if status.tensorboard:

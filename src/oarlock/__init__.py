@@ -8,6 +8,8 @@ from importlib import import_module
 TYPE_CHECKING = False  # Not from `typing`: every command and supervisor imports this file first.
 if TYPE_CHECKING:
     from oarlock.builders.kinds import (
+        CronTFJobBuilder,
+        EvaluateJobBuilder,
         JAXJobBuilder,
         MPIJobBuilder,
         PaddleJobBuilder,
@@ -16,7 +18,8 @@ if TYPE_CHECKING:
         TFJobBuilder,
         XGBoostJobBuilder,
     )
-    from oarlock.client import Client, JobHandle
+    from oarlock.client import Client
+    from oarlock.crons import Crons
     from oarlock.diagnosis import Diagnosis, Silence
     from oarlock.errors import (
         BackendError,
@@ -29,14 +32,19 @@ if TYPE_CHECKING:
         OarlockError,
         WaitTimeoutError,
     )
+    from oarlock.evaluations import ComparedMetric, Comparison, Evaluations, Results
     from oarlock.formats.files import load_job, load_jobs
     from oarlock.formats.jobfile import dump_job
     from oarlock.formats.manifests import job_from_kubeflow, kubeflow_defaults, kubeflow_manifest
     from oarlock.formats.submarine import job_from_submarine, submarine_selector
+    from oarlock.handle import JobHandle
     from oarlock.job.cluster import Affinity, Placement, Pod, Toleration
+    from oarlock.job.evaluation import Evaluation
     from oarlock.job.launchers import MPI, Spark
     from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync, TensorBoard
-    from oarlock.job.status import Cause, Check, Event, Failure, JobStatus, LogLine, ReplicaStatus, State
+    from oarlock.job.schedule import Schedule
+    from oarlock.job.status import Cause, Check, CronStatus, Event, Failure, JobStatus, LogLine, ReplicaStatus, State
+    from oarlock.metrics import Metric
 
 __version__ = "0.1.0"
 
@@ -47,8 +55,16 @@ __all__ = [
     "Cause",
     "Check",
     "Client",
+    "ComparedMetric",
+    "Comparison",
+    "CronStatus",
+    "CronTFJobBuilder",
+    "Crons",
     "Diagnosis",
     "Elastic",
+    "EvaluateJobBuilder",
+    "Evaluation",
+    "Evaluations",
     "Event",
     "Failure",
     "InvalidInputError",
@@ -63,6 +79,7 @@ __all__ = [
     "JobStatus",
     "LogLine",
     "MPIJobBuilder",
+    "Metric",
     "Mount",
     "OarlockError",
     "PaddleJobBuilder",
@@ -71,8 +88,10 @@ __all__ = [
     "PyTorchJobBuilder",
     "ReplicaStatus",
     "Resources",
+    "Results",
     "Role",
     "RunPolicy",
+    "Schedule",
     "Silence",
     "Spark",
     "SparkJobBuilder",
@@ -100,6 +119,9 @@ _MODULES = (
     "job.status",
     "diagnosis",
     "client",
+    "crons",
+    "evaluations",
+    "metrics",
     "builders.kinds",
     "formats.jobfile",
     "formats.files",

@@ -6,7 +6,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,17 +25,19 @@ from oarlock.errors import (
     JobStateError,
     WaitTimeoutError,
 )
+from oarlock.handle import Duration, JobHandle
 from oarlock.job.model import Job
+from oarlock.job.renaming import renamed
 from oarlock.job.status import Check, Event, JobStatus, LogLine, State
 from oarlock.job.values import LONGEST_NAME, parse_duration
 from oarlock.text import log_notice, quote, span, way_out
 
 if TYPE_CHECKING:
+    from oarlock.crons import Crons
     from oarlock.diagnosis import Diagnosis
+    from oarlock.evaluations import Evaluations
     from oarlock.job.plan import Plan
-
-Duration = float | str | timedelta
-"""Seconds, or text such as "90s"."""
+    from oarlock.metrics import Metric
 
 
 class Client:
@@ -71,15 +73,42 @@ class Client:
         """Where this client's jobs go, in words."""
         return self._backend.location
 
-    def submit(self, job: Job, *, replace: bool = False) -> "JobHandle":
-        """Check the job, start it and return at once. `replace` deletes a job of the same name."""
+    @property
+    def crons(self) -> "Crons":
+        """The verbs of jobs that were submitted with a schedule."""
+        from oarlock.crons import Crons
+
+        return Crons(self._backend, self._on, self._kind, self._notify)
+
+    @property
+    def evaluations(self) -> "Evaluations":
+        """The results of evaluations."""
+        from oarlock.evaluations import Evaluations
+
+        return Evaluations(self._backend, self._notify)
+
+    def submit(self, job: Job, *, replace: bool = False) -> JobHandle:
+        """Check the job, start it and return at once. `replace` deletes a job of the same name.
+
+        A job with a schedule becomes a cron instead. There, `replace` keeps the old one's runs.
+        """
         client = self._in(job.namespace)
-        return JobHandle(client, client._backend.start(client._plan(job), self._notify, replace=replace).name)
+        plan = client._plan(client._with_model(job))
+        if plan.job.schedule:
+            client.crons._create(plan.job, client._plan_quietly, replace=replace)
+        else:
+            client._backend.start(plan, self._notify, replace=replace)
+        return JobHandle(client, plan.name, is_cron=bool(plan.job.schedule))
 
     def dry_run(self, job: Job) -> builtins.list[dict[str, Any]]:
         """What `submit` would start, as plain data. Nothing is created or contacted."""
         client = self._in(job.namespace)
-        return client._backend.preview(client._plan(job), self._notify)
+        plan = client._plan(job)
+        if plan.job.evaluation and (trainer := plan.job.evaluation.model_job):
+            self._notify(f"A dry run does not look up {trainer}, so the model's path lacks that job's folder.")
+        if plan.job.schedule:
+            return client.crons._preview(plan.job, client._plan_quietly)
+        return client._backend.preview(plan, self._notify)
 
     def list(self, *, kind: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
         """Every job, or those of one kind, newest first."""
@@ -153,6 +182,14 @@ class Client:
         replicas = [each.name for each in status.replicas] if all else [_replica_name(status, replica)]
         return self._backend.logs(name, LogQuery(replicas, attempt or latest, follow, tail, start, container))
 
+    def metrics(self, name: str, replica: str | None = None) -> dict[str, "Metric"]:
+        """The `name=value` pairs and JSON lines that the lead, or that replica, has printed in all attempts."""
+        from oarlock.metrics import read_metrics
+
+        status = self.get(name)
+        queries = (LogQuery([_replica_name(status, replica)], attempt + 1) for attempt in range(status.attempt))
+        return read_metrics((line for query in queries for line in self._backend.logs(name, query)), self._notify)
+
     def why(self, name: str, *, silence: Duration = 60) -> "Diagnosis":
         """What the job waits for, why it failed, or which replicas have been silent for `silence`."""
         from oarlock.diagnosis import diagnose
@@ -215,21 +252,14 @@ class Client:
         self._backend.resume(name)
         return self.get(name)
 
-    def rerun(self, name: str, *, new_name: str | None = None, replace: bool = False) -> "JobHandle":
+    def rerun(self, name: str, *, new_name: str | None = None, replace: bool = False) -> JobHandle:
         """Submit the job again, with the code snapshot and environment it had, and an empty output folder.
 
         The new job is `NAME-2`, `NAME-3` and so on, unless it is given a name or `replace`s the old one.
         """
         job = self.job(name)
         new_name = new_name or (name if replace else self._next_name(name))
-        plan = self._plan(
-            copy_with(
-                job,
-                name=new_name,
-                namespace=job.namespace and self.get(name).namespace,
-                run=copy_with(job.run, suspend=False),
-            )
-        )
+        plan = self._plan(copy_with(renamed(job, new_name), namespace=job.namespace and self.get(name).namespace))
         return JobHandle(self, self._backend.start(plan, self._notify, replace=replace, like=name).name)
 
     def delete(self, name: str) -> None:
@@ -263,7 +293,6 @@ class Client:
         return client
 
     def _plan(self, job: Job) -> "Plan":
-        from oarlock.frameworks.planning import make_plan
         from oarlock.job.paths import anchor_paths
         from oarlock.job.reading import read_job
 
@@ -271,10 +300,23 @@ class Client:
         if (chosen := self._cluster.namespace) and job.namespace not in (None, chosen):
             self._notify(f"The job goes to namespace {chosen}, as was asked, and not to its own, {job.namespace}.")
             job = copy_with(job, namespace=chosen)
-        plan = make_plan(job) if self._arena == ArenaSettings() else _plan_with_settings(job, self._arena)
+        plan = self._plan_quietly(job)
         for notice in plan.notices:
             self._notify(notice)
         return plan
+
+    def _plan_quietly(self, job: Job) -> "Plan":
+        from oarlock.frameworks.planning import make_plan
+
+        return make_plan(job) if self._arena == ArenaSettings() else _plan_with_settings(job, self._arena)
+
+    def _with_model(self, job: Job) -> Job:
+        if not getattr(job, "evaluation", None):
+            return job
+        from oarlock.evaluations import with_model_found
+        from oarlock.job.reading import read_job
+
+        return with_model_found(read_job(job), self._backend)
 
     def _next_name(self, name: str) -> str:
         taken = {status.name for status in self.list()}
@@ -284,73 +326,6 @@ class Client:
             number += 1
             name = f"{stem[: LONGEST_NAME - len(str(number)) - 1]}-{number}"
         return name
-
-
-class JobHandle:
-    """A submitted job. Each verb is the client's, with the name filled in."""
-
-    def __init__(self, client: Client, name: str) -> None:
-        self.client, self.name = client, name
-
-    def __repr__(self) -> str:
-        return f"<JobHandle {self.name} on {self.client.location}>"
-
-    def get(self) -> JobStatus:
-        return self.client.get(self.name)
-
-    def wait(
-        self,
-        *,
-        timeout: Duration | None = None,
-        check: bool = True,
-        progress: Callable[[JobStatus], None] | None = None,
-    ) -> JobStatus:
-        return self.client.wait(self.name, timeout=timeout, check=check, progress=progress)
-
-    def logs(
-        self,
-        replica: str | None = None,
-        *,
-        all: bool = False,
-        follow: bool = False,
-        tail: int | None = None,
-        since: datetime | Duration | None = None,
-        attempt: int | None = None,
-        container: str | None = None,
-    ) -> Iterator[LogLine]:
-        return self.client.logs(
-            self.name, replica, all=all, follow=follow, tail=tail, since=since, attempt=attempt, container=container
-        )
-
-    def why(self, *, silence: Duration = 60) -> "Diagnosis":
-        return self.client.why(self.name, silence=silence)
-
-    def events(self) -> list[Event]:
-        return self.client.events(self.name)
-
-    def tensorboard(self, *, port: int = 0) -> AbstractContextManager[str]:
-        return self.client.tensorboard(self.name, port=port)
-
-    def attach(self, replica: str | None = None, command: Sequence[str] = (), *, container: str | None = None) -> int:
-        return self.client.attach(self.name, replica, command, container=container)
-
-    def cp(self, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
-        return self.client.cp(self.name, path, destination)
-
-    def stop(self, *, grace: Duration | None = None) -> JobStatus:
-        return self.client.stop(self.name, grace=grace)
-
-    def suspend(self) -> JobStatus:
-        return self.client.suspend(self.name)
-
-    def resume(self) -> JobStatus:
-        return self.client.resume(self.name)
-
-    def rerun(self, *, new_name: str | None = None, replace: bool = False) -> "JobHandle":
-        return self.client.rerun(self.name, new_name=new_name, replace=replace)
-
-    def delete(self) -> None:
-        self.client.delete(self.name)
 
 
 def _kind(name: str) -> str:

@@ -1,5 +1,6 @@
 """Answer "why?" from a job's status, in the same way for every backend."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 
@@ -81,7 +82,7 @@ def _failed(status: JobStatus, failure: Failure) -> Diagnosis:
         summary=f"{status.name} failed: {failure.message}",
         details=(*details, *_earlier(status)),
         last_lines=failure.last_lines,
-        hint=failure.hint.replace("rerun NAME", f"rerun {status.name}"),
+        hint=re.sub(r"(?<=rerun )NAME|(?<=get )NAME", status.name, failure.hint),
         failure=failure,
     )
 

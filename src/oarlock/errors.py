@@ -1,8 +1,9 @@
 """The one family of exceptions that Oarlock raises."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from oarlock.text import field_name
+from oarlock.text import field_name, near_match, quote
 
 if TYPE_CHECKING:
     from oarlock.job.status import JobStatus
@@ -39,15 +40,30 @@ class InvalidJobError(InvalidInputError):
 
 
 class JobNotFoundError(OarlockError, LookupError):
-    """No job has that name."""
+    """No job, or no cron, has that name."""
 
     @classmethod
     def of_other_kind(cls, name: str, kind: str, wanted: str) -> "JobNotFoundError":
         return cls(f"No {wanted} is named {name!r}, but a {kind} is. Check -T.")
 
+    @classmethod
+    def but_a_cron(cls, name: str) -> "JobNotFoundError":
+        return cls(f"{name!r} is a cron, not a job. 'oarlock cron get {name}' shows its runs.")
+
+    @classmethod
+    def of_cron(cls, name: str, where: str, names: Iterable[str]) -> "JobNotFoundError":
+        fix = (
+            f"Did you mean {match!r}?" if (match := near_match(name, names)) else "'oarlock cron list' shows them all."
+        )
+        return cls(f"{where[0].upper()}{where[1:]} has no cron named {quote(name)}. {fix}")
+
 
 class JobExistsError(OarlockError):
     """The name is in use."""
+
+    @classmethod
+    def of_cron(cls, name: str) -> "JobExistsError":
+        return cls(f"A cron named {name!r} exists. Choose another name, or add --replace, which keeps its runs.")
 
 
 class JobStateError(OarlockError):

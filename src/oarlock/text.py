@@ -119,6 +119,13 @@ def span(seconds: float) -> str:
     return f"{whole}s"
 
 
+def number(value: float) -> str:
+    """A measured value, to six digits unless it is whole."""
+    if value != value:
+        return "NaN"
+    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+
+
 def size(number_of_bytes: float) -> str:
     """`512Mi`, `1.5Gi`."""
     for unit, factor in (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)):

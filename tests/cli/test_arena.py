@@ -26,10 +26,14 @@ OTHER_VALUES = {
     "--nproc-per-node": 2,
 }
 VERBS = ("list", "get", "logs", "attach", "delete", "prune")
+VERBS += tuple(f"{group} {verb}" for group in ("cron", "evaluate") for verb in ("list", "get", "delete"))
+VERBS += ("cron suspend", "cron resume")
 
 
 def is_our_kind(command):
-    return command.startswith("submit ") and find_framework(command.split()[1])
+    return command in ("cron tfjob", "evaluate model") or (
+        command.startswith("submit ") and find_framework(command.split()[1])
+    )
 
 
 @pytest.fixture
@@ -63,8 +67,11 @@ def test_every_documented_submit_passes_a_dry_run(arena, line):
     words = shlex.join(line["argv"][1:]).replace("/tmp/test-config.json", "config.json")
     if "unknown_flags" in line:
         assert "--image-pull-secret" in arena(f"{words} --dry-run", code=2).stderr
-    else:
-        assert json.loads(arena(f"{words} --dry-run -o json").stdout)["items"][0]["kind"] == "Job"
+        return
+    if "--deadline=2021" in words:
+        assert "has passed" in arena(f"{words} --dry-run", code=2).stderr
+    root = json.loads(arena(f"{words.replace('=2021-', '=2999-')} --dry-run -o json").stdout)["items"][0]
+    assert root["kind"] == ("CronJob" if words.startswith("cron") else "Job")
 
 
 @pytest.mark.parametrize("line", found_or_skipped(each for each in LINES if each["command"] in VERBS))
@@ -77,7 +84,7 @@ def test_every_command_and_kind_that_we_lack_says_just_that(arena):
     for name, command in (
         found_or_skipped(FLAGS["commands"].items()) if FLAGS["commands"] else [("serve", {"aliases": []})]
     ):
-        if is_our_kind(name) or name in (*VERBS, "submit", "version", "completion"):
+        if is_our_kind(name) or name in (*VERBS, "submit", "cron", "evaluate", "version", "completion"):
             continue
         start, _, last = name.rpartition(" ")
         for word in (last, *command["aliases"]):
@@ -88,7 +95,7 @@ def test_every_command_and_kind_that_we_lack_says_just_that(arena):
 def flags_of(*commands):
     return found_or_skipped(
         pytest.param((name, flag), id=f"{name}-{flag['name']}")
-        for name in commands or filter(is_our_kind, FLAGS["commands"])
+        for name in commands or (each for each in FLAGS["commands"] if is_our_kind(each) and "submit" in each)
         for flag in FLAGS["commands"].get(name, {}).get("flags", ())
     )
 
@@ -119,12 +126,30 @@ def test_each_flag_changes_what_is_sent_or_gives_a_notice_and_its_default_does_n
         assert sent(f"{base} --{name}={shlex.quote(str(flag['default']))}") == before
 
 
+@pytest.mark.parametrize("case", flags_of("cron tfjob", "evaluate model"))
+def test_cron_and_evaluate_take_each_of_their_flags_into_the_job(cli, case):
+    command, flag = case
+    kind = (
+        "tfjob --schedule @hourly --ps 1" if command.startswith("cron") else "evaluatejob --model-name m --model-path p"
+    )
+    name = f"--{flag.get('replaced_by', flag['name'])}"
+    ours = next((each for each in job_flags() if each.name == name), None)
+    value = OTHER_VALUES.get(name, value_for(ours) if ours else "team") or "true"
+    line = f"--name job --image a --sync-source https://127.0.0.1:9/a --tensorboard {kind.partition(' ')[2]}"
+    line += f" --{ours.role}-affinity-policy=spread" if "constraint" in name else ""
+    given = f"--{flag['name']}={shlex.quote(str(value))}"
+    assert cli(f"--on k8s {command} {line} {given} --dry-run true").stdout.startswith("apiVersion: batch/v1")
+    convert = f"--on k8s convert {kind.split()[0]} {line}"
+    before = convert.replace(" --tensorboard", "") if name == "--tensorboard" else convert
+    assert cli(f"{convert} {given} true").stdout != cli(f"{before} true").stdout
+
+
 @pytest.mark.parametrize("case", flags_of(*VERBS))
 def test_the_other_commands_take_each_of_their_flags(arena, case):
     command, flag = case
     values = {"type": "TF", "output": "yaml", "since": "5m", "since-time": "2026-01-01T00:00:00Z", "tail": "3"}
     value = "true" if flag["type"] == "bool" else values.get(flag["name"], "a")
-    start = {"list": "list", "prune": "prune -s 1h"}.get(command, f"{command} job")
+    start = command if command.endswith("list") else "prune -s 1h" if command == "prune" else f"{command} job"
     for spelling in filter(None, (f"-{flag['name']}", flag["shorthand"])):
         assert "No kubeconfig was found" in arena(f"{start} -{spelling}={value}", code=None).stderr
 

@@ -8,9 +8,9 @@ import pytest
 import oarlock
 from oarlock import Client, InvalidJobError, Mount, PyTorchJobBuilder, TFJobBuilder, load_job
 from oarlock.builders.base import flags_of, method_name, takes_mapping
-from tests.cli.test_flags import value_for
+from tests.cli.test_flags import base_of, value_for
 
-BUILDERS = [getattr(oarlock, name) for name in oarlock.__all__ if name.endswith("Builder")]
+BUILDERS = [getattr(oarlock, name) for name in oarlock.__all__ if name.endswith("Builder") and "Cron" not in name]
 ARENAS = """
 name working_dir envs gpu_count image tolerations config_files node_selectors annotations labels enable_chief
 chief_cpu chief_memory chief_port chief_selectors datas data_dirs enable_evaluator evaluator_cpu evaluator_memory
@@ -24,17 +24,31 @@ SPARKS = """name image executor_replicas main_class jar driver_cpu_request drive
 executor_memory_request labels annotations build"""
 
 
+EVALUATES = """name namespace command working_dir envs image tolerations node_selectors annotations data_dirs datas
+sync_image sync_mode sync_source image_pull_secrets model_name model_path model_version dataset_path metrics_path cpu
+memory gpu build"""
+
+
 def test_the_builders_have_every_method_of_arenas():
     assert [name for name in SPARKS.split() if not hasattr(oarlock.SparkJobBuilder, name)] == []
+    assert [name for name in EVALUATES.split() if not hasattr(oarlock.EvaluateJobBuilder, name)] == []
+    crons = f"{ARENAS} schedule concurrency_policy deadline history_limit"
+    assert [name for name in crons.split() if not hasattr(oarlock.CronTFJobBuilder, name)] == []
     assert [name for name in ARENAS.split() if not hasattr(TFJobBuilder, name)] == []
 
 
 @pytest.mark.parametrize("builder", BUILDERS)
 def test_each_method_changes_the_job_just_as_its_flag_does(builder, cli):
     def start():
-        return builder().name("job").command(["1"]).sync_source("https://127.0.0.1:9/a")
+        built = builder().name("job").command(["1"]).sync_source("https://127.0.0.1:9/a")
+        for name, value in base.items():
+            getattr(built, name[2:].replace("-", "_"))(value)
+        return built
 
     for flag in flags_of(builder._kind):
+        base = base_of(flag, builder._kind)
+        if builder._kind == "evaluatejob" and flag.name in ("--workers", "--via", "--clean-task-policy"):
+            continue  # It refuses those values.
         text, built = value_for(flag, builder._kind), start()
         before = built.elastic("1:1").build() if flag.name == "--max-restarts" else built.build()
         if takes_mapping(flag):
@@ -46,6 +60,7 @@ def test_each_method_changes_the_job_just_as_its_flag_does(builder, cli):
             built = start()
         assert getattr(built, method_name(flag))(*arguments) is built
         line = f"{builder._kind} --name job --sync-source https://127.0.0.1:9/a {flag.name} {text} 1"
+        line = line.replace(" ", "".join(f" {name} {value}" for name, value in base.items()) + " ", 1)
         Path("job.yaml").write_text(cli(f"convert {line} {'--elastic 1:1' * (flag.name == '--max-restarts')}").stdout)
         assert built.build() != before, flag.name
         assert cli(f"convert -f {save(built.build())}").stdout == Path("job.yaml").read_text(), flag.name

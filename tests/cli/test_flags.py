@@ -105,15 +105,31 @@ VALUES = {
 }
 
 
+BY_FLAG = {
+    "--device": "example.org/fpga=1",
+    "--sync-source": ".",
+    "--jar": "https://127.0.0.1:9/a.jar",
+    "--schedule": "@daily",
+    "--time-zone": "Asia/Tokyo",
+    "--deadline": "2999-01-01T00:00:00Z",
+    "--require": "a>1",
+    "--model-job": "job",
+}
+
+
 def value_for(flag, kind=None):
     """One that is not its default."""
     if flag.name == "--role-sequence" and kind == "sparkjob":
         return "executor"
     metavar = flag.flag.metavar
     value = VALUES.get(metavar, metavar.split("|")[-1].lower()) if metavar else ""
-    return {"--device": "example.org/fpga=1", "--sync-source": ".", "--jar": "https://127.0.0.1:9/a.jar"}.get(
-        flag.name, value
-    )
+    return BY_FLAG.get(flag.name, value)
+
+
+def base_of(flag, kind):
+    """The flags that it cannot be given without."""
+    needed = {"--schedule": "@yearly"} if flag.path[0] == "schedule" else {}
+    return needed | ({"--model-name": "m", "--model-path": "p"} if kind == "evaluatejob" else {})
 
 
 @pytest.mark.parametrize(
@@ -131,10 +147,12 @@ def test_every_flag_changes_the_job(cli, local, monkeypatch, flag):
     kind = next(framework.kind for framework in FRAMEWORKS if flag.suits(framework))
     base = f"submit {kind} --name job --replace --sync-source https://127.0.0.1:9/a 1"
     base += " --elastic 1:1" if flag.name == "--max-restarts" else ""
+    base += "".join(f" {name} {value}" for name, value in base_of(flag, kind).items())
     cli(base if flag.name == "--suspend" else f"{base} --suspend")
-    before = local.client.job("job")
+    jobs = local.client.crons if flag.path[0] == "schedule" else local.client
+    before = jobs.job("job")
     name = cli(f"{base} --suspend {flag.name} {value_for(flag)}").stdout.strip()
-    assert local.client.job(name) != before
+    assert jobs.job(name) != before
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ class ClusterSite(LocalSite):
     """Jobs get the test image and, unless they say `storage=None`, a claim."""
 
     settling = 12
+    period, schedule = 60, "* * * * *"
     flags = (*FLAGS, "--storage=work", f"--env=PATH={PATH}", "--cpu=100m", "--cpu-limit=1")  # The node has 2 CPUs.
 
     def __init__(self, monkeypatch):
@@ -110,13 +111,16 @@ class ClusterSite(LocalSite):
     def has_no_tensorboard(self):
         return not self.objects("deployments,pods", "oarlock/tensorboard") and not self.objects("deployments")
 
+    def has_nothing_of_crons(self):
+        return not self.objects(f"cronjobs,{OWN_KINDS}", "oarlock/cron")
+
     def check_tensorboard_is_private(self):
         (pod,) = self.objects("pods", "oarlock/tensorboard")
         assert socket.socket().connect_ex((pod["status"]["podIP"], 6006)) == errno.ECONNREFUSED
         assert {each["spec"]["type"] for each in self.objects("services")} == {"ClusterIP"}
 
     def clean_up(self):
-        self.kubectl("delete", "jobs,deployments,pods", "--all", "--grace-period=1", "--wait=false")
+        self.kubectl("delete", "cronjobs,jobs,deployments,pods", "--all", "--grace-period=1", "--wait=false")
         self.kubectl("delete", f"namespace/{self.namespace}", f"persistentvolume/{self.namespace}", "--wait=false")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -33,10 +34,8 @@ def assert_one_good_model(text, ranks):
     ("module", "file", "ranks"),
     [
         ("torch", "pytorch/job.yaml", 3),
-        ("xgboost", "xgboost/job.yaml", 3),
         ("jax", "jax/job.yaml", 2),
         ("tensorflow", "tensorflow/job.yaml", 2),
-        ("paddle", "paddle/job.yaml", 2),
         ("paddle", "paddle/paddlejob.yaml", 2),
         ("xgboost", "xgboost/submarine.json", 3),
     ],
@@ -49,6 +48,47 @@ def test_every_rank_ends_on_the_same_model(site, module, file, ranks):
         *range(ranks)
     ]
     assert [file.stem for file in site.client.cp("job", destination="out").iterdir()] == ["model"]
+
+
+def test_paddles_own_job_file(local):
+    need_module("paddle")
+    assert_one_good_model(submit_example(local, "paddle/job.yaml", "--follow").stdout, 2)
+
+
+def test_the_demo_trains_two_versions_and_compares_them(site):
+    need_module("xgboost")
+    printed = subprocess.run([EXAMPLES / "demo.sh", *site.flags], check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert re.search(r"\nloss +cancer-2 .* \* +round 40", printed)
+    assert re.search(r"\nlog_loss +[0-9.]+ +[0-9.]+ \(-[0-9.]+\) \*\n", printed)
+    assert_one_good_model("\n".join(site.lines(name="cancer-2", all=True)), 3)
+    assert site.client.evaluations.get("cancer-2-test").values["accuracy"] == pytest.approx(
+        site.client.metrics("cancer-2")["accuracy"].last, abs=0.001
+    )
+
+
+SERVED = """
+import os, tensorflow as tf
+resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+if resolver.task_type == "ps":
+    tf.distribute.Server(resolver.cluster_spec(), "ps", 0).join()
+tf.config.experimental_connect_to_cluster(resolver.cluster_spec(), job_name="chief")
+with tf.device("/job:ps/task:0"):
+    run = tf.Variable(os.environ["OARLOCK_JOB"])
+print("stored", run.numpy().decode(), run.device)
+"""
+
+
+@pytest.mark.timeout(600)
+def test_a_scheduled_tensorflow_job_fires_again_with_a_server_of_its_own(site):
+    need_module("tensorflow")
+    flags = ["--name=job", "--chief", "--ps=1", "--workers=0", "--concurrency-policy=Forbid", *site.flags]
+    oarlock("cron", "tfjob", *flags, "--schedule", site.schedule, "--", "python", "-c", SERVED)
+    for number in (0, 1):
+        name = eventually(lambda number=number: site.runs()[number:], 0.5)[0].name
+        if number:
+            site.client.crons.suspend("job")
+        site.client.wait(name)
+        assert site.until_line("stored", name=name).startswith(f"stored {name} /job:ps/")
 
 
 def test_the_command_in_the_readme(local):

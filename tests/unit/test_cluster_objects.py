@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,9 @@ from oarlock import (
 from oarlock.backends.base import Cluster
 from oarlock.backends.kubernetes.access import open_api
 from oarlock.backends.kubernetes.common.record import Progress, Run, encode, progress_of
+from oarlock.backends.kubernetes.objects.programs import DRIVER, JUDGE, TICK
 from oarlock.job.template import expand
+from tests.support import write_files
 from tests.unit.test_frameworks import RECORDS, recorded, roles
 
 
@@ -197,3 +200,9 @@ def test_no_error_shows_a_line_of_the_kubeconfig():
     with pytest.raises(InvalidInputError, match=r"config:\d+: is not valid YAML") as caught:
         Client(kubeconfig="config").list()
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("program", [DRIVER, JUDGE, TICK], ids=lambda program: program.module)
+def test_a_helpers_program_is_shipped_with_all_that_it_imports(program):
+    write_files("oarlock", {program.files[key]: text for key, text in program.code().items()})
+    subprocess.run([sys.executable, "-S", "-E", "-c", f"import {program.command[-1]}"], check=True)

@@ -43,7 +43,7 @@ def recorded(case):
 
 ADDED = re.compile(
     r"PYTHONUNBUFFERED|LOCAL_RANK|PET_MAX_RESTARTS|DMLC_\w+|PADDLE_(RANK|LOG_DIR|\w+_NUM)|JAX_COORDINATOR_ADDRESS"
-    r"|workers|gpus"
+    r"|TORCH_DISABLE_SHARE_RDZV_TCP_STORE|workers|gpus"
 )
 
 

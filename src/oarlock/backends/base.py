@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from oarlock.job.model import Job
+from oarlock.job.model import Job, Mount
 from oarlock.job.plan import Plan
 from oarlock.job.status import Check, Event, JobStatus, LogLine
 from oarlock.text import Notify
+
+if TYPE_CHECKING:
+    from oarlock.rules.cron import Cron
 
 
 class Cluster(NamedTuple):
@@ -39,12 +42,37 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
+class Crons(Protocol):
+    """A backend's crons. Their runs are jobs like any other. A name that none has raises `JobNotFoundError`."""
+
+    def preview(self, cron: "Cron", job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]: ...
+
+    def create(self, cron: "Cron", job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
+        """`job` is as it was given. `plan` is that of every run, and its name stands for theirs."""
+
+    def all(self, *, everywhere: bool = False) -> list[tuple[str | None, "Cron"]]:
+        """Each after its namespace."""
+
+    def job(self, name: str) -> Job: ...
+
+    def set_suspended(self, name: str, suspended: bool) -> None: ...
+
+    def run(self, name: str) -> str:
+        """Start a run now, as the concurrency policy allows. Returns its name."""
+
+    def delete(self, name: str) -> None:
+        """Return once it can start no more runs. Those that there are stay."""
+
+
 class Backend(Protocol):
     """Every method that takes a name raises `JobNotFoundError` if no job has it."""
 
     @property
     def location(self) -> str:
         """Where jobs go, in words that can follow "submitted to"."""
+
+    @property
+    def crons(self) -> Crons: ...
 
     def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
         """What `start` would start, with the same notices and refusals. Creates and contacts nothing."""
@@ -72,6 +100,12 @@ class Backend(Protocol):
 
     def copy_output(self, name: str, path: str, destination: Path) -> Path:
         """Copy as `cp -r` does, and return what was made."""
+
+    def share_output(self, name: str) -> tuple[str, Mount | None]:
+        """Where another job finds the output folder, and what it must mount for that."""
+
+    def results(self, name: str) -> bytes | None:
+        """The judge's bundle, of an evaluation that has got so far."""
 
     def stop(self, name: str, grace: float | None) -> None:
         """Return once nothing of the job runs. A job that has finished stays as it is."""

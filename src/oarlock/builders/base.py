@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from oarlock.builders.flags import JobFlag, job_flags
-from oarlock.builders.overrides import Overrides, as_arena_reads
+from oarlock.builders.overrides import Overrides, as_arena_reads, scheduled
 from oarlock.errors import InvalidJobError
 from oarlock.frameworks import framework_for
 from oarlock.frameworks.planning import checked_job
@@ -22,6 +22,7 @@ RENAMED = {
     "--replicas": "executor_replicas",
     "--gpus": "gpu_count",
     "--ps-gpus": "ps_gpu",
+    "--require": "require",
     "--selector": "node_selectors",
     "--logdir": "log_dir",
     "--role-sequence": "role_sequence",
@@ -36,6 +37,7 @@ class JobBuilder:
     """Each method returns the builder. None or "" leaves the default, and mappings and lists add to earlier ones."""
 
     _kind: ClassVar[str]
+    _is_cron: ClassVar[bool] = False
 
     def __init_subclass__(cls, *, kind: str | None = None) -> None:
         if kind:
@@ -63,7 +65,8 @@ class JobBuilder:
         names = {flag.name: method_name(flag) for flag in job_flags()}
         overrides = Overrides(self._values, self._command, lambda name: f"{names.get(name, name.lower())}()")
         with overrides.naming_flags(only_given=False):
-            return checked_job(anchor_paths(overrides.apply(Job(kind=self._kind, namespace=self._namespace)), Path()))
+            job = overrides.apply(Job(kind=self._kind, namespace=self._namespace))
+            return checked_job(anchor_paths(scheduled(job) if self._is_cron else job, Path()))
 
     def _add(self, flag: JobFlag, value: Any) -> Self:
         if value is None or value == "":
@@ -77,7 +80,7 @@ class JobBuilder:
             seconds = value.total_seconds() if isinstance(value, timedelta) else value
             self._values[flag.key] = f"{seconds:f}".rstrip("0").rstrip(".") + "s"
         else:
-            self._values[flag.key] = value
+            self._values[flag.key] = value.isoformat() if isinstance(value, datetime) else value
         return self
 
 

@@ -25,6 +25,8 @@ _SECTIONS = {
     "spark": "Spark",
     "mpi": "MPI",
     "run": "Retries and deadlines",
+    "schedule": "Schedule",
+    "evaluation": "Evaluation",
 }
 _FRAMEWORK_OPTIONS = {option for framework in FRAMEWORKS for option in framework.options}
 
@@ -68,7 +70,9 @@ class JobFlag(NamedTuple):
     def suits(self, framework: Framework) -> bool:
         if self.role:
             return self.role_in(framework) in framework.roles
-        return self.path[0] not in _FRAMEWORK_OPTIONS or self.path[0] in framework.options
+        if self.path[0] in _FRAMEWORK_OPTIONS:
+            return self.path[0] in framework.options
+        return not any(each.name == self.name and each.path[0] in framework.options for each in _frameworks_own())
 
     def role_in(self, framework: Framework) -> str:
         """`--ps` and `--ps-*` mean the parameter servers, whatever the framework calls them."""
@@ -99,6 +103,12 @@ def job_flags() -> tuple[JobFlag, ...]:
                 each._replace(flag=each.flag._replace(names=f"--{role}-{each.name[2:]}"), role=role) for role in roles
             ]
     return tuple(flags)
+
+
+@cache
+def _frameworks_own() -> list[JobFlag]:
+    """One of these takes the place of a common flag of its name."""
+    return [flag for flag in job_flags() if not flag.role and flag.path[0] in _FRAMEWORK_OPTIONS]
 
 
 def _declared(path: tuple[str, ...], shape: Shape, default: object) -> Iterator[JobFlag]:

@@ -1,5 +1,7 @@
 """The builders. Their methods follow from the flags; kinds.pyi, which `make docs` writes, types them."""
 
+from typing import Self
+
 from oarlock.builders.base import JobBuilder
 
 
@@ -29,3 +31,17 @@ class MPIJobBuilder(JobBuilder, kind="mpijob"):
 
 class SparkJobBuilder(JobBuilder, kind="sparkjob"):
     """Builds a Spark job."""
+
+
+class CronTFJobBuilder(TFJobBuilder):
+    """Builds a TensorFlow job that must have a schedule. Any other builder may be given one too."""
+
+    _is_cron = True
+
+
+class EvaluateJobBuilder(JobBuilder, kind="evaluatejob"):
+    """Builds an evaluation."""
+
+    def gpu(self, value: int | None) -> Self:
+        """Arena's name for `gpu_count` here."""
+        return self.gpu_count(value)

@@ -34,10 +34,12 @@ class Overrides:
 
     def apply(self, job: Job) -> Job:
         framework = framework_for(job.kind)
+        suitable = {flag.key for flag, _ in self._given if flag.suits(framework)}
         for flag, _ in self._given:
-            if not flag.suits(framework):
+            if flag.key not in suitable:
                 fix = f"'oarlock submit {framework.kind} --help' lists its flags."
                 raise InvalidInputError(f"{flag.name} is not a flag of a {framework.kind}. {fix}")
+        self._given = [(flag, value) for flag, value in self._given if flag.suits(framework)]
         if job.conventions == "kubernetes":
             self._as_text = lambda text: literal(text) if isinstance(text, str) else text
         data = msgspec.to_builtins(with_defaults(job) if job.roles else job)
@@ -158,6 +160,12 @@ class Overrides:
             for name, role in data.get("roles", {}).items():
                 if path[-1] != "gpus" or framework.shares_gpus(name):
                     _parent(role, path).pop(path[-1], None)
+
+
+def scheduled(job: Job) -> Job:
+    if not job.schedule:
+        raise InvalidJobError(("schedule", "cron"), "is missing. Say when it runs, like --schedule '30 2 * * *'.")
+    return job
 
 
 def as_arena_reads(words: Sequence[str]) -> Sequence[str]:

@@ -17,10 +17,11 @@ LACKING = {
     "logviewer": "'oarlock logs' shows a job's logs.",
     "whoami": "'oarlock doctor' shows the context, and what you may do there.",
     "llm": "Oarlock trains models, and does not serve them.",
-    **dict.fromkeys(("cron", "evaluate", "top", "data"), ""),
+    **dict.fromkeys(("top", "data"), ""),
 }
 """Arena's commands that Oarlock does not have, each with what to say beyond that."""
 
+ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
 _TRUTHS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}  # Go's.
 _UNUSED, _LEVEL = "oarlock.unused", "oarlock.loglevel"
 
@@ -65,8 +66,11 @@ class Command(click.Command):
                 click.echo(printable(f"Note: {flag} is Arena's, and has no effect in Oarlock."), err=True)
         return super().invoke(ctx)
 
+    def _options(self, ctx: click.Context) -> dict[str, click.Option]:
+        return {name: each for each in self.get_params(ctx) if isinstance(each, click.Option) for name in each.opts}
+
     def _respelt(self, ctx: click.Context, words: Iterator[str], switches: dict[str, bool]) -> Iterator[str]:
-        options = {name: each for each in self.get_params(ctx) if isinstance(each, click.Option) for name in each.opts}
+        options = self._options(ctx)
         for word in words:
             if word == "--" or (isinstance(self, click.Group) and not word.startswith("-")):
                 yield from (word, *words)
@@ -86,3 +90,15 @@ class Command(click.Command):
 
 class Group(Command, click.Group):
     command_class = Command
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return super().get_command(ctx, ALIASES.get(cmd_name, cmd_name))
+
+    def words(self, ctx: click.Context, args: list[str]) -> Iterator[str]:
+        """All but its own flags and their values."""
+        options, words = self._options(ctx), self._respelt(ctx, iter(args), {})
+        for word in words:
+            if word not in options or word in ctx.help_option_names:
+                yield word
+            elif not options[word].is_flag:
+                next(words, None)

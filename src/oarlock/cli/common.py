@@ -1,7 +1,7 @@
 """What the commands share: the client, common options, and the ways of printing."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from oarlock.client import Client
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
+_Status = TypeVar("_Status")
 _BACKEND_OPTIONS = (
     ("--on", "local|kubernetes", "Where jobs run. By default OARLOCK_ON, else the config file, else local."),
     ("-n --namespace", "NAME", "The cluster's namespace. By default, the context's."),
@@ -44,6 +45,14 @@ def output_choice(*more: str, help: str = "") -> Callable[[_Command], _Command]:
 
 
 output_option = output_choice()
+_higher = click.option("--higher", metavar="METRIC", multiple=True, help="More of it is better. Repeatable.")
+_lower = click.option("--lower", metavar="METRIC", multiple=True, help="Less of it is better. Repeatable.")
+
+
+def direction_options(command: _Command) -> _Command:
+    return _higher(_lower(command))
+
+
 kind_option = click.option(
     "-T", "--type", "kind", metavar="KIND", help="Only jobs of this kind.", expose_value=False, callback=_remember
 )
@@ -135,6 +144,41 @@ def show(output: str, data: Callable[[], object], text: Callable[[], str]) -> No
     sys.stdout.flush()
 
 
+def show_csv(rows: Iterable[Sequence[object]]) -> None:
+    import csv
+
+    def cell(value: object) -> object:
+        if isinstance(value, float):
+            return "NaN" if value != value else repr(value).removesuffix(".0")
+        if not isinstance(value, str):
+            return value
+        text = printable(value)  # A spreadsheet would run text that starts like a formula.
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+    csv.writer(sys.stdout, lineterminator="\n").writerows(map(cell, row) for row in rows)
+    sys.stdout.flush()
+
+
+def for_each(
+    names: Iterable[str],
+    change: Callable[[str], _Status],
+    output: str,
+    data: Callable[[_Status], object],
+    describe: Callable[[_Status], str],
+) -> None:
+    """Go on past one that fails, and exit with 1 at the end."""
+    changed, failed = [], False
+    for name in dict.fromkeys(names):
+        try:
+            changed.append(change(name))
+        except OarlockError as error:
+            report(error)
+            failed = True
+    show(output, lambda: list(map(data, changed)), lambda: "\n".join(map(describe, changed)))
+    if failed:
+        raise click.exceptions.Exit(1)
+
+
 def show_documents(output: str, documents: list[dict[str, Any]]) -> None:
     """YAML documents, as kubectl reads them. In JSON a list, which for Kubernetes objects is a `List`."""
     if output == "json":
@@ -144,6 +188,10 @@ def show_documents(output: str, documents: list[dict[str, Any]]) -> None:
     for at, document in enumerate(documents):
         print("---\n" * bool(at), end="")
         show("yaml", document.copy, str)
+
+
+def facts(values: Mapping[str, object]) -> str:
+    return table((f"{name}:", value) for name, value in values.items() if value)
 
 
 def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:

@@ -27,20 +27,25 @@ file_option = click.option(
 class JobCommand(Command):
     """Takes the flags of every kind, and shows in its help those of the kind that was named."""
 
+    kind = ""
+    """For a command that has only one."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         from oarlock.builders.flags import job_flags
         from oarlock.frameworks import ARENAS_OTHER_KINDS, find_framework, framework_for
 
         if not any(parameter.name == "workers" for parameter in self.params):  # Not for `oarlock --help`.
-            for flag in job_flags():
+            for flag in {flag.key: flag for flag in job_flags()}.values():
                 how: dict[str, Any] = (
                     {"is_flag": True, "default": None} if flag.is_switch else {"multiple": flag.repeats}
                 )
                 names = [*flag.flag.names.split(), flag.key]
                 self.params.append(click.Option(names, metavar=flag.flag.metavar, help=flag.help, **how))
         ctx.meta["oarlock.arguments"] = tuple(args)
-        ctx.meta["oarlock.framework"] = next(filter(None, map(find_framework, args)), None)
-        if args and args[0].lower() in ARENAS_OTHER_KINDS:  # Said before any of its flags is found unknown.
+        ctx.meta["oarlock.framework"] = next(filter(None, map(find_framework, [self.kind, *args])), None)
+        if (
+            args and not self.kind and args[0].lower() in ARENAS_OTHER_KINDS
+        ):  # Said before any of its flags is found unknown.
             try:
                 framework_for(args[0])
             except InvalidJobError as error:
@@ -54,7 +59,8 @@ class JobCommand(Command):
         from oarlock.builders.flags import job_flags
 
         framework = ctx.meta["oarlock.framework"]
-        flags = {flag.key: flag for flag in job_flags()}
+        flags = {flag.key: flag for flag in reversed(job_flags())}
+        flags |= {flag.key: flag for flag in job_flags() if framework and flag.suits(framework)}
         sections: dict[str, list[tuple[str, str]]] = {"Options": [], "The job": [], "Replicas": []}
         by_role: dict[str, None] = {}
         for parameter in self.get_params(ctx):
@@ -68,7 +74,9 @@ class JobCommand(Command):
             if flag and flag.role and not flag.is_count:
                 by_role[flag.name.replace(flag.role, "ROLE", 1)] = None
             else:
-                sections.setdefault(flag.section if flag else "Options", []).append(record)
+                sections.setdefault(flag.section if flag else "Options", []).append(
+                    (record[0], flag.help) if flag else record
+                )
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records)

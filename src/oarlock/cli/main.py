@@ -9,19 +9,27 @@ from typing import Any
 import click
 
 from oarlock import __version__
-from oarlock.cli.arena import LACKING, Group
+from oarlock.cli.arena import ALIASES, LACKING, Group
 from oarlock.cli.common import backend_options, report
 from oarlock.errors import InvalidInputError, OarlockError
 from oarlock.text import near_match, quote
 
 # Each command is the function of that name, with `_command` added, in its module.
 _SECTIONS = {
-    "Run": {"submit": "submit", "rerun": "submit", "wait": "submit", "convert": "convert"},
+    "Run": {
+        "submit": "submit",
+        "rerun": "submit",
+        "wait": "submit",
+        "cron": "cron",
+        "evaluate": "evaluate",
+        "convert": "convert",
+    },
     "Look": {
         "list": "inspect",
         "get": "inspect",
         "logs": "logs",
         "why": "inspect",
+        "metrics": "metrics",
         "attach": "inspect",
         "cp": "inspect",
         "tensorboard": "tensorboard",
@@ -30,7 +38,6 @@ _SECTIONS = {
     "Set up": dict.fromkeys(("doctor", "config", "schema", "completion", "version"), "setup"),
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
-_ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
 
 
 class _Oarlock(Group):
@@ -40,7 +47,7 @@ class _Oarlock(Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        name = _ALIASES.get(cmd_name, cmd_name)
+        name = ALIASES.get(cmd_name, cmd_name)
         if name not in _MODULES:
             return None
         command: click.Command = getattr(import_module(f"oarlock.cli.{_MODULES[name]}"), f"{name}_command")

@@ -1,7 +1,5 @@
 """Commands that change jobs: stop, suspend, resume, delete and prune."""
 
-from collections.abc import Callable, Iterable
-
 import click
 
 from oarlock.cli import views
@@ -9,15 +7,14 @@ from oarlock.cli.arena import Command
 from oarlock.cli.common import (
     DURATION,
     backend_options,
+    for_each,
     kind_option,
     names_argument,
     notify,
     open_client,
     output_option,
-    report,
     show,
 )
-from oarlock.errors import OarlockError
 from oarlock.job.status import JobStatus
 
 
@@ -29,7 +26,7 @@ from oarlock.job.status import JobStatus
 def stop_command(names: tuple[str, ...], grace_period: float | None, output: str) -> None:
     """End jobs for good. Their logs and output stay."""
     client = open_client()
-    _for_each(names, lambda name: client.stop(name, grace=grace_period), output, _state)
+    for_each(names, lambda name: client.stop(name, grace=grace_period), output, views.job_data, _state)
 
 
 @click.command("suspend", cls=Command)
@@ -38,7 +35,7 @@ def stop_command(names: tuple[str, ...], grace_period: float | None, output: str
 @backend_options
 def suspend_command(names: tuple[str, ...], output: str) -> None:
     """End jobs' replicas and free their GPUs, until resumed."""
-    _for_each(names, open_client().suspend, output, _state)
+    for_each(names, open_client().suspend, output, views.job_data, _state)
 
 
 @click.command("resume", cls=Command)
@@ -47,7 +44,7 @@ def suspend_command(names: tuple[str, ...], output: str) -> None:
 @backend_options
 def resume_command(names: tuple[str, ...], output: str) -> None:
     """Start suspended jobs again, as a new attempt."""
-    _for_each(names, open_client().resume, output, _state)
+    for_each(names, open_client().resume, output, views.job_data, _state)
 
 
 @click.command("delete", cls=Command)
@@ -69,7 +66,7 @@ def delete_command(names: tuple[str, ...], output: str) -> None:
             notify(f"Its output and logs stay on {status.output_dir.removesuffix('/output')}")
         return status
 
-    _for_each(names, delete, output, lambda status: f"{status.name} is deleted")
+    for_each(names, delete, output, views.job_data, lambda status: f"{status.name} is deleted")
 
 
 @click.command("prune", cls=Command)
@@ -88,19 +85,3 @@ def prune_command(since: float, all_namespaces: bool, dry_run: bool, output: str
 
 def _state(status: JobStatus) -> str:
     return f"{status.name} is {status.state}"
-
-
-def _for_each(
-    names: Iterable[str], change: Callable[[str], JobStatus], output: str, describe: Callable[[JobStatus], str]
-) -> None:
-    """Go on past a job that fails, and exit with 1 at the end."""
-    changed, failed = [], False
-    for name in dict.fromkeys(names):
-        try:
-            changed.append(change(name))
-        except OarlockError as error:
-            report(error)
-            failed = True
-    show(output, lambda: list(map(views.job_data, changed)), lambda: "\n".join(map(describe, changed)))
-    if failed:
-        raise click.exceptions.Exit(1)

@@ -2,14 +2,14 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from oarlock.cli import views
+from oarlock.cli import cron_views, evaluation_views, views
 from oarlock.cli.arena import Command
 from oarlock.cli.common import (
     DURATION,
@@ -26,23 +26,29 @@ from oarlock.cli.jobline import Described, JobCommand, described_jobs, file_opti
 from oarlock.cli.logs import detached, print_lines
 from oarlock.cli.progress import showing_progress
 from oarlock.errors import JobNotFoundError, OarlockError
-from oarlock.job.status import JobStatus, State
+from oarlock.job.status import CronStatus, JobStatus, State
 from oarlock.text import count
 
 if TYPE_CHECKING:
-    from oarlock.client import Client, JobHandle
+    from oarlock.client import Client
+    from oarlock.handle import JobHandle
 
-_wait_option = click.option("--wait", is_flag=True, help="Wait for the end, and exit with 1 unless it succeeds.")
-_follow_option = click.option("--follow", is_flag=True, help="Wait, and meanwhile show every replica's output.")
+wait_option = click.option("--wait", is_flag=True, help="Wait for the end, and exit with 1 unless it succeeds.")
+follow_option = click.option("--follow", is_flag=True, help="Wait, and meanwhile show every replica's output.")
+_replace = click.option("--replace", is_flag=True, help="Take the place of one that has the same name.")
+_dry_run = click.option("--dry-run", is_flag=True, help="Print what would be started, and start nothing.")
+
+
+def replace_options(command: Callable[..., None]) -> Callable[..., None]:
+    return _replace(_dry_run(command))
 
 
 @click.command("submit", cls=JobCommand)
 @words_argument
 @file_option
-@_wait_option
-@_follow_option
-@click.option("--replace", is_flag=True, help="Delete a job that has the same name.")
-@click.option("--dry-run", is_flag=True, help="Print what would be started, and start nothing.")
+@wait_option
+@follow_option
+@replace_options
 @output_option
 @backend_options
 def submit_command(
@@ -69,7 +75,15 @@ def submit_command(
       oarlock submit -f job.yaml --workers 4
       oarlock submit -f pytorchjob.yaml --on kubernetes
     """
-    jobs, client = described_jobs(words, file, flags), open_client()
+    submit_jobs(described_jobs(words, file, flags), output, replace=replace, dry_run=dry_run, wait=wait, follow=follow)
+
+
+def submit_jobs(
+    jobs: list[Described], output: str, *, replace: bool, dry_run: bool, wait: bool = False, follow: bool = False
+) -> None:
+    client = open_client()
+    if (wait or follow) and any(each.job.schedule for each in jobs):
+        raise click.UsageError("A cron has no end to wait for. Leave that out, then: oarlock cron run NAME --follow")
     if dry_run:
         show_documents(output, _previews(client, jobs))
         return
@@ -87,7 +101,11 @@ def submit_command(
             if not replace:
                 handle.delete()
         raise
-    _after_submit(handles, wait=wait, follow=follow, output=output)
+    made = [
+        (handle.client, (handle.client.crons if each.job.schedule else handle.client).get(handle.name))
+        for each, handle in zip(jobs, handles, strict=True)
+    ]
+    after_submit(made, output, wait=wait, follow=follow)
 
 
 def _notify_of(name: str | None, notice: str) -> None:
@@ -106,8 +124,8 @@ def _previews(client: "Client", jobs: list[Described]) -> list[dict[str, Any]]:
 @name_argument
 @click.option("--name", "new_name", metavar="NEW", help="The new job's name. By default NAME-2, NAME-3 and so on.")
 @click.option("--replace", is_flag=True, help="Delete the job that has the name: without --name, the old one.")
-@_wait_option
-@_follow_option
+@wait_option
+@follow_option
 @output_option
 @backend_options
 def rerun_command(name: str, new_name: str | None, replace: bool, wait: bool, follow: bool, output: str) -> None:
@@ -116,7 +134,7 @@ def rerun_command(name: str, new_name: str | None, replace: bool, wait: bool, fo
     It gets the code snapshot, environment and working folder that the old one had, and an empty output folder.
     """
     handle = open_client().rerun(name, new_name=new_name, replace=replace)
-    _after_submit([handle], wait=wait, follow=follow, output=output)
+    after_submit([(handle.client, handle.get())], output, wait=wait, follow=follow)
 
 
 @click.command("wait", cls=Command)
@@ -126,33 +144,56 @@ def rerun_command(name: str, new_name: str | None, replace: bool, wait: bool, fo
 @backend_options
 def wait_command(name: str, timeout: float | None, output: str) -> None:
     """Wait for a job to end. Exits with 1 unless it succeeds."""
-    _conclude([_attend(open_client(), name, timeout=timeout)], output)
+    client = open_client()
+    _conclude([(client, _attend(client, name, timeout=timeout))], output)
 
 
-def _after_submit(handles: list["JobHandle"], *, wait: bool, follow: bool, output: str) -> None:
-    statuses = [handle.get() for handle in handles]
-    jobs = [(handle.client, status) for handle, status in zip(handles, statuses, strict=True)]
-    for client, status in jobs:
-        say(f"Submitted {status.name} to {client.location}: {status.kind}, {count(len(status.replicas), 'replica')}.")
-        if status.tensorboard:
-            say(f"Its TensorBoard shows what it writes to $OARLOCK_LOGDIR: {status.tensorboard}")
+def after_submit(
+    made: Sequence[tuple["Client", JobStatus | CronStatus]], output: str, *, wait: bool, follow: bool
+) -> None:
+    for client, status in made:
+        say(_announcement(client, status))
     if not wait and not follow:
-        show(output, lambda: _data(statuses), lambda: "\n".join(status.name for status in statuses))
+        show(
+            output,
+            lambda: _one_or_all([_data(status) for _, status in made]),
+            lambda: "\n".join(status.name for _, status in made),
+        )
         return
     ends = [
-        _attend(client, status.name, logs=_log_printer(client, status, output) if follow else None)
-        for client, status in jobs
+        (client, _attend(client, status.name, logs=_log_printer(client, status, output) if follow else None))
+        for client, status in made
+        if isinstance(status, JobStatus)
     ]
     _conclude(ends, output)
 
 
-def _data(statuses: list[JobStatus]) -> object:
-    return views.job_data(statuses[0]) if len(statuses) == 1 else list(map(views.job_data, statuses))
+def _announcement(client: "Client", status: JobStatus | CronStatus) -> str:
+    if isinstance(status, CronStatus):
+        return f"Scheduled {status.name} on {client.location}: {status.kind}.\n{cron_views.outlook(status)}."
+    line = f"Submitted {status.name} to {client.location}: {status.kind}, {count(len(status.replicas), 'replica')}."
+    board = f"\nIts TensorBoard shows what it writes to $OARLOCK_LOGDIR: {status.tensorboard}"
+    return line + board if status.tensorboard else line
 
 
-def _conclude(statuses: list[JobStatus], output: str) -> None:
-    show(output, lambda: _data(statuses), str)
-    if any(status.state is not State.SUCCEEDED for status in statuses):
+def _data(status: JobStatus | CronStatus) -> dict[str, Any]:
+    return cron_views.cron_data(status) if isinstance(status, CronStatus) else views.job_data(status)
+
+
+def _one_or_all(items: list[dict[str, Any]]) -> object:
+    return items[0] if len(items) == 1 else items
+
+
+def _conclude(ends: list[tuple["Client", JobStatus]], output: str) -> None:
+    """An evaluation's results are its command's result too."""
+    results = {status.uid: client.evaluations.get(status.name) for client, status in ends if status.evaluation}
+
+    def data(status: JobStatus) -> dict[str, Any]:
+        return (evaluation_views.results_data(results[status.uid]) if status.evaluation else {}) | _data(status)
+
+    texts = map(evaluation_views.values_text, results.values())
+    show(output, lambda: _one_or_all([data(status) for _, status in ends]), lambda: "\n".join(texts))
+    if any(status.state is not State.SUCCEEDED for _, status in ends):
         raise click.exceptions.Exit(1)
 
 

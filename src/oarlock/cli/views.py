@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from oarlock.cli.common import table
+from oarlock.cli.common import facts, table
 from oarlock.job.status import MODEL_NAME, MODEL_SOURCE, MODEL_VERSION, Event, Failure, JobStatus, ReplicaStatus, State
 from oarlock.text import shorten, span
 
@@ -24,6 +24,7 @@ _POD_WORDS = {
 
 
 def job_data(status: JobStatus) -> dict[str, Any]:
+    model = status.evaluation
     return {
         "uuid": status.uid,
         "name": status.name,
@@ -38,11 +39,12 @@ def job_data(status: JobStatus) -> dict[str, Any]:
         "requestGPUs": _requested_gpus(status),
         "allocatedGPUs": _allocated_gpus(status),
         "creationTimestamp": int(status.started_at or 0),
-        "modelName": status.labels.get(MODEL_NAME, ""),
-        "modelVersion": status.labels.get(MODEL_VERSION, ""),
+        "modelName": model.model_name if model else status.labels.get(MODEL_NAME, ""),
+        "modelVersion": (model.model_version or "") if model else status.labels.get(MODEL_VERSION, ""),
         "modelSource": status.annotations.get(MODEL_SOURCE, ""),
         "backend": status.backend,
         "reason": status.reason,
+        "cron": status.cron,
         "attempt": status.attempt,
         "submitTime": timestamp(status.created_at),
         "startTime": timestamp(status.started_at),
@@ -145,26 +147,24 @@ def jobs_table(jobs: Sequence[JobStatus], namespaces: bool) -> str:
 
 
 def job_text(status: JobStatus) -> str:
-    facts = {
+    settings = {
         "Name": status.name,
         "Status": status.state,
         "Reason": status.reason,
         "Trainer": status.kind.upper(),
         "Backend": status.backend,
+        "Cron": status.cron,
         "Namespace": status.namespace,
         "Priority": status.priority,
         "Attempt": status.attempt,
         "Duration": span(status.duration),
-        "CreateTime": _local_time(status.created_at),
-        "EndTime": _local_time(status.ended_at),
+        "CreateTime": local_time(status.created_at),
+        "EndTime": local_time(status.ended_at),
         "Labels": ", ".join(f"{key}={value}" for key, value in status.labels.items()),
         "Output": status.output_dir,
         "TensorBoard": status.tensorboard,
     }
-    parts = [
-        table((f"{name}:", value) for name, value in facts.items() if value),
-        f"Instances:\n{table(replica_rows(status), indent='  ')}",
-    ]
+    parts = [facts(settings), f"Instances:\n{table(replica_rows(status), indent='  ')}"]
     if (failure := status.failure) and failure.last_lines:
         whose = f" of {failure.replica}" if failure.replica else ""
         parts.append("\n  ".join([f"Last lines{whose}:", *failure.last_lines]))
@@ -225,7 +225,19 @@ def timestamp(moment: float | None) -> str | None:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)) + f".{int(moment % 1 * 1000):03}Z"
 
 
-def _local_time(moment: float | None) -> str | None:
+def whole_timestamp(moment: float | None) -> str:
+    """As Arena has them for crons and evaluations."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment)) if moment else ""
+
+
+def value_data(value: float | str | None) -> float | str | None:
+    """JSON has no NaN and no infinity, so those are text."""
+    if isinstance(value, float) and value - value != 0:
+        return "NaN" if value != value else "Infinity" if value > 0 else "-Infinity"
+    return value
+
+
+def local_time(moment: float | None) -> str | None:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)) if moment else None
 
 

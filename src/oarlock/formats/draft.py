@@ -1,6 +1,6 @@
 """A job on its way in from another project's format."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from oarlock.errors import FieldPath, InvalidJobError
@@ -19,6 +19,21 @@ class Draft:
         self.fields: Data = {"conventions": "kubernetes"}
         self.notices: list[tuple[FieldPath, str]] = []
         self._origins: dict[FieldPath, FieldPath] = {}
+
+    @classmethod
+    def within(cls, outer: "Draft", places: Mapping[FieldPath, FieldPath], read: Callable[[], "Draft"]) -> "Draft":
+        """The draft of a manifest that stands inside another. `places` say where, the longest first."""
+
+        def moved(path: FieldPath) -> FieldPath:
+            return next((*there, *path[len(start) :]) for start, there in places.items() if path[: len(start)] == start)
+
+        try:
+            draft = read()
+        except InvalidJobError as error:
+            raise InvalidJobError(moved(error.path), error.problem) from None
+        draft._origins = {field: moved(origin) for field, origin in draft._origins.items()}
+        draft.notices = [*outer.notices, *((moved(origin), notice) for origin, notice in draft.notices)]
+        return draft
 
     def set(self, field: FieldPath, origin: FieldPath, value: object) -> None:
         """None sets nothing, but errors about the field still point to the origin."""

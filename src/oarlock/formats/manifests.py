@@ -1,10 +1,10 @@
 """Jobs to and from the custom resources of Kubeflow's operators, whatever their kind."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from oarlock.errors import InvalidJobError
-from oarlock.formats import spark
+from oarlock.formats import scheduled, spark
 from oarlock.formats.draft import Draft
 from oarlock.formats.kubeflow import defaults, reader, writer
 from oarlock.formats.kubeflow.resources import RESOURCES
@@ -20,7 +20,7 @@ from oarlock.job.template import OPERATOR_LABEL
 from oarlock.job.values import whole_seconds
 from oarlock.text import Notify, choose, listing, log_notice, near_match, quote
 
-_KINDS = [resource.kind for resource in RESOURCES.values()]
+_KINDS = [resource.kind for resource in RESOURCES.values() if resource.kind]
 _STAND_INS = {"OARLOCK_OUTPUT_DIR": "/tmp", "OARLOCK_LOGDIR": "/tmp/tensorboard", "OARLOCK_ATTEMPT": "1"}
 
 
@@ -50,8 +50,10 @@ def kubeflow_manifest(job: Job, *, notify: Notify = log_notice) -> dict[str, Any
     return kubeflow_defaults(resource, notify=notify)
 
 
-def read_manifest(manifest: Mapping[str, Any]) -> Draft:
-    kind = _kind_of(manifest)
+def read_manifest(manifest: Mapping[str, Any], kinds: Sequence[str] = (*_KINDS, *scheduled.KINDS)) -> Draft:
+    kind = _kind_of(manifest, kinds)
+    if kind in scheduled.KINDS:
+        return scheduled.read_scheduled(dict(manifest), kind, lambda inner: read_manifest(inner, _KINDS))
     return read_application(dict(manifest)) if kind == spark.KIND else reader.read_manifest(dict(manifest), kind)
 
 
@@ -69,16 +71,16 @@ def differences(plan: Plan, version: str | None = None) -> Iterator[str]:
     yield from spark_differences(plan) if job.spark else writer.differences(plan, version)
 
 
-def _kind_of(manifest: object) -> str:
+def _kind_of(manifest: object, known: Sequence[str] = _KINDS) -> str:
     if not isinstance(manifest, Mapping):
         raise InvalidJobError((), f"{quote(manifest)} is not a manifest. Give it as a dict; load_job reads a file.")
-    kind, kinds = manifest.get(choose("kind", map(str, manifest))), listing(_KINDS, "or")
-    if name := choose(str(kind), _KINDS):
+    kind, kinds = manifest.get(choose("kind", map(str, manifest))), listing(known, "or")
+    if name := choose(str(kind), known):
         return name
     if kind is None:
         raise InvalidJobError(("kind",), f"is missing. Use {kinds}.")
-    is_another = str(kind).lower() in ("job", "mxjob", "rayjob", "scheduledsparkapplication")
-    meant = None if is_another else near_match(str(kind), _KINDS)
+    is_another = str(kind).lower() in ("job", "mxjob", "rayjob", "cronjob", "scheduledsparkapplication")
+    meant = None if is_another else near_match(str(kind), known)
     fix = f"Did you mean {meant!r}?" if meant else f"Apply it with kubectl, and keep only a {kinds} in this file."
     raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job that Oarlock reads. {fix}")
 
@@ -108,6 +110,7 @@ def _left_out(plan: Plan) -> Iterator[str]:
         "mounted files": any(mount.file for mount in job.mounts),
         "tensorboard": job.tensorboard.enabled,
         "starting_timeout": whole_seconds(job.run.starting_timeout),
+        "schedule": job.schedule,
         "driver": job.via == "driver",
     }
     if lost := [name for name, value in given.items() if value]:

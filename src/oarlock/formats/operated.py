@@ -133,7 +133,7 @@ def suspension(root: Data, suspend: bool) -> Data:
 
 
 def _suspends_in_spec(root: Data) -> bool:
-    return root["kind"] in ("Job", spark.KIND)
+    return root["kind"] in ("Job", "CronJob", spark.KIND)
 
 
 def _spark_state(root: Data) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 from oarlock.errors import InvalidJobError
 from oarlock.frameworks.base import Framework
+from oarlock.frameworks.evaluate import Evaluate
 from oarlock.frameworks.jax import JAX
 from oarlock.frameworks.mpi import MPI
 from oarlock.frameworks.paddle import Paddle
@@ -11,7 +12,7 @@ from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.frameworks.xgboost import XGBoost
 from oarlock.text import listing, near_match, quote, way_out
 
-FRAMEWORKS: tuple[Framework, ...] = (TensorFlow(), PyTorch(), XGBoost(), Paddle(), JAX(), MPI(), Spark())
+FRAMEWORKS: tuple[Framework, ...] = (TensorFlow(), PyTorch(), XGBoost(), Paddle(), JAX(), MPI(), Spark(), Evaluate())
 _BY_NAME = {name: each for each in FRAMEWORKS for name in (each.kind, *each.aliases)}
 ARENAS_OTHER_KINDS = {
     name: kind

@@ -29,6 +29,7 @@ class Resource(NamedTuple):
     """How Kubeflow's custom resource for a framework names things."""
 
     kind: str
+    """Empty where it has none."""
     replicas_field: str
     container: str
     port_name: str | None

@@ -14,6 +14,7 @@ from oarlock.job.plan import SET_BY_BACKENDS, Plan, RolePlan
 from oarlock.job.reading import read_job
 from oarlock.job.status import MODEL_NAME
 from oarlock.job.template import containers, training_container, variable_names
+from oarlock.job.timetable import zone_name
 from oarlock.job.types import MOST_REPLICAS
 from oarlock.job.values import parse_cpu, parse_memory
 from oarlock.text import choose, listing, quote, way_out
@@ -70,7 +71,8 @@ def with_defaults(job: Job) -> Job:
     roles = roles or {name: Role() for name, number in framework.spread(job, 1).items() if number}
     roles = {name: roles[name] for name in framework.roles if name in roles}
     placement = replace(job.placement, role_sequence=_role_sequence(job, framework))
-    return replace(job, kind=framework.kind, roles=roles, placement=placement)
+    schedule = job.schedule and replace(job.schedule, time_zone=zone_name(job.schedule.time_zone))
+    return replace(job, kind=framework.kind, roles=roles, placement=placement, schedule=schedule)
 
 
 def _role_sequence(job: Job, framework: Framework) -> list[str]:

@@ -9,8 +9,10 @@ from typing import Annotated, Literal
 from oarlock.errors import FieldPath
 from oarlock.job import options, values
 from oarlock.job.cluster import Affinity, Placement, Pod
+from oarlock.job.evaluation import Evaluation
 from oarlock.job.launchers import MPI, Spark
 from oarlock.job.options import Flag, option
+from oarlock.job.schedule import Schedule
 from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
 from oarlock.job.types import (
     Command,
@@ -183,7 +185,7 @@ class RunPolicy(Model, frozen=True, kw_only=True):
         Literal["None", "Running", "All"],
         option("Which pods a cluster removes at the end.", Flag("--clean-task-policy", "None|Running|All")),
     ] = "Running"
-    suspend: Annotated[bool, option("Create the job suspended.", Flag("--suspend"))] = False
+    suspend: Annotated[bool, option("Create the job, or its cron, suspended.", Flag("--suspend"))] = False
 
     @property
     def most_restarts(self) -> int:
@@ -280,6 +282,7 @@ class Job(Model, frozen=True, kw_only=True):
     pod: Annotated[Pod, option("What a cluster gives every replica's pod.")] = Pod()
     placement: Annotated[Placement, option("Where a cluster runs the replicas.")] = Placement()
     run: Annotated[RunPolicy, option("Retries, deadlines and the end.")] = RunPolicy()
+    schedule: Annotated[Schedule | None, option("Makes it a cron, which starts the job again and again.")] = None
     tensorboard: Annotated[TensorBoard, option("A TensorBoard for the job's logs.")] = TensorBoard()
     conventions: Annotated[
         Literal["arena", "kubernetes"],
@@ -321,6 +324,7 @@ class Job(Model, frozen=True, kw_only=True):
     ] = None
     mpi: Annotated[MPI | None, option("Where mpirun puts its ranks.")] = None
     spark: Annotated[Spark | None, option("The application, and the sizes of its driver and executors.")] = None
+    evaluation: Annotated[Evaluation | None, option("The model that is evaluated, and how.")] = None
 
     def path_of(self, role: str, field: str) -> FieldPath:
         """Where the value stands that a role has for a field which it may take from the job."""

@@ -66,7 +66,11 @@ class Scratch(msgspec.Struct, frozen=True, tag=True):
     """A folder that belongs to the replica alone."""
 
 
-Part = str | Host | Port | Index | IfFirst | Scratch
+class Uid(msgspec.Struct, frozen=True, tag=True):
+    """The job's uid."""
+
+
+Part = str | Host | Port | Index | IfFirst | Scratch | Uid
 Template = str | tuple[Part, ...]
 
 
@@ -169,6 +173,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     clean_policy: str
     needs: list[Need]
     notices: list[str]
+    cron: str | None = None
+    """The cron that it is a run of."""
 
     def for_operator(self) -> "Plan":
         """An operator starts the framework in its own way, without our scripts and their variables."""

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 import msgspec
 
+from oarlock.job.evaluation import Evaluation
+
 MODEL_NAME, MODEL_VERSION, MODEL_SOURCE = "modelName", "modelVersion", "modelSource"
 """Two labels of a job, as Arena writes them, and an annotation."""
 
@@ -48,6 +50,7 @@ class Cause(StrEnum):
     DELETED = "Deleted"
     NODE_LOST = "NodeLost"
     REJECTED = "Rejected"
+    REQUIREMENT = "RequirementMissed"
 
 
 class _Record(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
@@ -125,6 +128,9 @@ class JobStatus(_Record, kw_only=True):
     """Its TensorBoard's URL, or in a cluster the command that reaches it."""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    cron: str | None = None
+    """The cron that it is a run of."""
+    evaluation: Evaluation | None = None
 
     @property
     def lead(self) -> ReplicaStatus:
@@ -139,6 +145,31 @@ class JobStatus(_Record, kw_only=True):
     def duration(self) -> float:
         """Seconds from the first start to the end, or to now."""
         return max((self.ended_at or time.time()) - self.started_at, 0) if self.started_at else 0
+
+
+class CronStatus(_Record, kw_only=True):
+    name: str
+    uid: str
+    kind: str
+    backend: str
+    namespace: str | None = None
+    schedule: str
+    time_zone: str
+    concurrency_policy: str
+    deadline: float | None = None
+    history_limit: int
+    suspended: bool = False
+    expired: bool = False
+    """Whether its deadline has passed."""
+    created_at: float
+    last_scheduled_at: float | None = None
+    """The latest tick that started a run."""
+    note: str = ""
+    """Why the latest tick started none."""
+    next_runs: tuple[float, ...] = ()
+    """Five at most."""
+    runs: tuple[JobStatus, ...] = ()
+    """Newest first."""
 
 
 class LogLine(_Record):

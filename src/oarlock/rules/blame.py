@@ -129,6 +129,8 @@ def _wraps_another(sign: Sign) -> bool:
 def _message(replica: ReplicaStatus, sign: Sign, rank: int | None) -> str:
     if sign.cause is Cause.LEFT_EARLY:
         return f"{replica.name} exited with code 0 while its peers still needed it"
+    if sign.cause is Cause.REQUIREMENT:
+        return shorten(sign.line.replace("oarlock:", "the model", 1), 400)
     if sign.cause in _WITHOUT_CODE:
         what = _WITHOUT_CODE[sign.cause]
     elif replica.state is State.STOPPED:

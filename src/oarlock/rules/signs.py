@@ -37,6 +37,7 @@ HINTS = {
     Cause.DELETED: "Someone or something deleted its pod. --retry N starts the job again when that happens.",
     Cause.NODE_LOST: "Tell the cluster's admin. --retry N starts the job again when that happens.",
     Cause.REJECTED: "Change what the message names, and submit the job again.",
+    Cause.REQUIREMENT: "See all of its results with: oarlock evaluate get NAME",
     Cause.SUPERVISOR_LOST: "Its logs and output folder are kept. Run it again with: oarlock rerun NAME",
 }
 CRASH_HINT = "Native code crashed. Run it again with --env PYTHONFAULTHANDLER=1 to see where."
@@ -58,6 +59,7 @@ LOST = (
 
 # The first pattern that fits a line names its cause. A third item replaces the cause's usual hint.
 _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
+    (r"^oarlock: missed ", Cause.REQUIREMENT),
     (r"CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating", Cause.GPU_OUT_OF_MEMORY),
     (r"\bMemoryError\b|_ArrayMemoryError|std::bad_alloc|[Cc]an(not|'t) allocate memory", Cause.OUT_OF_MEMORY),
     (
@@ -118,17 +120,20 @@ _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
     (r"SignalException: Process \d+ got signal|Signal 9 \(SIGKILL\) received", Cause.SIGNAL),
     (r"Signal \d+ \(SIG(SEGV|BUS)\) received|Segmentation fault", Cause.SIGNAL, CRASH_HINT),
     (LOST, Cause.LOST_CONNECTION),
-    (r"Timeout(Error|Exception)|Timed out (waiting|after)|DEADLINE_EXCEEDED|operation timeout", Cause.TIMEOUT),
+    (
+        r"Timeout(Error|Exception)|Timed out (waiting|after)|DEADLINE_EXCEEDED|operation timeout|TIMEOUT self_rank",
+        Cause.TIMEOUT,
+    ),
     (r"NCCL error|nccl[A-Z]\w+Error|Error.*NCCL", Cause.NCCL),
     (r"gloo::|(Error|what\(\)).*(?i:gloo)", Cause.GLOO),
     (r"^Exception in thread \"main\" ", Cause.ERROR),
     (r"^(\[rank\d+\]: )?([a-z_]\w*\.)*([A-Z]\w*)?(Error|Exception)(: |$)", Cause.ERROR),
 )
 
-# Warnings, the source lines of a traceback, and a launcher's report that its child failed.
+# Warnings, the source lines of a traceback, and the mere report of a failure or an abort.
 _NOISE = (
     r"Warning\b|WARNING|^(\[rank\d+\]: ?)?\[?W\d{3,4} |^(\[rank\d+\]:)? +(raise|except|File) |"
-    r"ChildFailedError|CalledProcessError"
+    r"ChildFailedError|CalledProcessError|^FatalError: `Process abort signal`"
 )
 _NAMED_RANK = (
     r"MPI_ABORT was invoked on rank ([0-9]+)|Abort\([0-9]+\) on node [0-9]+ \(rank ([0-9]+) in|"

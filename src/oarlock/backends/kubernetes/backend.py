@@ -1,6 +1,5 @@
 """The Kubernetes backend as the client sees it."""
 
-import base64
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -8,9 +7,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
-from oarlock.backends.base import Cluster, Connection, LogQuery
+from oarlock.backends.base import Cluster, Connection, Crons, LogQuery
 from oarlock.backends.kubernetes import control, waiting
 from oarlock.backends.kubernetes.access import open_api
 from oarlock.backends.kubernetes.common import record
@@ -18,24 +15,24 @@ from oarlock.backends.kubernetes.common.api import PODS, SECRETS, Api, ApiError,
 from oarlock.backends.kubernetes.common.ending import MOST_KEPT_PODS
 from oarlock.backends.kubernetes.common.runs import main_container
 from oarlock.backends.kubernetes.course import Course, course_of
-from oarlock.backends.kubernetes.inventory import Inventory, Sighting, pod_selector
+from oarlock.backends.kubernetes.inventory import Inventory, Sighting, pod_selector, stored_job
 from oarlock.backends.kubernetes.logs import Follower, JobLogs, Observation
 from oarlock.backends.kubernetes.status import short_tail, status_of
 from oarlock.config import Config
 from oarlock.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
 from oarlock.formats.kubeflow import QUEUE_LABEL
-from oarlock.job.model import Job
+from oarlock.job.model import Job, Mount
 from oarlock.job.plan import Plan
 from oarlock.job.status import Cause, Check, Event, JobStatus, LogLine, State
 from oarlock.job.values import parse_namespace
 from oarlock.text import Notify, listing, quote, way_out
 
 if TYPE_CHECKING:
-    from oarlock.backends.kubernetes.objects.blueprint import Blueprint
     from oarlock.backends.kubernetes.storage import Reader
 
 _RECHECK = 5  # Events, and the passing of time, change a status without changing a watched object.
 _OUTAGE = 120
+_SHARED = "/mnt/oarlock"
 
 
 class KubernetesBackend:
@@ -60,32 +57,29 @@ class KubernetesBackend:
     def location(self) -> str:
         return f"namespace {self._api.namespace} of {self._api.access.title}"
 
-    def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
-        from oarlock.backends.kubernetes.objects.admission import rights_notice
-        from oarlock.backends.kubernetes.objects.assembly import assemble
-        from oarlock.backends.kubernetes.objects.payload import Payload
+    @cached_property
+    def crons(self) -> Crons:
+        from oarlock.backends.kubernetes.crons import KubernetesCrons
 
-        blueprint = self._admit(plan, notify)
-        if blueprint.via == "driver":
-            notify(rights_notice())
-        objects = assemble(blueprint, Payload.from_disk(plan.job, notify))
-        for each in objects if self._cluster.namespace else ():
-            each["metadata"]["namespace"] = self._cluster.namespace
-        return objects
+        return KubernetesCrons(lambda: self._inventory, self._helper_image, self._cluster.namespace)
+
+    def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
+        from oarlock.backends.kubernetes import submission
+
+        draft = submission.draft(plan, self._helper_image, None, notify)
+        for account in draft.accounts():
+            notify(account.notice())
+        return submission.in_namespace(draft.objects, self._cluster.namespace)
 
     def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
-        from oarlock.backends.kubernetes.objects.assembly import assemble
-        from oarlock.backends.kubernetes.objects.payload import Payload
-        from oarlock.backends.kubernetes.submission import submit
+        from oarlock.backends.kubernetes import submission
 
         served = self._inventory.served(plan.job.kind) if plan.job.via == "operator" else None
-        blueprint = self._admit(plan, notify, served)
-        if like and (original := self._inventory.find(like)).is_ours:
-            payload = Payload.from_secrets(self._api.list(SECRETS, pod_selector(original)))
-        else:
-            payload = Payload.from_disk(plan.job, notify)
-        root = submit(self._inventory, blueprint, assemble(blueprint, payload), notify, replace=replace)
-        sighting = Sighting(plan.name, root, blueprint.layout, [])
+        original = self._inventory.find(like) if like else None
+        secrets = self._api.list(SECRETS, pod_selector(original)) if original and original.is_ours else None
+        draft = submission.draft(plan, self._helper_image, served, notify, secrets)
+        root = submission.submit(self._inventory, draft, notify, replace=replace)
+        sighting = Sighting(plan.name, root, draft.blueprint.layout, [])
         return status_of(sighting, course_of(sighting), dict)
 
     def job(self, name: str, notify: Notify) -> Job:
@@ -123,13 +117,18 @@ class KubernetesBackend:
     def copy_output(self, name: str, path: str, destination: Path) -> Path:
         from oarlock.backends.output import within
 
-        sighting, path = self._inventory.find(name), within(path)
-        if not sighting.layout.storage:
-            raise JobStateError(
-                f"Job {name} has no output folder that outlives its pods. Submit it with --storage CLAIM."
-            )
+        sighting, path = self._with_output(name), within(path)
         with self._open_reader(sighting) as reader:
             return reader.copy(path, destination)
+
+    def share_output(self, name: str) -> tuple[str, Mount | None]:
+        layout = self._with_output(name).layout
+        return f"{_SHARED}/{record.storage_folder(layout.id)}/output", Mount(claim=layout.storage, path=_SHARED)
+
+    def results(self, name: str) -> bytes | None:
+        from oarlock.backends.kubernetes.results import read_bundle
+
+        return read_bundle(self._api, self._inventory.find(name))
 
     def stop(self, name: str, grace: float | None) -> None:
         sighting, _, status = self._observe(name)
@@ -183,6 +182,13 @@ class KubernetesBackend:
 
         return list(examine(self._inventory))
 
+    def _with_output(self, name: str) -> Sighting:
+        if not (sighting := self._inventory.find(name)).layout.storage:
+            raise JobStateError(
+                f"Job {name} has no output folder that outlives its pods. Submit it with --storage CLAIM."
+            )
+        return sighting
+
     def _evidence(self, sighting: Sighting, course: Course) -> list[str]:
         if course.suspended and not course.result and QUEUE_LABEL in record.labels(sighting.root):
             return list(waiting.place_in_queue(self._api, sighting))
@@ -194,29 +200,17 @@ class KubernetesBackend:
             return [f"The pods of {lost} were deleted. Their logs are on the claim: oarlock logs {sighting.name} --all"]
         return [f"Missing, deleted with their pods: the logs of {lost}. --storage or --via driver keeps them."]
 
-    def _admit(self, plan: Plan, notify: Notify, served: str | None = None) -> "Blueprint":
-        from oarlock.backends.kubernetes.objects.admission import admit
-        from oarlock.backends.kubernetes.objects.blueprint import Blueprint
-
-        blueprint = Blueprint(plan, str(self._config.get("helper_image")), served)
-        for notice in list(admit(blueprint)):
-            notify(notice)
-        return blueprint
+    @property
+    def _helper_image(self) -> str:
+        return str(self._config.get("helper_image"))
 
     def _job_of(self, sighting: Sighting) -> Job:
-        if (secret := self._api.get(SECRETS, sighting.layout.id)) is None:
-            raise JobStateError(f"Job {sighting.name} cannot be read back: its Secret is gone.")
-        try:
-            return msgspec.json.decode(base64.b64decode(secret["data"][record.JOB_KEY]), type=Job)
-        except msgspec.DecodeError as error:
-            raise BackendError(
-                f"Job {sighting.name} was submitted by a newer Oarlock ({error}). Upgrade this one."
-            ) from None
+        return stored_job(record.secret_data(self._api.get(SECRETS, sighting.layout.id)), f"Job {sighting.name}")
 
     def _open_reader(self, sighting: Sighting) -> AbstractContextManager["Reader"]:
         from oarlock.backends.kubernetes.storage import open_reader
 
-        return open_reader(self._api, sighting, self._job_of(sighting), str(self._config.get("helper_image")))
+        return open_reader(self._api, sighting, self._job_of(sighting), self._helper_image)
 
     def _course(self, sighting: Sighting) -> Course:
         course = course_of(sighting)

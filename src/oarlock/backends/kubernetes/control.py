@@ -20,6 +20,7 @@ from oarlock.backends.kubernetes.common.api import (
     VOLCANO_GROUPS,
     Api,
     Changes,
+    Kind,
     Object,
     in_parallel,
     kind_of,
@@ -27,6 +28,7 @@ from oarlock.backends.kubernetes.common.api import (
 )
 from oarlock.backends.kubernetes.common.ending import MOST_KEPT_PODS, LogKeeper, end_pod
 from oarlock.backends.kubernetes.common.record import Run, annotations, labels
+from oarlock.backends.kubernetes.common.roots import stopping
 from oarlock.backends.kubernetes.common.runs import is_live, is_stranded, read_run
 from oarlock.backends.kubernetes.course import Course, course_of
 from oarlock.backends.kubernetes.inventory import Inventory, Sighting, attempt_of, pod_selector
@@ -40,18 +42,7 @@ _SPARE_SECONDS = 45
 
 
 def stop(inventory: Inventory, sighting: Sighting, grace: float | None) -> None:
-    root = sighting.root
-    when = annotations(root).get(record.STOPPED, f"{time.time():.3f}")
-    changes = suspension(root, True)
-    if root["kind"] == "Job":  # A deadline finishes it, so that its TTL can follow and Kueue frees its quota.
-        changes["spec"] = {"activeDeadlineSeconds": 1, "ttlSecondsAfterFinished": sighting.layout.ttl}
-        if QUEUE_LABEL not in labels(root):
-            changes["spec"] |= {"parallelism": 0, "suspend": False}
-        elif is_suspended(root):  # Kueue will admit it, with no pods. Once admitted, its size may not change.
-            changes["spec"] |= {"parallelism": 0}
-    elif QUEUE_LABEL in labels(root) and "runPolicy" in changes["spec"]:  # Kueue would lift the suspension.
-        changes["spec"]["runPolicy"]["activeDeadlineSeconds"] = 1
-    _halt(inventory, sighting, changes | record.annotate({record.STOPPED: when, record.UNFINISHED: None}), grace)
+    _halt(inventory, sighting, stopping(sighting.root, sighting.layout.ttl), grace)
 
 
 def suspend(inventory: Inventory, sighting: Sighting) -> None:
@@ -87,9 +78,7 @@ def delete(api: Api, sighting: Sighting) -> None:
     layout, selector = sighting.layout, f"{record.ID}={sighting.layout.id}"
     api.delete(sighting.root)
     if sighting.is_ours:
-        kinds = [JOBS, *_OWNED]
-        query = {"labelSelector": selector, "propagationPolicy": "Background"}
-        in_parallel(lambda kind: optional(lambda: [api.call("DELETE", api.path(kind), query)]), kinds)
+        delete_all(api, [JOBS, *_OWNED], selector)
     else:  # While Arena's note of a job is there, Arena refuses its name.
         note = f"metadata.name={sighting.name}-{layout.kind}"
         in_parallel(api.delete, optional(lambda: api.list(CONFIG_MAPS, "createdBy=arena", fields=note)))
@@ -99,7 +88,12 @@ def delete(api: Api, sighting: Sighting) -> None:
         in_parallel(api.delete, [pod for pod in left if "deletionTimestamp" not in pod["metadata"]])
         return all(map(is_stranded, left))
 
-    _until(pods_are_gone, layout.grace + _SPARE_SECONDS, f"{sighting.name} is deleted, but its pods have not ended.")
+    until(pods_are_gone, layout.grace + _SPARE_SECONDS, f"{sighting.name} is deleted, but its pods have not ended.")
+
+
+def delete_all(api: Api, kinds: list[Kind], selector: str) -> None:
+    query = {"labelSelector": selector, "propagationPolicy": "Background"}
+    in_parallel(lambda kind: optional(lambda: [api.call("DELETE", api.path(kind), query)]), kinds)
 
 
 def _pods_left(api: Api, sighting: Sighting) -> list[Object]:
@@ -143,7 +137,7 @@ def _halt(inventory: Inventory, sighting: Sighting, changes: Object, grace: floa
         return not live
 
     try:
-        _until(has_ended, patience, f"The pods of {sighting.name} have not ended. Check their nodes, or its operator.")
+        until(has_ended, patience, f"The pods of {sighting.name} have not ended. Check their nodes, or its operator.")
         for follower in followers:
             follower.join(2)
         in_parallel(LogKeeper.save, keepers)
@@ -187,7 +181,7 @@ def _succeed_root(api: Api, sighting: Sighting) -> None:
     api.patch(new, suspension(new, False))
 
 
-def _until(has_happened: Callable[[], bool], patience: float, otherwise: str) -> None:
+def until(has_happened: Callable[[], bool], patience: float, otherwise: str) -> None:
     began = time.monotonic()
     while not has_happened():
         if time.monotonic() - began > patience:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import DEPLOYMENTS, Api, in_parallel, optional
 from oarlock.backends.kubernetes.inventory import Inventory
+from oarlock.backends.kubernetes.objects import rights
 from oarlock.backends.kubernetes.submission import ACCOUNTS, OLDEST, server_version
 from oarlock.errors import BackendError
 from oarlock.job.status import Check
@@ -60,7 +60,8 @@ def examine(inventory: Inventory) -> Iterator[Check]:
         )
         check.essential = name == "jobs"
         yield check
-    yield _driver(api)
+    yield _account(api, "driver", rights.DRIVER, "No retries, starting timeout, elastic jobs or unlike roles")
+    yield _account(api, "cron", rights.CRON, "No schedules")
     yield _operator(inventory)
     for name, (group, cost) in _ADD_ONS.items():
         yield _check(name, group in groups, "its CRDs are installed" if group in groups else "not installed", cost)
@@ -84,14 +85,12 @@ def _lacking(api: Api, needs: list[str]) -> list[str]:
     return list(filter(None, in_parallel(refusal, each)))
 
 
-def _driver(api: Api) -> Check:
-    cost = "No retries, starting timeout, elastic jobs or unlike roles, until an admin applies what submit prints."
-    if any(optional(lambda: [api.get(ACCOUNTS, record.DRIVER_ACCOUNT)])):
-        return Check("driver", True, f"its account {record.DRIVER_ACCOUNT} is there")
+def _account(api: Api, name: str, account: rights.Account, cost: str) -> Check:
+    if any(optional(lambda: [api.get(ACCOUNTS, account.name)])):
+        return Check(name, True, f"its account {account.name} is there")
     may = not _lacking(api, ["create rbac.authorization.k8s.io/roles", "create rbac.authorization.k8s.io/rolebindings"])
-    return _check(
-        "driver", may, "submit will create its Role" if may else "it has no Role, and you may not create one", cost
-    )
+    found = "submit will create its Role" if may else "it has no Role, and you may not create one"
+    return _check(name, may, found, f"{cost}, until an admin applies what submit prints.")
 
 
 def _operator(inventory: Inventory) -> Check:

@@ -1,12 +1,15 @@
 """Find jobs' objects, with a number of requests that does not depend on the number of jobs."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+import msgspec
+
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import (
+    CRON_JOBS,
     EVENTS,
     JOBS,
     PODS,
@@ -20,8 +23,9 @@ from oarlock.backends.kubernetes.common.api import (
     together,
 )
 from oarlock.backends.kubernetes.common.record import Layout, RoleLayout, annotations, labels
-from oarlock.errors import InvalidInputError, JobNotFoundError
+from oarlock.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
 from oarlock.formats.operated import API_VERSIONS, operator_of
+from oarlock.job.model import Job
 from oarlock.text import Notify, listing, near_match, quote
 
 _NAMESPACES = Kind("v1", "namespaces", namespaced=False)
@@ -82,6 +86,8 @@ class Inventory:
             raise InvalidInputError(f"{quote(name)} names a {kinds}. Say which with -T.")
         if found:
             raise JobNotFoundError.of_other_kind(name, kinds, str(self._kind))
+        if any(each["metadata"]["name"] == name for each in optional(lambda: self.api.list(CRON_JOBS, record.CRON_ID))):
+            raise JobNotFoundError.but_a_cron(name)
         names = (labels(root)[record.JOB] for root in optional(lambda: self.api.list(JOBS, record.JOB)))
         fix = f"Did you mean {match!r}?" if (match := near_match(name, names)) else "'oarlock list' shows them all."
         raise JobNotFoundError(f"No job in namespace {self.api.namespace} is named {quote(name)}. {fix}")
@@ -165,6 +171,15 @@ class Inventory:
         if forbidden:
             notify(f"You may not list {listing(sorted(forbidden))}, so any that there are do not show.")
         return resources
+
+
+def stored_job(secret: Mapping[str, bytes], title: str) -> Job:
+    try:
+        return msgspec.json.decode(secret[record.JOB_KEY], type=Job)
+    except KeyError:
+        raise JobStateError(f"{title} cannot be read back: its Secret is gone.") from None
+    except msgspec.DecodeError as error:
+        raise BackendError(f"{title} was submitted by a newer Oarlock ({error}). Upgrade this one.") from None
 
 
 def no_namespace(api: Api) -> InvalidInputError:

@@ -10,6 +10,7 @@ from oarlock.backends.kubernetes.course import Course
 from oarlock.backends.kubernetes.inventory import Sighting
 from oarlock.backends.kubernetes.waiting import Warnings, hint_for, waiting_reason
 from oarlock.formats.kubeflow import QUEUE_LABEL
+from oarlock.job.evaluation import Evaluation
 from oarlock.job.status import Cause, Failure, JobStatus, ReplicaStatus, State
 from oarlock.rules import lifecycle
 from oarlock.rules.blame import blame, job_failure
@@ -52,8 +53,10 @@ def status_of(sighting: Sighting, course: Course, warnings: Warnings, tail: Tail
         attempt=course.attempt,
         replicas=_replicas(sighting, course.latest),
         failed_attempts=max(progress.failures, len(course.failed_attempts)),
-        output_dir=f"claim {layout.storage}: oarlock/{layout.id}/output" if layout.storage else None,
+        output_dir=f"claim {layout.storage}: {record.storage_folder(layout.id)}/output" if layout.storage else None,
         priority=layout.priority,
+        cron=labels(root).get(record.CRON),
+        evaluation=Evaluation(**layout.evaluation) if layout.evaluation else None,
         tensorboard=f"oarlock tensorboard {sighting.name} --on kubernetes -n {namespace}"
         if layout.tensorboard
         else None,

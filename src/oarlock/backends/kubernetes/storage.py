@@ -13,9 +13,9 @@ from pathlib import Path
 from oarlock.backends import output
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import CONFIG_MAPS, PODS, Api, Object
+from oarlock.backends.kubernetes.common.record import storage_folder
 from oarlock.backends.kubernetes.common.runs import is_live, pod_waits_for
 from oarlock.backends.kubernetes.inventory import Sighting
-from oarlock.backends.kubernetes.objects.blueprint import storage_folder
 from oarlock.backends.kubernetes.objects.helpers import NO_MESH, helper_admittance, helper_container
 from oarlock.backends.kubernetes.remote import Session
 from oarlock.errors import BackendError

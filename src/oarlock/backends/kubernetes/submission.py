@@ -1,21 +1,27 @@
 """Create a job's objects, so that whatever an interruption leaves has a root to be seen and deleted by."""
 
-import copy
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 from oarlock.backends.kubernetes import control
-from oarlock.backends.kubernetes.common import record
+from oarlock.backends.kubernetes.common import record, roots
 from oarlock.backends.kubernetes.common.api import Api, ApiError, Kind, Object, in_parallel, kind_of, together
 from oarlock.backends.kubernetes.inventory import Inventory, Sighting, no_namespace
-from oarlock.backends.kubernetes.objects import gang
+from oarlock.backends.kubernetes.objects import gang, rights
+from oarlock.backends.kubernetes.objects.admission import admit
+from oarlock.backends.kubernetes.objects.assembly import assemble
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
-from oarlock.backends.kubernetes.objects.helpers import driver_rights, sample_pods
+from oarlock.backends.kubernetes.objects.helpers import sample_pods
+from oarlock.backends.kubernetes.objects.payload import Payload
 from oarlock.backends.kubernetes.waiting import NO_OPERATOR, hint_for
 from oarlock.errors import BackendError, InvalidInputError, InvalidJobError, JobExistsError, OarlockError
 from oarlock.formats.document import to_yaml
-from oarlock.formats.operated import is_suspended, operator_of, suspension
+from oarlock.formats.operated import is_suspended, operator_of
+from oarlock.job.plan import Plan
 from oarlock.text import Notify
 
 OLDEST = (1, 31)
@@ -25,42 +31,69 @@ ACCOUNTS = Kind("v1", "serviceaccounts")
 _OPERATOR_PATIENCE = 3
 
 
-def submit(
-    inventory: Inventory, blueprint: Blueprint, objects: list[Object], notify: Notify, *, replace: bool
-) -> Object:
-    api, name, (root, *owned) = inventory.api, blueprint.plan.name, objects
-    found, _ = together(lambda: inventory.look_for(name), lambda: _check_cluster(inventory, blueprint, root))
+class Draft(NamedTuple):
+    blueprint: Blueprint
+    objects: list[Object]
+
+    def accounts(self) -> list[rights.Account]:
+        cron = [rights.cron_account(self.objects)] if self.blueprint.plan.cron else []
+        return [*cron, rights.DRIVER] if self.blueprint.via == "driver" else cron
+
+
+def draft(plan: Plan, helper_image: str, served: str | None, notify: Notify, like: list[Object] | None = None) -> Draft:
+    """It contacts nothing. `like` are the Secrets of a job whose code and files this one takes over."""
+    blueprint = Blueprint(plan, helper_image, served)
+    for notice in list(admit(blueprint)):
+        notify(notice)
+    payload = Payload.from_disk(plan.job, notify) if like is None else Payload.from_secrets(like)
+    return Draft(blueprint, assemble(blueprint, payload))
+
+
+def in_namespace(objects: list[Object], namespace: str | None) -> list[Object]:
+    return [each | {"metadata": each["metadata"] | {"namespace": namespace}} if namespace else each for each in objects]
+
+
+def submit(inventory: Inventory, draft: Draft, notify: Notify, *, replace: bool) -> Object:
+    api, blueprint, name = inventory.api, draft.blueprint, draft.blueprint.plan.name
+    found, _ = together(lambda: inventory.look_for(name), lambda: check_cluster(inventory, draft))
     old = found[0] if found else None
     if old and not old.is_ours:
-        raise _foreign(old.root)
+        raise foreign(old.root)
     if old and not replace:
         raise JobExistsError(f"A job named {name!r} exists. Choose another name, or add --replace to delete that one.")
-    if blueprint.via == "driver":
-        _provide_for_driver(api, blueprint)
-        in_parallel(
-            lambda pod: _try_pod(api, pod),
-            sample_pods(objects) if any(role.template for role in blueprint.plan.roles) else [],
-        )
+    prepare(api, draft)
     if old:  # It is left alone until the server has accepted the new one.
-        _create(api, root | {"metadata": root["metadata"] | {"name": blueprint.id}}, dry_run=True)
+        try_root(api, draft.objects[0], blueprint.id)
         control.delete(api, old)
-
-    held = copy.deepcopy(root)
-    _merge(held, suspension(root, True) | record.annotate({record.UNFINISHED: "true"}))
-    created = _create(api, held)
-    try:
-        owner = {"ownerReferences": [record.owner_reference(created)]}
-        in_parallel(lambda each: _create(api, each | {"metadata": each["metadata"] | owner}), owned)
-        # Kueue, if there is one, decides when it starts.
-        release = {} if is_suspended(root) else suspension(root, False)
-        created = api.patch(created, release | record.annotate({record.UNFINISHED: None})) or created
-    except BaseException:
-        with suppress(OarlockError):
-            control.delete(api, Sighting(name, created, blueprint.layout, []))
-        raise
+    created = create_all(
+        api, draft.objects, lambda root: control.delete(api, Sighting(name, root, blueprint.layout, []))
+    )
     if blueprint.via == "operator":
         _await_operator(api, created, notify)
     return created
+
+
+def create_all(api: Api, objects: list[Object], take_back: Callable[[Object], None]) -> Object:
+    root, *owned = objects
+    created = _create(api, roots.held(root))
+    try:
+        roots.create_owned(partial(_create, api), created, owned)
+        return roots.release(api, created, suspended=is_suspended(root))
+    except BaseException:
+        with suppress(OarlockError):
+            take_back(created)
+        raise
+
+
+def try_root(api: Api, root: Object, free_name: str) -> None:
+    _create(api, root | {"metadata": root["metadata"] | {"name": free_name}}, dry_run=True)
+
+
+def prepare(api: Api, draft: Draft) -> None:
+    """Make the accounts that it needs, and have the server check the pods that it would see only later."""
+    _provide_accounts(api, draft)
+    if draft.blueprint.via == "driver" and any(role.template for role in draft.blueprint.plan.roles):
+        in_parallel(lambda pod: _try_pod(api, pod), sample_pods(draft.objects))
 
 
 def server_version(api: Api) -> tuple[tuple[int, ...], str]:
@@ -68,8 +101,8 @@ def server_version(api: Api) -> tuple[tuple[int, ...], str]:
     return tuple(map(int, re.findall(r"\d+", text)[:2])), text
 
 
-def _check_cluster(inventory: Inventory, blueprint: Blueprint, root: Object) -> None:
-    api = inventory.api
+def check_cluster(inventory: Inventory, draft: Draft) -> None:
+    api, blueprint, root = inventory.api, draft.blueprint, draft.objects[0]
     if blueprint.via == "operator":
         if kind_of(root) not in inventory.custom_kinds:
             problem = (
@@ -90,27 +123,27 @@ def _check_cluster(inventory: Inventory, blueprint: Blueprint, root: Object) -> 
         raise InvalidJobError(("placement", "gang"), problem)
 
 
-def _provide_for_driver(api: Api, blueprint: Blueprint) -> None:
-    if api.get(ACCOUNTS, record.DRIVER_ACCOUNT):
-        return
+def _provide_accounts(api: Api, draft: Draft) -> None:
+    missing = [account for account in draft.accounts() if not api.get(ACCOUNTS, account.name)]
+    objects = [item for account in missing for item in account.objects()]
     try:
-        for item in driver_rights():
+        for item in objects:
             api.create(item)
     except ApiError as error:
         if error.code not in (403, 404):
             raise
         if error.code == 404:
             raise no_namespace(api) from None
-        manifests = "---\n".join(map(to_yaml, driver_rights()))
+        need = f"With {draft.blueprint.driver_reason}, the job needs a driver"
+        need = need if missing == [rights.DRIVER] else "A cron needs a pod that starts its runs"
+        manifests = "---\n".join(map(to_yaml, objects))
         raise BackendError(
-            f"With {blueprint.driver_reason}, the job needs a driver, and you may not give that its rights. "
-            f"An admin of the namespace applies this once:\n\n"
+            f"{need}, and you may not give that its rights. An admin of the namespace applies this once:\n\n"
             f"kubectl apply -n {api.namespace} -f - <<'END'\n{manifests}END"
         ) from None
 
 
 def _try_pod(api: Api, pod: Object) -> None:
-    """The server checks a Job's template, but would see the driver's only once the job is accepted."""
     with suppress(ApiError):  # Such as over a quota, which may have changed by then.
         _create(api, pod, dry_run=True)
 
@@ -121,11 +154,11 @@ def _create(api: Api, item: Object, *, dry_run: bool = False) -> Object:
     except ApiError as error:
         if error.code == 409:
             there = api.get(kind_of(item), item["metadata"]["name"])
-            if there and record.JOB in record.labels(there):
+            if there and record.labels(there).keys() & {record.JOB, record.CRON_ID}:
                 raise JobExistsError(
                     f"A job named {item['metadata']['name']!r} has just been submitted. Choose another name."
                 ) from None
-            raise _foreign(item) from None
+            raise foreign(item) from None
         if error.code == 404 and "namespaces" in error.message:
             raise no_namespace(api) from None
         if error.code in (400, 422):
@@ -133,19 +166,11 @@ def _create(api: Api, item: Object, *, dry_run: bool = False) -> Object:
         raise
 
 
-def _foreign(item: Object) -> JobExistsError:
+def foreign(item: Object) -> JobExistsError:
     return JobExistsError(
         f"A {item['kind']} named {item['metadata']['name']!r} exists that Oarlock did not create, "
         "so it is never replaced. Choose another name."
     )
-
-
-def _merge(item: Object, changes: Object) -> None:
-    for key, value in changes.items():
-        if isinstance(value, dict):
-            _merge(item.setdefault(key, {}), value)
-        else:
-            item[key] = value
 
 
 def _await_operator(api: Api, resource: Object, notify: Notify) -> None:

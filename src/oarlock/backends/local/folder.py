@@ -3,7 +3,8 @@
 import fcntl
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -12,6 +13,15 @@ from oarlock.errors import BackendError
 from oarlock.job.plan import Plan
 
 VERSION = 1
+
+
+@contextmanager
+def own_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        what = error.filename or "the local job state"
+        raise BackendError(f"Cannot use {what}: {error.strerror or error}.") from error
 
 
 class _StoredPlan(msgspec.Struct):
@@ -28,6 +38,15 @@ class Lock:
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
+
+    @classmethod
+    def take(cls, descriptor: int) -> "Lock | None":
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        return cls(descriptor)
 
     def __enter__(self) -> "Lock":
         return self
@@ -56,6 +75,9 @@ class JobFolder:
     def log(self, attempt: int, replica: str) -> Path:
         return self.attempt(attempt) / f"{replica}.log"
 
+    def scratch(self, attempt: int, replica: str) -> Path:
+        return self.attempt(attempt) / replica
+
     def create(self) -> Lock:
         self.path.mkdir(mode=0o700)
         lock = self.try_lock()
@@ -68,12 +90,7 @@ class JobFolder:
             descriptor = os.open(self.path, os.O_RDONLY)
         except FileNotFoundError:  # A folder that is gone has no holder.
             return Lock(os.open(os.devnull, os.O_RDONLY))
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(descriptor)
-            return None
-        return Lock(descriptor)
+        return Lock.take(descriptor)
 
     def fill(self, plan: Plan, environment: dict[str, str]) -> None:
         stored = _StoredPlan(VERSION, msgspec.Raw(msgspec.json.encode(plan)))

@@ -1,6 +1,8 @@
 """From a plan to the commands that this machine starts."""
 
 import os
+import shlex
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +19,7 @@ from oarlock.job.plan import (
     Port,
     RolePlan,
     Scratch,
+    Uid,
     replica_name,
 )
 
@@ -38,6 +41,7 @@ class Launch(NamedTuple):
 class Allotment(NamedTuple):
     """What an attempt was given: a port for each replica, and the GPUs of all of them, in their order."""
 
+    uid: str
     attempt: int
     ports: Sequence[int | str]
     gpus: Sequence[str]
@@ -75,8 +79,10 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], given:
                 return f"{index + part.offset:0{part.width}}"
             case IfFirst():
                 return part.otherwise if index else part.then
+            case Uid():
+                return given.uid
             case _:
-                return str(folder.attempt(given.attempt) / replica_name(role, index))
+                return str(folder.scratch(given.attempt, replica_name(role, index)))
 
     for role, index in plan.replicas():
         name = replica_name(role.name, index)
@@ -95,6 +101,7 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], given:
             "OARLOCK_LOGDIR": logdir(plan, folder, submitter),
         }
         variables |= {KEY_VARIABLE: given.key} if role.scripts else {}
+        variables |= {"OARLOCK_JUDGE": _judge()} if plan.job.evaluation else {}
         cwd, argv = working_folder(plan, folder, submitter, role), role.command(str(SCRIPTS))
         places = {
             plan.job.sync and plan.job.sync.root: str(cwd / "code"),
@@ -112,6 +119,12 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], given:
             for key, first in (("PATH", "bin"), ("PYTHONPATH", "packages")):
                 env[key] = f"{folder.packages / first}:{env.get(key, submitter.get(key, ''))}".rstrip(":")
         yield Launch(name, argv, cwd, env, role.resources.most_memory, gpus)
+
+
+def _judge() -> str:
+    """Shell text that runs it in our own Python, whatever the job has set for its."""
+    path = f"PYTHONPATH={Path(__file__).parents[3]}"
+    return shlex.join(["env", "PYTHONHOME=", path, sys.executable, "-P", "-m", "oarlock.backends.judge"])
 
 
 def _threads(plan: Plan, role: RolePlan, submitter: Mapping[str, str]) -> dict[str, str]:

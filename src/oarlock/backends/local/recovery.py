@@ -1,10 +1,12 @@
-"""What a daemon would do, done by whichever command comes next: end lost jobs, and remove expired ones."""
+"""What the next command does in place of a daemon: end lost jobs, remove expired ones, and revive the scheduler."""
 
+import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from oarlock.backends.local.folder import JobFolder
+from oarlock.backends.local.folder import JobFolder, Lock, open_private
 from oarlock.backends.local.store import Store, is_supervised
 from oarlock.job.status import Cause, Failure, JobStatus, State
 from oarlock.rules.lifecycle import record_failure
@@ -15,6 +17,33 @@ def tidy_up(store: Store) -> None:
         with suppress(PermissionError), _unattended(folder) as unattended:  # One stuck file fails no command.
             if unattended and (recover(store, folder) is None or store.is_due(folder)):
                 store.remove(folder)
+
+
+def revive_scheduler(store: Store) -> None:
+    if store.needs_scheduler():
+        start_scheduler(store)
+
+
+def start_scheduler(store: Store) -> None:
+    """Does nothing where it runs."""
+    if not (lock := Lock.take(open_private(store.root / "scheduler.lock"))):
+        return
+    import subprocess
+
+    from oarlock.backends.local.processes import MARKER
+
+    command = [sys.executable, "-P", "-m", "oarlock.backends.local.scheduler", str(store.root), str(lock.descriptor)]
+    with lock, os.fdopen(open_private(store.root / "scheduler.log"), "ab") as log:
+        subprocess.run(
+            ["/bin/sh", "-c", '"$@" &', "sh", *command],  # That leaves us no child to reap.
+            env={name: value for name, value in os.environ.items() if name != MARKER},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[lock.descriptor],
+            start_new_session=True,
+        )
 
 
 def check_supervisor(store: Store, folder: JobFolder) -> None:

@@ -1,4 +1,4 @@
-"""The database of local jobs: their names, their status, and who holds or waits for GPUs."""
+"""The database of local jobs: their names, their status, who holds or waits for GPUs, and the crons."""
 
 import fcntl
 import os
@@ -22,17 +22,20 @@ VERSION = 1
 
 # A row without a name is a folder on its way in or out. If its lock is free, a command died half-way, and
 # the next one removes it. `due` is when a row next needs a look: at once while it has, or should have, a
-# holder of its lock; else at the end of its TTL.
+# holder of its lock; else at the end of its TTL. A cron needs the scheduler `until` that time.
 _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE jobs (folder TEXT PRIMARY KEY, name TEXT UNIQUE, due REAL, ttl REAL, status BLOB);
 CREATE INDEX jobs_due ON jobs (due) WHERE due IS NOT NULL;
 CREATE TABLE gpu_queue (ticket INTEGER PRIMARY KEY AUTOINCREMENT, folder TEXT UNIQUE, pool TEXT, held TEXT);
+CREATE TABLE crons (name TEXT PRIMARY KEY, record TEXT, until REAL);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
 _decode = msgspec.json.Decoder(JobStatus).decode
+
+Statement = tuple[str, Sequence[object]]
 
 
 class GpuAnswer(NamedTuple):
@@ -60,27 +63,33 @@ class Store:
         return JobFolder(self.root / "jobs" / key)
 
     def find(self, name: str) -> JobFolder:
-        for (key,) in self._read("SELECT folder FROM jobs WHERE name = ?", name) if name.isascii() else ():
+        for (key,) in self.read("SELECT folder FROM jobs WHERE name = ?", name) if name.isascii() else ():
             return self.folder(key)
-        names = [each for (each,) in self._read("SELECT name FROM jobs WHERE name IS NOT NULL")]
+        if name.isascii() and self.read("SELECT 1 FROM crons WHERE name = ?", name):
+            raise JobNotFoundError.but_a_cron(name)
+        names = [each for (each,) in self.read("SELECT name FROM jobs WHERE name IS NOT NULL")]
         fix = f"Did you mean {match!r}?" if (match := near_match(name, names)) else "'oarlock list' shows them all."
         raise JobNotFoundError(f"No job on this machine is named {quote(name)}. {fix}")
 
     def has(self, name: str) -> bool:
-        return bool(self._read("SELECT 1 FROM jobs WHERE name = ?", name))
+        return bool(self.read("SELECT 1 FROM jobs WHERE name = ?", name))
 
     def status(self, folder: JobFolder) -> JobStatus | None:
-        rows = self._read("SELECT status FROM jobs WHERE folder = ? AND name IS NOT NULL", folder.key)
+        rows = self.read("SELECT status FROM jobs WHERE folder = ? AND name IS NOT NULL", folder.key)
         return _decode(rows[0][0]) if rows else None
 
-    def all(self) -> list[JobStatus]:
-        return [_decode(status) for (status,) in self._read("SELECT status FROM jobs WHERE name IS NOT NULL")]
+    def all(self, prefix: str = "") -> list[JobStatus]:
+        query = "SELECT status FROM jobs WHERE " + ("name >= ?1 AND name < ?1 || '~'" if prefix else "name IS NOT NULL")
+        return [_decode(status) for (status,) in self.read(query, *filter(None, [prefix]))]
+
+    def needs_scheduler(self) -> bool:
+        return bool(self.read("SELECT 1 FROM crons WHERE until > ? LIMIT 1", time.time()))
 
     def due(self) -> list[JobFolder]:
-        return [self.folder(key) for (key,) in self._read("SELECT folder FROM jobs WHERE due <= ?", time.time())]
+        return [self.folder(key) for (key,) in self.read("SELECT folder FROM jobs WHERE due <= ?", time.time())]
 
     def is_due(self, folder: JobFolder) -> bool:
-        return bool(self._read("SELECT 1 FROM jobs WHERE folder = ? AND due <= ?", folder.key, time.time()))
+        return bool(self.read("SELECT 1 FROM jobs WHERE folder = ? AND due <= ?", folder.key, time.time()))
 
     def prepare(self) -> None:
         """Create the store, if it is not there."""
@@ -91,7 +100,9 @@ class Store:
         with self._transaction() as db:
             db.execute("INSERT INTO jobs (folder, due, ttl) VALUES (?, 0, ?)", (folder.key, ttl))
 
-    def publish(self, folder: JobFolder, status: JobStatus, replacing: JobFolder | None = None) -> None:
+    def publish(
+        self, folder: JobFolder, status: JobStatus, replacing: JobFolder | None = None, along: Statement | None = None
+    ) -> None:
         """Give a folder its name, which makes it a job. The job that it replaces ends in the same step."""
         with self._transaction() as db:
             if replacing:
@@ -101,6 +112,8 @@ class Store:
             except sqlite3.IntegrityError:
                 raise name_in_use(status.name) from None
             self._save(db, folder, status)
+            if along:
+                db.execute(*along)
 
     def save(self, folder: JobFolder, status: JobStatus) -> None:
         with self._transaction() as db:
@@ -149,11 +162,16 @@ class Store:
         db.execute("UPDATE jobs SET name = NULL, due = 0 WHERE folder = ?", (folder.key,))
         db.execute("DELETE FROM gpu_queue WHERE folder = ?", (folder.key,))
 
-    def _read(self, query: str, *parameters: object) -> list[Any]:
+    def read(self, query: str, *parameters: object) -> list[Any]:
         if self._connection is None and not self._file.exists():
             return []
         with self._session() as db:
             return db.execute(query, parameters).fetchall()
+
+    def write(self, statement: Statement) -> int:
+        """Returns how many rows it changed."""
+        with self._transaction() as db:
+            return db.execute(*statement).rowcount
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -111,7 +111,7 @@ class Supervisor:
         status.replicas = lifecycle.pending_replicas(plan)
         self._folder.attempt(status.attempt).mkdir(mode=0o700, exist_ok=True)
         with reserve_ports(plan.size) as ports:
-            given = Allotment(status.attempt, ports, gpus, os.urandom(16).hex())
+            given = Allotment(status.uid, status.attempt, ports, gpus, os.urandom(16).hex())
             attempt = Attempt(
                 plan, self._folder, status, self._runner, launches(plan, self._folder, self._submitter, given)
             )

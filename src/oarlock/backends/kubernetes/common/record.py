@@ -1,5 +1,6 @@
 """What Oarlock writes on a job's objects: labels to find them by, and two annotations on the root."""
 
+import base64
 import json
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NamedTuple, TypeVar
@@ -13,6 +14,8 @@ VERSION = 1
 JOB, ID, PART = "oarlock/job", "oarlock/id", "oarlock/part"
 ATTEMPT, ROLE, INDEX, TRY = "oarlock/attempt", "oarlock/role", "oarlock/index", "oarlock/try"
 BOARD = "oarlock/tensorboard"
+CRON, CRON_ID = "oarlock/cron", "oarlock/cron-id"
+"""A cron's runs have only the first. On its CronJob, that is also the annotation with its record."""
 ORDINAL = "batch.kubernetes.io/job-completion-index"
 OPERATOR_INDEX = "training.kubeflow.org/replica-index"
 
@@ -31,6 +34,13 @@ JOB_KEY = "job.json"
 SECRET_KEY = "key"
 """In the job's Secret: random text by which its pods know each other."""
 
+ORDERS_KEY = "orders.json"
+"""In the job's Secret: what its driver is to do."""
+
+RUN_KEY = "run-"
+"""In a cron's Secrets, before a number: a piece of the objects of a run."""
+
+JUDGE = "oarlock-judge"
 BOARD_PORT = 6006
 DRIVER_ACCOUNT = "oarlock-driver"
 JOB_FAILED = 3
@@ -68,6 +78,7 @@ class Layout:
     storage: str | None = None
     priority: str | None = None
     tensorboard: bool = False
+    evaluation: dict[str, Any] | None = None
     version: int = VERSION
 
     def __post_init__(self) -> None:
@@ -158,12 +169,21 @@ def _build(record: type[_Record], data: dict[str, Any]) -> _Record:
     return record(**{each.name: data[each.name] for each in fields(record) if each.name in data})
 
 
+def storage_folder(job_id: str) -> str:
+    """On the job's claim."""
+    return f"oarlock/{job_id}"
+
+
 def annotations(item: Object) -> dict[str, str]:
     return item["metadata"].get("annotations") or {}
 
 
 def labels(item: Object) -> dict[str, str]:
     return item["metadata"].get("labels") or {}
+
+
+def secret_data(*secrets: Object | None) -> dict[str, bytes]:
+    return {key: base64.b64decode(value) for each in secrets if each for key, value in each.get("data", {}).items()}
 
 
 def is_halted(job: Object) -> bool:

@@ -79,7 +79,7 @@ def _read_end(run: Run, ended: Object) -> None:
         run.cause, run.detail = "SetupFailed", run.tail
 
 
-def _how_it_ended(ended: Object) -> str:
+def how_it_ended(ended: Object) -> str:
     lines = ended.get("message", "").splitlines()
     said = [line for line in lines if line.startswith(("fatal:", "rsync"))] or lines[-1:]
     return ": ".join([f"exited with code {ended['exitCode']}", *said[:1]])
@@ -89,7 +89,7 @@ def _read_failed_start(run: Run, status: Object) -> None:
     for step in status.get("initContainerStatuses", ()):
         if (ended := step["state"].get("terminated")) and ended["exitCode"]:
             _read_end(run, ended)
-            run.cause, run.detail = run.cause or "SetupFailed", f"step {step['name']} {_how_it_ended(ended)}"
+            run.cause, run.detail = run.cause or "SetupFailed", f"step {step['name']} {how_it_ended(ended)}"
             return
     run.cause, run.detail = "Rejected", status.get("message", "")
 
@@ -136,7 +136,7 @@ def pod_waits_for(pod: Object) -> str:
         # Between its restarts, the kubelet may show a sidecar as terminated rather than as waiting.
         is_looping = reason == "CrashLoopBackOff" or container["state"].get("terminated", {}).get("exitCode")
         if is_looping and (ended := container.get("lastState", {}).get("terminated")):
-            return f"cannot start: its container {container['name']} keeps failing: {_how_it_ended(ended)}"
+            return f"cannot start: its container {container['name']} keeps failing: {how_it_ended(ended)}"
         if reason not in ("", "ContainerCreating", "PodInitializing"):
             return f"cannot start: {waiting.get('message', reason)}"
     sidecars = [each["name"] for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy")]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from oarlock.backends.kubernetes.common.record import DRIVER_ACCOUNT
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
+from oarlock.backends.kubernetes.objects.judge import judge_notices
 from oarlock.errors import InvalidJobError
 from oarlock.formats.manifests import differences
 from oarlock.job.plan import Plan
@@ -31,14 +31,9 @@ def admit(blueprint: Blueprint) -> Iterator[str]:
     if job.run.retry and not job.storage and not job.mounts:
         yield "Without --storage, each attempt starts with an empty OARLOCK_OUTPUT_DIR."
     yield from _for_operator(blueprint) if blueprint.via == "operator" else _without_operator(blueprint)
+    yield from judge_notices(blueprint)
     if job.storage and not all(role.has_command for role in blueprint.plan.roles):
         yield "The log of a replica with no command is not kept on the claim. Give its command to have that."
-
-
-def rights_notice() -> str:
-    return (
-        f"The driver also needs the Role, RoleBinding and ServiceAccount {DRIVER_ACCOUNT}, which submit creates once."
-    )
 
 
 def _check_pods(blueprint: Blueprint) -> None:

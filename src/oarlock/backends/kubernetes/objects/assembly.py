@@ -6,8 +6,10 @@ from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
 from oarlock.backends.kubernetes.objects import gang, helpers, tensorboard
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
-from oarlock.backends.kubernetes.objects.payload import ORDERS_KEY, Payload
+from oarlock.backends.kubernetes.objects.judge import judge_code
+from oarlock.backends.kubernetes.objects.payload import Payload
 from oarlock.backends.kubernetes.objects.pods import replica_pod
+from oarlock.backends.kubernetes.objects.programs import DRIVER, SOURCE
 from oarlock.backends.kubernetes.objects.variables import variables_script
 from oarlock.formats.manifests import write_resource
 from oarlock.formats.metadata import job_metadata
@@ -30,12 +32,14 @@ def assemble(blueprint: Blueprint, payload: Payload) -> list[Object]:
         scripts["relay.py"] = "backends/kubernetes/relay.py"
     if "relay.py" in scripts or blueprint.plan.scripts:
         secrets[record.SECRET_KEY] = os.urandom(32).hex().encode()
-    files = {name: (helpers.SOURCE / file).read_text("utf-8") for name, file in scripts.items()}
+    files = {name: (SOURCE / file).read_text("utf-8") for name, file in scripts.items()}
     files |= {name: (SCRIPTS / name).read_text("utf-8") for name in blueprint.plan.scripts}
-    files["variables.sh"] = variables_script(blueprint)
+    files |= judge_code(blueprint) | {"variables.sh": variables_script(blueprint)}
     if blueprint.via == "driver":
-        files |= helpers.driver_code()
-        secrets[ORDERS_KEY] = helpers.driver_orders(blueprint, {name: pod.finish() for name, pod in pods.items()})
+        files |= DRIVER.code()
+        secrets[record.ORDERS_KEY] = helpers.driver_orders(
+            blueprint, {name: pod.finish() for name, pod in pods.items()}
+        )
     objects = [
         _root(blueprint, pods),
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": blueprint.metadata(blueprint.id), "data": files},
@@ -63,6 +67,7 @@ def _root(blueprint: Blueprint, pods: dict[str, PodDraft]) -> Object:
         root = {"apiVersion": "batch/v1", "kind": "Job", "metadata": job_metadata(plan), "spec": spec}
     layout = {"annotations": {record.LAYOUT: record.encode(blueprint.layout)}}
     lay_over(root["metadata"], blueprint.metadata(plan.name) | layout)
+    lay_over(root["metadata"], {"labels": {record.CRON: plan.cron}})
     return root
 
 

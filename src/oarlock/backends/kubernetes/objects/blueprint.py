@@ -4,6 +4,7 @@ import os
 import posixpath
 import time
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from oarlock.backends.kubernetes.common import record
@@ -56,6 +57,7 @@ class Blueprint:
             storage=job.storage,
             priority=job.placement.priority,
             tensorboard=job.tensorboard.enabled,
+            evaluation=to_builtins(job.evaluation.shown()) if job.evaluation else None,
         )
 
     def metadata(self, name: str, part: str | None = None) -> Object:
@@ -137,10 +139,6 @@ class Blueprint:
         if role.scripts and not role.argv:  # Its script does not look at the arguments.
             pod = replace(pod, argv=self.plan.roles[0].argv, arguments=self.plan.roles[0].arguments)
         return replace(pod, resources=Resources()), container_resources(role), self.plan.own_env(role)
-
-
-def storage_folder(job_id: str) -> str:
-    return f"oarlock/{job_id}"
 
 
 def _own_grace(role: RolePlan) -> int:

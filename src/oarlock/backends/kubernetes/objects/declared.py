@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
 from oarlock.formats.pod_writer import PodDraft, put_variables
-from oarlock.job.plan import Host, IfFirst, Index, Part, Plan, Port, RolePlan, Template
+from oarlock.job.plan import Host, IfFirst, Index, Part, Plan, Port, RolePlan, Template, Uid
 from oarlock.job.template import containers, literal, variable_names
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ def _text(blueprint: "Blueprint", role: RolePlan, parts: tuple[Part, ...], index
             case IfFirst():
                 return literal(part.otherwise if index else part.then)
             case _:
-                return blueprint.scratch(role)
+                return blueprint.id if isinstance(part, Uid) else blueprint.scratch(role)
 
     return "".join(map(fill, parts))
 

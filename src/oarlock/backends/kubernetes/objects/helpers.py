@@ -1,15 +1,13 @@
-"""The pods that run Oarlock's own Python in the helper image, and the rights that the driver needs."""
+"""The pods that run Oarlock's own Python in the helper image."""
 
 import base64
 import json
-from pathlib import Path
 
-import oarlock
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
-from oarlock.backends.kubernetes.common.record import pick_values
+from oarlock.backends.kubernetes.common.record import ORDERS_KEY, pick_values
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
-from oarlock.backends.kubernetes.objects.payload import ORDERS_KEY
+from oarlock.backends.kubernetes.objects.programs import DRIVER
 from oarlock.formats.pod_writer import PodDraft, admittance, container_security, lay_over, pod_security
 from oarlock.job.model import Job
 from oarlock.job.values import parse_duration
@@ -17,14 +15,6 @@ from oarlock.rules.lifecycle import limit
 
 NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 NOBODY = 65534
-SOURCE = Path(oarlock.__file__).parent
-_DRIVER_FILES = (
-    "errors.py",
-    "text.py",
-    "rules/verdict.py",
-    "backends/kubernetes/driver.py",
-    *(f"backends/kubernetes/common/{name}.py" for name in ("api", "ending", "in_cluster", "record", "runs")),
-)
 
 
 def helper_container(image: str, command: list[str], user: int | None, memory: str = "256Mi") -> Object:
@@ -92,59 +82,25 @@ def sample_pods(objects: list[Object]) -> list[Object]:
     return [{"apiVersion": "v1", "kind": "Pod", **template} for template in templates.values()]
 
 
-def driver_code() -> dict[str, str]:
-    return {_key(file): (SOURCE / file).read_text("utf-8") for file in _DRIVER_FILES}
-
-
 def driver_template(blueprint: Blueprint) -> Object:
-    # Without site-packages, where an image could have another Oarlock.
-    command = ["python3", "-S", "-m", "oarlock.backends.kubernetes.driver", ORDERS_KEY]
+    orders = {"secret": {"name": blueprint.id, "items": [{"key": ORDERS_KEY, "path": ORDERS_KEY}]}}
+    command, labels = [*DRIVER.command, ORDERS_KEY], blueprint.metadata("", "driver")["labels"]
+    return helper_template(blueprint, command, [DRIVER.source(blueprint.id), orders], record.DRIVER_ACCOUNT, labels)
+
+
+def helper_template(
+    blueprint: Blueprint, command: list[str], sources: list[Object], account: str, labels: dict[str, str]
+) -> Object:
+    """A pod that runs the command among the files of those sources."""
     container = helper_container(blueprint.helper_image, command, NOBODY, f"{256 + blueprint.plan.size // 4}Mi")
-    code = [{"key": _key(file), "path": f"oarlock/{file}"} for file in _DRIVER_FILES]
-    sources = [
-        {"configMap": {"name": blueprint.id, "items": code}},
-        {"secret": {"name": blueprint.id, "items": [{"key": ORDERS_KEY, "path": ORDERS_KEY}]}},
-    ]
-    template = {
-        "metadata": {
-            "labels": blueprint.job.labels | blueprint.metadata("", "driver")["labels"],
-            "annotations": NO_MESH,
-        },
-        "spec": {
-            "restartPolicy": "Never",
-            "serviceAccountName": record.DRIVER_ACCOUNT,
-            "securityContext": pod_security(NOBODY),
-            "enableServiceLinks": False,
-            **helper_admittance(blueprint.job),
-            "containers": [
-                container | {"workingDir": "/driver", "volumeMounts": [{"name": "driver", "mountPath": "/driver"}]}
-            ],
-            "volumes": [{"name": "driver", "projected": {"sources": sources}}],
-        },
+    container |= {"workingDir": "/oarlock", "volumeMounts": [{"name": "files", "mountPath": "/oarlock"}]}
+    spec = {
+        "restartPolicy": "Never",
+        "serviceAccountName": account,
+        "securityContext": pod_security(NOBODY),
+        "enableServiceLinks": False,
+        **helper_admittance(blueprint.job),
+        "containers": [container],
+        "volumes": [{"name": "files", "projected": {"sources": sources}}],
     }
-    return lay_over({}, template)
-
-
-def driver_rights() -> list[Object]:
-    """Made once in a namespace, and shared by its jobs. The account comes last: it shows that all are there."""
-    rbac, name = "rbac.authorization.k8s.io", record.DRIVER_ACCOUNT
-    metadata = {"name": name, "labels": {"app.kubernetes.io/managed-by": "oarlock"}}
-    rules = [
-        {"apiGroups": [""], "resources": ["pods"], "verbs": ["create", "delete", "get", "list", "patch", "watch"]},
-        {"apiGroups": [""], "resources": ["pods/log"], "verbs": ["get"]},
-        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "patch"]},
-        {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["get", "patch"]},
-    ]
-    binding = {
-        "roleRef": {"apiGroup": rbac, "kind": "Role", "name": name},
-        "subjects": [{"kind": "ServiceAccount", "name": name}],
-    }
-    return [
-        {"apiVersion": f"{rbac}/v1", "kind": "Role", "metadata": metadata, "rules": rules},
-        {"apiVersion": f"{rbac}/v1", "kind": "RoleBinding", "metadata": metadata, **binding},
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
-    ]
-
-
-def _key(file: str) -> str:
-    return file.replace("/", ".")
+    return lay_over({}, {"metadata": {"labels": blueprint.job.labels | labels, "annotations": NO_MESH}, "spec": spec})

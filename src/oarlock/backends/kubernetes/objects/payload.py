@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from oarlock.backends.kubernetes.common.api import Object
-from oarlock.backends.kubernetes.common.record import JOB_KEY
+from oarlock.backends.kubernetes.common.record import JOB_KEY, secret_data
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.errors import FieldPath, InvalidJobError
 from oarlock.job.model import Job
@@ -20,7 +20,6 @@ from oarlock.job.sync import LOGIN, fetch_variables, plan_fetch
 from oarlock.text import Notify, listing, quote, size
 
 MOST_CODE = 8 * 2**20
-ORDERS_KEY = "orders.json"
 _PIECE = 900 * 1024  # A Secret holds 1 MiB.
 
 
@@ -38,14 +37,14 @@ class Payload(NamedTuple):
             if file:
                 files[key] = _read(Path(file), field, _PIECE - sum(map(len, files.values())))
         archive = _pack(Path(job.code), notify) if job.code else b""
-        return cls(files, [archive[at : at + _PIECE] for at in range(0, len(archive), _PIECE)])
+        return cls(files, pieces(archive))
 
     @classmethod
     def from_secrets(cls, secrets: list[Object]) -> "Payload":
-        data = {key: base64.b64decode(value) for each in secrets for key, value in each.get("data", {}).items()}
-        pieces = sorted(key for key in data if key.startswith("code-"))
+        data = secret_data(*secrets)
+        keys = sorted(key for key in data if key.startswith("code-"))
         return cls(
-            {key: data[key] for key in data if key.startswith(("file-", "requirements"))}, [data[key] for key in pieces]
+            {key: data[key] for key in data if key.startswith(("file-", "requirements"))}, [data[key] for key in keys]
         )
 
     def secrets(self, blueprint: Blueprint, more: dict[str, bytes]) -> list[Object]:
@@ -54,16 +53,16 @@ class Payload(NamedTuple):
         login = {name: variables[name].encode() for name in LOGIN if name in variables}
         contents = {blueprint.id: {JOB_KEY: msgspec.json.encode(job), **self.files, **login, **more}}
         contents |= {code_secret(blueprint, at): {f"code-{at:02}": piece} for at, piece in enumerate(self.code)}
-        return [
-            {
-                "apiVersion": "v1",
-                "kind": "Secret",
-                "metadata": blueprint.metadata(name),
-                "immutable": True,
-                "data": {key: base64.b64encode(value).decode() for key, value in data.items()},
-            }
-            for name, data in contents.items()
-        ]
+        return [secret(blueprint.metadata(name), data) for name, data in contents.items()]
+
+
+def secret(metadata: Object, data: dict[str, bytes]) -> Object:
+    encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "immutable": True, "data": encoded}
+
+
+def pieces(content: bytes) -> list[bytes]:
+    return [content[at : at + _PIECE] for at in range(0, len(content), _PIECE)]
 
 
 def code_secret(blueprint: Blueprint, piece: int) -> str:

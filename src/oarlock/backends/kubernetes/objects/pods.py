@@ -2,10 +2,12 @@
 
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
+from oarlock.backends.kubernetes.common.record import storage_folder
 from oarlock.backends.kubernetes.objects import gang, tensorboard
-from oarlock.backends.kubernetes.objects.blueprint import RUN, STORAGE, Blueprint, storage_folder
+from oarlock.backends.kubernetes.objects.blueprint import RUN, STORAGE, Blueprint
 from oarlock.backends.kubernetes.objects.declared import declare_variables, identity
 from oarlock.backends.kubernetes.objects.helpers import NO_MESH, add_guest
+from oarlock.backends.kubernetes.objects.judge import add_judge
 from oarlock.backends.kubernetes.objects.payload import Payload, code_secret
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.formats.pod_writer import WORK, PodDraft, as_written, lay_over, put_variables, write_pod
@@ -45,6 +47,7 @@ def replica_pod(blueprint: Blueprint, role: RolePlan, payload: Payload) -> PodDr
         _add_first_steps(pod, blueprint)
     if blueprint.via == "indexed":
         _make_sidecars_native(pod)
+    add_judge(pod, blueprint, role)
     tensorboard.connect(pod, blueprint, role)
     return pod
 

@@ -9,7 +9,8 @@ from pathlib import PurePosixPath
 
 from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
-from oarlock.backends.kubernetes.objects.blueprint import Blueprint, storage_folder
+from oarlock.backends.kubernetes.common.record import storage_folder
+from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.kubernetes.objects.helpers import NO_MESH, add_guest, helper_admittance
 from oarlock.formats.pod_writer import PodDraft, container_security, lay_over, put_variables
 from oarlock.job.plan import RolePlan

@@ -11,7 +11,7 @@ from pathlib import Path
 from oarlock.backends.kubernetes.objects.blueprint import STORAGE, Blueprint
 from oarlock.errors import InvalidJobError
 from oarlock.formats.pod_writer import WORK, working_folder
-from oarlock.job.plan import SET_BY_BACKENDS, Host, IfFirst, Index, Part, Port, RolePlan, Template
+from oarlock.job.plan import SET_BY_BACKENDS, Host, IfFirst, Index, Part, Port, RolePlan, Template, Uid
 from oarlock.job.values import whole_seconds
 from oarlock.rules.signs import LOST
 
@@ -131,5 +131,7 @@ def _part(blueprint: Blueprint, role: RolePlan, part: Part) -> str:
             return f"$(printf %0{part.width}d {number})" if part.width else number
         case IfFirst():
             return f'$([ "$ok_index" = 0 ] && echo {shlex.quote(part.then)} || echo {shlex.quote(part.otherwise)})'
+        case Uid():
+            return blueprint.id
         case _:
             return blueprint.scratch(role)

@@ -1,0 +1,16 @@
+#!/bin/sh
+# Train two versions of a model, evaluate both on held-out data, and compare them.
+# Arguments go to every job. For a cluster: OARLOCK_ON=kubernetes demo.sh --image IMAGE --storage CLAIM
+set -e
+cd "$(dirname "$0")/xgboost"
+
+oarlock submit -f job.yaml --name cancer-1 --replace --wait "$@" "python train.py --rounds 3"
+oarlock submit -f job.yaml --name cancer-2 --replace --wait "$@" "python train.py --rounds 40"
+oarlock metrics cancer-1 cancer-2 --metric loss
+
+for version in 1 2; do
+  oarlock evaluate model --name "cancer-$version-test" --model-name cancer --model-version "$version" \
+    --model-job "cancer-$version" --model-path model.json --require 'accuracy>=0.9' \
+    --code . --replace --wait "$@" "python evaluate.py"
+done
+oarlock evaluate compare --model-name cancer

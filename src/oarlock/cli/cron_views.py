@@ -1,0 +1,109 @@
+"""A cron as text, and as the data of `-o json`: Arena's keys, then our own."""
+
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from oarlock.cli.common import facts, table
+from oarlock.cli.views import whole_timestamp
+from oarlock.job.status import CronStatus, JobStatus, State
+from oarlock.job.timetable import zone
+from oarlock.text import shorten, span
+
+_ARENAS_WORDS = {State.PENDING: "Created", State.QUEUING: "Created"}
+
+
+def cron_data(cron: CronStatus) -> dict[str, Any]:
+    return {
+        "uuid": cron.uid,
+        "name": cron.name,
+        "namespace": cron.namespace or "",
+        "type": _type(cron.kind),
+        "schedule": cron.schedule,
+        "concurrencyPolicy": cron.concurrency_policy,
+        "suspend": cron.suspended,
+        "deadline": whole_timestamp(cron.deadline),
+        "historyLimit": cron.history_limit,
+        "lastScheduleTime": whole_timestamp(cron.last_scheduled_at),
+        "creationTimestamp": whole_timestamp(cron.created_at),
+        "cronHistory": [_run_data(run) for run in cron.runs],
+        "backend": cron.backend,
+        "timeZone": cron.time_zone,
+        "expired": cron.expired,
+        "nextRuns": [whole_timestamp(tick) for tick in cron.next_runs],
+        "note": cron.note,
+    }
+
+
+def _run_data(run: JobStatus) -> dict[str, Any]:
+    return {
+        "name": run.name,
+        "namespace": run.namespace or "",
+        "group": "kubeflow.org",
+        "kind": _type(run.kind),
+        "status": _ARENAS_WORDS.get(run.state, run.state.capitalize()),
+        "createTime": whole_timestamp(run.created_at),
+        "finishTime": whole_timestamp(run.ended_at),
+        "reason": run.reason,
+    }
+
+
+def crons_table(crons: Sequence[CronStatus], namespaces: bool) -> str:
+    header = ("NAMESPACE", "NAME", "TYPE", "SCHEDULE", "SUSPEND", "DEADLINE", "CONCURRENCYPOLICY", "NEXT", "LAST")
+    rows = [
+        (
+            cron.namespace or "N/A",
+            cron.name,
+            _type(cron.kind),
+            cron.schedule,
+            str(cron.suspended).lower(),
+            whole_timestamp(cron.deadline) or "N/A",
+            cron.concurrency_policy,
+            _clock(cron, cron.next_runs[0]) if cron.next_runs else "-",
+            "NOT STARTED" if cron.note else cron.runs[0].state if cron.runs else "-",
+        )
+        for cron in crons
+    ]
+    return table(row[0 if namespaces else 1 :] for row in [header, *rows])
+
+
+def cron_text(cron: CronStatus) -> str:
+    settings = {
+        "Name": cron.name,
+        "Namespace": cron.namespace,
+        "Type": _type(cron.kind),
+        "Schedule": cron.schedule,
+        "TimeZone": cron.time_zone,
+        "Suspend": str(cron.suspended).lower(),
+        "ConcurrencyPolicy": cron.concurrency_policy,
+        "HistoryLimit": str(cron.history_limit),
+        "Deadline": _clock(cron, cron.deadline) + (", which has passed" if cron.expired else ""),
+        "CreationTimestamp": _clock(cron, cron.created_at),
+        "LastScheduleTime": _clock(cron, cron.last_scheduled_at),
+        "Note": cron.note,
+    }
+    ticks = [_clock(cron, tick) for tick in cron.next_runs] or ["none"]
+    runs = [
+        (run.name, run.state, _clock(cron, run.created_at), span(run.duration), shorten(run.reason, 120))
+        for run in cron.runs
+    ]
+    history = table([("NAME", "STATUS", "CREATED", "DURATION", "REASON"), *runs], "  ") if runs else "  none"
+    return "\n\n".join([facts(settings), "\n  ".join(["Next runs:", *ticks]), f"History:\n{history}"])
+
+
+def outlook(cron: CronStatus) -> str:
+    if cron.suspended or not cron.next_runs:
+        return f"{cron.name} is suspended" if cron.suspended else f"{cron.name} has no tick left before its deadline"
+    return f"{cron.name} next runs at {_clock(cron, cron.next_runs[0])}, in {span(cron.next_runs[0] - time.time())}"
+
+
+def _clock(cron: CronStatus, moment: float | None) -> str:
+    """In the cron's own zone."""
+    return f"{datetime.fromtimestamp(moment, zone(cron.time_zone)):%a %F %T %Z}" if moment else ""
+
+
+def _type(kind: str) -> str:
+    from oarlock.frameworks import framework_for
+
+    return framework_for(kind).resource.kind or "EvaluateJob"

@@ -1,0 +1,131 @@
+"""`Client.crons`: the verbs of jobs that have a schedule."""
+
+import builtins
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace as copy_with
+
+from oarlock.backends.base import Backend
+from oarlock.errors import InvalidJobError, JobNotFoundError
+from oarlock.job.model import Job
+from oarlock.job.plan import Plan
+from oarlock.job.renaming import renamed
+from oarlock.job.status import CronStatus, JobStatus
+from oarlock.job.timetable import parse_deadline
+from oarlock.rules.cron import Cron, blank_name
+from oarlock.text import Notify, quote
+
+_NEXT_RUNS = 5
+
+
+class Crons:
+    """A job with a schedule becomes a cron when it is submitted. Its runs are jobs like any other."""
+
+    def __init__(self, backend: Backend, on: str, kind: str | None, notify: Notify) -> None:
+        self._backend, self._on, self._kind, self._notify = backend, on, kind, notify
+
+    def list(self, *, all_namespaces: bool = False) -> builtins.list[CronStatus]:
+        """Every cron, newest first."""
+        found = [
+            each for each in self._backend.crons.all(everywhere=all_namespaces) if self._kind in (None, each[1].kind)
+        ]
+        jobs = self._backend.all(self._notify, everywhere=all_namespaces) if found else []
+        crons = (self._status(namespace, cron, jobs) for namespace, cron in found)
+        return sorted(crons, key=lambda cron: cron.created_at, reverse=True)
+
+    def get(self, name: str) -> CronStatus:
+        """Its settings, its next ticks and its runs."""
+        crons = {cron.name: cron for cron in self.list()}
+        if name not in crons:
+            raise JobNotFoundError.of_cron(name, self._backend.location, crons)
+        return crons[name]
+
+    def job(self, name: str) -> Job:
+        """The job as it was submitted, with its schedule."""
+        return self._backend.crons.job(name)
+
+    def suspend(self, name: str) -> CronStatus:
+        """Start no run until `resume`. Runs that have started go on."""
+        self._backend.crons.set_suspended(name, True)
+        return self.get(name)
+
+    def resume(self, name: str) -> CronStatus:
+        """Go on from the next tick."""
+        self._backend.crons.set_suspended(name, False)
+        return self.get(name)
+
+    def run(self, name: str) -> JobStatus:
+        """Start a run now, as the concurrency policy allows, even while it is suspended."""
+        return self._backend.get(self._backend.crons.run(name))
+
+    def delete(self, name: str, *, keep_runs: bool = False) -> None:
+        """Remove it, and stop and delete its runs."""
+        self._backend.crons.delete(name)
+        for run in () if keep_runs else self._backend.all(self._notify):
+            with suppress(JobNotFoundError):
+                if run.cron == name:
+                    self._backend.delete(run.name)
+
+    def _create(self, job: Job, plan: Callable[[Job], Plan], *, replace: bool) -> None:
+        self._backend.crons.create(*self._parts(job, plan), self._notify, replace=replace)
+
+    def _preview(self, job: Job, plan: Callable[[Job], Plan]) -> builtins.list[dict[str, Any]]:
+        return self._backend.crons.preview(*self._parts(job, plan), self._notify)
+
+    def _parts(self, job: Job, plan: Callable[[Job], Plan]) -> tuple[Cron, Job, Plan]:
+        cron = _new_cron(job)
+        run = renamed(copy_with(job, schedule=None), blank_name(cron.name))
+        return cron, job, copy_with(plan(run), cron=cron.name)
+
+    def _status(self, namespace: str | None, cron: Cron, jobs: Iterable[JobStatus]) -> CronStatus:
+        now, runs = time.time(), (job for job in jobs if (job.namespace, job.cron) == (namespace, cron.name))
+        return CronStatus(
+            name=cron.name,
+            uid=cron.id,
+            kind=cron.kind,
+            backend=self._on,
+            namespace=namespace,
+            schedule=cron.schedule,
+            time_zone=cron.time_zone,
+            concurrency_policy=cron.concurrency_policy,
+            deadline=cron.deadline,
+            history_limit=cron.history_limit,
+            suspended=cron.suspended and not cron.has_expired(now),
+            expired=cron.has_expired(now),
+            created_at=cron.created,
+            last_scheduled_at=cron.last_tick,
+            note=cron.note,
+            next_runs=tuple(islice(cron.ticks(now), _NEXT_RUNS)),
+            runs=tuple(sorted(runs, key=lambda run: run.created_at, reverse=True)),
+        )
+
+
+def _new_cron(job: Job) -> Cron:
+    schedule, now = job.schedule, time.time()
+    assert schedule and job.name
+    cron = Cron(
+        name=job.name,
+        id=os.urandom(16).hex(),
+        kind=job.kind,
+        schedule=" ".join(schedule.cron.split()),
+        time_zone=schedule.time_zone,
+        concurrency_policy=schedule.concurrency_policy,
+        deadline=parse_deadline(schedule.deadline, schedule.time_zone) if schedule.deadline else None,
+        history_limit=schedule.history_limit,
+        created=now,
+        suspended=job.run.suspend,
+    )
+    if cron.has_expired(first := cron.timetable.after(now)):
+        why = (
+            "has passed"
+            if cron.has_expired(now)
+            else f"is not after the first tick, {datetime.fromtimestamp(first, UTC):%FT%TZ}"
+        )
+        raise InvalidJobError(("schedule", "deadline"), f"{quote(schedule.deadline)} {why}. Give a later time.")
+    return cron

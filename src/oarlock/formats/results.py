@@ -1,0 +1,209 @@
+"""Read what an evaluation wrote, JSON or CSV, into named values. A cluster runs this, on the standard library."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+from oarlock.errors import InvalidInputError
+from oarlock.job.measures import NUMBER, STEP_NAMES, Value
+from oarlock.text import quote
+
+MOST_BYTES = 512 * 1024
+MOST_VALUES = 100_000
+_LONGEST_NAME = 300
+_DEEPEST = 30
+_TOO_DEEP = f"is nested over {_DEEPEST} levels deep. Flatten it."
+_TOO_MANY = f"has over {MOST_VALUES:,} values, or a name of over {_LONGEST_NAME} characters. Write less."
+_DELIMITER = re.compile(r"[\t;,]")
+_NOT_SPACE = re.compile(r"\S")
+_GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:[{}][0-9]{{3}})+"
+_EMPTY = ("", "na", "n/a", "#n/a", "null", "none")
+_NAME_KEYS, _VALUE_KEYS = ("name", "metric", "key"), ("value", "numbervalue", "score")
+
+_Pairs = Iterator[tuple[str, Value]]
+
+
+def read_results(files: Mapping[str, bytes], folder: str) -> dict[str, Value]:
+    """`files` are by their paths in the folder. A name that several of them have gets each one's in front."""
+    found = {}
+    for file, content in sorted(files.items()):
+        try:
+            found[file] = read_file(content)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{PurePosixPath(folder, file)} {error}") from None
+    uses = Counter(name for values in found.values() for name in values)
+    stems = Counter(file.rpartition(".")[0] for file in found)
+    prefixes = {file: stem if stems[stem := file.rpartition(".")[0]] == 1 else file for file in found}
+    return {
+        name if uses[name] == 1 else f"{prefixes[file]}.{name}": value
+        for file, values in found.items()
+        for name, value in values.items()
+    }
+
+
+def read_file(content: bytes) -> dict[str, Value]:
+    """Its content says which format it is. The message of an error can follow the file's name."""
+    text = _decode(content).lstrip("\ufeff").rstrip("\x1a")
+    if not text.strip():
+        raise InvalidInputError("is empty.")
+    values: dict[str, Value] = {}
+    for part in _documents(text) if text.lstrip()[0] in "{[" else [_table(text)]:
+        values |= _named_once(part)  # Of JSON lines, the later wins.
+        if len(values) > MOST_VALUES:
+            raise InvalidInputError(_TOO_MANY)
+    if not any(isinstance(value, float) for value in values.values()):
+        raise InvalidInputError("holds no numbers. Write a JSON object, or a CSV table with names in its first row.")
+    return values
+
+
+def _decode(content: bytes) -> str:
+    for encoding in (json.detect_encoding(content), "cp1252"):
+        try:
+            if "\0" not in (text := content.decode(encoding)):
+                return text
+        except UnicodeDecodeError:
+            continue
+    raise InvalidInputError("is not text. Write JSON or CSV.")
+
+
+def _named_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in values:
+            raise InvalidInputError(f"has {quote(name)} twice. Give each result its own name.")
+        if len(name) > _LONGEST_NAME or len(values) == MOST_VALUES:
+            raise InvalidInputError(_TOO_MANY)
+        values[name] = value
+    return values
+
+
+def _documents(text: str) -> Iterator[_Pairs]:
+    decoder, at = json.JSONDecoder(object_pairs_hook=_named_once, parse_int=float), 0
+    try:
+        while start := _NOT_SPACE.search(text, at):
+            document, at = decoder.raw_decode(text, start.start())
+            yield _flattened(document, "", 0)
+    except json.JSONDecodeError as error:
+        fix = " A Python dict is not JSON: use json.dump." if text[error.pos : error.pos + 1] == "'" else ""
+        raise InvalidInputError(
+            f"is not valid JSON at line {error.lineno}: {error.msg.removesuffix(' at')}.{fix}"
+        ) from None
+    except RecursionError:
+        raise InvalidInputError(_TOO_DEEP) from None
+
+
+def _flattened(data: object, name: str, depth: int) -> _Pairs:
+    if depth > _DEEPEST:
+        raise InvalidInputError(_TOO_DEEP)
+    if isinstance(data, list) and (entries := _entries(data)):
+        yield from _flattened(_named_once(entries), "" if name == "metrics" else name, depth + 1)
+    elif isinstance(data, list) and len(data) == 1 and isinstance(data[0], dict):  # One record, as pandas writes it.
+        yield from _flattened(data[0], name, depth + 1)
+    elif isinstance(data, list | dict):
+        for key, item in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _flattened(item, f"{name}.{key}" if name else str(key), depth + 1)
+    elif isinstance(data, str):  # Some writers have no other way to say NaN.
+        yield name, float(data) if re.fullmatch(NUMBER, data.strip()) else data
+    else:
+        yield name, data if data is None or isinstance(data, float) else str(data).lower()
+
+
+def _entries(items: list[Any]) -> list[tuple[str, Any]] | None:
+    """Of a list like [{"name": "accuracy", "value": 0.9}], as Kubeflow Pipelines has it."""
+    entries = []
+    for item in items:
+        folded = (
+            {key.lower(): value for key, value in item.items() if key != "format"} if isinstance(item, dict) else {}
+        )
+        name, value = (next((key for key in keys if key in folded), None) for keys in (_NAME_KEYS, _VALUE_KEYS))
+        if len(folded) != 2 or not name or not value or not isinstance(folded[name], str):
+            return None
+        entries.append((folded[name], folded[value]))
+    return entries
+
+
+def _table(text: str) -> _Pairs:
+    cells, delimiter = _rows(text)
+    (header, *rows), read = cells, _cell_reader([cell for row in cells for cell in row], delimiter)
+    is_headless = len(header) == 2 and isinstance(read(header[0]), str) and isinstance(read(header[1]), float)
+    if is_headless or (len(header) == 2 and header[0].lower() in _NAME_KEYS):
+        yield from ((name, read(cell)) for name, cell in (cells if is_headless else rows))
+    elif len(rows) == 1 or len(header) == 1 or header[0].lower() in STEP_NAMES:  # A history counts by its end.
+        yield from ((name, read(cell)) for row in rows[-1:] for name, cell in zip(header, row, strict=True) if name)
+    elif header == ["", "0"]:  # A pandas Series.
+        yield from ((name, read(cell)) for name, cell in rows)
+    else:
+        for label, *row in rows:
+            yield from ((f"{label}.{name}", read(cell)) for name, cell in zip(header[1:], row, strict=True) if name)
+
+
+def _rows(text: str) -> tuple[list[list[str]], str]:
+    """All of one length, and their delimiter."""
+    lines = [
+        (at, line) for at, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip() and line[0] != "#"
+    ]
+    if lines and (declared := re.fullmatch(r'(?i)"?sep=([^"\n])"?\s*', lines[0][1])):
+        delimiter, lines = declared[1], lines[1:]
+    else:
+        bare = [re.sub(r'"[^"]*"', "", line) for _, line in lines[:3]]
+        if (
+            len(bare) == 3
+            and not _DELIMITER.search(bare[0].strip("\t;,\n"))
+            and re.search(r'[\t;,] ?"?[^\W\d]', lines[1][1])
+        ):
+            lines, bare = lines[1:], bare[1:]  # A title above the names.
+        first = bare[0] if bare else ""
+        delimiter = next((each for each in "\t;," if each in first), ";")  # In one column, a comma is a decimal one.
+    reader = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows: list[list[str]] = []
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            width = len(rows[0]) if rows else max((at for at, cell in enumerate(cells, 1) if cell), default=0)
+            if any(cells[width:]):
+                raise csv.Error("it has more cells than the first. With decimal commas, put ; between cells")
+            rows += [cells[:width] + [""] * (width - len(cells))] if any(cells) else []
+            if len(rows) * width > 2 * MOST_VALUES:
+                raise InvalidInputError(_TOO_MANY)
+    except csv.Error as error:
+        raise InvalidInputError(f"is not valid CSV at line {lines[reader.line_num - 1][0]}: {error}.") from None
+    if not rows:
+        raise InvalidInputError("is empty.")
+    return rows, delimiter
+
+
+def _cell_reader(cells: list[str], delimiter: str) -> Callable[[str], Value]:
+    """What 1,234 and 1.234 mean depends on the marks of the file's other numbers."""
+
+    def is_decimal(mark: str) -> bool:
+        fractions = (
+            cell for cell in cells if re.fullmatch(rf"[-+]?[0-9.,]*[{mark}][0-9]+([eE][-+]?[0-9]+| ?%)?", cell)
+        )
+        return any(not re.fullmatch(_GROUPED.format(mark), cell) for cell in fractions)
+
+    comma, point = is_decimal(","), is_decimal(".")
+    separators = {".": comma and not point, ",": point and not comma}
+
+    def read(cell: str) -> Value:
+        if cell.lower() in _EMPTY:
+            return None
+        text = re.sub("(?<=[0-9])[ '\xa0\u202f](?=[0-9]{3})", "", cell.replace("\u2212", "-")).removesuffix("%").strip()
+        for mark, other in (".,", ",."):
+            grouped = re.fullmatch(rf"{_GROUPED.format(mark)}(?P<fraction>[{other}][0-9]+)?", text)
+            if grouped and (grouped["fraction"] or separators[mark] or text.count(mark) > 1):
+                text = text.replace(mark, "")
+                break
+            if grouped and mark == "," and comma == point and delimiter != ";":
+                raise InvalidInputError(
+                    f"has {quote(cell)}, which may be a fraction or thousands. Use a point, or no mark."
+                )
+        if not re.fullmatch(NUMBER, text := text.replace(",", ".")):
+            return cell
+        return float(f"{float(text) / 100:.15g}") if cell.endswith("%") else float(text)
+
+    return read

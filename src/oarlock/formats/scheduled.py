@@ -1,0 +1,78 @@
+"""Arena's Cron and the Spark operator's ScheduledSparkApplication: a schedule around another manifest."""
+
+import re
+from collections.abc import Callable
+
+from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.formats import spark
+from oarlock.formats.draft import Draft
+from oarlock.formats.metadata import read_metadata, read_resource
+from oarlock.job.forms import IGNORED, Data, as_mapping, record
+from oarlock.text import choose
+
+_CRON, _SPARK = "Cron", "ScheduledSparkApplication"
+KINDS = (_CRON, _SPARK)
+_SHARED = record("schedule concurrencyPolicy", suspend=bool, template=IGNORED)
+_SPARK_LIMITS = ("successfulRunHistoryLimit", "failedRunHistoryLimit")
+_FORMS = {
+    _CRON: ("apps.kubedl.io/v1alpha1", _SHARED | record("deadline historyLimit")),
+    _SPARK: (spark.API_VERSION, _SHARED | record("timeZone") | dict.fromkeys(_SPARK_LIMITS, int)),
+}
+
+
+def read_scheduled(manifest: Data, kind: str, read_inner: Callable[[Data], Draft]) -> Draft:
+    version, form = _FORMS[kind]
+    outer, resource = read_resource(manifest, kind, [version], form)
+    inner, places = _inner(_part(_part(manifest, ("spec",)), ("spec", "template")), kind)
+    draft = Draft.within(outer, places, lambda: read_inner(inner))
+    labels, annotations = draft.fields.get("labels", {}), draft.fields.get("annotations", {})
+    read_metadata(draft, resource)
+    draft.fields["labels"], draft.fields["annotations"] = (
+        labels | draft.fields["labels"],
+        annotations | draft.fields["annotations"],
+    )
+
+    spec = resource["spec"]
+    zoned = re.fullmatch(r"(?s)\s*(?:CRON_)?TZ=(\S+)\s+(.*)", spec.get("schedule", ""))
+    draft.set(("schedule",), ("spec",), {})
+    draft.set(("schedule", "cron"), ("spec", "schedule"), zoned[2] if zoned else spec.get("schedule"))
+    draft.set(("schedule", "concurrency_policy"), ("spec", "concurrencyPolicy"), spec.get("concurrencyPolicy") or None)
+    draft.set(("schedule", "deadline"), ("spec", "deadline"), spec.get("deadline") or None)
+    draft.set(("schedule", "history_limit"), ("spec", "historyLimit"), spec.get("historyLimit"))
+    draft.set(("run", "suspend"), ("spec", "suspend"), spec.get("suspend"))
+    zone = zoned[1] if zoned else spec.get("timeZone") or "Local"
+    if zone != "Local":
+        draft.set(("schedule", "time_zone"), ("spec", "schedule" if zoned else "timeZone"), zone)
+    elif not spec.get("schedule", "@every").startswith("@every"):
+        draft.note(("spec", "schedule"), "is in UTC, not in an operator's own zone, unless --time-zone gives another.")
+    if kind == _SPARK:
+        _read_spark_limits(draft, spec)
+    return draft
+
+
+def _part(holder: object, path: FieldPath) -> Data:
+    """The mapping at the end of the path, in the mapping before it."""
+    given = as_mapping(holder, path[:-1], f"{{{path[-1]}: ...}}")
+    if not (part := given.get(choose(str(path[-1]), map(str, given)))):
+        raise InvalidJobError(path, "is missing. It holds the job that is scheduled.")
+    return dict(as_mapping(part, path, "{NAME: value}"))
+
+
+def _inner(template: Data, kind: str) -> tuple[Data, dict[FieldPath, FieldPath]]:
+    """The manifest of a run, and where its parts stand in the file."""
+    here: FieldPath = ("spec", "template")
+    if kind == _SPARK:
+        return {"kind": spark.KIND, "spec": template}, {("spec",): here, (): here}
+    workload = _part(template, (*here, "workload"))
+    given = {name: template[key] for name in ("apiVersion", "kind") if (key := choose(name, template))}
+    lacking = {name: value for name, value in given.items() if not choose(name, workload)}
+    return workload | lacking, {**{(name,): (*here, name) for name in lacking}, (): (*here, "workload")}
+
+
+def _read_spark_limits(draft: Draft, spec: Data) -> None:
+    limits = {key: spec.get(key, 1) for key in _SPARK_LIMITS}
+    for key in (key for key, limit in limits.items() if limit < 0):
+        raise InvalidJobError(("spec", key), f"{limits[key]} is negative. Use 0 or more.")
+    draft.set(("schedule", "history_limit"), ("spec", _SPARK_LIMITS[0]), sum(limits.values()))
+    if given := [key for key in limits if key in spec]:
+        draft.note(("spec", given[0]), f"the last {sum(limits.values())} finished runs are kept, however they ended.")
