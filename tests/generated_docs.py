@@ -70,16 +70,14 @@ def field_rows(struct, prefix=()):
             yield from field_rows(inner, (*path, "ROLE") if path == ("roles",) else (*path[:-1], f"{path[-1]}[]"))
 
 
-def client():
+def methods(holder, prefix=""):
     def call(name, method):
         parameters = list(inspect.signature(method).parameters.values())[1:]
         bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-        return f"`{name}{bare}`"
+        return f"`{prefix}{name}{bare}`"
 
-    methods = (
-        (name, each) for name, each in vars(oarlock.Client).items() if inspect.isfunction(each) and name[0] != "_"
-    )
-    return table(("Method", "Does"), ((call(name, each), first_line(each)) for name, each in methods))
+    public = ((name, each) for name, each in vars(holder).items() if inspect.isfunction(each) and name[0] != "_")
+    return table(("Method", "Does"), ((call(name, each), first_line(each)) for name, each in public))
 
 
 def errors():
@@ -133,9 +131,12 @@ BLOCKS = {
         ),
     ),
     "builders": lambda: table(
-        ("Flag", "Method"), ((f"`{flag}`", f"`{name}`") for flag, name in RENAMED.items() if flag != "--role-sequence")
+        ("Flag", "Method"),
+        ((f"`{flag}`", f"`{name}`") for flag, name in RENAMED.items() if flag not in ("--role-sequence", "--require")),
     ),
-    "client": client,
+    "client": lambda: methods(oarlock.Client),
+    "crons": lambda: methods(oarlock.Crons, "crons."),
+    "evaluations": lambda: methods(oarlock.Evaluations, "evaluations."),
     "errors": errors,
 }
 

@@ -48,5 +48,7 @@ else:
         b1, w1, b2, w2 = (np.array(each.get_value()) for each in parameters)
         accuracy = ((np.maximum(images[1440:] @ w1 + b1, 0) @ w2 + b2).argmax(1) == labels[1440:, 0]).mean()
         print(f"epoch={epoch} accuracy={accuracy:.3f}")
+    if rank == 0:
+        np.savez(Path(os.environ["OARLOCK_OUTPUT_DIR"], "model.npz"), b1=b1, w1=w1, b2=b2, w2=w2)
     print(f"rank={rank} ranks={size} accuracy={accuracy:.3f}")
     fleet.stop_worker()

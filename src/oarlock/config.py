@@ -43,7 +43,7 @@ SETTINGS = {
     "on": Setting("Where jobs run: local or kubernetes.", parse_backend, "OARLOCK_ON", "local"),
     "gpus": Setting("The GPUs that local jobs share, such as 0,1. By default, all.", parse_devices, "OARLOCK_GPUS"),
     "helper_image": Setting(
-        "An image with Python 3.11 or later, for a cluster's driver and storage reader.",
+        "An image with Python 3.11 or later, for Oarlock's own pods in a cluster.",
         parse_image,
         "OARLOCK_HELPER_IMAGE",
         "python:3.13-slim",

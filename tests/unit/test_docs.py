@@ -40,6 +40,12 @@ def test_the_api_examples_run(local):
     assert local.lines("worker-0", local.client.list()[0].name) == ["b 1"]
 
 
+@pytest.mark.parametrize(("page", "printed"), [("cron", "SUCCEEDED"), ("evaluate", "{'accuracy': 0.95}")])
+def test_the_other_pages_examples_run(local, page, printed):
+    (program,) = blocks("python", f"docs/{page}.md")
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == printed
+
+
 def test_every_cause_is_explained():
     page = (ROOT / "docs/job-rules.md").read_text()
     assert [cause for cause in Cause if f"`{cause}`" not in page] == []
