@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from oarlock import InvalidInputError, JobExistsError, Schedule
+from oarlock import Client, InvalidInputError, JobExistsError, Schedule
 from tests.cluster.support import FLAGS, IMAGE
 from tests.contract.test_cron import NEVER
 from tests.support import eventually, oarlock
@@ -50,7 +50,7 @@ def test_why_no_run_starts_is_said(cluster, monkeypatch):
     assert cluster.runs() == ()
     cluster.kubectl("delete", "quota", "few")
     monkeypatch.setenv("OARLOCK_HELPER_IMAGE", "test.local/absent:1")
-    cluster.client.submit(cluster.job("true", schedule=Schedule(cron=NEVER)), replace=True)
+    Client().submit(cluster.job("true", schedule=Schedule(cron=NEVER)), replace=True)
     ring(cluster, "stuck")
     eventually(lambda: "cannot get the image test.local/absent:1" in cluster.client.crons.get("job").note, 0.3)
 

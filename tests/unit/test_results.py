@@ -38,6 +38,7 @@ EXPECTED = {"accuracy": 0.93, "rows": 1250.0}
         ",0\naccuracy,0.93\nrows,1250",
         "Metric;Value\naccuracy;0,93\nrows;1250",
         "accuracy,0.93\nrows,1250",
+        "```csv\nvalue,metric,remark\n0.93,accuracy,good\n1250,rows,\n```",
     ],
 )
 def test_files_as_people_save_them(text, end, encoding):
@@ -77,7 +78,7 @@ def test_nan_is_not_zero_and_meets_no_requirement(text):
         (b"{'a': 1}", "use json.dump"),
         (b'{"a": 1, "a": 2}', "has 'a' twice"),
         (b'{"a.b": 1, "a": {"b": 2}}', "has 'a.b' twice"),
-        (b"a,b\n0,93,0,5", "at line 2: it has more cells than the first"),
+        (b"a,b\n0,93,0,5", "at line 2: it has more cells than the row of names"),
         (b'a,b\n"1,250",3', "'1,250', which may be a fraction or thousands"),
         (b"\x89PNG\r\n\x1a\n\0\0", "is not text"),
         pytest.param(b"[" * 100_000, "is nested over", id="deep"),

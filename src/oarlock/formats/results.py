@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any
+from unicodedata import normalize
 
 from oarlock.errors import InvalidInputError
 from oarlock.job.measures import NUMBER, STEP_NAMES, Value
@@ -48,7 +49,8 @@ def read_results(files: Mapping[str, bytes], folder: str) -> dict[str, Value]:
 
 def read_file(content: bytes) -> dict[str, Value]:
     """Its content says which format it is. The message of an error can follow the file's name."""
-    text = _decode(content).lstrip("\ufeff").rstrip("\x1a")
+    text = re.sub(r"\r\n?", "\n", _decode(content).lstrip("\ufeff").rstrip("\x1a"))
+    text = re.sub(r"(?m)^(#|//|```).*", "", text)  # Comments and fences.
     if not text.strip():
         raise InvalidInputError("is empty.")
     values: dict[str, Value] = {}
@@ -129,36 +131,39 @@ def _entries(items: list[Any]) -> list[tuple[str, Any]] | None:
 
 def _table(text: str) -> _Pairs:
     cells, delimiter = _rows(text)
-    (header, *rows), read = cells, _cell_reader([cell for row in cells for cell in row], delimiter)
-    is_headless = len(header) == 2 and isinstance(read(header[0]), str) and isinstance(read(header[1]), float)
-    if is_headless or (len(header) == 2 and header[0].lower() in _NAME_KEYS):
-        yield from ((name, read(cell)) for name, cell in (cells if is_headless else rows))
-    elif len(rows) == 1 or len(header) == 1 or header[0].lower() in STEP_NAMES:  # A history counts by its end.
-        yield from ((name, read(cell)) for row in rows[-1:] for name, cell in zip(header, row, strict=True) if name)
+    read = _cell_reader([cell for row in cells for cell in row], delimiter)
+    header, *rows = cells
+    if len(header) == 2 and isinstance(read(header[0]), str) and isinstance(read(header[1]), float):
+        header, rows = ["name", "value"], cells
     elif header == ["", "0"]:  # A pandas Series.
-        yield from ((name, read(cell)) for name, cell in rows)
+        header = ["name", "value"]
+    columns = [[read(cell) for cell in column] for column in zip(*rows, strict=True)]
+    folded = [name.lower() for name in header]
+    name, value = (
+        next((folded.index(key) for key in keys if key in folded), None) for keys in (_NAME_KEYS, _VALUE_KEYS)
+    )
+    texts = [at for at, column in enumerate(columns) if all(isinstance(each, str) for each in column)]
+    if name is not None and value is not None and sum(float in map(type, each) for each in columns) <= 1:
+        yield from ((row[name], read(row[value])) for row in rows if row[name])
+    elif len(rows) == 1 or len(header) == 1 or set(folded) & set(STEP_NAMES):  # A history counts by its end.
+        yield from ((title, column[-1]) for title, column in zip(header, columns, strict=False) if title)
     else:
-        for label, *row in rows:
-            yield from ((f"{label}.{name}", read(cell)) for name, cell in zip(header[1:], row, strict=True) if name)
+        label = texts[0] if texts and header[0] else 0
+        named = [(title, at) for at, title in enumerate(header) if title and at != label]
+        yield from ((f"{row[label]}.{title}", read(row[at])) for row in rows for title, at in named)
 
 
 def _rows(text: str) -> tuple[list[list[str]], str]:
     """All of one length, and their delimiter."""
-    lines = [
-        (at, line) for at, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip() and line[0] != "#"
-    ]
-    if lines and (declared := re.fullmatch(r'(?i)"?sep=([^"\n])"?\s*', lines[0][1])):
+    lines = [(at, line) for at, line in enumerate(io.StringIO(text), 1) if line.strip()]
+    if declared := re.fullmatch(r'(?i)"?sep=([^"\n])"?\s*', lines[0][1]):
         delimiter, lines = declared[1], lines[1:]
     else:
-        bare = [re.sub(r'"[^"]*"', "", line) for _, line in lines[:3]]
-        if (
-            len(bare) == 3
-            and not _DELIMITER.search(bare[0].strip("\t;,\n"))
-            and re.search(r'[\t;,] ?"?[^\W\d]', lines[1][1])
-        ):
-            lines, bare = lines[1:], bare[1:]  # A title above the names.
-        first = bare[0] if bare else ""
-        delimiter = next((each for each in "\t;," if each in first), ";")  # In one column, a comma is a decimal one.
+        bare = [re.sub(r'"[^"]*"', "x", line) for _, line in lines[:20]]
+        # A title may stand above the names. In a single column, a comma is a decimal one.
+        names = (at for at, line in enumerate(bare[:-1]) if re.search(r"[\t;,] ?[^\W\d]", line))
+        start = 0 if _DELIMITER.search(bare[0].rstrip("\t;,\n")) else next(names, 0)
+        delimiter, lines = next((each for each in "\t;," if each in bare[start]), ";"), lines[start:]
     reader = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: list[list[str]] = []
     try:
@@ -166,8 +171,8 @@ def _rows(text: str) -> tuple[list[list[str]], str]:
             cells = [cell.strip() for cell in row]
             width = len(rows[0]) if rows else max((at for at, cell in enumerate(cells, 1) if cell), default=0)
             if any(cells[width:]):
-                raise csv.Error("it has more cells than the first. With decimal commas, put ; between cells")
-            rows += [cells[:width] + [""] * (width - len(cells))] if any(cells) else []
+                raise csv.Error("it has more cells than the row of names. With decimal commas, put ; between cells")
+            rows += [cells[:width] + [""] * (width - len(cells))] if any(cell.strip("-") for cell in cells) else []
             if len(rows) * width > 2 * MOST_VALUES:
                 raise InvalidInputError(_TOO_MANY)
     except csv.Error as error:
@@ -192,7 +197,11 @@ def _cell_reader(cells: list[str], delimiter: str) -> Callable[[str], Value]:
     def read(cell: str) -> Value:
         if cell.lower() in _EMPTY:
             return None
-        text = re.sub("(?<=[0-9])[ '\xa0\u202f](?=[0-9]{3})", "", cell.replace("\u2212", "-")).removesuffix("%").strip()
+        text = (
+            re.sub("(?<=[0-9])[ '](?=[0-9]{3})", "", normalize("NFKC", cell).replace("\u2212", "-"))
+            .removesuffix("%")
+            .strip()
+        )
         for mark, other in (".,", ",."):
             grouped = re.fullmatch(rf"{_GROUPED.format(mark)}(?P<fraction>[{other}][0-9]+)?", text)
             if grouped and (grouped["fraction"] or separators[mark] or text.count(mark) > 1):
