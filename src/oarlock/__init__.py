@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync, TensorBoard
     from oarlock.job.schedule import Schedule
     from oarlock.job.status import Cause, Check, CronStatus, Event, Failure, JobStatus, LogLine, ReplicaStatus, State
+    from oarlock.job.usage import Amounts, Claim, GpuUse, JobUse, Node, Tenant, Use
     from oarlock.metrics import Metric
 
 __version__ = "0.1.0"
@@ -51,9 +52,11 @@ __version__ = "0.1.0"
 __all__ = [
     "MPI",
     "Affinity",
+    "Amounts",
     "BackendError",
     "Cause",
     "Check",
+    "Claim",
     "Client",
     "ComparedMetric",
     "Comparison",
@@ -67,6 +70,7 @@ __all__ = [
     "Evaluations",
     "Event",
     "Failure",
+    "GpuUse",
     "InvalidInputError",
     "InvalidJobError",
     "JAXJobBuilder",
@@ -77,10 +81,12 @@ __all__ = [
     "JobNotFoundError",
     "JobStateError",
     "JobStatus",
+    "JobUse",
     "LogLine",
     "MPIJobBuilder",
     "Metric",
     "Mount",
+    "Node",
     "OarlockError",
     "PaddleJobBuilder",
     "Placement",
@@ -98,8 +104,10 @@ __all__ = [
     "State",
     "Sync",
     "TFJobBuilder",
+    "Tenant",
     "TensorBoard",
     "Toleration",
+    "Use",
     "WaitTimeoutError",
     "XGBoostJobBuilder",
     "dump_job",
@@ -117,6 +125,7 @@ _MODULES = (
     "job.cluster",
     "job.model",
     "job.status",
+    "job.usage",
     "diagnosis",
     "client",
     "crons",

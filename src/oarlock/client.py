@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from oarlock.diagnosis import Diagnosis
     from oarlock.evaluations import Evaluations
     from oarlock.job.plan import Plan
+    from oarlock.job.usage import Claim, JobUse, Node
     from oarlock.metrics import Metric
 
 
@@ -229,6 +230,27 @@ class Client:
     def doctor(self) -> builtins.list[Check]:
         """What this backend offers and lacks, and what each gap costs."""
         return self._backend.examine()
+
+    def nodes(self) -> builtins.list["Node"]:
+        """The cluster's nodes, or this machine: what each has, and what is asked of it."""
+        return self._backend.nodes()
+
+    def top(
+        self, name: str | None = None, replica: str | None = None, *, all_namespaces: bool = False
+    ) -> builtins.list["JobUse"]:
+        """What the unfinished jobs use now, or that job, or that replica of it."""
+        if name is None:
+            return self._backend.use_of(
+                [job for job in self.list(all_namespaces=all_namespaces) if not job.state.finished]
+            )
+        status = self.get(name)
+        wanted = replica and _replica_name(status, replica)
+        status.replicas = tuple(each for each in status.replicas if wanted in (None, each.name))
+        return self._backend.use_of([status])
+
+    def claims(self, *, all_namespaces: bool = False) -> builtins.list["Claim"]:
+        """The cluster's claims, which jobs can mount."""
+        return self._backend.claims(self._notify, everywhere=all_namespaces)
 
     def cp(self, name: str, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
         """Copy a file or folder out of the job's output folder, and return where it now is."""

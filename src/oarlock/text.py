@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable
+from typing import Any
 
 Notify = Callable[[str], None]
+MASK = "***"
 
 _ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -~])?"
 _CONTROLS = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -25,24 +27,46 @@ def printable(text: str, *, colours: bool = False) -> str:
 
 def without_credentials(text: str) -> str:
     """Mask the user and password of every URL in the text."""
-    return re.sub(r"(?<=://)[^/\s]+@", "***@", text)
+    return re.sub(r"(?<=://)[^/\s]+@", f"{MASK}@", text)
 
 
 def without_secrets(line: str) -> str:
     """Mask what looks like a secret variable in a program's output. Some launchers print their environment."""
     assignment = rf"""\b([A-Z0-9_]*(?:{_SECRET_NAME.upper()})[A-Z0-9_]*['"]?(?:=|: ))('[^']*'?|"[^"]*"?|[^\s,}}]+)"""
-    return re.sub(assignment, r"\1***", without_credentials(line))
+    return re.sub(assignment, rf"\1{MASK}", without_credentials(line))
 
 
 def masked(name: str, value: str) -> str:
     """The value of an environment variable, unless its name suggests a secret."""
-    return "***" if re.search(_SECRET_NAME, name.lower()) else without_credentials(value)
+    return MASK if re.search(_SECRET_NAME, name.lower()) else without_credentials(value)
 
 
 def masked_argument(word: str) -> str:
     """Spark's properties are arguments of the form name=value."""
     setting = re.fullmatch(r"(?s)(\w+(?:\.[-\w]+)+)=(.*)", word)
     return f"{setting[1]}={masked(setting[1], setting[2])}" if setting else without_credentials(word)
+
+
+def masked_data(data: Any, within: str = "") -> Any:
+    """A job file or a spec, with its secret-looking variables, its passwords and its URLs' credentials masked."""
+    if isinstance(data, list):
+        return [masked_data(item, within) for item in data]
+    if isinstance(data, dict) and within == "env" and data.keys() == {"name", "value"}:  # As in a pod.
+        return data | {"value": masked(str(data["name"]), str(data["value"]))}
+    if isinstance(data, dict):
+        are_named = within in ("env", "envVars", "conf", "git")
+        return {
+            key: masked(key, item) if are_named and isinstance(item, str) else masked_data(item, key)
+            for key, item in data.items()
+        }
+    return without_credentials(data) if isinstance(data, str) else data
+
+
+def json_value(value: float | str | None) -> float | str | None:
+    """JSON has no NaN and no infinity, so those are text."""
+    if isinstance(value, float) and value - value != 0:
+        return "NaN" if value != value else "Infinity" if value > 0 else "-Infinity"
+    return value
 
 
 def shorten(text: str, length: int) -> str:
@@ -123,7 +147,7 @@ def number(value: float) -> str:
     """A measured value, to six digits unless it is whole."""
     if value != value:
         return "NaN"
-    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
+    return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:.6g}"
 
 
 def size(number_of_bytes: float) -> str:

@@ -10,6 +10,7 @@ from oarlock.job.status import Check, Event, JobStatus, LogLine
 from oarlock.text import Notify
 
 if TYPE_CHECKING:
+    from oarlock.job.usage import Claim, JobUse, Node
     from oarlock.rules.cron import Cron
 
 
@@ -131,3 +132,9 @@ class Backend(Protocol):
         """The status, with sentences for `why` that cost too much to find for every status."""
 
     def examine(self) -> list[Check]: ...
+
+    def nodes(self) -> list["Node"]: ...
+
+    def use_of(self, jobs: Sequence[JobStatus]) -> list["JobUse"]: ...
+
+    def claims(self, notify: Notify, *, everywhere: bool) -> list["Claim"]: ...

@@ -17,7 +17,6 @@ LACKING = {
     "logviewer": "'oarlock logs' shows a job's logs.",
     "whoami": "'oarlock doctor' shows the context, and what you may do there.",
     "llm": "Oarlock trains models, and does not serve them.",
-    **dict.fromkeys(("top", "data"), ""),
 }
 """Arena's commands that Oarlock does not have, each with what to say beyond that."""
 

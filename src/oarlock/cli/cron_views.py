@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from oarlock.cli.common import facts, table
+from oarlock.cli.common import facts, listed, table
 from oarlock.cli.views import whole_timestamp
 from oarlock.job.status import CronStatus, JobStatus, State
 from oarlock.job.timetable import zone
@@ -50,10 +50,9 @@ def _run_data(run: JobStatus) -> dict[str, Any]:
 
 
 def crons_table(crons: Sequence[CronStatus], namespaces: bool) -> str:
-    header = ("NAMESPACE", "NAME", "TYPE", "SCHEDULE", "SUSPEND", "DEADLINE", "CONCURRENCYPOLICY", "NEXT", "LAST")
+    header = ("NAME", "TYPE", "SCHEDULE", "SUSPEND", "DEADLINE", "CONCURRENCYPOLICY", "NEXT", "LAST")
     rows = [
         (
-            cron.namespace or "N/A",
             cron.name,
             _type(cron.kind),
             cron.schedule,
@@ -65,7 +64,7 @@ def crons_table(crons: Sequence[CronStatus], namespaces: bool) -> str:
         )
         for cron in crons
     ]
-    return table(row[0 if namespaces else 1 :] for row in [header, *rows])
+    return listed(header, zip((cron.namespace for cron in crons), rows, strict=True), namespaces)
 
 
 def cron_text(cron: CronStatus) -> str:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from oarlock.cli.common import facts, table
-from oarlock.cli.views import local_time, value_data, whole_timestamp
+from oarlock.cli.common import facts, listed, table
+from oarlock.cli.views import local_time, whole_timestamp
 from oarlock.job.status import JobStatus, State
-from oarlock.text import number, shorten
+from oarlock.text import json_value, number, shorten
 
 if TYPE_CHECKING:
     from oarlock.evaluations import ComparedMetric, Comparison, Results
@@ -37,15 +37,14 @@ def evaluation_data(status: JobStatus) -> dict[str, Any]:
 
 
 def results_data(results: "Results") -> dict[str, Any]:
-    metrics = None if results.problem else {name: value_data(value) for name, value in results.values.items()}
+    metrics = None if results.problem else {name: json_value(value) for name, value in results.values.items()}
     return evaluation_data(results.status) | {"metrics": metrics, "problem": results.problem, "missed": results.missed}
 
 
 def evaluations_table(statuses: Sequence[JobStatus], namespaces: bool) -> str:
-    header = ("NAMESPACE", "NAME", "MODEL_NAME", "MODEL_VERSION", "STATUS", "CREATE_TIME", "REASON")
+    header = ("NAME", "MODEL_NAME", "MODEL_VERSION", "STATUS", "CREATE_TIME", "REASON")
     rows = [
         (
-            status.namespace or "N/A",
             status.name,
             status.evaluation.model_name,
             status.evaluation.model_version or "N/A",
@@ -56,7 +55,7 @@ def evaluations_table(statuses: Sequence[JobStatus], namespaces: bool) -> str:
         for status in statuses
         if status.evaluation
     ]
-    return table(row[0 if namespaces else 1 :] for row in [header, *rows])
+    return listed(header, zip((status.namespace for status in statuses), rows, strict=True), namespaces)
 
 
 def results_text(results: "Results") -> str:
@@ -96,7 +95,7 @@ def comparison_data(comparison: "Comparison") -> dict[str, Any]:
             {
                 "name": metric.name,
                 "better": metric.better,
-                "values": dict(zip(names, map(value_data, metric.values), strict=True)),
+                "values": dict(zip(names, map(json_value, metric.values), strict=True)),
                 "differences": dict(zip(names, metric.differences, strict=True)),
                 "best": [name for name, is_best in zip(names, metric.best, strict=True) if is_best],
             }

@@ -1,11 +1,12 @@
 """The command line of a job, which submit and convert share: a KIND, flags and a COMMAND, or a file under them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from oarlock.builders.batch import Located, check_names
 from oarlock.cli.arena import Command
 from oarlock.cli.common import notify
 from oarlock.errors import InvalidInputError, InvalidJobError
@@ -16,12 +17,21 @@ if TYPE_CHECKING:
     from oarlock.formats.files import Entry
 
 words_argument = click.argument("words", metavar="KIND COMMAND", nargs=-1)
-file_option = click.option(
+_file_option = click.option(
     "-f",
     "--file",
     type=click.Path(allow_dash=True, readable=False),
-    help="A job file, Kubeflow manifests or a Submarine spec; - for stdin. Flags win over it.",
+    help="A job file, Kubeflow manifests, or a Submarine spec or template; - for stdin. Flags win over it.",
 )
+_template_option = click.option(
+    "--stored-template", metavar="NAME", help="A Submarine template that the server has stored."
+)
+_param_option = click.option("--param", metavar="NAME=VALUE", multiple=True, help="Fills a template. Repeatable.")
+
+
+def file_option(command: Callable[..., None]) -> Callable[..., None]:
+    """The last two arrive among the command's flags."""
+    return _file_option(_template_option(_param_option(command)))
 
 
 class JobCommand(Command):
@@ -85,32 +95,30 @@ class JobCommand(Command):
             formatter.write_text(f"{', '.join(by_role)}, where {roles}.")
 
 
-class Described:
-    """One job of the command line."""
-
-    def __init__(self, kind: str | None, entry: "Entry | None", overrides: "Overrides") -> None:
-        from oarlock.frameworks import framework_for
-        from oarlock.job.model import Job
-
-        self._entry, self._overrides = entry, overrides
-        with self.locating_errors():
-            job = entry.read(notify, kind) if entry else Job(kind=str(kind))
-            if kind and framework_for(kind) is not framework_for(job.kind):
-                raise InvalidInputError(f"KIND: {quote(kind)} is not the file's kind, {quote(job.kind)}. Leave it out.")
-            self.job = overrides.apply(job)
+def _described(kind: str | None, entry: "Entry | None", overrides: "Overrides") -> Located:
+    from oarlock.frameworks import framework_for
+    from oarlock.job.model import Job
 
     @contextmanager
-    def locating_errors(self) -> Iterator[None]:
-        """Have errors about a field name the flag, or the file and line, that it came from."""
-        entry = self._entry
-        with entry.locating_errors() if entry else nullcontext(), self._overrides.naming_flags(only_given=bool(entry)):
+    def locating_errors() -> Iterator[None]:
+        with entry.locating_errors() if entry else nullcontext(), overrides.naming_flags(only_given=bool(entry)):
             yield
 
+    with locating_errors():
+        job = entry.read(notify, kind) if entry else Job(kind=str(kind))
+        if kind and framework_for(kind) is not framework_for(job.kind):
+            raise InvalidInputError(f"KIND: {quote(kind)} is not the file's kind, {quote(job.kind)}. Leave it out.")
+        return Located(overrides.apply(job), locating_errors)
 
-def described_jobs(words: tuple[str, ...], file: str | None, flags: Mapping[str, Any]) -> list[Described]:
+
+def described_jobs(words: tuple[str, ...], file: str | None, flags: Mapping[str, Any]) -> list[Located]:
     from oarlock.builders.overrides import Overrides, as_arena_reads
     from oarlock.frameworks import FRAMEWORKS, find_framework
 
+    template = flags["stored_template"]
+    if (template and file) or (flags["param"] and not template and not file):
+        raise click.UsageError("--param fills one template. Give either -f FILE or --stored-template NAME.")
+    file = file or template
     if not words and not file:
         kinds = listing((framework.kind for framework in FRAMEWORKS), "or")
         raise click.UsageError(f"Give a KIND ({kinds}) and a COMMAND, or -f FILE.")
@@ -125,18 +133,25 @@ def described_jobs(words: tuple[str, ...], file: str | None, flags: Mapping[str,
     if "--" not in ctx.meta["oarlock.arguments"] and (joined := tuple(as_arena_reads(command))) != command:
         notify(f"The command is read as shell text, as in Arena: {quote((command := joined)[0])}")
     if not file:
-        return [Described(kind, None, Overrides(flags, command))]
-    from oarlock.formats.files import open_entries
-
-    jobs = [Described(kind, entry, Overrides(flags, command)) for entry in open_entries(file)]
-    _check_names(jobs)
+        return [_described(kind, None, Overrides(flags, command))]
+    jobs = [
+        _described(kind, entry, Overrides(flags, command)) for entry in _entries(file, bool(template), flags["param"])
+    ]
+    check_names(jobs)
     return jobs
 
 
-def _check_names(jobs: list[Described]) -> None:
-    taken = set()
-    for each in jobs:
-        with each.locating_errors():
-            if each.job.name and (key := (each.job.namespace, each.job.name)) in taken:
-                raise InvalidJobError(("name",), f"{quote(key[1])} names another job of this file. Give each its own.")
-        taken.add((each.job.namespace, each.job.name))
+def _entries(source: str, is_stored: bool, params: tuple[str, ...]) -> list["Entry"]:
+    from oarlock.catalog import Catalog
+    from oarlock.config import Config
+    from oarlock.formats.document import Document
+    from oarlock.formats.files import Stock, entries_of, open_entries
+    from oarlock.job.options import parse_pair
+
+    try:
+        given = {name: value for pair in params for name, value in parse_pair(pair).items()}
+    except InvalidInputError as error:
+        raise InvalidInputError(f"--param: {error}") from None
+    stock = Stock(given, Catalog(Config().state).specs)
+    request = Document("--stored-template", {"name": source, "params": {}}, None, 0)
+    return entries_of([request], "", stock) if is_stored else open_entries(source, stock)

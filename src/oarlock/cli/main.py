@@ -33,6 +33,9 @@ _SECTIONS = {
         "attach": "inspect",
         "cp": "inspect",
         "tensorboard": "tensorboard",
+        "top": "top",
+        "data": "top",
+        "server": "server",
     },
     "Manage": dict.fromkeys(("stop", "suspend", "resume", "delete", "prune"), "manage"),
     "Set up": dict.fromkeys(("doctor", "config", "schema", "completion", "version"), "setup"),
@@ -58,7 +61,7 @@ class _Oarlock(Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
             if args[0] in LACKING:
-                raise InvalidInputError(f"Oarlock does not have Arena's {args[0]} command. {LACKING[args[0]]}".strip())
+                raise InvalidInputError(f"Oarlock does not have Arena's {args[0]} command. {LACKING[args[0]]}")
             match = near_match(args[0], _MODULES)
             ctx.fail(f"{quote(args[0])} is not a command." + (f" Did you mean {match!r}?" if match else ""))
         return super().resolve_command(ctx, args)

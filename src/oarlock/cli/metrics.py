@@ -17,8 +17,7 @@ from oarlock.cli.common import (
     show_csv,
     table,
 )
-from oarlock.cli.views import value_data
-from oarlock.text import number
+from oarlock.text import json_value, number
 
 if TYPE_CHECKING:
     from oarlock.metrics import Metric
@@ -75,12 +74,12 @@ def _data(found: _Found) -> list[dict[str, Any]]:
             "job": job,
             "name": name,
             "better": metric.better,
-            "last": value_data(metric.last),
-            "best": value_data(metric.best),
+            "last": json_value(metric.last),
+            "best": json_value(metric.best),
             "bestStep": metric.best_step,
             "stepName": metric.step_name,
             "steps": metric.steps,
-            "values": list(map(value_data, metric.values)),
+            "values": list(map(json_value, metric.values)),
         }
         for name, jobs in found.items()
         for job, metric in jobs.items()

@@ -4,11 +4,11 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from oarlock.builders.batch import Located, preview_all, submit_all
 from oarlock.cli import cron_views, evaluation_views, views
 from oarlock.cli.arena import Command
 from oarlock.cli.common import (
@@ -22,7 +22,7 @@ from oarlock.cli.common import (
     show,
     show_documents,
 )
-from oarlock.cli.jobline import Described, JobCommand, described_jobs, file_option, words_argument
+from oarlock.cli.jobline import JobCommand, described_jobs, file_option, words_argument
 from oarlock.cli.logs import detached, print_lines
 from oarlock.cli.progress import showing_progress
 from oarlock.errors import JobNotFoundError, OarlockError
@@ -31,7 +31,6 @@ from oarlock.text import count
 
 if TYPE_CHECKING:
     from oarlock.client import Client
-    from oarlock.handle import JobHandle
 
 wait_option = click.option("--wait", is_flag=True, help="Wait for the end, and exit with 1 unless it succeeds.")
 follow_option = click.option("--follow", is_flag=True, help="Wait, and meanwhile show every replica's output.")
@@ -79,45 +78,15 @@ def submit_command(
 
 
 def submit_jobs(
-    jobs: list[Described], output: str, *, replace: bool, dry_run: bool, wait: bool = False, follow: bool = False
+    jobs: list[Located], output: str, *, replace: bool, dry_run: bool, wait: bool = False, follow: bool = False
 ) -> None:
-    client = open_client()
     if (wait or follow) and any(each.job.schedule for each in jobs):
         raise click.UsageError("A cron has no end to wait for. Leave that out, then: oarlock cron run NAME --follow")
     if dry_run:
-        show_documents(output, _previews(client, jobs))
-        return
-    if len(jobs) > 1:
-        _previews(open_client(notify=lambda _: None), jobs)  # A fault in the last is found before the first starts.
-    handles: list[JobHandle] = []
-    try:
-        for each in jobs:
-            with each.locating_errors():
-                own = client if len(jobs) == 1 else open_client(notify=partial(_notify_of, each.job.name))
-                handles.append(own.submit(each.job, replace=replace))
-    except OarlockError:
-        for handle in handles:  # With --replace, what they replaced is gone, so they are better kept.
-            say(f"{handle.name}, earlier in the file, is {'submitted' if replace else 'taken back'}.")
-            if not replace:
-                handle.delete()
-        raise
-    made = [
-        (handle.client, (handle.client.crons if each.job.schedule else handle.client).get(handle.name))
-        for each, handle in zip(jobs, handles, strict=True)
-    ]
-    after_submit(made, output, wait=wait, follow=follow)
-
-
-def _notify_of(name: str | None, notice: str) -> None:
-    notify(f"{name}: {notice}" if name else notice)
-
-
-def _previews(client: "Client", jobs: list[Described]) -> list[dict[str, Any]]:
-    documents = []
-    for each in jobs:
-        with each.locating_errors():
-            documents += client.dry_run(each.job)
-    return documents
+        show_documents(output, preview_all(open_client(), jobs))
+    else:
+        made = submit_all(lambda own: open_client(notify=own), jobs, notify, replace=replace)
+        after_submit(made, output, wait=wait, follow=follow)
 
 
 @click.command("rerun", cls=Command)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from oarlock.cli.common import facts, table
+from oarlock.cli.common import facts, listed, table
 from oarlock.job.status import MODEL_NAME, MODEL_SOURCE, MODEL_VERSION, Event, Failure, JobStatus, ReplicaStatus, State
 from oarlock.text import shorten, span
 
@@ -36,8 +36,8 @@ def job_data(status: JobStatus) -> dict[str, Any]:
         "chiefName": _instance_name(status, status.lead),
         "instances": [_replica_data(status, replica) for replica in status.replicas],
         "priority": status.priority or _NONE,
-        "requestGPUs": _requested_gpus(status),
-        "allocatedGPUs": _allocated_gpus(status),
+        "requestGPUs": requested_gpus(status),
+        "allocatedGPUs": allocated_gpus(status),
         "creationTimestamp": int(status.started_at or 0),
         "modelName": model.model_name if model else status.labels.get(MODEL_NAME, ""),
         "modelVersion": (model.model_version or "") if model else status.labels.get(MODEL_VERSION, ""),
@@ -114,32 +114,18 @@ def diagnosis_data(diagnosis: "Diagnosis") -> dict[str, Any]:
 
 
 def jobs_table(jobs: Sequence[JobStatus], namespaces: bool) -> str:
-    header = (
-        "NAMESPACE",
-        "NAME",
-        "STATUS",
-        "TRAINER",
-        "DURATION",
-        "GPU(Requested)",
-        "GPU(Allocated)",
-        "NODE",
-        "REASON",
-    )
-    rows = [
-        (
-            status.namespace or _NONE,
-            status.name,
-            status.state,
-            status.kind.upper(),
-            span(status.duration),
-            _requested_gpus(status),
-            _allocated_gpus(status),
+    def row(status: JobStatus) -> Sequence[object]:
+        start = status.name, status.state, status.kind.upper(), span(status.duration)
+        return (
+            *start,
+            requested_gpus(status),
+            allocated_gpus(status),
             status.lead.node or _NONE,
             shorten(status.reason, 120),
         )
-        for status in jobs
-    ]
-    text = table(row[0 if namespaces else 1 :] for row in [header, *rows])
+
+    header = ("NAME", "STATUS", "TRAINER", "DURATION", "GPU(Requested)", "GPU(Allocated)", "NODE", "REASON")
+    text = listed(header, [(status.namespace, row(status)) for status in jobs], namespaces)
     if not sys.stdout.isatty():
         return text
     width = max(os.get_terminal_size().columns, text.index("REASON") + 10)  # Only the reason gives way.
@@ -230,13 +216,6 @@ def whole_timestamp(moment: float | None) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment)) if moment else ""
 
 
-def value_data(value: float | str | None) -> float | str | None:
-    """JSON has no NaN and no infinity, so those are text."""
-    if isinstance(value, float) and value - value != 0:
-        return "NaN" if value != value else "Infinity" if value > 0 else "-Infinity"
-    return value
-
-
 def local_time(moment: float | None) -> str | None:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)) if moment else None
 
@@ -245,9 +224,9 @@ def _age(replica: ReplicaStatus) -> float:
     return max((replica.ended_at or time.time()) - replica.started_at, 0) if replica.started_at else 0
 
 
-def _requested_gpus(status: JobStatus) -> int:
+def requested_gpus(status: JobStatus) -> int:
     return sum(replica.requested_gpus for replica in status.replicas)
 
 
-def _allocated_gpus(status: JobStatus) -> int:
+def allocated_gpus(status: JobStatus) -> int:
     return sum(replica.requested_gpus for replica in status.replicas if replica.state is State.RUNNING)

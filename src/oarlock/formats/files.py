@@ -1,20 +1,21 @@
 """Read the jobs in a file, in whichever format its content shows it to be."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.formats import jobfile
 from oarlock.formats.document import Document, read_documents
 from oarlock.formats.draft import Draft
 from oarlock.frameworks.planning import checked_job
+from oarlock.job.forms import Data
 from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
 from oarlock.job.reading import read_job
-from oarlock.text import Notify, choose, field_name, log_notice
+from oarlock.text import Notify, choose, field_name, log_notice, quote, way_out
 
 
 def load_jobs(file: str | os.PathLike[str], *, notify: Notify = log_notice) -> list[Job]:
@@ -34,11 +35,19 @@ def load_job(file: str | os.PathLike[str], *, notify: Notify = log_notice) -> Jo
     return job
 
 
+class Stock(NamedTuple):
+    """What a Submarine spec or template may draw on."""
+
+    params: Mapping[str, str] = {}
+    stored: Callable[[Literal["template", "environment"]], Iterable[Data]] = lambda _: ()
+
+
 class Entry:
     """One job of a file. It is parsed but not yet checked, since flags may still complete it."""
 
-    def __init__(self, document: Document, folder: Path) -> None:
-        self._document, self._folder = document, folder
+    def __init__(self, document: Document, folder: Path, stock: Stock) -> None:
+        self._document, self._folder, self._stock = document, folder, stock
+        self._within: FieldPath = ()
         self._draft: Draft | None = None
         self._is_foreign = False
 
@@ -47,10 +56,11 @@ class Entry:
         data = self._document.data
         if not isinstance(data, dict):
             raise InvalidJobError((), "is not a job file, a Kubeflow manifest or a Submarine spec: each is a mapping.")
-        self._is_foreign = any(choose(key, data) for key in ("apiVersion", "meta", "spec", "experimentSpec"))
+        data = self._filled(data)
+        self._is_foreign = any(choose(key, data) for key in ("apiVersion", "meta", "spec"))
         if not self._is_foreign:
             return anchor_paths(jobfile.read_fields(data, kind), self._folder)
-        self._draft = _read_foreign(data)
+        self._draft = _read_foreign(data, self._stock)
         for origin, notice in self._draft.notices:
             notify(f"{self._place(origin)}: {notice}")
         return anchor_paths(read_job(self._draft.fields), self._folder)
@@ -66,16 +76,40 @@ class Entry:
             origin = self._draft.origin_of(error.path) if self._draft else error.path
             raise InvalidJobError(error.path, error.problem, self._place(origin)) from None
 
+    def _filled(self, data: Data) -> Data:
+        """Of a template, or of a request to submit a stored one, the spec. Anything else stays as it is."""
+        params = self._stock.params
+        if not (key := choose("experimentSpec", data)) and not choose("params", data):
+            if params:
+                raise InvalidJobError((), "is not a Submarine template, so it has no parameters. Leave out --param.")
+            return data
+        from oarlock.formats.submarine_stored import filled_template, submission_of
+
+        if not key:
+            name, own = submission_of(data)
+            templates = {each["name"]: each for each in self._stock.stored("template")}
+            if name not in templates:
+                fix = way_out(str(name), templates) if templates else "The server's /api/v1/template stores one."
+                raise InvalidJobError(("name",), f"{quote(name)} is not a stored template. {fix}")
+            data, params = templates[name], {**own, **params}
+        spec = filled_template(data, params)
+        self._within = (key or "experimentSpec",)
+        return spec
+
     def _place(self, path: FieldPath) -> str:
-        line, written = self._document.locate(path)
-        return f"{self._document.source}:{line}: {field_name(written if self._is_foreign else path)}".removesuffix(": ")
+        line, written = self._document.locate(path := (*self._within, *path))
+        source = f"{self._document.source}:{line}".removesuffix(":0")
+        return f"{source}: {field_name(written if self._is_foreign else path)}".removesuffix(": ")
 
 
-def open_entries(file: str) -> list[Entry]:
-    documents = [item for document in read_documents(file) for item in _items(document)]
-    if not documents:
+def open_entries(file: str, stock: Stock = Stock()) -> list[Entry]:  # noqa: B008 (immutable)
+    return entries_of(read_documents(file), file, stock)
+
+
+def entries_of(documents: list[Document], file: str, stock: Stock) -> list[Entry]:
+    if not (items := [item for document in documents for item in _items(document)]):
         raise InvalidInputError(f"{file}: is empty. A job file starts with 'version: {jobfile.VERSION}'.")
-    return [Entry(document, Path(file).parent) for document in documents]
+    return [Entry(item, Path(file).parent, stock) for item in items]
 
 
 def _items(document: Document) -> list[Document]:
@@ -86,13 +120,11 @@ def _items(document: Document) -> list[Document]:
     return [document]
 
 
-def _read_foreign(data: Mapping[str, Any]) -> Draft:
-    if key := choose("experimentSpec", data):
-        raise InvalidJobError((key,), "marks a Submarine template. Fill in its parameters, and submit that part alone.")
+def _read_foreign(data: Mapping[str, Any], stock: Stock) -> Draft:
     if choose("apiVersion", data) or choose("kind", data):
         from oarlock.formats.manifests import read_manifest
 
         return read_manifest(data)
     from oarlock.formats.submarine import read_spec
 
-    return read_spec(data)
+    return read_spec(data, lambda: stock.stored("environment"))

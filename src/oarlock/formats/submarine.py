@@ -1,32 +1,48 @@
 """Apache Submarine's ExperimentSpec."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 from urllib.parse import quote as percent_encoded
 
 from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.formats.draft import Draft
-from oarlock.job.forms import TEXTS, Data, MapOf, conform, record
+from oarlock.job.forms import TEXTS, Data, Form, MapOf, conform, record
 from oarlock.job.model import Job
+from oarlock.job.status import JobStatus
 from oarlock.job.template import OPERATOR_LABEL
 from oarlock.job.values import mended_name, parse_memory
-from oarlock.text import Notify, choose, listing, log_notice, quote
+from oarlock.text import Notify, choose, listing, log_notice, near_match, quote
 
 _KINDS = {"tensorflow": "tfjob", "pytorch": "pytorchjob", "xgboost": "xgboostjob"}
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "nvidia.com/gpu": "gpus", "gpu": "gpus"}
 _CODE = "/code"
-_FORM = record(
-    meta=record("name namespace framework cmd experimentId", envVars=TEXTS, tags=[str]),
-    environment=record(
-        "name image dockerImage description",
-        kernelSpec=record("name", channels=[str], condaDependencies=[str], pipDependencies=[str]),
-    ),
-    spec=MapOf(record("name image cmd resources cpu memory gpu", replicas=int, envVars=TEXTS, resourceMap=TEXTS)),
-    code=record("syncMode url", git=record("url branch username password", trustCerts=bool)),
-    experimentHandlerSpec=TEXTS,
+ENVIRONMENT = record(
+    "name image dockerImage description",
+    kernelSpec=record("name", channels=[str], condaDependencies=[str], pipDependencies=[str]),
 )
+
+
+def _form(number: Form, truth: Form) -> Form:
+    return record(
+        meta=record("name namespace framework cmd experimentId", envVars=TEXTS, tags=[str]),
+        environment=ENVIRONMENT,
+        spec=MapOf(
+            record("name image cmd resources cpu memory gpu", replicas=number, envVars=TEXTS, resourceMap=TEXTS)
+        ),
+        code=record("syncMode url", git=record("url branch username password", trustCerts=truth)),
+        experimentHandlerSpec=TEXTS,
+    )
+
+
+SPEC = _form(int, bool)
+SPEC_TEXTS = _form(str, str)
+"""In a template, any value may still be a placeholder."""
+NAME_LABEL = "submarine-experiment-name"
+Environments = Callable[[], Iterable[Data]]
+"""Gives those that are stored."""
 
 
 def job_from_submarine(spec: Mapping[str, Any], *, notify: Notify = log_notice) -> Job:
@@ -36,13 +52,38 @@ def job_from_submarine(spec: Mapping[str, Any], *, notify: Notify = log_notice) 
 
 def submarine_selector(spec: Mapping[str, Any], *, legacy: bool = False) -> str:
     """The label selector for the pods of an ExperimentSpec's job. `legacy` is for operators up to 1.5."""
-    meta = conform(spec, _FORM, unknown=lambda *_: None).get("meta", {})
+    meta = conform(spec, SPEC, unknown=lambda *_: None).get("meta", {})
     return f"{'' if legacy else OPERATOR_LABEL}job-name={_job_name(meta)}"
 
 
-def read_spec(written: Mapping[str, Any]) -> Draft:
+def as_stored(written: Mapping[str, Any], experiment_id: str) -> Data:
+    """As Submarine gives a spec back: typed, with its id, its defaults and each role's resources as a mapping."""
+    spec: Data = conform(written, SPEC, unknown=lambda *_: None)
+    meta = spec["meta"]
+    spec["meta"] = {
+        "envVars": {},
+        "tags": [],
+        **meta,
+        "name": meta.get("name", "").lower(),
+        "experimentId": experiment_id,
+    }
+    for role in spec["spec"].values():
+        role["resourceMap"] = role.get("resourceMap", {}) | parse_resources(role.get("resources", ""))
+        role.setdefault("replicas", 1)
+    return spec
+
+
+def outline(status: JobStatus) -> Data:
+    """As much of a job's spec as its status tells."""
+    framework = next((name for name, kind in _KINDS.items() if kind == status.kind), status.kind)
+    meta = {"name": status.labels[NAME_LABEL], "framework": framework, "experimentId": status.name}
+    counts = Counter(replica.role.capitalize() for replica in status.replicas)
+    return {"meta": meta, "environment": {}, "spec": {role: {"replicas": count} for role, count in counts.items()}}
+
+
+def read_spec(written: Mapping[str, Any], environments: Environments = tuple) -> Draft:
     draft = Draft("an ExperimentSpec")
-    spec = conform(written, _FORM, unknown=draft.note_unknown)
+    spec = conform(written, SPEC, unknown=draft.note_unknown)
     if "meta" not in spec:
         stray = choose("metadata", map(str, written))
         fix = "Write meta, or for a Kubeflow manifest add its apiVersion and kind."
@@ -51,7 +92,7 @@ def read_spec(written: Mapping[str, Any]) -> Draft:
         )
     meta = spec["meta"]
     _read_meta(draft, meta)
-    _read_environment(draft, spec.get("environment", {}))
+    _read_environment(draft, spec.get("environment", {}), environments)
     variables = {"JOB_ID": "$(OARLOCK_JOB)", "SUBMARINE_TENSORBOARD_LOG_DIR": "$(OARLOCK_LOGDIR)"}
     variables |= _read_code(draft, spec.get("code", {}))
     if spec.get("experimentHandlerSpec"):
@@ -91,17 +132,22 @@ def _read_meta(draft: Draft, meta: Data) -> None:
         draft.note(("meta", origin), f"cannot be a job's name as it is, so the job is {name!r}.")
     if meta.get("namespace"):
         draft.note(("meta", "namespace"), "is not used, as in Submarine. -n picks the namespace.")
-    draft.set(("labels",), ("meta", "name"), {"submarine-experiment-name": mended_name(meta.get("name") or name)})
+    draft.set(("labels",), ("meta", "name"), {NAME_LABEL: mended_name(meta.get("name") or name)})
     if tags := meta.get("tags"):
         draft.set(("annotations",), ("meta", "tags"), {"submarine-experiment-tags": ",".join(tags)})
     draft.set(("command",), ("meta", "cmd"), _words(draft, ("meta", "cmd"), meta.get("cmd")))
 
 
-def _read_environment(draft: Draft, environment: Data) -> None:
-    draft.set(("image",), ("environment", "image"), environment.get("image") or environment.get("dockerImage") or None)
-    if environment.get("name") or environment.get("kernelSpec"):
-        key = "name" if environment.get("name") else "kernelSpec"
-        draft.note(("environment", key), "is left out: no conda environment is made. --requirements installs with pip.")
+def _read_environment(draft: Draft, environment: Data, environments: Environments) -> None:
+    name, origin = environment.get("name"), ("environment", "name" if environment.get("name") else "kernelSpec")
+    stored = {each["name"]: each for each in environments()} if name else {}
+    whole = stored.get(name, {}) | {key: value for key, value in environment.items() if value}
+    draft.set(("image",), ("environment", "image"), whole.get("image") or whole.get("dockerImage") or None)
+    if name and name not in stored:
+        fix = f" Did you mean {meant!r}?" if (meant := near_match(name, stored)) else ""
+        draft.note(origin, f"is left out: no stored environment is named {quote(name)}.{fix}")
+    if whole.get("kernelSpec"):
+        draft.note(origin, "gives only its image: no conda environment is made. --requirements installs with pip.")
 
 
 def _words(draft: Draft, origin: FieldPath, command: str | None) -> list[str] | None:

@@ -29,6 +29,7 @@ from oarlock.text import Notify, listing, quote, way_out
 
 if TYPE_CHECKING:
     from oarlock.backends.kubernetes.storage import Reader
+    from oarlock.job.usage import Claim, JobUse, Node
 
 _RECHECK = 5  # Events, and the passing of time, change a status without changing a watched object.
 _OUTAGE = 120
@@ -181,6 +182,23 @@ class KubernetesBackend:
         from oarlock.backends.kubernetes.doctor import examine
 
         return list(examine(self._inventory))
+
+    def nodes(self) -> list["Node"]:
+        from oarlock.backends.kubernetes import capacity
+
+        return capacity.nodes(self._api)
+
+    def use_of(self, jobs: Sequence[JobStatus]) -> list["JobUse"]:
+        from oarlock.backends.kubernetes import capacity
+
+        return capacity.use_of(self._api, jobs)
+
+    def claims(self, notify: Notify, *, everywhere: bool) -> list["Claim"]:
+        from oarlock.backends.kubernetes import capacity
+
+        if not (found := capacity.claims(self._api, everywhere=everywhere)) and not everywhere:
+            self._inventory.check_namespace()
+        return found
 
     def _with_output(self, name: str) -> Sighting:
         if not (sighting := self._inventory.find(name)).layout.storage:

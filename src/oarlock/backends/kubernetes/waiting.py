@@ -12,7 +12,6 @@ from oarlock.backends.kubernetes.common.runs import condition, is_live, moment, 
 from oarlock.backends.kubernetes.course import Course
 from oarlock.backends.kubernetes.inventory import Sighting
 from oarlock.formats.operated import operator_of
-from oarlock.job.values import parse_quantity
 from oarlock.text import size
 
 Warnings = Callable[[], Mapping[str, list[Object]]]
@@ -89,11 +88,13 @@ def room_on_nodes(api: Api, sighting: Sighting) -> Iterator[str]:
     nodes = optional(lambda: api.list(NODES)) if pod else []
     if not pod or not nodes:
         return
-    others = optional(lambda: api.list(PODS, fields="status.phase!=Succeeded,status.phase!=Failed", everywhere=True))
-    free = {node["metadata"]["name"]: _amounts(node["status"].get("allocatable", {})) for node in nodes}
+    from oarlock.backends.kubernetes.capacity import UNFINISHED, requests, thousandths
+
+    others = optional(lambda: api.list(PODS, fields=UNFINISHED, everywhere=True))
+    free = {node["metadata"]["name"]: thousandths(node["status"].get("allocatable", {})) for node in nodes}
     for other in others:
-        free.get(other["spec"].get("nodeName"), Counter()).subtract(_requests(other))
-    for resource, asked in _requests(pod).items():
+        free.get(other["spec"].get("nodeName"), Counter()).subtract(requests(other))
+    for resource, asked in requests(pod).items():
         if f"Insufficient {resource}" in pod_waits_for(pod):
             node = max(free, key=lambda name: free[name][resource])
             asks, has = (
@@ -102,17 +103,6 @@ def room_on_nodes(api: Api, sighting: Sighting) -> Iterator[str]:
             )
             known = "free" if others else "in all"
             yield f"It asks for {asks} {resource}. The most that a node has {known} is {has}, on {node}."
-
-
-def _amounts(quantities: Mapping[str, str]) -> Counter[str]:
-    """In thousandths."""
-    return Counter({name: round(parse_quantity(text) * 1000) for name, text in quantities.items()})
-
-
-def _requests(pod: Object) -> Counter[str]:
-    return sum(
-        (_amounts(each.get("resources", {}).get("requests", {})) for each in pod["spec"]["containers"]), Counter()
-    )
 
 
 def place_in_queue(api: Api, sighting: Sighting) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oarlock.backends.base import Connection, Crons, LogQuery
 from oarlock.backends.local import control, recovery
@@ -18,6 +18,9 @@ from oarlock.job.plan import Plan
 from oarlock.job.status import Check, Event, JobStatus, LogLine, State
 from oarlock.rules import lifecycle
 from oarlock.text import Notify, quote
+
+if TYPE_CHECKING:
+    from oarlock.job.usage import Claim, JobUse, Node
 
 
 class LocalBackend:
@@ -163,6 +166,25 @@ class LocalBackend:
         from oarlock.backends.local.doctor import examine
 
         return list(examine(self._config))
+
+    @own_errors()
+    def nodes(self) -> list["Node"]:
+        from oarlock.backends.local.usage import machine
+
+        self._tidy_up()
+        statuses = ((folder, self._store.status(folder)) for folder in self._store.due())
+        return [
+            machine(self._config, [folder.plan() for folder, each in statuses if each and each.state is State.RUNNING])
+        ]
+
+    def use_of(self, jobs: Sequence[JobStatus]) -> list["JobUse"]:
+        from oarlock.backends.local.usage import use_of
+
+        return use_of(jobs)
+
+    def claims(self, notify: Notify, *, everywhere: bool) -> list["Claim"]:
+        notify("Claims are a cluster's. A local job sees this machine's files as they are.")
+        return []
 
     def _tidy_up(self) -> None:
         recovery.tidy_up(self._store)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from oarlock.config import parse_devices
 from oarlock.errors import InvalidInputError
+from oarlock.job.usage import GpuUse
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -27,10 +28,23 @@ def has_gpus(configured: str | None, environment: Mapping[str, str]) -> bool:
     return bool(configured or environment.get(VISIBLE)) or Path("/dev/nvidiactl").exists()
 
 
+def measure() -> dict[str, GpuUse]:
+    """By index, and by UUID too."""
+    uses = {}
+    for row in _ask("index,uuid,utilization.gpu,memory.used,memory.total"):
+        if len(row) == 5 and all(cell.isdigit() for cell in row[2:]):  # A partitioned one says [N/A].
+            uses[row[0]] = uses[row[1]] = GpuUse(int(row[2]) / 100, int(row[3]) << 20, int(row[4]) << 20)
+    return uses
+
+
 def _installed() -> list[str]:
-    command = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+    return [row[0] for row in _ask("index") if row[0].isdigit()]
+
+
+def _ask(fields: str) -> list[list[str]]:
+    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
     try:
         listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60)
     except (OSError, subprocess.SubprocessError):
         return []
-    return [line for line in map(str.strip, os.fsdecode(listed.stdout).splitlines()) if line.isdigit()]
+    return [[cell.strip() for cell in line.split(",")] for line in os.fsdecode(listed.stdout).splitlines()]

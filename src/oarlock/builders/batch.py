@@ -1,0 +1,67 @@
+"""Submit the jobs of one file together: all of them, or none."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oarlock.errors import InvalidJobError, OarlockError
+from oarlock.text import Notify, quote
+
+if TYPE_CHECKING:
+    from oarlock.client import Client
+    from oarlock.job.model import Job
+    from oarlock.job.status import CronStatus, JobStatus
+
+
+class Located(NamedTuple):
+    job: "Job"
+    locating_errors: Callable[[], AbstractContextManager[None]]
+    """Has errors about a field name the flag, or the file and line, that it came from."""
+
+
+def check_names(jobs: Sequence[Located]) -> None:
+    taken = set()
+    for job, locating_errors in jobs:
+        with locating_errors():
+            if job.name and (job.namespace, job.name) in taken:
+                raise InvalidJobError(
+                    ("name",), f"{quote(job.name)} names another job of this file. Give each its own."
+                )
+        taken.add((job.namespace, job.name))
+
+
+def preview_all(client: "Client", jobs: Sequence[Located]) -> list[dict[str, Any]]:
+    documents = []
+    for job, locating_errors in jobs:
+        with locating_errors():
+            documents += client.dry_run(job)
+    return documents
+
+
+def submit_all(
+    open_client: Callable[[Notify], "Client"], jobs: Sequence[Located], notify: Notify, *, replace: bool
+) -> list[tuple["Client", "JobStatus | CronStatus"]]:
+    """Returns each with the client of its namespace."""
+    if len(jobs) > 1:
+        preview_all(open_client(lambda _: None), jobs)  # A fault in the last is found before the first starts.
+    handles = []
+    try:
+        for job, locating_errors in jobs:
+            own = partial(_notify_of, notify, job.name) if len(jobs) > 1 and job.name else notify
+            with locating_errors():
+                handles.append(open_client(own).submit(job, replace=replace))
+    except OarlockError:
+        for handle in handles:  # With `replace`, what they replaced is gone, so they are better kept.
+            notify(f"{handle.name}, earlier in the file, is {'submitted' if replace else 'taken back'}.")
+            if not replace:
+                handle.delete()
+        raise
+    return [
+        (handle.client, (handle.client.crons if each.job.schedule else handle.client).get(handle.name))
+        for each, handle in zip(jobs, handles, strict=True)
+    ]
+
+
+def _notify_of(notify: Notify, name: str, notice: str) -> None:
+    notify(f"{name}: {notice}")

@@ -1,0 +1,110 @@
+"""What Submarine stores for experiments to use: templates, with their parameters, and environments."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.formats.submarine import ENVIRONMENT, SPEC_TEXTS, parse_resources
+from oarlock.job.forms import TEXTS, Data, conform, record
+from oarlock.text import choose, quote, way_out
+
+_PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
+_TEMPLATE = record(
+    "name author description", parameters=[record("name value description", required=bool)], experimentSpec=SPEC_TEXTS
+)
+_ROLE_SETTING = re.compile(r"spec\.([^.]+)\.(replicas|resourceMap\.(cpu|memory))")
+
+
+def checked_environment(written: object) -> Data:
+    return _named(conform(written, ENVIRONMENT), "environment")
+
+
+def checked_template(written: object) -> Data:
+    """As Submarine stores it: with text for `required`, and optional parameters for each role's size."""
+    template = _named(conform(written, _TEMPLATE), "template")
+    if not (spec := template.get("experimentSpec")):
+        raise InvalidJobError(("experimentSpec",), "is missing. It holds the experiment that the parameters fill in.")
+    parameters: dict[str, Data] = {}
+    used = dict(_placeholders(spec, ("experimentSpec",)))
+    for at, parameter in enumerate(template.get("parameters", ())):
+        if not (name := parameter.get("name")) or name in parameters:
+            raise InvalidJobError(("parameters", at, "name"), "is missing, or is there twice. Give each its own.")
+        if name not in used and not _holder(spec, name):
+            raise InvalidJobError(("parameters", at), f"{quote(name)} is not used. Write {{{{{name}}}}}, or remove it.")
+        parameters[name] = {"value": None, "description": "", **parameter, "required": _text(parameter.get("required"))}
+    for name in (name for name in used if name not in parameters):
+        raise InvalidJobError(used[name], f"has {quote(name)} in braces, which is no parameter. Declare it.")
+    for role in spec.get("spec", ()):
+        for name in (f"spec.{role}.{part}" for part in ("replicas", "resourceMap.cpu", "resourceMap.memory")):
+            parameters.setdefault(name, {"name": name, "value": None, "description": "", "required": "false"})
+    return template | {"parameters": list(parameters.values())}
+
+
+def filled_template(written: object, given: Mapping[str, str]) -> Data:
+    """The ExperimentSpec that a template gives with those values."""
+    template = checked_template(written)
+    parameters = {each["name"]: each for each in template["parameters"]}
+    for name in (name for name in given if name not in parameters):
+        raise InvalidJobError(("parameters",), f"has none named {quote(name)}. {way_out(name, parameters)}")
+    values = {name: given.get(name, each["value"]) for name, each in parameters.items()}
+    used = dict(_placeholders(template["experimentSpec"], ()))
+    for at, (name, each) in enumerate(parameters.items()):
+        if name not in given and (each["required"] == "true" or (values[name] is None and name in used)):
+            raise InvalidJobError(
+                ("parameters", at), f"{quote(name)} needs a value. Give one, as with --param {name}=VALUE."
+            )
+    spec: Data = _mapped(template["experimentSpec"], lambda text: _PLACEHOLDER.sub(lambda hole: values[hole[1]], text))
+    for name, value in values.items():
+        if name not in used and value is not None:
+            _overwrite(spec, name, value)
+    return spec
+
+
+def submission_of(written: Mapping[str, Any]) -> tuple[str | None, dict[str, str]]:
+    """Of a request to submit a stored template: its name, and the values."""
+    request = conform(written, record("name", params=TEXTS))
+    return request.get("name"), request.get("params", {})
+
+
+def _named(entry: Data, title: str) -> Data:
+    if not re.fullmatch(r"[^/\x00-\x1f]{1,200}", name := entry.get("name", "")) or name != name.strip(" ."):
+        raise InvalidJobError(
+            ("name",), f"{quote(name)} cannot name the {title}. Give up to 200 characters, with no '/'."
+        )
+    return entry
+
+
+def _text(truth: bool | None) -> str:
+    return "true" if truth else "false"
+
+
+def _placeholders(data: object, path: FieldPath) -> Iterator[tuple[str, FieldPath]]:
+    if isinstance(data, str):
+        yield from ((name, path) for name in _PLACEHOLDER.findall(data))
+    elif isinstance(data, dict | list):
+        for key, item in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _placeholders(item, (*path, key))
+
+
+def _mapped(data: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(data, dict):
+        return {key: _mapped(item, change) for key, item in data.items()}
+    return [_mapped(item, change) for item in data] if isinstance(data, list) else change(data)
+
+
+def _holder(spec: Data, name: str) -> Data | None:
+    """The mapping with the field that a parameter's name is the dotted path of."""
+    setting, holder = _ROLE_SETTING.fullmatch(name), spec
+    for step in ("spec", setting[1]) if setting else name.split(".")[:-1]:
+        if not isinstance(holder := holder.get(str(choose(step, holder))), dict):  # type: ignore[assignment]
+            return None
+    return None if holder is spec else holder
+
+
+def _overwrite(spec: Data, name: str, value: str) -> None:
+    holder, field = _holder(spec, name) or {}, name.rpartition(".")[2]
+    if (setting := _ROLE_SETTING.fullmatch(name)) and setting[3]:  # Its GPUs stay, which Submarine would drop.
+        amounts = parse_resources(holder.get("resources", "")) | {field: value}
+        field, value = "resources", ",".join(f"{key}={amount}" for key, amount in amounts.items())
+    holder[field] = value

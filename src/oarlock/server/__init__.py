@@ -1,0 +1,1 @@
+"""`oarlock server`: the web page, its routes, and Submarine's. A thin front door on the client."""

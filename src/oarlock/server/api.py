@@ -1,0 +1,260 @@
+"""Oarlock's own routes, which the page uses. Results are those of the Python API, with the same fields."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from oarlock import __version__
+from oarlock.diagnosis import Diagnosis
+from oarlock.evaluations import Comparison, Results
+from oarlock.formats.document import parse_documents, to_yaml
+from oarlock.formats.jobfile import write_fields
+from oarlock.frameworks import FRAMEWORKS
+from oarlock.job.measures import Better, Value
+from oarlock.job.status import CronStatus, JobStatus, LogLine, State
+from oarlock.metrics import Metric
+from oarlock.server.routing import PASTED, Router
+from oarlock.server.site import Site
+from oarlock.text import masked_data, printable, shorten
+
+route = Router()
+_MOST_POINTS, _LONGEST_LINE = 600, 5000
+
+
+class _Request(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class About(msgspec.Struct):
+    version: str
+    location: str
+    kinds: list[str]
+
+
+@route("GET /v1/about")
+def about(site: Site) -> About:
+    """Where this server's jobs go."""
+    return About(__version__, site.client.location, [framework.kind for framework in FRAMEWORKS])
+
+
+class JobsQuery(_Request):
+    state: State | None = None
+    kind: str = ""
+    search: Annotated[str, Meta(description="Words that must all be in its name, reason, labels or model.")] = ""
+    offset: Annotated[int, Meta(ge=0, le=10**9)] = 0
+    limit: Annotated[int, Meta(ge=1, le=500)] = 50
+
+
+class JobPage(msgspec.Struct):
+    total: int
+    states: Annotated[dict[str, int], Meta(description="How many there would be with each state.")]
+    jobs: list[JobStatus]
+
+
+@route("GET /v1/jobs")
+def list_jobs(site: Site, query: JobsQuery) -> JobPage:
+    """A page of the jobs, newest first."""
+    jobs = [job for job in site.jobs() if query.kind in ("", job.kind)]
+    if words := query.search.lower().split():
+        jobs = [job for job in jobs if all(map(_searched(job).__contains__, words))]
+    chosen = [job for job in jobs if query.state in (None, job.state)]
+    return JobPage(len(chosen), Counter(job.state for job in jobs), chosen[query.offset :][: query.limit])
+
+
+def _searched(job: JobStatus) -> str:
+    labels = (f"{key}={value}" for key, value in job.labels.items())
+    return " ".join([job.name, job.reason, *labels, job.evaluation.model_name if job.evaluation else ""]).lower()
+
+
+class Submission(_Request):
+    text: Annotated[str, Meta(description="Any file that `oarlock submit -f` takes.")]
+    replace: bool = False
+    dry_run: Annotated[bool, Meta(description="Only check it.")] = False
+
+
+class Made(msgspec.Struct):
+    name: str
+    location: str
+    is_cron: bool
+
+
+class Submitted(msgspec.Struct):
+    made: list[Made]
+    notices: list[str]
+
+
+@route("POST /v1/jobs")
+def submit(site: Site, body: Submission) -> Submitted:
+    """Submit the jobs of a file: all of them, or none."""
+    notices: list[str] = []
+    jobs = site.read(parse_documents(body.text.encode(), PASTED), PASTED, notices.append)
+    if body.dry_run:
+        site.check(jobs, notices.append)
+    made = [] if body.dry_run else site.submit(jobs, notices.append, replace=body.replace)
+    return Submitted([Made(each.name, client.location, isinstance(each, CronStatus)) for client, each in made], notices)
+
+
+@route("GET /v1/jobs/{name}")
+def get_job(site: Site, name: str) -> JobStatus:
+    """A job and its replicas."""
+    return site.client.get(name)
+
+
+@route("DELETE /v1/jobs/{name}")
+def delete_job(site: Site, name: str) -> JobStatus:
+    """Stop a job and remove it. Gives it as it was."""
+    status = site.client.get(name)
+    site.client.delete(name)
+    return status
+
+
+@route("POST /v1/jobs/{name}/stop")
+def stop_job(site: Site, name: str) -> JobStatus:
+    """End a job for good."""
+    return site.client.stop(name)
+
+
+@route("POST /v1/jobs/{name}/suspend")
+def suspend_job(site: Site, name: str) -> JobStatus:
+    """End its replicas, until it is resumed."""
+    return site.client.suspend(name)
+
+
+@route("POST /v1/jobs/{name}/resume")
+def resume_job(site: Site, name: str) -> JobStatus:
+    """Start a suspended job again."""
+    return site.client.resume(name)
+
+
+@route("POST /v1/jobs/{name}/rerun")
+def rerun_job(site: Site, name: str) -> JobStatus:
+    """Submit it again. Gives the new job."""
+    return site.client.rerun(name).get()
+
+
+@route("GET /v1/jobs/{name}/why")
+def why(site: Site, name: str) -> Diagnosis:
+    """What it waits for, or why it failed."""
+    return site.client.why(name)
+
+
+class JobFile(msgspec.Struct):
+    text: str
+
+
+@route("GET /v1/jobs/{name}/file")
+def job_file(site: Site, name: str) -> JobFile:
+    """Its job file, with what looks like a secret masked."""
+    return JobFile(to_yaml(masked_data(write_fields(site.client.job(name)))))
+
+
+class WholeLogQuery(_Request):
+    replica: Annotated[str, Meta(description="By default the lead. `*` is all of them.")] = ""
+    attempt: Annotated[int, Meta(ge=0, description="0 is the latest.")] = 0
+
+
+class LogQuery(WholeLogQuery):
+    tail: Annotated[int, Meta(ge=1, le=10_000)] = 1000
+
+
+def _lines(site: Site, name: str, query: WholeLogQuery, tail: int | None = None) -> Iterator[LogLine]:
+    replica = None if query.replica in ("", "*") else query.replica
+    return site.client.logs(name, replica, all=query.replica == "*", tail=tail, attempt=query.attempt or None)
+
+
+@route("GET /v1/jobs/{name}/logs")
+def logs(site: Site, name: str, query: LogQuery) -> list[LogLine]:
+    """The end of a log, without control codes, and with a progress bar only as it last was."""
+    lines: list[LogLine] = []
+    for line in _lines(site, name, query, query.tail):
+        if lines and (lines[-1].replica, lines[-1].end) == (line.replica, "\r"):
+            lines.pop()
+        lines.append(msgspec.structs.replace(line, text=printable(shorten(line.text, _LONGEST_LINE))))
+        if len(lines) > 2 * query.tail:
+            del lines[: -query.tail]
+    return lines[-query.tail :]
+
+
+@route("GET /v1/jobs/{name}/logs.txt")
+def whole_log(site: Site, name: str, query: WholeLogQuery) -> Iterator[str]:
+    """All of a log, as it was written."""
+    lines, form = _lines(site, name, query), "[{0.replica}] {0.text}\n" if query.replica == "*" else "{0.text}{0.end}"
+    return iter(lambda: "".join(form.format(line) for _, line in zip(range(2000), lines, strict=False)), "")
+
+
+class Curve(msgspec.Struct):
+    name: str
+    better: Better | None
+    last: Value
+    best: Value
+    step_name: str | None
+    points: Annotated[list[tuple[float, Value]], Meta(description="Steps and values. A long curve keeps its peaks.")]
+
+
+@route("GET /v1/jobs/{name}/metrics")
+def metrics(site: Site, name: str) -> list[Curve]:
+    """The curves of what its lead has printed. NaN and infinity are text."""
+    return [_curve(metric) for metric in site.client.metrics(name).values()]
+
+
+def _curve(metric: Metric) -> Curve:
+    count, in_order = len(metric.values), metric.is_in_order
+    width = 2 * count // _MOST_POINTS + 1
+    shares = (range(start, min(start + width, count)) for start in range(0, count, width))
+    kept = {0, count - 1, *(pick(share, key=metric.values.__getitem__) for share in shares for pick in (min, max))}
+    points: list[tuple[float, Value]] = [
+        (metric.steps[at] if in_order else at + 1, metric.values[at]) for at in sorted(kept)
+    ]
+    return Curve(metric.name, metric.better, metric.last, metric.best, metric.step_name if in_order else None, points)
+
+
+@route("GET /v1/evaluations/{name}")
+def results(site: Site, name: str) -> Results:
+    """An evaluation's results. NaN and infinity are text."""
+    return site.client.evaluations.get(name)
+
+
+class ComparisonQuery(_Request):
+    name: Annotated[list[str], Meta(max_length=100)] = []
+    model_name: str = ""
+
+
+@route("GET /v1/comparison")
+def compare(site: Site, query: ComparisonQuery) -> Comparison:
+    """Those evaluations side by side, or all of a model's."""
+    return site.client.evaluations.compare(query.name, model_name=query.model_name or None)
+
+
+@route("GET /v1/crons")
+def list_crons(site: Site) -> list[CronStatus]:
+    """Every cron, with its next ticks and its runs."""
+    return site.client.crons.list()
+
+
+@route("DELETE /v1/crons/{name}")
+def delete_cron(site: Site, name: str) -> CronStatus:
+    """Remove a cron with its runs. Gives it as it was."""
+    status = site.client.crons.get(name)
+    site.client.crons.delete(name)
+    return status
+
+
+@route("POST /v1/crons/{name}/suspend")
+def suspend_cron(site: Site, name: str) -> CronStatus:
+    """Start no more runs, until it is resumed."""
+    return site.client.crons.suspend(name)
+
+
+@route("POST /v1/crons/{name}/resume")
+def resume_cron(site: Site, name: str) -> CronStatus:
+    """Go on from the next tick."""
+    return site.client.crons.resume(name)
+
+
+@route("POST /v1/crons/{name}/run")
+def run_cron(site: Site, name: str) -> JobStatus:
+    """Start a run now."""
+    return site.client.crons.run(name)

@@ -1,0 +1,64 @@
+"""Put the page and the routes behind the guard, and serve them."""
+
+import socket
+from pathlib import Path
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Mount, Route, Router
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from oarlock.errors import OarlockError
+from oarlock.server import api, routing, submarine
+from oarlock.server.guard import Guard
+from oarlock.server.site import Site
+
+_STATIC = Path(__file__).with_name("static")
+
+
+def create_app(site: Site, token: str) -> ASGIApp:
+    description = api.route.openapi()
+    routes = [
+        Route("/", lambda _: FileResponse(_STATIC / "index.html")),
+        Route("/openapi.json", lambda _: routing.answer(description)),
+        Mount("/static", StaticFiles(directory=_STATIC)),
+        *api.route.routes(site, routing.answer),
+        Mount(submarine.PREFIX, Router(submarine.route.routes(site, submarine.answer), redirect_slashes=False)),
+    ]
+    app = Starlette(routes=routes, exception_handlers={OarlockError: _on_error, HTTPException: _on_error})
+    app.router.redirect_slashes = False
+    return Guard(app, token, _refusal)
+
+
+def serve(app: ASGIApp, listener: socket.socket) -> None:
+    """Until a signal. No request is logged, since its path may hold the token."""
+    config = uvicorn.Config(
+        app,
+        access_log=False,
+        log_level="error",
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_graceful_shutdown=3,
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def _refusal(path: str, status: int, message: str) -> Response:
+    response = (submarine.refusal if path.startswith(submarine.PREFIX) else routing.refusal)(status, message)
+    response.headers.update({"WWW-Authenticate": "Bearer"} if status == 401 else {})
+    return response
+
+
+def _on_error(request: Request, error: Exception) -> Response:
+    path = request.scope["path"]
+    if isinstance(error, OarlockError):
+        return _refusal(path, routing.status_of(error), str(error))
+    assert isinstance(error, HTTPException)
+    response = _refusal(path, error.status_code, f"{error.detail}: there is no such route, or not for that method.")
+    response.headers.update(error.headers or {})
+    return response

@@ -1,0 +1,169 @@
+"""Routes as typed functions. Their types check requests, and are their OpenAPI description.
+
+A function takes the site, a parameter for each `{hole}` in its path, and perhaps a `query` or a `body` struct.
+"""
+
+import inspect
+import json
+import re
+from collections.abc import Callable, Iterator
+from http import HTTPStatus
+from typing import Any, NamedTuple, TypeVar, get_origin, get_type_hints
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+
+from oarlock import __version__
+from oarlock.errors import InvalidInputError, JobExistsError, JobNotFoundError, JobStateError, OarlockError
+from oarlock.server.site import Site
+from oarlock.text import json_value
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_STATUSES = {InvalidInputError: 400, JobNotFoundError: 404, JobExistsError: 409, JobStateError: 409}
+PASTED = "file"
+"""What errors call a file that came in a request."""
+
+
+class Problem(msgspec.Struct):
+    error: str
+    line: int | None = None
+    """Of the file that was sent."""
+
+
+class Endpoint(NamedTuple):
+    method: str
+    path: str
+    function: Callable[..., Any]
+
+    @property
+    def types(self) -> dict[str, Any]:
+        return get_type_hints(self.function)
+
+
+class Router(list[Endpoint]):
+    def __call__(self, line: str) -> Callable[[_Function], _Function]:
+        def add(function: _Function) -> _Function:
+            method, path = line.split()
+            self.append(Endpoint(method, path, function))
+            return function
+
+        return add
+
+    def routes(self, site: Site, answer: Callable[[Any], Response]) -> list[Route]:
+        """One for each path, so that a refused method is told all that it has."""
+        by_path: dict[str, dict[str, Endpoint]] = {}
+        for each in self:
+            by_path.setdefault(each.path, {})[each.method] = each
+        return [
+            Route(path, _handler(methods, site, answer), methods=list(methods)) for path, methods in by_path.items()
+        ]
+
+    def openapi(self) -> dict[str, Any]:
+        shapes = [kind for each in self for name, kind in each.types.items() if name != "site" and not _is_text(kind)]
+        schemas, components = msgspec.json.schema_components(
+            [Problem, *shapes], ref_template="#/components/schemas/{name}"
+        )
+        schema_of = dict(zip([Problem, *shapes], schemas, strict=True))
+        paths: dict[str, dict[str, Any]] = {}
+        for each in self:
+            paths.setdefault(each.path, {})[each.method.lower()] = _operation(each, schema_of, components)
+        return {
+            "openapi": "3.1.0",
+            "info": {"title": "Oarlock", "version": __version__},
+            "security": [{"token": []}],
+            "paths": paths,
+            "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        }
+
+
+def status_of(error: OarlockError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), HTTPStatus.BAD_GATEWAY)
+
+
+def answer(result: object, status: int = 200) -> Response:
+    if isinstance(result, Iterator):
+        return StreamingResponse(result, media_type="text/plain")
+    return Response(json.dumps(_plain(result)), status, media_type="application/json")
+
+
+def refusal(status: int, message: str) -> Response:
+    located = re.fullmatch(rf"(?s){PASTED}(?::([0-9]+))?: (.*)", message)
+    if not located:
+        return answer(Problem(message), status)
+    return answer(Problem(located[2] if located[1] else f"The file {located[2]}", int(located[1] or 0) or None), status)
+
+
+def _plain(value: object) -> object:
+    """With every field written out, so that no client need know the defaults."""
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return json_value(value) if isinstance(value, float) else value
+
+
+def _handler(
+    methods: dict[str, Endpoint], site: Site, answer: Callable[[Any], Response]
+) -> Callable[[Request], Response]:
+    types = {method: endpoint.types for method, endpoint in methods.items()}
+
+    def handle(request: Request) -> Response:
+        method = "GET" if request.method == "HEAD" else request.method
+        try:
+            return answer(methods[method].function(site, **request.path_params, **_arguments(request, types[method])))
+        finally:
+            if method != "GET":
+                site.changed()
+
+    return handle
+
+
+def _arguments(request: Request, types: dict[str, Any]) -> dict[str, object]:
+    arguments: dict[str, object] = {}
+    try:
+        if kind := types.get("query"):
+            lists = {field.name for field in msgspec.structs.fields(kind) if get_origin(field.type) is list}
+            given = {
+                key: request.query_params.getlist(key) if key in lists else value
+                for key, value in request.query_params.items()
+            }
+            arguments["query"] = msgspec.convert(given, kind, strict=False)
+        if kind := types.get("body"):
+            body = request.scope["body"]
+            arguments["body"] = body if kind is bytes else msgspec.json.decode(body or b"{}", type=kind)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise InvalidInputError(f"The request is not valid: {error}. /openapi.json describes it.") from None
+    return arguments
+
+
+def _is_text(kind: object) -> bool:
+    return get_origin(kind) is Iterator
+
+
+def _operation(endpoint: Endpoint, schema_of: dict[Any, Any], components: dict[str, Any]) -> dict[str, Any]:
+    def content(kind: object) -> dict[str, Any]:
+        if _is_text(kind):
+            return {"content": {"text/plain": {"schema": {"type": "string"}}}}
+        return {"content": {"application/json": {"schema": schema_of[kind]}}}
+
+    types = endpoint.types
+    holes = re.findall(r"\{(\w+)\}", endpoint.path)
+    query = components.pop(types["query"].__name__)["properties"] if "query" in types else {}
+    return {
+        "operationId": endpoint.function.__name__,
+        "summary": inspect.getdoc(endpoint.function),
+        "parameters": [
+            *({"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in holes),
+            *({"name": name, "in": "query", "schema": schema} for name, schema in query.items()),
+        ],
+        **({"requestBody": content(types["body"])} if "body" in types else {}),
+        "responses": {
+            "200": {"description": "Done", **content(types["return"])},
+            "4XX": {"description": "Bad input, no token, no such name, or a state that forbids it", **content(Problem)},
+            "502": {"description": "The backend cannot be reached, or refuses", **content(Problem)},
+        },
+    }

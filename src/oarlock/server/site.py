@@ -1,0 +1,63 @@
+"""What the routes share."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable
+
+from oarlock.builders.batch import Located, check_names, preview_all, submit_all
+from oarlock.catalog import Catalog
+from oarlock.client import Client
+from oarlock.formats.document import Document
+from oarlock.formats.files import Stock, entries_of
+from oarlock.job.status import CronStatus, JobStatus
+from oarlock.text import Notify
+
+
+class Site:
+    def __init__(self, open_client: Callable[[Notify], Client], catalog: Catalog, notify: Notify) -> None:
+        self._open_client, self._notify, self._said = open_client, notify, set[str]()
+        self.client, self.catalog = open_client(self._notify_once), catalog
+        self._started, self._numbers = int(time.time() * 1000), itertools.count(1)
+        self._listing, self._jobs, self._fresh_until, self._changes = threading.Lock(), list[JobStatus](), 0.0, 0
+
+    def jobs(self) -> list[JobStatus]:
+        """Newest first. However many pages poll, listing takes a quarter of the time at most."""
+        is_usable = self._fresh_until > 0 and time.monotonic() - self._fresh_until < 5
+        if self._listing.acquire(blocking=not is_usable):
+            try:
+                if (began := time.monotonic()) >= self._fresh_until:
+                    changes, self._jobs = self._changes, self.client.list()
+                    age = max(4 * (time.monotonic() - began), 0.5)
+                    self._fresh_until = began + age if changes == self._changes else 0
+            finally:
+                self._listing.release()
+        return self._jobs
+
+    def changed(self) -> None:
+        self._changes, self._fresh_until = self._changes + 1, 0
+
+    def new_experiment_id(self) -> str:
+        return f"experiment-{self._started}-{next(self._numbers):04}"
+
+    def read(self, documents: list[Document], source: str, notify: Notify) -> list[Located]:
+        """Relative paths start at the server's folder."""
+        jobs = []
+        for entry in entries_of(documents, source, Stock(stored=self.catalog.specs)):
+            with entry.locating_errors():
+                jobs.append(Located(entry.read(notify), entry.locating_errors))
+        check_names(jobs)
+        return jobs
+
+    def check(self, jobs: list[Located], notify: Notify) -> None:
+        preview_all(self._open_client(notify), jobs)
+
+    def submit(
+        self, jobs: list[Located], notify: Notify, *, replace: bool
+    ) -> list[tuple[Client, JobStatus | CronStatus]]:
+        return submit_all(self._open_client, jobs, notify, replace=replace)
+
+    def _notify_once(self, notice: str) -> None:
+        if notice not in self._said and len(self._said) < 1000:
+            self._said.add(notice)
+            self._notify(notice)

@@ -1,0 +1,65 @@
+import { enc } from "../api.js";
+import { h } from "../dom.js";
+import { clock, duration, relative } from "../format.js";
+import { action, badge, empty, facts, grow, jobLink, loaded, quiet, reason, table, when } from "../parts.js";
+
+const MOST_RUNS = 20;
+
+export function schedulesPage(visit) {
+  const none = h(
+    "div.card",
+    {},
+    empty("No schedules yet", h("code", {}, `oarlock cron pytorchjob --schedule '30 2 * * *' "python train.py"`)),
+  );
+  return () => [
+    h("h1", {}, "Schedules"),
+    loaded(visit.feed("crons"), (crons) => (crons.length ? crons.map((cron) => section(visit, cron)) : none)),
+  ];
+}
+
+function section(visit, cron) {
+  const path = `crons/${enc(cron.name)}`;
+  const warning = [`Delete ${cron.name}?`, "Its runs are stopped and deleted too."];
+  const runs = cron.runs
+    .slice(0, MOST_RUNS)
+    .map((run) => [
+      run.uid,
+      jobLink(run.name),
+      badge(run.state),
+      duration(run),
+      when(run.created_at),
+      reason(run.reason),
+    ]);
+  return h(
+    "section.card",
+    { key: cron.uid, "aria-label": cron.name },
+    h(
+      "header.row",
+      {},
+      h("h2", {}, cron.name),
+      badge(cron.expired ? "expired" : cron.suspended ? "suspended" : "active"),
+      h("code", {}, cron.schedule),
+      grow,
+      !cron.expired && action(visit, "Run now", `POST ${path}/run`),
+      !cron.expired &&
+        action(visit, cron.suspended ? "Resume" : "Suspend", `POST ${path}/${cron.suspended ? "resume" : "suspend"}`),
+      action(visit, "Delete", `DELETE ${path}`, { warning }),
+    ),
+    facts({
+      "Next runs":
+        cron.next_runs
+          .slice(0, 3)
+          .map((tick) => `${clock(tick, cron.time_zone)} (${relative(tick)})`)
+          .join("\n") || "None",
+      Kind: cron.kind,
+      "Time zone": cron.time_zone,
+      Concurrency: cron.concurrency_policy,
+      "Runs kept": String(cron.history_limit),
+      Deadline: cron.deadline && clock(cron.deadline, cron.time_zone),
+    }),
+    cron.note && h("div.padded", {}, h("div.note", {}, cron.note)),
+    runs.length ? table(["Run", "State", "Duration", "Started", "Reason"], runs) : quiet("It has no runs yet."),
+    cron.runs.length > MOST_RUNS &&
+      h("footer.row.faint", {}, `${cron.runs.length - MOST_RUNS} older runs are among the jobs.`),
+  );
+}

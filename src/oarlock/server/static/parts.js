@@ -1,0 +1,106 @@
+// What several pages show.
+
+import { enc } from "./api.js";
+import { h, render } from "./dom.js";
+import { capital, clock, relative } from "./format.js";
+
+export const badge = (state) => h("span.state", { class: state.toLowerCase() }, capital(state));
+export const jobLink = (name) => h("a", { href: `#/jobs/${enc(name)}` }, name);
+export const reason = (text) => h("span.reason", { title: text }, text);
+export const when = (moment) => h("time", { title: clock(moment) }, relative(moment));
+export const grow = h("span.grow");
+export const empty = (title, ...more) =>
+  h(
+    "div.empty",
+    {},
+    h("strong", {}, title),
+    more.map((each) => h("p", {}, each)),
+  );
+export const quiet = (...text) => h("div.empty.small", {}, h("p", {}, text));
+export const problem = (error) => error && h("div.note.bad", { role: "alert" }, error.message);
+
+export function card(title, tools, ...content) {
+  return h(
+    "section.card",
+    { key: title, "aria-label": title },
+    h("header.row", {}, h("h2", {}, title), grow, tools),
+    content,
+  );
+}
+
+// What a feed has, under its error if it has one too.
+export function loaded(feed, view) {
+  if (feed.data !== undefined) return [problem(feed.error), view(feed.data)];
+  return problem(feed.error) || h("div.empty.small", { role: "status" }, "Loading…");
+}
+
+// Each row is its key, then its cells.
+export function table(header, rows) {
+  const head = h(
+    "thead",
+    {},
+    h(
+      "tr",
+      {},
+      header.map((name) => h("th", { scope: "col" }, name)),
+    ),
+  );
+  const body = rows.map(([key, ...cells]) =>
+    h(
+      "tr",
+      { key },
+      cells.map((cell) => h("td", {}, cell)),
+    ),
+  );
+  return h("div.scroll", {}, h("table", {}, head, h("tbody", {}, body)));
+}
+
+export function facts(values) {
+  const given = Object.entries(values).filter(([, value]) => value);
+  return h(
+    "dl.facts.padded",
+    {},
+    given.map(([name, value]) => h("div", { key: name }, h("dt", {}, name), h("dd", {}, value))),
+  );
+}
+
+export function select(label, value, options, onchange) {
+  const attributes = { key: label, "aria-label": label, value, onchange: (event) => onchange(event.target.value) };
+  return h(
+    "select",
+    attributes,
+    options.map(([each, text]) => h("option", { value: each }, text)),
+  );
+}
+
+// It stays focusable while it is disabled, so that a keyboard does not lose its place.
+export function button(label, onclick, { disabled = false, ...attributes } = {}) {
+  return h(
+    "button.button",
+    { key: label, ...attributes, "aria-disabled": disabled, onclick: () => disabled || onclick() },
+    label,
+  );
+}
+
+// A button that changes something. With a `warning`, it asks first.
+export function action(visit, label, request, { warning, then } = {}) {
+  const click = async () =>
+    (!warning || (await confirmed(label, ...warning))) && visit.act(request, ...request.split(" "), then);
+  const attributes = { key: label, disabled: Boolean(visit.busy), class: label === "Delete" ? "danger" : undefined };
+  return button(visit.busy === request ? `${label}…` : label, click, attributes);
+}
+
+function confirmed(label, question, consequence) {
+  const dialog = document.querySelector("dialog");
+  const answers = [
+    button("Cancel", () => dialog.close("")),
+    button(label, () => dialog.close("yes"), { class: "primary" }),
+  ];
+  render(
+    dialog,
+    h("div.stack", {}, h("h2", { id: "question" }, question), h("p", {}, consequence), h("div.row", {}, grow, answers)),
+  );
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+}
