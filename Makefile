@@ -4,26 +4,40 @@ CLUSTER := tests/cluster/testcluster
 export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE # The tests start Oarlock thousands of times.
 
-.PHONY: demo test test-all test-frameworks test-cluster lint docs bench
+PYTEST := $(BIN)/pytest --dist worksteal
+SLOW := .venv/.dev .venv/.frameworks .venv/.openmpi .venv/.server .venv-paddle2/.installed .venv-submarine/.installed
+export TESTCLUSTER_MOUNT := $(CURDIR)/.venv
+
+.PHONY: demo test test-all test-here test-frameworks test-cluster test-cluster-shared test-cluster-alone lint docs bench
 
 demo: .venv/.demo
 	OARLOCK_ON=local examples/demo.sh
 
 test: .venv/.dev
-	$(BIN)/pytest -m "not slow and not cluster" --numprocesses 4
+	$(PYTEST) -m "not slow and not cluster" --numprocesses 4
 
-test-all: test test-frameworks test-cluster
+# Tests that have the cluster to themselves mostly wait, so those that need no cluster run meanwhile.
+test-all: $(SLOW) test-cluster-shared
+	$(MAKE) --jobs 2 --output-sync test-here test-cluster-alone
 
-test-frameworks: .venv/.dev .venv/.frameworks .venv/.openmpi .venv-paddle2/.installed
-	$(BIN)/pytest -m "slow and not cluster"
+test-here:
+	$(MAKE) --jobs 1 test test-frameworks
 
-# Needs root, on Linux. Most of a test's time is spent waiting, but those that train need the cores.
-test-cluster: export TESTCLUSTER_MOUNT := $(CURDIR)/.venv
-test-cluster: .venv/.dev .venv/.frameworks .venv/.openmpi
+test-frameworks: $(SLOW)
+	$(PYTEST) -m "slow and not cluster" --numprocesses 2
+
+# Needs root, on Linux.
+test-cluster: test-cluster-shared test-cluster-alone
+
+test-cluster-shared: .venv/.dev .venv/.frameworks .venv/.openmpi
 	$(CLUSTER) install
-	$(CLUSTER) with $(BIN)/pytest -m "cluster and not slow and not alone" --numprocesses 5
-	$(CLUSTER) with $(BIN)/pytest -m "cluster and (slow or alone)"
-	TESTCLUSTER_DNS_CACHE=30 $(CLUSTER) with $(BIN)/pytest -m "cluster and dns" --numprocesses 4
+	$(CLUSTER) with $(PYTEST) -m "cluster and not slow and not alone" --numprocesses 5
+	$(CLUSTER) with $(PYTEST) -m "cluster and slow and not alone" --numprocesses 2
+
+test-cluster-alone: .venv/.dev
+	$(CLUSTER) install
+	$(CLUSTER) with $(BIN)/pytest -m "cluster and alone"
+	TESTCLUSTER_DNS_CACHE=30 $(CLUSTER) with $(PYTEST) -m "cluster and dns" --numprocesses 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -46,7 +60,7 @@ bench: .venv/.benchmarks
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	@touch $@
 
-.venv/.demo .venv/.frameworks .venv/.benchmarks: .venv/.%: requirements/%.txt .venv/.installed
+.venv/.demo .venv/.frameworks .venv/.server .venv/.benchmarks: .venv/.%: requirements/%.txt .venv/.installed
 	$(BIN)/pip install --quiet --requirement $<
 	@touch $@
 
@@ -54,7 +68,7 @@ bench: .venv/.benchmarks
 	$(BIN)/pip install --quiet --prefix .venv/openmpi --ignore-installed --no-warn-script-location --requirement $<
 	@touch $@
 
-.venv-paddle2/.installed: requirements/paddle2.txt
-	$(PYTHON) -m venv .venv-paddle2
-	.venv-paddle2/bin/pip install --quiet --requirement $<
+.venv-%/.installed: requirements/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	@touch $@

@@ -18,6 +18,7 @@ from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.frameworks import FRAMEWORKS
 from oarlock.job.options import Shape, fields
 from oarlock.job.reading import job_type
+from oarlock.server import api
 from tests.support import ROOT
 
 
@@ -138,6 +139,9 @@ BLOCKS = {
     "crons": lambda: methods(oarlock.Crons, "crons."),
     "evaluations": lambda: methods(oarlock.Evaluations, "evaluations."),
     "errors": errors,
+    "routes": lambda: table(
+        ("Route", "Does"), ((f"`{each.method} {each.path}`", first_line(each.function)) for each in api.route)
+    ),
 }
 
 

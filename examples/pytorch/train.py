@@ -38,6 +38,11 @@ if checkpoint.exists():
     print(f"rank={rank} resumed_after_epoch={done}")
 model = nn.parallel.DistributedDataParallel(network)
 
+
+def held_out_accuracy():
+    return (network(images[test]).argmax(1) == labels[test]).float().mean().item()
+
+
 for epoch in range(done + 1, epochs + 1):
     for batch in train.split(96):
         mine = batch[rank::size]
@@ -49,9 +54,9 @@ for epoch in range(done + 1, epochs + 1):
         draft = checkpoint.with_suffix(".draft")  # Renamed once whole, in case this process is killed.
         torch.save({"network": network.state_dict(), "optimizer": optimizer.state_dict(), "epoch": epoch}, draft)
         draft.replace(checkpoint)
-        print(f"epoch={epoch} loss={loss.item():.4f}")
+        print(f"epoch={epoch} loss={loss.item():.4f} accuracy={held_out_accuracy():.3f}")
 
-accuracy = (network(images[test]).argmax(1) == labels[test]).float().mean().item()
+accuracy = held_out_accuracy()
 weights = nn.utils.parameters_to_vector(network.parameters()).detach().numpy()
 print(f"rank={rank} ranks={size} accuracy={accuracy:.3f} model={hashlib.sha256(weights.tobytes()).hexdigest()[:12]}")
 dist.barrier()

@@ -338,7 +338,7 @@ class Client:
         from oarlock.evaluations import with_model_found
         from oarlock.job.reading import read_job
 
-        return with_model_found(read_job(job), self._backend)
+        return with_model_found(read_job(job), self._backend, self._notify)
 
     def _next_name(self, name: str) -> str:
         taken = {status.name for status in self.list()}

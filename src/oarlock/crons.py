@@ -73,7 +73,11 @@ class Crons:
                     self._backend.delete(run.name)
 
     def _create(self, job: Job, plan: Callable[[Job], Plan], *, replace: bool) -> None:
-        self._backend.crons.create(*self._parts(job, plan), self._notify, replace=replace)
+        cron, job, run = self._parts(job, plan)
+        for _, old in self._backend.crons.all() if replace else ():
+            if old.name == cron.name and old.suspended and not old.has_expired(cron.created):
+                cron.suspended = True  # Changing a cron is no reason to start it.
+        self._backend.crons.create(cron, job, run, self._notify, replace=replace)
 
     def _preview(self, job: Job, plan: Callable[[Job], Plan]) -> builtins.list[dict[str, Any]]:
         return self._backend.crons.preview(*self._parts(job, plan), self._notify)

@@ -48,7 +48,9 @@ class JobNotFoundError(OarlockError, LookupError):
 
     @classmethod
     def but_a_cron(cls, name: str) -> "JobNotFoundError":
-        return cls(f"{name!r} is a cron, not a job. 'oarlock cron get {name}' shows its runs.")
+        return cls(
+            f"{name!r} is a cron, not a job. 'oarlock cron get {name}' shows its runs, and 'cron delete' removes it."
+        )
 
     @classmethod
     def of_cron(cls, name: str, where: str, names: Iterable[str]) -> "JobNotFoundError":

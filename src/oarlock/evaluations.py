@@ -115,7 +115,7 @@ class Evaluations:
         return Results(status=status, evaluation=evaluation, values=values, problem=problem, missed=missed)
 
 
-def with_model_found(job: Job, backend: Backend) -> Job:
+def with_model_found(job: Job, backend: Backend, notify: Notify) -> Job:
     """Where the model is in another job's output folder, give its whole path, and mount what that needs."""
     evaluation = job.evaluation
     if not evaluation or not evaluation.model_job or posixpath.isabs(evaluation.model_path):
@@ -124,6 +124,8 @@ def with_model_found(job: Job, backend: Backend) -> Job:
         folder, mount = backend.share_output(evaluation.model_job)
     except (JobNotFoundError, JobStateError) as error:
         raise InvalidJobError(("evaluation", "model_job"), str(error)) from None
+    if (state := backend.get(evaluation.model_job).state) is not State.SUCCEEDED:
+        notify(f"{evaluation.model_job} is {state}, so its model may be missing or unfinished.")
     evaluation = replace(evaluation, model_path=posixpath.normpath(posixpath.join(folder, evaluation.model_path)))
     return replace(job, evaluation=evaluation, mounts=[*job.mounts, *filter(None, [mount])])
 

@@ -12,7 +12,7 @@ from oarlock.job.status import LogLine
 from oarlock.text import Notify
 
 _MOST_METRICS = 200
-_NOT_METRICS = {*STEP_NAMES, "rank", "ranks", "local_rank", "world_size", "pid", "port"}
+_NOT_METRICS = {*STEP_NAMES, "rank", "ranks", "local_rank", "world_size", "pid", "port", "v_num"}
 
 
 class Metric(msgspec.Struct, kw_only=True):

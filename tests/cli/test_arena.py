@@ -27,7 +27,7 @@ OTHER_VALUES = {
 }
 VERBS = ("list", "get", "logs", "attach", "delete", "prune")
 VERBS += tuple(f"{group} {verb}" for group in ("cron", "evaluate") for verb in ("list", "get", "delete"))
-VERBS += ("cron suspend", "cron resume")
+VERBS += ("cron suspend", "cron resume", "top node", "top job", "data list")
 
 
 def is_our_kind(command):
@@ -84,7 +84,7 @@ def test_every_command_and_kind_that_we_lack_says_just_that(arena):
     for name, command in (
         found_or_skipped(FLAGS["commands"].items()) if FLAGS["commands"] else [("serve", {"aliases": []})]
     ):
-        if is_our_kind(name) or name in (*VERBS, "submit", "cron", "evaluate", "version", "completion"):
+        if is_our_kind(name) or name in (*VERBS, "submit", "cron", "evaluate", "top", "data", "version", "completion"):
             continue
         start, _, last = name.rpartition(" ")
         for word in (last, *command["aliases"]):
@@ -148,8 +148,15 @@ def test_cron_and_evaluate_take_each_of_their_flags_into_the_job(cli, case):
 def test_the_other_commands_take_each_of_their_flags(arena, case):
     command, flag = case
     values = {"type": "TF", "output": "yaml", "since": "5m", "since-time": "2026-01-01T00:00:00Z", "tail": "3"}
+    values["gpu-mode"] = "e"
     value = "true" if flag["type"] == "bool" else values.get(flag["name"], "a")
-    start = command if command.endswith("list") else "prune -s 1h" if command == "prune" else f"{command} job"
+    start = (
+        command
+        if command.endswith("list") or (command == "top job" and flag["name"] != "instance")
+        else "prune -s 1h"
+        if command == "prune"
+        else f"{command} job"
+    )
     for spelling in filter(None, (f"-{flag['name']}", flag["shorthand"])):
         assert "No kubeconfig was found" in arena(f"{start} -{spelling}={value}", code=None).stderr
 

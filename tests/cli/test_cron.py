@@ -37,7 +37,7 @@ def test_each_fault_is_refused_at_creation_with_its_own_reason(cli, local, on, f
 def test_what_a_backend_cannot_honour_is_refused_too(cli):
     for schedule in ("30 * * * * *", "@every 90s"):
         assert (
-            "Make the second 0" in cli(f"cron tf --on k8s --image a --schedule '{schedule}' --dry-run a", code=2).stderr
+            "Use whole minutes" in cli(f"cron tf --on k8s --image a --schedule '{schedule}' --dry-run a", code=2).stderr
         )
     assert "--image: is missing" in cli("cron tf --on k8s --schedule @daily --dry-run a", code=2).stderr
     assert "needs a cluster" in cli("cron tf --schedule @daily --data a:/a a", code=2).stderr

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from oarlock import Cause, Elastic, InvalidJobError, JobExistsError, Placement, Resources, Role, State
+from oarlock import Cause, Elastic, InvalidJobError, JobExistsError, Placement, Resources, Role, Schedule, State
 from tests.cluster.support import FLAGS, IMAGE, installed, manifest
+from tests.cluster.test_cron import NEVER, rewind, ring
 from tests.support import FOREVER, PATIENCE, eventually, oarlock, write_files
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]
@@ -205,3 +206,13 @@ def test_a_gang_gets_a_pod_group_that_its_crd_accepts(cluster, folder, scheduler
         assert pod["spec"]["schedulerName"] == scheduler
         cluster.client.delete("job")
         assert cluster.objects("podgroups") == []
+
+
+def test_a_crons_tick_creates_the_resource_and_replaces_the_one_before(kubeflow):
+    schedule = Schedule(cron=NEVER, concurrency_policy="Replace")
+    kubeflow.submit("true", via="operator", schedule=schedule)
+    first = kubeflow.client.crons.run("job")
+    rewind(kubeflow)
+    ring(kubeflow, "tick")
+    eventually(lambda: [run.state for run in kubeflow.runs()] == [State.STOPPED, State.PENDING], 0.3)
+    assert resource(kubeflow, "pytorchjob", first.name)["spec"]["runPolicy"]["suspend"]

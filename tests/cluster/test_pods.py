@@ -3,14 +3,16 @@
 import json
 import os
 import random
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from oarlock import InvalidJobError, Resources, State
+from oarlock.job.values import parse_quantity
 from tests.cluster.support import FLAGS, IMAGE, manifest
-from tests.support import eventually, git, need_program, oarlock, write_files
+from tests.support import FOREVER, eventually, git, need_program, oarlock, oarlock_json, write_files
 
 pytestmark = pytest.mark.cluster
 
@@ -70,6 +72,48 @@ def test_a_job_in_the_hosts_namespaces_stops_only_its_own_processes(cluster):
     assert cluster.run("true", name="after").state is State.SUCCEEDED
 
 
+def check_top_against_kubectl(cluster):
+    """Beside the job that holds the GPUs, one whose init containers and sidecar change what it counts as."""
+
+    def step(name, cpu, memory, **more):
+        command = ["sleep", "600"] if more else ["true"]
+        return {
+            "name": name,
+            "image": IMAGE,
+            "command": command,
+            "resources": {"requests": {"cpu": cpu, "memory": memory}},
+            **more,
+        }
+
+    steps = [step("side", "50m", "10Mi", restartPolicy="Always"), step("big", "300m", "1Mi")]
+    cluster.submit(
+        FOREVER,
+        name="steps",
+        resources=Resources(cpu="100m", memory="100Mi"),
+        template={"spec": {"initContainers": steps}},
+    )
+    cluster.until_up("steps")
+
+    def agrees():  # Earlier tests' pods may still be going.
+        described = cluster.kubectl("describe", "node", "node")
+        (node,) = oarlock_json("top", "node")["gpuExclusiveNodes"]
+        for key, start in (("total", "Allocatable:"), ("requested", "Allocated resources:")):
+            names = {"gpus": "nvidia.com/gpu", "cpu": "cpu", "memory": "memory"}
+            part = described.partition(start)[2]
+            theirs = {ours: parse_quantity(re.search(rf"\n +{name}:? +(\S+)", part)[1]) for ours, name in names.items()}
+            if node[key] != pytest.approx(theirs):
+                return None
+        return node
+
+    node = eventually(agrees, 0.5)
+    assert (node["allocatedGPUs"], node["free"]["gpus"]) == (2, 0)
+    assert {"gpus": 0, "cpu": 0.35, "memory": 110 * 2**20} in [each["requested"] for each in node["instances"]]
+    jobs = oarlock("top", "job")
+    assert re.search(r"\njob +RUNNING +JAXJOB +\S+ +2 +2 +node +N/A", jobs.stdout) and "metrics server" in jobs.stderr
+    cluster.kubectl("annotate", "pvc", "work", "owner=me", "description=Scratch space")
+    assert re.search(r"\nwork +ReadWriteMany +Scratch space +me +\S+ +Bound +1Gi", oarlock("data", "list").stdout)
+
+
 @pytest.mark.alone
 def test_gpus_devices_and_rdma_are_scheduled(cluster):
     """The node has none, so it is told that it has."""
@@ -89,6 +133,7 @@ def test_gpus_devices_and_rdma_are_scheduled(cluster):
         assert container["securityContext"]["capabilities"]["add"] == ["IPC_LOCK"]
         second = cluster.submit("true", name="second", resources=Resources(gpus=1))
         cluster.until_reason("Insufficient nvidia.com/gpu", "second")
+        check_top_against_kubectl(cluster)
         cluster.client.stop("job")
         second.wait()
     finally:

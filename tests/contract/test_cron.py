@@ -55,7 +55,7 @@ def test_the_policies_the_deadline_the_history_limit_and_suspension(site):
 
     replaced, _ = eventually(lambda: runs[:2] if len(runs := site.runs("replace")) > 1 else None, every)
     crons.suspend("replace")
-    assert site.client.get(replaced.name).state is State.STOPPED
+    assert "policy is Replace" in site.until_state(State.STOPPED, replaced.name).reason
     assert "up" in site.lines(name=replaced.name)
 
     eventually(lambda: site.runs("limited")[-1].name != first.name, every)
@@ -96,7 +96,7 @@ def test_a_run_that_is_asked_for_is_an_ordinary_job_of_the_code_as_it_was(site):
     assert "is a cron, not a job" in oarlock("logs", "job", code=1).stderr
 
     assert "--replace" in oarlock(*line, code=1).stderr
-    oarlock(*line, "--replace")
+    assert "job is suspended" in oarlock(*line, "--replace").stderr
     assert [each["status"] for each in oarlock_json("cron", "get", "job")["cronHistory"]] == ["Failed"]
     assert oarlock("cron", "run", "job", "--follow").stdout == "second\n"
     eventually(lambda: [each.state for each in site.runs()] == [State.SUCCEEDED])

@@ -41,3 +41,5 @@ def test_an_installed_oarlock_runs_a_job(local, source):
     )
     assert sorted(output.splitlines()) == ["[worker-0] hello", "[worker-1] hello"]
     assert list(Path("env").glob("lib/*/site-packages/oarlock/py.typed"))
+    assert list(Path("env").glob("lib/*/site-packages/oarlock/server/static/pages/job.js"))
+    assert "pip install" in subprocess.run(["env/bin/oarlock", "server"], capture_output=True, text=True).stderr

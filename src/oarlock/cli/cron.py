@@ -22,6 +22,8 @@ class _CronGroup(Group):
             return super().parse_args(ctx, args)
         from oarlock.frameworks import find_framework
 
+        if first in ("logs", "why", "stop", "metrics", "wait"):
+            ctx.fail(f"A cron's runs are jobs. Find one with 'oarlock cron get NAME', then: oarlock {first} RUN")
         if not first.startswith("-") and not find_framework(first) and (match := near_match(first, self.commands)):
             ctx.fail(f"{quote(first)} is neither a command nor a kind of job. Did you mean {match!r}?")
         return super().parse_args(ctx, ["create", *args])
@@ -32,7 +34,7 @@ class _CronGroup(Group):
 def cron_command() -> None:
     """Run a job on a schedule.
 
-    It takes all that submit takes. Each run is a job of its own, for list, logs and why.
+    It takes the job as submit does. Each run is a job of its own, for list, logs and why.
 
     \b
       oarlock cron tfjob --name nightly --schedule '30 2 * * *' --workers 2 "python train.py"

@@ -28,7 +28,9 @@ def server_command(port: int) -> None:
     from importlib.util import find_spec
 
     if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise BackendError("The server needs two more packages. Install them with: pip install starlette uvicorn")
+        raise BackendError(
+            "The server needs two more packages. Install the server extra, or: pip install starlette uvicorn"
+        )
     from oarlock.catalog import Catalog
     from oarlock.client import Client
     from oarlock.config import Config
@@ -51,6 +53,9 @@ def server_command(port: int) -> None:
         raise BackendError(
             f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another --port."
         ) from None
+    listener.setsockopt(
+        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+    )  # Else each answer waits 40 ms for its head's receipt.
     say(f"Serving the jobs of {location}. Ctrl-C ends the server, and leaves them running.")
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/t/{token}/", flush=True)
     serve(create_app(site, token), listener)

@@ -11,7 +11,7 @@ from typing import Any
 from unicodedata import normalize
 
 from oarlock.errors import InvalidInputError
-from oarlock.job.measures import NUMBER, STEP_NAMES, Value
+from oarlock.job.measures import NUMBER, STEP_NAMES, Value, percentage
 from oarlock.text import quote
 
 MOST_BYTES = 512 * 1024
@@ -59,7 +59,9 @@ def read_file(content: bytes) -> dict[str, Value]:
         if len(values) > MOST_VALUES:
             raise InvalidInputError(_TOO_MANY)
     if not any(isinstance(value, float) for value in values.values()):
-        raise InvalidInputError("holds no numbers. Write a JSON object, or a CSV table with names in its first row.")
+        raise InvalidInputError(
+            "holds no numbers as JSON or CSV. Write a JSON object, or a CSV table with names in its first row."
+        )
     return values
 
 
@@ -104,8 +106,10 @@ def _flattened(data: object, name: str, depth: int) -> _Pairs:
         raise InvalidInputError(_TOO_DEEP)
     if isinstance(data, list) and (entries := _entries(data)):
         yield from _flattened(_named_once(entries), "" if name == "metrics" else name, depth + 1)
-    elif isinstance(data, list) and len(data) == 1 and isinstance(data[0], dict):  # One record, as pandas writes it.
+    elif isinstance(data, list) and len(data) == 1 and isinstance(data[0], dict):  # pandas' two ways to write one row.
         yield from _flattened(data[0], name, depth + 1)
+    elif isinstance(data, dict) and depth == 1 and list(data) == ["0"]:
+        yield from _flattened(data["0"], name, depth + 1)
     elif isinstance(data, list | dict):
         for key, item in data.items() if isinstance(data, dict) else enumerate(data):
             yield from _flattened(item, f"{name}.{key}" if name else str(key), depth + 1)
@@ -143,10 +147,12 @@ def _table(text: str) -> _Pairs:
         next((folded.index(key) for key in keys if key in folded), None) for keys in (_NAME_KEYS, _VALUE_KEYS)
     )
     texts = [at for at, column in enumerate(columns) if all(isinstance(each, str) for each in column)]
-    if name is not None and value is not None and sum(float in map(type, each) for each in columns) <= 1:
+    numeric = sum(bool(title) and float in map(type, each) for title, each in zip(header, columns, strict=False))
+    if name is not None and value is not None and numeric <= 1:
         yield from ((row[name], read(row[value])) for row in rows if row[name])
     elif len(rows) == 1 or len(header) == 1 or set(folded) & set(STEP_NAMES):  # A history counts by its end.
-        yield from ((title, column[-1]) for title, column in zip(header, columns, strict=False) if title)
+        lasts = (next((each for each in reversed(column) if each is not None), None) for column in columns)
+        yield from ((title, last) for title, last in zip(header, lasts, strict=False) if title)
     else:
         label = texts[0] if texts and header[0] else 0
         named = [(title, at) for at, title in enumerate(header) if title and at != label]
@@ -213,6 +219,6 @@ def _cell_reader(cells: list[str], delimiter: str) -> Callable[[str], Value]:
                 )
         if not re.fullmatch(NUMBER, text := text.replace(",", ".")):
             return cell
-        return float(f"{float(text) / 100:.15g}") if cell.endswith("%") else float(text)
+        return percentage(text) if cell.endswith("%") else float(text)
 
     return read

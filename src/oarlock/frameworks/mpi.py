@@ -49,6 +49,10 @@ class MPI(Framework):
         if job.roles["launcher"].command is None and not job.roles["launcher"].args and job.via != "operator":
             problem = "is missing, and Oarlock cannot run the image's own here. Give it, or use --via operator."
             raise InvalidJobError(("command",), problem)
+        command = job.roles["launcher"].command or ""
+        text = command if isinstance(command, str) else " ".join(command)
+        if re.match(r"python[0-9.]* (?!.*(mpi(run|exec)|horovod|deepspeed))", text) and replicas(job, "worker") > 1:
+            yield "The command runs once, in the launcher. For a rank in every slot, start it with mpirun."
         if _settings(job).mounts_on_launcher:
             yield "The launcher has the job's mounts with or without --mounts-on-launcher."
         if job.via != "operator" and any(role.command is None and role.args for role in job.roles.values()):

@@ -138,7 +138,10 @@ class Spark(Framework):
         path = re.sub(r"^(local|file):/*/", "/", spark.application or "")
         if path and "://" not in path and not path.startswith("/opt/spark/") and not job.sync:
             yield Need(
-                ("spark", "application"), quote(path), "Check the path, or run the job with --on kubernetes.", file=path
+                ("spark", "application") if path.endswith(".jar") else ("command",),
+                quote(path),
+                "Check the path, or run the job with --on kubernetes.",
+                file=path,
             )
 
     def success(self, job: Job) -> Success:

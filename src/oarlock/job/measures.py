@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from oarlock.errors import InvalidInputError
@@ -69,6 +70,7 @@ def parse_requirement(text: str) -> Requirement:
     )
 
 
+@lru_cache(1024)
 def better(name: str) -> Better | None:
     """As far as the words of its name tell."""
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name).lower())
@@ -77,6 +79,10 @@ def better(name: str) -> Better | None:
     if any(re.fullmatch(_LOWER, word) for word in words):
         return "lower"
     return "higher" if any(re.fullmatch(_HIGHER, word) for word in words) else None
+
+
+def percentage(text: str) -> float:
+    return float(f"{float(text) / 100:.15g}")
 
 
 def directions(names: Collection[str], higher: Iterable[str], lower: Iterable[str]) -> dict[str, Better]:

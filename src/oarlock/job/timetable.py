@@ -139,7 +139,7 @@ def zone_name(text: str) -> str:
     if name := text if text in names else choose(text, (name for name in names if not re.search(r"\d", name))):
         return name
     cities = {name.rpartition("/")[2]: name for name in names if "/" in name and not name.startswith("Etc/")}
-    meant = near_match(text, [*cities.values(), *cities])
+    meant = None if text.lower() == "local" else near_match(text, [*cities.values(), *cities])
     fix = f"Did you mean {cities.get(meant, meant)!r}?" if meant else "Write it like Europe/Berlin, or UTC."
     raise InvalidInputError(f"{quote(text)} is not a time zone. {fix}")
 

@@ -106,6 +106,10 @@ class Cron:
         return [run.name for run in sorted(runs, reverse=True) if run.finished][self.history_limit :]
 
 
+def replaced_by(run: str) -> str:
+    return f"stopped to make way for {run}, as the concurrency policy is Replace"
+
+
 def run_prefix(cron: str) -> str:
     room = LONGEST_NAME - len(_BLANK) - 1
     return f"{cron}-" if len(cron) <= room else f"{cron[: room - 7].rstrip('-')}-{zlib.crc32(cron.encode()) >> 8:06x}-"

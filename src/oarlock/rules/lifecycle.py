@@ -9,6 +9,7 @@ from oarlock.job.values import parse_duration
 from oarlock.rules.blame import blame, how_it_ended
 from oarlock.text import listing
 
+ON_REQUEST = "stopped on request"
 _KEPT_FAILURES = 10
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 

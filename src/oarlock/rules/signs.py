@@ -37,7 +37,7 @@ HINTS = {
     Cause.DELETED: "Someone or something deleted its pod. --retry N starts the job again when that happens.",
     Cause.NODE_LOST: "Tell the cluster's admin. --retry N starts the job again when that happens.",
     Cause.REJECTED: "Change what the message names, and submit the job again.",
-    Cause.REQUIREMENT: "See all of its results with: oarlock evaluate get NAME",
+    Cause.REQUIREMENT: "For all of its results, or why it has none: oarlock evaluate get NAME",
     Cause.SUPERVISOR_LOST: "Its logs and output folder are kept. Run it again with: oarlock rerun NAME",
 }
 CRASH_HINT = "Native code crashed. Run it again with --env PYTHONFAULTHANDLER=1 to see where."
@@ -93,7 +93,15 @@ _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
         Cause.SETUP,
         "Check the lines above, and that the image has sh, tar and pip.",
     ),
-    (r"can't open file|FileNotFoundError:|FileNotFoundException:", Cause.MISSING_FILE),
+    (
+        r"can't open file|FileNotFoundError:|FileNotFoundException:|^[a-z]+: .*: No such file or directory$",
+        Cause.MISSING_FILE,
+    ),
+    (
+        r"unrecognized argument allow-run-as-root",
+        Cause.ERROR,
+        "That flag is Open MPI's. Leave it out: neither needs it here.",
+    ),
     (r"No space left on device|Disk quota exceeded", Cause.DISK_FULL),
     (r"(?i:address already in use)|EADDRINUSE|Could not start gRPC server", Cause.PORT_IN_USE),
     (

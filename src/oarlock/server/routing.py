@@ -126,7 +126,7 @@ def _arguments(request: Request, types: dict[str, Any]) -> dict[str, object]:
     arguments: dict[str, object] = {}
     try:
         if kind := types.get("query"):
-            lists = {field.name for field in msgspec.structs.fields(kind) if get_origin(field.type) is list}
+            lists = {name for name, hint in get_type_hints(kind).items() if get_origin(hint) is list}
             given = {
                 key: request.query_params.getlist(key) if key in lists else value
                 for key, value in request.query_params.items()

@@ -103,7 +103,7 @@ class KubernetesCrons:
         from oarlock.backends.kubernetes import submission
 
         if cron.timetable.has_seconds:
-            problem = f"{quote(cron.schedule)} fires within a minute, and Kubernetes only on one. Make the second 0."
+            problem = f"{quote(cron.schedule)} fires within a minute, and Kubernetes only on one. Use whole minutes."
             raise InvalidJobError(("schedule", "cron"), problem)
         if cron.concurrency_policy == "Replace" and plan.job.via == "jobs" and not plan.job.placement.queue_name:
             plan = replace(plan, job=replace(plan.job, via="driver"))  # So that a run that is stopped keeps its logs.

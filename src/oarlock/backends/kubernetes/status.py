@@ -70,7 +70,7 @@ def status_of(sighting: Sighting, course: Course, warnings: Warnings, tail: Tail
         any(run.live for run in course.runs) and layout.via != "operator" and course.cause is not Cause.SUPERVISOR_LOST
     )
     if course.result and course.over and not ending:
-        _conclude(status, course, tail)
+        _conclude(status, course, tail, annotations(root).get(record.STOPPED_FOR, lifecycle.ON_REQUEST))
     elif record.UNFINISHED in annotations(root):
         status.reason = "it is still being submitted"
     elif course.suspended and not course.result and not any(run.live for run in course.runs):
@@ -119,7 +119,7 @@ def _ending(course: Course, status: JobStatus) -> str:
     )
 
 
-def _conclude(status: JobStatus, course: Course, tail: Tail) -> None:
+def _conclude(status: JobStatus, course: Course, tail: Tail, why_stopped: str) -> None:
     assert course.result
     status.state, status.ended_at = course.result, course.ended
     _leave_none_running(status, unless_live=course.latest)
@@ -129,7 +129,7 @@ def _conclude(status: JobStatus, course: Course, tail: Tail) -> None:
             lifecycle.afterword(status, lambda name: tail(by_name[name])) if by_name[status.lead.name].pod else ""
         )
     else:
-        status.reason = status.failure.message if status.failure else "stopped on request"
+        status.reason = status.failure.message if status.failure else why_stopped
 
 
 def _leave_none_running(status: JobStatus, unless_live: Sequence[Run] = ()) -> None:

@@ -171,11 +171,12 @@ def _for_clusters(plan: Plan) -> Iterator[str]:
         }
         given |= {"devices": role.resources.devices, "affinity": role.affinity != Affinity()}
         yield from (name for name, value in given.items() if value)
+    operators = [key for key in job.operator_fields or () if key != "apiVersion"]
     given = asdict(job.placement) | asdict(job.pod) | {"storage": job.storage, "via": job.via != "jobs"}
     given |= {"clean_task_policy": job.run.clean_task_policy == "All", "sync image": job.sync and job.sync.image}
     given |= {
         "namespace": job.namespace,
-        "operator_fields": job.operator_fields,
+        f"settings for its operator ({listing(operators)})": operators,
         "tensorboard image": job.tensorboard.image,
     }
     given |= {"ssh_secret (your own keys stand in)": job.sync and job.sync.ssh_secret}

@@ -54,10 +54,11 @@ def start(
     return status
 
 
-def stop(store: Store, folder: JobFolder, grace: float | None = None) -> None:
+def stop(store: Store, folder: JobFolder, grace: float | None = None, reason: str = lifecycle.ON_REQUEST) -> None:
+    before = store.status(folder)
     with taken_over(store, folder, "stop" if grace is None else f"stop {grace}") as status:
-        if status and status.state is State.SUSPENDED:
-            recovery.conclude(status, State.STOPPED, "stopped on request")
+        if status and before and not before.state.finished and status.state in (State.SUSPENDED, State.STOPPED):
+            recovery.conclude(status, State.STOPPED, reason)
             store.save(folder, status)
 
 

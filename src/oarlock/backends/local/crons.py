@@ -19,7 +19,7 @@ from oarlock.config import Config
 from oarlock.errors import JobExistsError, JobNotFoundError, OarlockError
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
-from oarlock.rules.cron import Cron, Run, run_name, run_prefix
+from oarlock.rules.cron import Cron, Run, replaced_by, run_name, run_prefix
 from oarlock.text import Notify
 
 
@@ -62,7 +62,7 @@ class CronTable:
         recovery.tidy_up(store)
         for active in cron.to_stop(self.runs(cron)):
             with suppress(JobNotFoundError):
-                control.stop(store, store.find(active))
+                control.stop(store, store.find(active), reason=replaced_by(name))
         cron.check_deadline(time.time())
         blank = folder.plan()
         plan = msgspec.json.decode(msgspec.json.encode(blank).replace(blank.name.encode(), name.encode()), type=Plan)

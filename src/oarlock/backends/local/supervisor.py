@@ -66,7 +66,7 @@ class Supervisor:
         finally:
             self._runner.clear()
         if state is State.SUSPENDED and "stop" in self._runner.requests:
-            state, reason = State.STOPPED, "stopped on request"
+            state, reason = State.STOPPED, lifecycle.ON_REQUEST
         conclude(self._status, state, reason, failure)
         for _ in range(_LAST_SAVE_TRIES):  # With a full disk, the true end is worth waiting for.
             if self._save():
@@ -189,7 +189,7 @@ class Supervisor:
     def _check_interruptions(self) -> None:
         requests = self._runner.requests
         if "stop" in requests:
-            raise _Ended(State.STOPPED, "stopped on request")
+            raise _Ended(State.STOPPED, lifecycle.ON_REQUEST)
         if "suspend" in requests:
             raise _Ended(State.SUSPENDED, "suspended on request")
         if requests:

@@ -1,7 +1,7 @@
 import { h } from "./dom.js";
 import { number } from "./format.js";
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [360, 190, 48, 10, 8, 36];
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [360, 190, 48, 20, 8, 36];
 const MOST_CHARTS = 30;
 
 // One chart for each metric. `runs` are `{name, curves}`, and keep their colour from chart to chart.
@@ -22,7 +22,7 @@ export function charts(visit, runs) {
   });
   const more =
     names.length > MOST_CHARTS && h("p.faint", {}, `${names.length - MOST_CHARTS} more are in 'oarlock metrics'.`);
-  return [h("div.charts", {}, figures), more];
+  return [h("div.charts", { class: runs.length > 1 ? "large" : undefined }, figures), more];
 }
 
 function chart(visit, name, series, isComparison) {

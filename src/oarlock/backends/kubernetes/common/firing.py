@@ -17,7 +17,7 @@ from oarlock.backends.kubernetes.common.record import annotations, labels
 from oarlock.backends.kubernetes.common.runs import condition, is_live, moment
 from oarlock.errors import BackendError, JobStateError
 from oarlock.formats.operated import is_suspended, operator_of
-from oarlock.rules.cron import Cron, Run, blank_name
+from oarlock.rules.cron import Cron, Run, blank_name, replaced_by
 
 _SPARE_SECONDS = 45
 _ABANDONED = 300  # Seconds after which a run that is still being created never will be.
@@ -59,7 +59,7 @@ class Runs:
             if time.time() - run.created > _ABANDONED:
                 self._api.delete(others.pop(run))
         doomed = self._cron.to_stop(list(others))
-        in_parallel(self._stop, [root for run, root in others.items() if run.name in doomed])
+        in_parallel(lambda root: self._stop(root, name), [root for run, root in others.items() if run.name in doomed])
         self._cron.check_deadline(time.time())
 
     def create(self, name: str) -> Object:
@@ -98,9 +98,9 @@ class Runs:
                 data[record.SECRET_KEY] = base64.b64encode(os.urandom(32).hex().encode()).decode()
         return objects
 
-    def _stop(self, root: Object) -> None:
+    def _stop(self, root: Object, successor: str) -> None:
         layout = record.layout_of(root)
-        self._api.patch(root, roots.stopping(root, layout.ttl))
+        self._api.patch(root, roots.stopping(root, layout.ttl, replaced_by(successor)))
         deadline = time.monotonic() + layout.grace + _SPARE_SECONDS
         while any(map(is_live, self._api.list(PODS, f"{record.ID}={layout.id}"))):
             if time.monotonic() > deadline:

@@ -26,7 +26,7 @@ def release(api: Api, root: Object, *, suspended: bool) -> Object:
     return api.patch(root, changes | record.annotate({record.UNFINISHED: None})) or root
 
 
-def stopping(root: Object, ttl: int | None) -> Object:
+def stopping(root: Object, ttl: int | None, reason: str | None = None) -> Object:
     """The changes that stop it."""
     when = record.annotations(root).get(record.STOPPED, f"{time.time():.3f}")
     changes, is_queued = suspension(root, True), QUEUE_LABEL in record.labels(root)
@@ -38,7 +38,7 @@ def stopping(root: Object, ttl: int | None) -> Object:
             changes["spec"] |= {"parallelism": 0}
     elif is_queued and "runPolicy" in changes["spec"]:  # Kueue would lift the suspension.
         changes["spec"]["runPolicy"]["activeDeadlineSeconds"] = 1
-    return changes | record.annotate({record.STOPPED: when, record.UNFINISHED: None})
+    return changes | record.annotate({record.STOPPED: when, record.STOPPED_FOR: reason, record.UNFINISHED: None})
 
 
 def _merged(item: Object, changes: Object) -> Object:

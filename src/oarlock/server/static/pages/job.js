@@ -104,16 +104,15 @@ function results(visit, job) {
       h("code", {}, each),
       missed[each] ? `Missed: ${missed[each]}` : "Met",
     ]);
-    return why
-      ? quiet(`No results: ${why}`)
-      : [table(["Metric", "Value"], rows), verdicts.length > 0 && table(["Requirement", ""], verdicts)];
+    return why ? quiet(`No results: ${why}`) : table(["Metric", "Value"], [...verdicts, ...rows]);
   };
   return card("Results", null, loaded(visit.feed(`evaluations/${visit.name}`, polling(job)), view));
 }
 
 function log(visit, job, path, part) {
+  const culprit = job.state === "FAILED" ? job.failures.at(-1)?.replica : undefined;
   const query = {
-    replica: visit.query.get("replica") ?? job.replicas[0].name,
+    replica: visit.query.get("replica") ?? culprit ?? job.replicas[0].name,
     attempt: visit.query.get("attempt") ?? "",
   };
   const names = job.replicas.map(({ name }) => [name, name]);

@@ -1,0 +1,95 @@
+"""Our own routes."""
+
+import msgspec
+
+from oarlock import Schedule, State, dump_job
+from oarlock.backends.local.store import Store
+from oarlock.config import Config
+from tests.server.support import Server
+from tests.support import FOREVER, eventually
+
+
+def test_a_job_from_submit_to_delete_on_either_backend(site):
+    command = f"printf '1%%\\r2%%\\r\\033[31mdone\\n'; echo step=1 loss=nan; echo step=2 loss=1; {FOREVER}"
+    job = site.job(command, env={"API_TOKEN": "hunter2"}, run={"grace_period": "1s"})
+    with Server() as server:
+        body = {"text": dump_job(job)}
+        assert server.call("POST v1/jobs", json=body | {"dry_run": True})["made"] == site.client.list() == []
+        assert server.call("POST v1/jobs", json=body)["made"][0]["name"] == "job"
+        assert "exists" in server.call("POST v1/jobs", 409, json=body)["error"]
+        site.until_up()
+        assert server.call("GET v1/jobs?state=RUNNING")["jobs"][0]["replicas"][0]["state"] == "RUNNING"
+        assert [line["text"] for line in server.call("GET v1/jobs/job/logs")] == [
+            "done",
+            "step=1 loss=nan",
+            "step=2 loss=1",
+            "up",
+        ]
+        assert server.http.get("v1/jobs/job/logs.txt").text.startswith("1%\r2%\r\x1b[31mdone\n")
+        assert server.call("GET v1/jobs/job/metrics")[0]["points"] == [[1, "NaN"], [2, 1]]
+        assert "API_TOKEN: '***'" in server.call("GET v1/jobs/job/file")["text"]
+        assert server.call("POST v1/jobs/job/stop")["state"] == server.call("GET v1/jobs/job/why")["state"] == "STOPPED"
+        server.call("POST v1/jobs/job/resume", 409)
+        assert server.call("POST v1/jobs/job/rerun")["name"] == "job-2"
+        server.call("DELETE v1/jobs/job")
+        assert [each["name"] for each in server.call("GET v1/jobs")["jobs"]] == ["job-2"]
+        server.call("GET v1/jobs/job", 404)
+
+
+def test_an_error_in_a_file_comes_with_its_line(server):
+    problem = server.call(
+        "POST v1/jobs", 400, json={"text": "version: 1\nkind: tf\ncommand: a\nresources: {cpu: lots}"}
+    )
+    assert (problem["line"], problem["error"][:21]) == (4, "resources.cpu: 'lots'")
+    assert server.call("POST v1/jobs", 400, json={"text": ""})["error"].startswith("The file is empty")
+
+
+def test_a_backend_that_cannot_be_reached_is_a_502(local, cluster_that_is_away):
+    with Server("--config", str(cluster_that_is_away)) as server:
+        assert "Cannot reach" in server.call("GET v1/jobs", 502)["error"]
+
+
+def add_finished_jobs(local, count):
+    """Copies of one real job's row."""
+    status, store = local.run("true", labels={"team": "vision"}), Store(Config().state)
+    with store._transaction() as db:
+        for number in range(count - 1):
+            state, name = State.FAILED if number % 10 == 0 else State.SUCCEEDED, f"sweep-{number}"
+            copy = msgspec.structs.replace(status, name=name, uid=name, state=state, labels={}, created_at=number)
+            db.execute(
+                "INSERT INTO jobs (folder, name, status) VALUES (?, ?, ?)", (name, name, msgspec.json.encode(copy))
+            )
+
+
+def test_filters_search_and_paging_over_ten_thousand_jobs(server, local):
+    add_finished_jobs(local, 10_000)
+
+    def names(query):
+        page = server.call(f"GET v1/jobs?{query}")
+        return page["total"], [job["name"] for job in page["jobs"]]
+
+    assert names("limit=2") == (10_000, ["job", "sweep-9998"])
+    assert names("state=FAILED&offset=998") == (1000, ["sweep-10", "sweep-0"])
+    assert names("search=SWEEP+9997") == (1, ["sweep-9997"])
+    assert (names("search=team=vision"), names("kind=tfjob")) == ((1, ["job"]), (0, []))
+    assert server.call("GET v1/jobs?state=FAILED")["states"] == {"SUCCEEDED": 9000, "FAILED": 1000}
+
+
+def test_a_long_curve_keeps_its_ends_and_its_peak(server, local):
+    local.run("""awk 'BEGIN { for (n = 1; n <= 20000; n++) print "step=" n, "loss=" (n == 12345 ? 99 : 1) }'""")
+    points = server.call("GET v1/jobs/job/metrics")[0]["points"]
+    assert len(points) <= 602 and [12345, 99] in points and (points[0][0], points[-1][0]) == (1, 20000)
+
+
+def test_crons(server, local):
+    made = server.call("POST v1/jobs", json={"text": dump_job(local.job("true", schedule=Schedule(cron="@yearly")))})
+    assert made["made"][0]["is_cron"] and server.call("POST v1/crons/job/suspend")["next_runs"] == []
+    run = server.call("POST v1/crons/job/run")["name"]
+    assert len(server.call("POST v1/crons/job/resume")["next_runs"]) == 5
+    eventually(
+        lambda: (
+            [(each["name"], each["state"]) for each in server.call("GET v1/crons")[0]["runs"]] == [(run, "SUCCEEDED")]
+        )
+    )
+    server.call("DELETE v1/crons/job")
+    assert server.call("GET v1/crons") == server.call("GET v1/jobs")["jobs"] == []
