@@ -64,6 +64,10 @@ class JobExistsError(OarlockError):
     """The name is in use."""
 
     @classmethod
+    def of_job(cls, name: str) -> "JobExistsError":
+        return cls(f"A job named {name!r} exists. Choose another name, or add --replace to delete that one.")
+
+    @classmethod
     def of_cron(cls, name: str) -> "JobExistsError":
         return cls(f"A cron named {name!r} exists. Choose another name, or add --replace, which keeps its runs.")
 

@@ -17,6 +17,7 @@ def test_a_job_from_submit_to_delete_on_either_backend(site):
         assert server.call("POST v1/jobs", json=body | {"dry_run": True})["made"] == site.client.list() == []
         assert server.call("POST v1/jobs", json=body)["made"][0]["name"] == "job"
         assert "exists" in server.call("POST v1/jobs", 409, json=body)["error"]
+        server.call("POST v1/jobs", 409, json=body | {"dry_run": True})
         site.until_up()
         assert server.call("GET v1/jobs?state=RUNNING")["jobs"][0]["replicas"][0]["state"] == "RUNNING"
         assert [line["text"] for line in server.call("GET v1/jobs/job/logs")] == [
@@ -27,7 +28,9 @@ def test_a_job_from_submit_to_delete_on_either_backend(site):
         ]
         assert server.http.get("v1/jobs/job/logs.txt").text.startswith("1%\r2%\r\x1b[31mdone\n")
         assert server.call("GET v1/jobs/job/metrics")[0]["points"] == [[1, "NaN"], [2, 1]]
-        assert "API_TOKEN: '***'" in server.call("GET v1/jobs/job/file")["text"]
+        masked = server.call("GET v1/jobs/job/file")
+        assert "API_TOKEN: '***'" in masked["text"]
+        assert "Give that value again" in server.call("POST v1/jobs", 400, json=masked)["error"]
         assert server.call("POST v1/jobs/job/stop")["state"] == server.call("GET v1/jobs/job/why")["state"] == "STOPPED"
         server.call("POST v1/jobs/job/resume", 409)
         assert server.call("POST v1/jobs/job/rerun")["name"] == "job-2"
@@ -69,9 +72,9 @@ def test_filters_search_and_paging_over_ten_thousand_jobs(server, local):
         return page["total"], [job["name"] for job in page["jobs"]]
 
     assert names("limit=2") == (10_000, ["job", "sweep-9998"])
-    assert names("state=FAILED&offset=998") == (1000, ["sweep-10", "sweep-0"])
+    assert names("state=failed&offset=998") == (1000, ["sweep-10", "sweep-0"])
     assert names("search=SWEEP+9997") == (1, ["sweep-9997"])
-    assert (names("search=team=vision"), names("kind=tfjob")) == ((1, ["job"]), (0, []))
+    assert (names("search=team=vision"), names("kind=tf")) == ((1, ["job"]), (0, []))
     assert server.call("GET v1/jobs?state=FAILED")["states"] == {"SUCCEEDED": 9000, "FAILED": 1000}
 
 

@@ -76,6 +76,16 @@ def test_each_start_has_its_own_token_and_a_bad_start_says_why(server, monkeypat
     assert "cannot stand in a link" in said and "hunter2" not in said
 
 
-@pytest.mark.parametrize("line", ["GET v1/jobs?limit=0", "GET v1/jobs?stat=a", "POST v1/jobs", "GET v1/comparison"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "GET v1/jobs?limit=0",
+        "GET v1/jobs?stat=a",
+        "GET v1/jobs?state=a",
+        "GET v1/jobs?kind=a",
+        "POST v1/jobs",
+        "GET v1/comparison",
+    ],
+)
 def test_a_bad_request_is_a_400_with_its_reason(server, line):
-    assert server.call(line, 400)["error"].endswith(".")
+    assert server.call(line, 400)["error"].endswith((".", "?"))

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -9,6 +11,7 @@ from oarlock.cli.logs import parse_time
 from oarlock.config import parse_backend, parse_devices
 from oarlock.job import options, values
 from oarlock.text import printable, span, without_credentials
+from tests.support import ROOT
 
 PARSERS = [
     *(function for module in (values, options) for name, function in vars(module).items() if name.startswith("parse_")),
@@ -104,3 +107,9 @@ def test_printable_text_holds_no_control_character(text):
 
 def test_credentials_are_masked():
     assert without_credentials("at https://me:p@ss@host/a@b") == "at https://***@host/a@b"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
+def test_a_short_fuzz_run_of_every_parser():
+    done = subprocess.run([sys.executable, "-m", "tests.fuzz", "150"], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0 and "job_file" in done.stdout, done.stdout + done.stderr

@@ -52,7 +52,7 @@ def filled_template(written: object, given: Mapping[str, str]) -> Data:
     for at, (name, each) in enumerate(parameters.items()):
         if name not in given and (each["required"] == "true" or (values[name] is None and name in used)):
             raise InvalidJobError(
-                ("parameters", at), f"{quote(name)} needs a value. Give one, as with --param {name}=VALUE."
+                ("parameters", at), f"{quote(name)} needs a value. Give one with --param, or in a request's params."
             )
     spec: Data = _mapped(template["experimentSpec"], lambda text: _PLACEHOLDER.sub(lambda hole: values[hole[1]], text))
     for name, value in values.items():

@@ -12,7 +12,8 @@ from oarlock.diagnosis import Diagnosis
 from oarlock.evaluations import Comparison, Results
 from oarlock.formats.document import parse_documents, to_yaml
 from oarlock.formats.jobfile import write_fields
-from oarlock.frameworks import FRAMEWORKS
+from oarlock.frameworks import FRAMEWORKS, framework_for
+from oarlock.job.forms import conform
 from oarlock.job.measures import Better, Value
 from oarlock.job.status import CronStatus, JobStatus, LogLine, State
 from oarlock.metrics import Metric
@@ -41,7 +42,7 @@ def about(site: Site) -> About:
 
 
 class JobsQuery(_Request):
-    state: State | None = None
+    state: Annotated[str, Meta(description=f"One of {', '.join(State)}.")] = ""
     kind: str = ""
     search: Annotated[str, Meta(description="Words that must all be in its name, reason, labels or model.")] = ""
     offset: Annotated[int, Meta(ge=0, le=10**9)] = 0
@@ -56,11 +57,13 @@ class JobPage(msgspec.Struct):
 
 @route("GET /v1/jobs")
 def list_jobs(site: Site, query: JobsQuery) -> JobPage:
-    """A page of the jobs, newest first."""
-    jobs = [job for job in site.jobs() if query.kind in ("", job.kind)]
+    """Jobs, newest first, by `state`, `kind`, `search`, `offset` and `limit`."""
+    kind = query.kind and framework_for(query.kind).kind
+    jobs = [job for job in site.jobs() if kind in ("", job.kind)]
     if words := query.search.lower().split():
         jobs = [job for job in jobs if all(map(_searched(job).__contains__, words))]
-    chosen = [job for job in jobs if query.state in (None, job.state)]
+    state = query.state and conform(query.state, tuple(State), ("state",))
+    chosen = [job for job in jobs if state in ("", job.state)]
     return JobPage(len(chosen), Counter(job.state for job in jobs), chosen[query.offset :][: query.limit])
 
 
@@ -88,11 +91,11 @@ class Submitted(msgspec.Struct):
 
 @route("POST /v1/jobs")
 def submit(site: Site, body: Submission) -> Submitted:
-    """Submit the jobs of a file: all of them, or none."""
+    """Submit all jobs of a file, or none. The body is `{"text": FILE}`, perhaps with `replace` or `dry_run`."""
     notices: list[str] = []
     jobs = site.read(parse_documents(body.text.encode(), PASTED), PASTED, notices.append)
     if body.dry_run:
-        site.check(jobs, notices.append)
+        site.check(jobs, notices.append, replace=body.replace)
     made = [] if body.dry_run else site.submit(jobs, notices.append, replace=body.replace)
     return Submitted([Made(each.name, client.location, isinstance(each, CronStatus)) for client, each in made], notices)
 
@@ -105,7 +108,7 @@ def get_job(site: Site, name: str) -> JobStatus:
 
 @route("DELETE /v1/jobs/{name}")
 def delete_job(site: Site, name: str) -> JobStatus:
-    """Stop a job and remove it. Gives it as it was."""
+    """Stop a job and remove it. Returns its last status."""
     status = site.client.get(name)
     site.client.delete(name)
     return status
@@ -196,7 +199,7 @@ class Curve(msgspec.Struct):
 
 @route("GET /v1/jobs/{name}/metrics")
 def metrics(site: Site, name: str) -> list[Curve]:
-    """The curves of what its lead has printed. NaN and infinity are text."""
+    """The job's metrics, as curves. NaN and infinity are text."""
     return [_curve(metric) for metric in site.client.metrics(name).values()]
 
 
@@ -224,7 +227,7 @@ class ComparisonQuery(_Request):
 
 @route("GET /v1/comparison")
 def compare(site: Site, query: ComparisonQuery) -> Comparison:
-    """Those evaluations side by side, or all of a model's."""
+    """Compare the evaluations in `name`, which repeats, or all of `model_name`."""
     return site.client.evaluations.compare(query.name, model_name=query.model_name or None)
 
 
@@ -236,7 +239,7 @@ def list_crons(site: Site) -> list[CronStatus]:
 
 @route("DELETE /v1/crons/{name}")
 def delete_cron(site: Site, name: str) -> CronStatus:
-    """Remove a cron with its runs. Gives it as it was."""
+    """Remove a cron with its runs. Returns its last status."""
     status = site.client.crons.get(name)
     site.client.crons.delete(name)
     return status

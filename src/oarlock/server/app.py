@@ -7,7 +7,7 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route, Router
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
@@ -49,6 +49,8 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
 
 
 def _refusal(path: str, status: int, message: str) -> Response:
+    if path == "/":  # Someone has opened an old link.
+        return PlainTextResponse(message, status, {"WWW-Authenticate": "Bearer"})
     response = (submarine.refusal if path.startswith(submarine.PREFIX) else routing.refusal)(status, message)
     response.headers.update({"WWW-Authenticate": "Bearer"} if status == 401 else {})
     return response

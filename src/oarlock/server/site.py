@@ -1,17 +1,22 @@
 """What the routes share."""
 
 import itertools
+import re
 import threading
 import time
 from collections.abc import Callable
+from urllib.parse import unquote
+
+import msgspec
 
 from oarlock.builders.batch import Located, check_names, preview_all, submit_all
 from oarlock.catalog import Catalog
 from oarlock.client import Client
+from oarlock.errors import InvalidInputError, JobExistsError
 from oarlock.formats.document import Document
 from oarlock.formats.files import Stock, entries_of
 from oarlock.job.status import CronStatus, JobStatus
-from oarlock.text import Notify
+from oarlock.text import MASK, Notify
 
 
 class Site:
@@ -45,12 +50,20 @@ class Site:
         jobs = []
         for entry in entries_of(documents, source, Stock(stored=self.catalog.specs)):
             with entry.locating_errors():
-                jobs.append(Located(entry.read(notify), entry.locating_errors))
+                jobs.append(Located(job := entry.read(notify), entry.locating_errors))
+                if re.search(
+                    f'"{re.escape(MASK)}"|:{re.escape(MASK)}@|//{re.escape(MASK)}@', unquote(msgspec.json.encode(job))
+                ):
+                    raise InvalidInputError(f"{source}: has {MASK} where a secret was masked. Give that value again.")
         check_names(jobs)
         return jobs
 
-    def check(self, jobs: list[Located], notify: Notify) -> None:
+    def check(self, jobs: list[Located], notify: Notify, *, replace: bool) -> None:
         preview_all(self._open_client(notify), jobs)
+        for job in () if replace else (each.job for each in jobs):
+            taken = self.client.crons.list() if job.schedule else self.client.list()
+            if any(each.name == job.name and job.namespace in (None, each.namespace) for each in taken):
+                raise (JobExistsError.of_cron if job.schedule else JobExistsError.of_job)(str(job.name))
 
     def submit(
         self, jobs: list[Located], notify: Notify, *, replace: bool

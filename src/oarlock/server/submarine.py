@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from oarlock.builders.batch import Located
 from oarlock.catalog import Shelf, Stored
-from oarlock.errors import InvalidInputError, InvalidJobError, JobNotFoundError
+from oarlock.errors import InvalidInputError, JobNotFoundError
 from oarlock.formats.document import Document, parse_documents
 from oarlock.formats.submarine import NAME_LABEL, as_stored, outline, read_spec
 from oarlock.formats.submarine_stored import checked_environment, checked_template, filled_template, submission_of
@@ -20,7 +20,7 @@ from oarlock.job.status import JobStatus, State
 from oarlock.job.values import one_of
 from oarlock.server import routing
 from oarlock.server.site import Site
-from oarlock.text import MASK, choose, masked_data, quote
+from oarlock.text import choose, masked_data, quote
 
 PREFIX = "/api/v1"
 route = routing.Router()
@@ -156,8 +156,6 @@ def _start(site: Site, written: Data, id: str, *, is_patch: bool = False) -> _No
     notices: list[str] = []
     read_spec(written)  # Any other kind of file is refused.
     spec = as_stored(written, id)
-    if is_patch and MASK in json.dumps(spec) and masked_data(spec) == spec:
-        raise InvalidJobError((), f"has {MASK} where a secret was masked. Give that value again.", "body")
     ((job, locating_errors),) = site.read([Document("body", _with_id(written, id), None, 0)], "body", notices.append)
     job = replace(job, annotations=job.annotations | {_SPEC: json.dumps(masked_data(spec))})
     ((_, status),) = site.submit([Located(job, locating_errors)], notices.append, replace=is_patch)

@@ -118,7 +118,7 @@ class Driver:
         self._pods = {pod["metadata"]["name"]: pod for pod in pods}
         progress, runs = self._progress, driven_runs(pods, self._layout)
         known = {run.pod for run in progress.gone}
-        leaving = [run for run in runs if run.pod not in known and run.cause in ("Deleted", "Evicted", "NodeLost")]
+        leaving = [run for run in runs if run.pod not in known and run.cause in record.INTERRUPTIONS]
         for run in leaving[:MOST_KEPT_PODS]:
             self._keepers.append(threading.Thread(target=self._keep_log, args=(self._pods[run.pod],), daemon=True))
             self._keepers[-1].start()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from oarlock.backends.base import LogQuery
 from oarlock.backends.kubernetes.common.api import Api, in_parallel
 from oarlock.backends.kubernetes.common.ending import KEPT_LINES, kept_logs
-from oarlock.backends.kubernetes.common.record import Run
+from oarlock.backends.kubernetes.common.record import INTERRUPTIONS, Run
 from oarlock.backends.kubernetes.course import Course
 from oarlock.backends.kubernetes.inventory import Sighting
 from oarlock.backends.kubernetes.podlogs import GAP, PodLog, Timed, parse, with_gap
@@ -86,7 +86,11 @@ class JobLogs:
         if not runs and (attempt < self._course.attempt or self._course.over or self._course.suspended):
             role, _, index = replica.rpartition("-")
             return [Run(role, int(index), attempt)] if self._course.attempt else []  # Nothing is left of it.
-        return sorted((run for run in runs if run.started or run.code is not None), key=lambda run: run.restarts)
+        # A pod that was ended from outside may have started since its status was last written.
+        begun = (
+            run for run in runs if run.started or run.code is not None or (run.cause in INTERRUPTIONS and run.node)
+        )
+        return sorted(begun, key=lambda run: run.restarts)
 
     def uid(self, run: Run) -> str | None:
         return self._pods[run.pod]["metadata"]["uid"] if run.pod in self._pods else None

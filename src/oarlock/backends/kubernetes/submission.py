@@ -60,7 +60,7 @@ def submit(inventory: Inventory, draft: Draft, notify: Notify, *, replace: bool)
     if old and not old.is_ours:
         raise foreign(old.root)
     if old and not replace:
-        raise JobExistsError(f"A job named {name!r} exists. Choose another name, or add --replace to delete that one.")
+        raise JobExistsError.of_job(name)
     prepare(api, draft)
     if old:  # It is left alone until the server has accepted the new one.
         try_root(api, draft.objects[0], blueprint.id)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from oarlock.backends.base import Connection, Crons, LogQuery
 from oarlock.backends.local import control, recovery
 from oarlock.backends.local.folder import JobFolder, own_errors
-from oarlock.backends.local.store import Store, is_supervised, name_in_use
+from oarlock.backends.local.store import Store, is_supervised
 from oarlock.config import Config
-from oarlock.errors import InvalidInputError, JobNotFoundError, JobStateError
+from oarlock.errors import InvalidInputError, JobExistsError, JobNotFoundError, JobStateError
 from oarlock.job.model import Job, Mount
 from oarlock.job.plan import Plan
 from oarlock.job.status import Check, Event, JobStatus, LogLine, State
@@ -54,7 +54,7 @@ class LocalBackend:
         environment = admit(plan, code, submitter, self._config, notify)
         self._tidy_up()
         if not replace and self._store.has(plan.name):
-            raise name_in_use(plan.name)
+            raise JobExistsError.of_job(plan.name)
         return control.start(self._store, plan, environment, code and (original or code), replace=replace)
 
     @own_errors()

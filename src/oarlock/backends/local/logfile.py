@@ -1,5 +1,10 @@
-"""A replica's log: its output byte for byte, and beside it an index of when each piece arrived."""
+"""A replica's log: its output byte for byte, and beside it an index of when each piece arrived.
 
+Its writer locks it, and keeps an empty file beside it until all is written. Removing that takes no room on the disk. So
+where that file is left and the lock is free, the log was cut short, whatever became of the writer.
+"""
+
+import fcntl
 import os
 import struct
 import time
@@ -15,15 +20,23 @@ _RESOLUTION = 0.002
 _BLOCK = 64 * 1024
 _LONGEST_LINE = 2**20
 _LONGEST_TAIL = 256 * 1024
+_CUT = b"oarlock: lines may be missing here: the disk was full, or the job's supervisor was lost\n"
 
 
 def _index_of(log: Path) -> Path:
     return log.with_suffix(".times")
 
 
+def _mark_of(log: Path) -> Path:
+    return log.with_suffix(".open")
+
+
 class LogWriter:
     def __init__(self, path: Path) -> None:
         self._log, self._index = open_private(path), open_private(_index_of(path))
+        fcntl.flock(self._log, fcntl.LOCK_EX)
+        self._open_mark = _mark_of(path)
+        self._open_mark.touch(mode=0o600)
         self._size = os.fstat(self._log).st_size
         self._marked_at = 0.0
         self._mid_line = False
@@ -45,6 +58,8 @@ class LogWriter:
     def close(self) -> None:
         if self._lost:
             self.write(b"")
+        if not self._lost:
+            self._open_mark.unlink(missing_ok=True)
         os.close(self._log)
         os.close(self._index)
 
@@ -88,6 +103,7 @@ class LogReader:
         self._offset = 0
         self._unfinished = b""
         self._time = 0.0
+        self._told_of_cut = False
 
     def skip_to_last(self, lines: int, within: int | None = None) -> None:
         """Move on to where the last `lines` lines begin, looking back over `within` bytes at most."""
@@ -105,7 +121,7 @@ class LogReader:
 
     def read(self, *, final: bool) -> Iterator[tuple[float, bytes]]:
         """The lines added since the last call, with their ends. An unfinished one waits, unless `final`."""
-        size = self._size()
+        is_cut, size = final and not self._told_of_cut and self._is_cut(), self._size()
         while self._offset < size and (block := self._bytes(self._offset, min(self._offset + _BLOCK, size))):
             with self._open_index() as index:
                 marks = index.covering(self._offset, self._offset + len(block))[::-1]
@@ -123,7 +139,18 @@ class LogReader:
             self._time = marks[0][1] if marks else self._time
         if final and self._unfinished:
             line, self._unfinished = self._unfinished, b""
-            yield self._time, line
+            yield self._time, line + b"\n" * is_cut
+        if is_cut:
+            self._told_of_cut = True
+            yield self._time or self._path.stat().st_mtime, _CUT
+
+    def _is_cut(self) -> bool:
+        if not _mark_of(self._path).exists():
+            return False
+        with suppress(BlockingIOError, FileNotFoundError), self._path.open("rb") as log:
+            fcntl.flock(log, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return _mark_of(self._path).exists()
+        return False
 
     def _line_start(self, end: int, lines: int, floor: int) -> int:
         """The offset just after the `lines`th newline before `end`, or `floor`."""

@@ -84,6 +84,8 @@ def _declare_lost(store: Store, folder: JobFolder, status: JobStatus) -> None:
     from oarlock.backends.local.processes import end_leftovers
     from oarlock.rules.blame import job_failure
 
+    while folder.attempt(status.attempt + 1).exists():  # It began one that it had not yet recorded.
+        status.attempt += 1
     crash = []
     with suppress(OSError):
         crash = folder.supervisor_log.read_text(errors="replace").splitlines()

@@ -110,7 +110,7 @@ class Store:
             try:
                 db.execute("UPDATE jobs SET name = ? WHERE folder = ?", (status.name, folder.key))
             except sqlite3.IntegrityError:
-                raise name_in_use(status.name) from None
+                raise JobExistsError.of_job(status.name) from None
             self._save(db, folder, status)
             if along:
                 db.execute(*along)
@@ -205,7 +205,3 @@ class Store:
         if version > VERSION:
             raise BackendError(f"{self._file} was written by a newer Oarlock. Upgrade this one.")
         return db
-
-
-def name_in_use(name: str) -> JobExistsError:
-    return JobExistsError(f"A job named {name!r} exists. Choose another name, or add --replace to delete that one.")

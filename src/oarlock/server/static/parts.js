@@ -5,7 +5,7 @@ import { h, render } from "./dom.js";
 import { capital, clock, relative } from "./format.js";
 
 export const badge = (state) => h("span.state", { class: state.toLowerCase() }, capital(state));
-export const jobLink = (name) => h("a", { href: `#/jobs/${enc(name)}` }, name);
+export const jobLink = (name) => h("a", { href: `#/jobs/${enc(name)}`, title: name }, name);
 export const reason = (text) => h("span.reason", { title: text }, text);
 export const when = (moment) => h("time", { title: clock(moment) }, relative(moment));
 export const grow = h("span.grow");
@@ -83,12 +83,15 @@ export function button(label, onclick, { disabled = false, ...attributes } = {})
 }
 
 // A button that changes something. With a `warning`, it asks first.
-export function action(visit, label, request, { warning, then } = {}) {
+export function action(visit, label, request, { warning, then, key = label } = {}) {
   const click = async () =>
     (!warning || (await confirmed(label, ...warning))) && visit.act(request, ...request.split(" "), then);
-  const attributes = { key: label, disabled: Boolean(visit.busy), class: label === "Delete" ? "danger" : undefined };
+  const attributes = { key, disabled: Boolean(visit.busy), class: label === "Delete" ? "danger" : undefined };
   return button(visit.busy === request ? `${label}…` : label, click, attributes);
 }
+
+export const pause = (visit, path, isPaused) =>
+  action(visit, isPaused ? "Resume" : "Suspend", `POST ${path}/${isPaused ? "resume" : "suspend"}`, { key: "pause" });
 
 function confirmed(label, question, consequence) {
   const dialog = document.querySelector("dialog");

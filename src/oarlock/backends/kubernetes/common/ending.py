@@ -5,6 +5,7 @@ import time
 import zlib
 from collections import deque
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from oarlock.backends.kubernetes.common.api import CONFIG_MAPS, PODS, Api, ApiError, Object
 from oarlock.backends.kubernetes.common.record import STOPPED, Layout, Run, annotate, annotations
@@ -43,11 +44,14 @@ class LogKeeper:
     def follow(self, timeout: float) -> None:
         """Read on until the container ends, which a pod that is being deleted gives little time for."""
         followed: deque[bytes] = deque(maxlen=KEPT_LINES)
-        with suppress(BackendError, ConnectionError):
+        end = []
+        try:
             query = self._query | {"follow": "true"}
             followed.extend(self._api.stream(f"{self._api.path(PODS, self._name)}/log", query, timeout))
-        if len(followed) >= len(self._lines):
-            self._lines = followed
+        except (BackendError, ConnectionError):
+            end = [f"{datetime.now(UTC).isoformat()} oarlock: lines may be missing here: the pod went first\n".encode()]
+        self._lines = max(followed, self._lines, key=len)
+        self._lines.extend(end)
 
     def save(self) -> None:
         content = b"".join(self._lines)

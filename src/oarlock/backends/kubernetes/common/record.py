@@ -42,6 +42,9 @@ ORDERS_KEY = "orders.json"
 RUN_KEY = "run-"
 """In a cron's Secrets, before a number: a piece of the objects of a run."""
 
+INTERRUPTIONS = ("Deleted", "Evicted", "NodeLost")
+"""The causes of a run that take its pod away."""
+
 JUDGE = "oarlock-judge"
 BOARD_PORT = 6006
 DRIVER_ACCOUNT = "oarlock-driver"

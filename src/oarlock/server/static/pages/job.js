@@ -2,7 +2,21 @@ import { enc, url } from "../api.js";
 import { charts } from "../chart.js";
 import { h } from "../dom.js";
 import { clock, count, duration, isFinished, number } from "../format.js";
-import { action, badge, button, card, empty, facts, grow, loaded, problem, quiet, select, table } from "../parts.js";
+import {
+  action,
+  pause,
+  badge,
+  button,
+  card,
+  empty,
+  facts,
+  grow,
+  loaded,
+  problem,
+  quiet,
+  select,
+  table,
+} from "../parts.js";
 
 const TAIL = 1000;
 const MOST_ROWS = 200;
@@ -47,7 +61,7 @@ function title(visit, job, path) {
     h("h1", {}, job.name),
     h("span", { role: "status" }, badge(job.state)),
     grow,
-    job.state === "SUSPENDED" && action(visit, "Resume", `POST ${path}/resume`),
+    !isFinished(job) && pause(visit, path, job.state === "SUSPENDED"),
     !isFinished(job) && action(visit, "Stop", `POST ${path}/stop`, { warning: stop }),
     action(visit, "Rerun", `POST ${path}/rerun`, { then: ({ name }) => (location.hash = `#/jobs/${enc(name)}`) }),
     action(visit, "Delete", `DELETE ${path}`, { warning: remove, then: () => (location.hash = "#/jobs") }),
@@ -90,7 +104,7 @@ function summary(job) {
     TensorBoard: job.tensorboard?.startsWith("http://127.0.0.1:")
       ? h("a", { href: job.tensorboard }, job.tensorboard)
       : job.tensorboard,
-    Reason: !["FAILED", "PENDING", "QUEUING"].includes(job.state) && job.reason,
+    Reason: job.state !== "FAILED" && job.reason,
   });
 }
 
@@ -102,7 +116,7 @@ function results(visit, job) {
     const verdicts = job.evaluation.require.map((each) => [
       each,
       h("code", {}, each),
-      missed[each] ? `Missed: ${missed[each]}` : "Met",
+      missed[each] ? h("span.missed", {}, `Missed: ${missed[each]}`) : "Met",
     ]);
     return why ? quiet(`No results: ${why}`) : table(["Metric", "Value"], [...verdicts, ...rows]);
   };

@@ -44,7 +44,15 @@ function listPage(visit, { noun, kind, columns, invitation }) {
       onchange: toggle,
     });
     const own = Object.values(columns).map((cell) => cell(job));
-    return [job.uid, box, jobLink(job.name), badge(job.state), ...own, when(job.created_at), reason(job.reason)];
+    return [
+      job.uid,
+      box,
+      [jobLink(job.name), h("div.faint", {}, job.labels["submarine-experiment-name"])],
+      badge(job.state),
+      ...own,
+      when(job.created_at),
+      reason(job.reason),
+    ];
   }
 
   function results({ total, jobs }, { state, search, kind: chosenKind, offset }) {

@@ -1,7 +1,7 @@
 import { enc } from "../api.js";
 import { h } from "../dom.js";
 import { clock, duration, relative } from "../format.js";
-import { action, badge, empty, facts, grow, jobLink, loaded, quiet, reason, table, when } from "../parts.js";
+import { action, pause, badge, empty, facts, grow, jobLink, loaded, quiet, reason, table, when } from "../parts.js";
 
 const MOST_RUNS = 20;
 
@@ -41,8 +41,7 @@ function section(visit, cron) {
       h("code", {}, cron.schedule),
       grow,
       !cron.expired && action(visit, "Run now", `POST ${path}/run`),
-      !cron.expired &&
-        action(visit, cron.suspended ? "Resume" : "Suspend", `POST ${path}/${cron.suspended ? "resume" : "suspend"}`),
+      !cron.expired && pause(visit, path, cron.suspended),
       action(visit, "Delete", `DELETE ${path}`, { warning }),
     ),
     facts({

@@ -48,7 +48,7 @@ export function submitPage(visit) {
         "div.note.bad",
         { id: "fault", role: "alert" },
         h("h2", {}, error.line ? `Line ${error.line}` : "It was not submitted"),
-        h("pre.wrapped", {}, error.message),
+        h("pre.wrapped", {}, error.message.replace("add --replace", "tick Replace").replace(/^is /, "This is ")),
       );
     if (!made) return;
     const links = made.map((each) =>

@@ -1,0 +1,130 @@
+"""Feed our parsers mutated inputs, under caps on memory and CPU time. Each must give a result or our own error.
+
+`python -m tests.fuzz INPUTS [SEED]` tries that many on each parser.
+"""
+
+import json
+import random
+import resource
+import signal
+import sys
+import traceback
+
+from oarlock import InvalidInputError
+from oarlock.formats.document import parse_documents
+from oarlock.formats.files import Stock, entries_of
+from oarlock.formats.metric_lines import read_line
+from oarlock.formats.results import read_file
+from oarlock.formats.submarine import parse_resources
+from oarlock.frameworks.planning import make_plan
+from oarlock.job import options, values
+from oarlock.job.measures import parse_requirement
+from oarlock.job.timetable import Timetable, parse_deadline
+from oarlock.rules.blame import tidy
+from oarlock.rules.signs import read_signs
+from tests.manifests import application, role
+from tests.manifests import resource as manifest
+from tests.support import EXAMPLES
+
+MOST_MEMORY, MOST_SECONDS, LONGEST = 2**30, 10, 100_000
+PIECES = [
+    *"-.,:;=*/?#&!|>@%$'\"\\{}[]() \t\r\n\0\ufeff\u0663\xb2",
+    "0",
+    "9" * 30,
+    "1e999",
+    "nan",
+    "null",
+    "&a ",
+    "*a",
+    "<<: ",
+    "---\n",
+    "\\ud800",
+    "{{a}}",
+]
+
+
+def job_file(text):
+    for entry in entries_of(parse_documents(text.encode(), "file"), "file", Stock()):
+        with entry.locating_errors():
+            make_plan(entry.read(lambda _: None))
+
+
+def timetable(text):
+    table = Timetable(text, "America/Nuuk", 1.8e9)
+    return table.latest(1.8e9, 1.9e9), table.alarm()
+
+
+def results(text):
+    return read_file(text.encode())
+
+
+def log_line(text):
+    return list(read_signs(tidy([text])))
+
+
+CRON = {"kind": "Cron", "spec": {"schedule": "@daily", "template": {"workload": manifest(Master=role(command="a"))}}}
+TEMPLATE = {
+    "name": "t",
+    "parameters": [{"name": "a", "value": 1}],
+    "experimentSpec": {"meta": {"name": "a", "framework": "pytorch", "cmd": "{{a}}"}, "spec": {"Master": {}}},
+}
+FILES = [file.read_text() for file in sorted(EXAMPLES.glob("*/*")) if file.suffix in (".yaml", ".json")]
+FILES += [json.dumps(each, indent=1) for each in (application(), CRON, TEMPLATE)]
+PARSERS = {
+    job_file: FILES,
+    values.parse_cpu: ["500m", "1.5", "2e3"],
+    values.parse_memory: ["4Gi", "512M", "4 GB"],
+    values.parse_jvm_memory: ["500m", "2gb"],
+    values.parse_duration: ["2h30m", "1.5d"],
+    options.parse_toleration: ["a=b:NoSchedule,Equal"],
+    parse_resources: ["cpu=1,memory=1024M,nvidia.com/gpu=1"],
+    timetable: ["*/5 1-3,23 ? jan-dec sat-sun", "0 30 23 29 2 ?", "@every 90m"],
+    parse_deadline: ["2030-06-30T18:00:00+02:00"],
+    parse_requirement: ["accuracy>=0.9"],
+    results: ['{"a": {"b": [1, NaN]}}', "a;b\n0,5;1.234,5", 'class,f1\ncat,"1,250.5"\ndog,3%'],
+    read_line: ["epoch=3/10 loss=tensor(0.5, a=b) acc: 9%", "{'a': {'b': nan}}", "[1]\teval-auc:1"],
+    log_line: ["a.b.ValueError: sh: x://a:b@c TOKEN='d'"],
+}
+
+
+def mutated(text, chance):
+    for _ in range(chance.randint(1, 4)):
+        start = chance.randint(0, len(text))
+        end = min(start + chance.choice([0, 1, 1, 2, 5, 40]), len(text))
+        piece = chance.choice([chance.choice(PIECES), "", text[start:end], text[chance.randint(0, len(text)) :][:20]])
+        text = (text[:start] + piece * chance.choices([1, 2, 100, LONGEST], [80, 10, 7, 3])[0])[
+            : LONGEST - 2000
+        ] + text[end:][:2000]
+    return text
+
+
+def too_slow(*_):
+    raise TimeoutError(f"over {MOST_SECONDS} s of CPU time")
+
+
+def main(inputs, seed=1):
+    resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
+    signal.signal(signal.SIGPROF, too_slow)
+    failed = False
+    for parse, seeds in PARSERS.items():
+        chance, accepted = random.Random(seed), 0
+        for _ in range(inputs):
+            text = mutated(chance.choice(seeds), chance)
+            signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+            try:
+                parse(text)
+                accepted += 1
+            except InvalidInputError:
+                pass
+            except Exception:
+                failed = True
+                print(f"{parse.__name__} fails on {text[:700]!a} ({len(text)} long)\n{traceback.format_exc(-3)[-900:]}")
+                break
+            finally:
+                signal.setitimer(signal.ITIMER_PROF, 0)
+        print(f"{parse.__name__}: {accepted} of {inputs} accepted", flush=True)
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
