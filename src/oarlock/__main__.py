@@ -1,3 +1,12 @@
-from oarlock.cli.main import main
+import gc
 
-main()
+
+def main() -> None:
+    gc.set_threshold(50_000)  # Before any import. Most commands end before they have made garbage worth a look.
+    from oarlock.cli import main as command_line
+
+    command_line.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,7 @@
 """The Python API. Waiting and diagnosis are written once, here, above the backends."""
 
+from __future__ import annotations
+
 import builtins
 import copy
 import os
@@ -26,8 +28,6 @@ from oarlock.errors import (
     WaitTimeoutError,
 )
 from oarlock.handle import Duration, JobHandle
-from oarlock.job.model import Job
-from oarlock.job.renaming import renamed
 from oarlock.job.status import Check, Event, JobStatus, LogLine, State
 from oarlock.job.values import LONGEST_NAME, parse_duration
 from oarlock.text import log_notice, quote, span, way_out
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from oarlock.crons import Crons
     from oarlock.diagnosis import Diagnosis
     from oarlock.evaluations import Evaluations
+    from oarlock.job.model import Job
     from oarlock.job.plan import Plan
     from oarlock.job.usage import Claim, JobUse, Node
     from oarlock.metrics import Metric
@@ -75,14 +76,14 @@ class Client:
         return self._backend.location
 
     @property
-    def crons(self) -> "Crons":
+    def crons(self) -> Crons:
         """The verbs of jobs that were submitted with a schedule."""
         from oarlock.crons import Crons
 
         return Crons(self._backend, self._on, self._kind, self._notify)
 
     @property
-    def evaluations(self) -> "Evaluations":
+    def evaluations(self) -> Evaluations:
         """The results of evaluations."""
         from oarlock.evaluations import Evaluations
 
@@ -97,9 +98,8 @@ class Client:
         plan = client._plan(client._with_model(job))
         if plan.job.schedule:
             client.crons._create(plan.job, client._plan_quietly, replace=replace)
-        else:
-            client._backend.start(plan, self._notify, replace=replace)
-        return JobHandle(client, plan.name, is_cron=bool(plan.job.schedule))
+            return JobHandle(client, client.crons.get(plan.name))
+        return JobHandle(client, client._backend.start(plan, self._notify, replace=replace))
 
     def dry_run(self, job: Job) -> builtins.list[dict[str, Any]]:
         """What `submit` would start, as plain data. Nothing is created or contacted."""
@@ -183,7 +183,7 @@ class Client:
         replicas = [each.name for each in status.replicas] if all else [_replica_name(status, replica)]
         return self._backend.logs(name, LogQuery(replicas, attempt or latest, follow, tail, start, container))
 
-    def metrics(self, name: str, replica: str | None = None) -> dict[str, "Metric"]:
+    def metrics(self, name: str, replica: str | None = None) -> dict[str, Metric]:
         """The `name=value` pairs and JSON lines that the lead, or that replica, has printed in all attempts."""
         from oarlock.metrics import read_metrics
 
@@ -191,7 +191,7 @@ class Client:
         queries = (LogQuery([_replica_name(status, replica)], attempt + 1) for attempt in range(status.attempt))
         return read_metrics((line for query in queries for line in self._backend.logs(name, query)), self._notify)
 
-    def why(self, name: str, *, silence: Duration = 60) -> "Diagnosis":
+    def why(self, name: str, *, silence: Duration = 60) -> Diagnosis:
         """What the job waits for, why it failed, or which replicas have been silent for `silence`."""
         from oarlock.diagnosis import diagnose
 
@@ -231,13 +231,13 @@ class Client:
         """What this backend offers and lacks, and what each gap costs."""
         return self._backend.examine()
 
-    def nodes(self) -> builtins.list["Node"]:
+    def nodes(self) -> builtins.list[Node]:
         """The cluster's nodes, or this machine: what each has, and what is asked of it."""
         return self._backend.nodes()
 
     def top(
         self, name: str | None = None, replica: str | None = None, *, all_namespaces: bool = False
-    ) -> builtins.list["JobUse"]:
+    ) -> builtins.list[JobUse]:
         """What the unfinished jobs use now, or that job, or that replica of it."""
         if name is None:
             return self._backend.use_of(
@@ -248,7 +248,7 @@ class Client:
         status.replicas = tuple(each for each in status.replicas if wanted in (None, each.name))
         return self._backend.use_of([status])
 
-    def claims(self, *, all_namespaces: bool = False) -> builtins.list["Claim"]:
+    def claims(self, *, all_namespaces: bool = False) -> builtins.list[Claim]:
         """The cluster's claims, which jobs can mount."""
         return self._backend.claims(self._notify, everywhere=all_namespaces)
 
@@ -279,10 +279,12 @@ class Client:
 
         The new job is `NAME-2`, `NAME-3` and so on, unless it is given a name or `replace`s the old one.
         """
+        from oarlock.job.renaming import renamed
+
         job = self.job(name)
         new_name = new_name or (name if replace else self._next_name(name))
         plan = self._plan(copy_with(renamed(job, new_name), namespace=job.namespace and self.get(name).namespace))
-        return JobHandle(self, self._backend.start(plan, self._notify, replace=replace, like=name).name)
+        return JobHandle(self, self._backend.start(plan, self._notify, replace=replace, like=name))
 
     def delete(self, name: str) -> None:
         """Stop the job, and remove it with its logs and output."""
@@ -306,7 +308,7 @@ class Client:
     def _open(self, namespace: str | None) -> Backend:
         return open_backend(self._on, self._config, self._cluster._replace(namespace=namespace), self._kind)
 
-    def _in(self, namespace: str | None) -> "Client":
+    def _in(self, namespace: str | None) -> Client:
         """The client for a job that names a namespace. One that this client was given wins."""
         if not namespace or self._on == "local" or self._cluster.namespace:
             return self
@@ -314,7 +316,7 @@ class Client:
         client._backend = self._open(namespace)
         return client
 
-    def _plan(self, job: Job) -> "Plan":
+    def _plan(self, job: Job) -> Plan:
         from oarlock.job.paths import anchor_paths
         from oarlock.job.reading import read_job
 
@@ -327,7 +329,7 @@ class Client:
             self._notify(notice)
         return plan
 
-    def _plan_quietly(self, job: Job) -> "Plan":
+    def _plan_quietly(self, job: Job) -> Plan:
         from oarlock.frameworks.planning import make_plan
 
         return make_plan(job) if self._arena == ArenaSettings() else _plan_with_settings(job, self._arena)
@@ -359,7 +361,7 @@ def _kind(name: str) -> str:
         raise InvalidInputError(f"kind: {error.problem}") from None
 
 
-def _plan_with_settings(job: Job, settings: ArenaSettings) -> "Plan":
+def _plan_with_settings(job: Job, settings: ArenaSettings) -> Plan:
     """They stand in for flags that were not given."""
     from oarlock.frameworks.planning import make_plan
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oarlock.errors import JobStateError
-from oarlock.job.status import Event, JobStatus, LogLine
+from oarlock.job.status import CronStatus, Event, JobStatus, LogLine
 
 if TYPE_CHECKING:
     from oarlock.client import Client
@@ -22,8 +22,10 @@ Duration = float | str | timedelta
 class JobHandle:
     """A submitted job. Each verb is the client's, with the name filled in. That of a cron can only `delete`."""
 
-    def __init__(self, client: "Client", name: str, *, is_cron: bool = False) -> None:
-        self.client, self.name, self._is_cron = client, name, is_cron
+    def __init__(self, client: "Client", submitted: JobStatus | CronStatus) -> None:
+        self.client, self.name, self._is_cron = client, submitted.name, isinstance(submitted, CronStatus)
+        self.submitted = submitted
+        """Its status as it was made."""
 
     def __repr__(self) -> str:
         return f"<JobHandle {self.name} on {self.client.location}>"

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -177,3 +178,9 @@ def test_bash_completes_commands_flags_and_names(local, typed, offered):
         echo "${{COMPREPLY[@]}}"
     """
     assert subprocess.check_output(["bash", "-c", script], text=True, env=os.environ).split() == [offered]
+
+
+def test_the_help_sums_each_command_up_as_the_command_does(cli):
+    summaries = re.findall(r"(?m)^  (\w+) {2,}(.*)", cli("--help").stdout)
+    assert len(summaries) > 20
+    assert [name for name, summary in summaries if summary not in cli(f"{name} --help").stdout] == []

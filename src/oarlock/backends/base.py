@@ -1,15 +1,17 @@
 """What the client needs from a backend."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from oarlock.job.model import Job, Mount
-from oarlock.job.plan import Plan
 from oarlock.job.status import Check, Event, JobStatus, LogLine
 from oarlock.text import Notify
 
 if TYPE_CHECKING:
+    from oarlock.job.model import Job, Mount
+    from oarlock.job.plan import Plan
     from oarlock.job.usage import Claim, JobUse, Node
     from oarlock.rules.cron import Cron
 
@@ -46,12 +48,12 @@ class Connection(Protocol):
 class Crons(Protocol):
     """A backend's crons. Their runs are jobs like any other. A name that none has raises `JobNotFoundError`."""
 
-    def preview(self, cron: "Cron", job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]: ...
+    def preview(self, cron: Cron, job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]: ...
 
-    def create(self, cron: "Cron", job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
+    def create(self, cron: Cron, job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
         """`job` is as it was given. `plan` is that of every run, and its name stands for theirs."""
 
-    def all(self, *, everywhere: bool = False) -> list[tuple[str | None, "Cron"]]:
+    def all(self, *, everywhere: bool = False) -> list[tuple[str | None, Cron]]:
         """Each after its namespace."""
 
     def job(self, name: str) -> Job: ...
@@ -133,8 +135,8 @@ class Backend(Protocol):
 
     def examine(self) -> list[Check]: ...
 
-    def nodes(self) -> list["Node"]: ...
+    def nodes(self) -> list[Node]: ...
 
-    def use_of(self, jobs: Sequence[JobStatus]) -> list["JobUse"]: ...
+    def use_of(self, jobs: Sequence[JobStatus]) -> list[JobUse]: ...
 
-    def claims(self, notify: Notify, *, everywhere: bool) -> list["Claim"]: ...
+    def claims(self, notify: Notify, *, everywhere: bool) -> list[Claim]: ...

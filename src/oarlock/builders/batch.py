@@ -57,10 +57,7 @@ def submit_all(
             if not replace:
                 handle.delete()
         raise
-    return [
-        (handle.client, (handle.client.crons if each.job.schedule else handle.client).get(handle.name))
-        for each, handle in zip(jobs, handles, strict=True)
-    ]
+    return [(handle.client, handle.submitted) for handle in handles]
 
 
 def _notify_of(notify: Notify, name: str, notice: str) -> None:

@@ -1,5 +1,6 @@
 """The `oarlock` command: finds the subcommand, and turns errors into messages and exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -14,33 +15,45 @@ from oarlock.cli.common import backend_options, report
 from oarlock.errors import InvalidInputError, OarlockError
 from oarlock.text import near_match, quote
 
-# Each command is the function of that name, with `_command` added, in its module.
+# Each command is the function of that name, with `_command` added, in its module. --help imports none of them.
 _SECTIONS = {
-    "Run": {
-        "submit": "submit",
-        "rerun": "submit",
-        "wait": "submit",
-        "cron": "cron",
-        "evaluate": "evaluate",
-        "convert": "convert",
-    },
-    "Look": {
-        "list": "inspect",
-        "get": "inspect",
-        "logs": "logs",
-        "why": "inspect",
-        "metrics": "metrics",
-        "attach": "inspect",
-        "cp": "inspect",
-        "tensorboard": "tensorboard",
-        "top": "top",
-        "data": "top",
-        "server": "server",
-    },
-    "Manage": dict.fromkeys(("stop", "suspend", "resume", "delete", "prune"), "manage"),
-    "Set up": dict.fromkeys(("doctor", "config", "schema", "completion", "version"), "setup"),
+    "Run": [
+        ("submit", "submit", "Start a job."),
+        ("rerun", "submit", "Submit a job again, as a new job."),
+        ("wait", "submit", "Wait for a job to end."),
+        ("cron", "cron", "Run a job on a schedule."),
+        ("evaluate", "evaluate", "Evaluate models, and compare the results."),
+        ("convert", "convert", "Print a job in another format, with its defaults filled in."),
+    ],
+    "Look": [
+        ("list", "inspect", "List jobs, newest first."),
+        ("get", "inspect", "Show a job and its replicas."),
+        ("logs", "logs", "Show what a job's replicas have printed."),
+        ("why", "inspect", "Say what a job waits for, or why it failed and what to try."),
+        ("metrics", "metrics", "Show and compare the metrics that jobs print."),
+        ("attach", "inspect", "Open a shell, or run a command, beside a running replica."),
+        ("cp", "inspect", "Copy from a job's output folder."),
+        ("tensorboard", "tensorboard", "Print a local URL for a job's TensorBoard."),
+        ("top", "top", "Show what nodes have free, and what jobs use."),
+        ("data", "top", "Show the volumes that jobs can mount."),
+        ("server", "server", "Serve the web page and the REST routes."),
+    ],
+    "Manage": [
+        ("stop", "manage", "End jobs for good."),
+        ("suspend", "manage", "End jobs' replicas and free their GPUs, until resumed."),
+        ("resume", "manage", "Start suspended jobs again, as a new attempt."),
+        ("delete", "manage", "Stop jobs, and remove them with their logs and output."),
+        ("prune", "manage", "Delete jobs that finished some time ago."),
+    ],
+    "Set up": [
+        ("doctor", "setup", "Check what the backend offers, and what each gap costs."),
+        ("config", "setup", "Show or change settings."),
+        ("schema", "setup", "Print the JSON Schema of job files, for editors."),
+        ("completion", "setup", "Print a script that completes commands, flags and job names."),
+        ("version", "setup", "Print Oarlock's version."),
+    ],
 }
-_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module, _ in section}
 
 
 class _Oarlock(Group):
@@ -68,9 +81,8 @@ class _Oarlock(Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in _SECTIONS.items():
-            commands = ((name, self.get_command(ctx, name)) for name in section)
             with formatter.section(title):
-                formatter.write_dl([(f"{name:11}", each.get_short_help_str(70)) for name, each in commands if each])
+                formatter.write_dl([(f"{name:11}", summary) for name, _, summary in section])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -105,4 +117,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # A log may hold what the terminal's encoding lacks.
-    oarlock(prog_name="oarlock")
+    try:
+        oarlock(prog_name="oarlock")
+    finally:
+        gc.freeze()  # Else Python looks through all that was imported once more, on its way out.

@@ -103,7 +103,7 @@ def rerun_command(name: str, new_name: str | None, replace: bool, wait: bool, fo
     It gets the code snapshot, environment and working folder that the old one had, and an empty output folder.
     """
     handle = open_client().rerun(name, new_name=new_name, replace=replace)
-    after_submit([(handle.client, handle.get())], output, wait=wait, follow=follow)
+    after_submit([(handle.client, handle.submitted)], output, wait=wait, follow=follow)
 
 
 @click.command("wait", cls=Command)

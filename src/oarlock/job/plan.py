@@ -253,7 +253,3 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def gpus(self) -> int:
         return sum(role.replicas * (role.resources.gpus or 0) for role in self.roles)
-
-
-def replica_name(role: str, index: int) -> str:
-    return f"{role}-{index}"

@@ -201,3 +201,7 @@ class Check(_Record):
     """What does not work without it."""
     essential: bool = False
     """Whether no job can run without it."""
+
+
+def replica_name(role: str, index: int) -> str:
+    return f"{role}-{index}"

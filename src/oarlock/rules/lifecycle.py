@@ -1,13 +1,18 @@
 """How an attempt's course is put into a job's status."""
 
+from __future__ import annotations
+
 import signal
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from oarlock.job.plan import Plan, replica_name
-from oarlock.job.status import Event, Failure, JobStatus, ReplicaStatus, State
+from oarlock.job.status import Event, Failure, JobStatus, ReplicaStatus, State, replica_name
 from oarlock.job.values import parse_duration
 from oarlock.rules.blame import blame, how_it_ended
 from oarlock.text import listing
+
+if TYPE_CHECKING:
+    from oarlock.job.plan import Plan
 
 ON_REQUEST = "stopped on request"
 _KEPT_FAILURES = 10

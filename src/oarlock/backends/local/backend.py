@@ -1,5 +1,7 @@
 """The local backend as the client sees it."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -13,13 +15,13 @@ from oarlock.backends.local.folder import JobFolder, own_errors
 from oarlock.backends.local.store import Store, is_supervised
 from oarlock.config import Config
 from oarlock.errors import InvalidInputError, JobExistsError, JobNotFoundError, JobStateError
-from oarlock.job.model import Job, Mount
-from oarlock.job.plan import Plan
 from oarlock.job.status import Check, Event, JobStatus, LogLine, State
 from oarlock.rules import lifecycle
 from oarlock.text import Notify, quote
 
 if TYPE_CHECKING:
+    from oarlock.job.model import Job, Mount
+    from oarlock.job.plan import Plan
     from oarlock.job.usage import Claim, JobUse, Node
 
 
@@ -168,7 +170,7 @@ class LocalBackend:
         return list(examine(self._config))
 
     @own_errors()
-    def nodes(self) -> list["Node"]:
+    def nodes(self) -> list[Node]:
         from oarlock.backends.local.usage import machine
 
         self._tidy_up()
@@ -177,12 +179,12 @@ class LocalBackend:
             machine(self._config, [folder.plan() for folder, each in statuses if each and each.state is State.RUNNING])
         ]
 
-    def use_of(self, jobs: Sequence[JobStatus]) -> list["JobUse"]:
+    def use_of(self, jobs: Sequence[JobStatus]) -> list[JobUse]:
         from oarlock.backends.local.usage import use_of
 
         return use_of(jobs)
 
-    def claims(self, notify: Notify, *, everywhere: bool) -> list["Claim"]:
+    def claims(self, notify: Notify, *, everywhere: bool) -> list[Claim]:
         notify("Claims are a cluster's. A local job sees this machine's files as they are.")
         return []
 

@@ -1,19 +1,24 @@
 """Start, stop and delete a job, for a command or for the scheduler."""
 
+from __future__ import annotations
+
 import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from oarlock.backends.local import recovery
 from oarlock.backends.local.folder import JobFolder, Lock, open_private
 from oarlock.backends.local.store import Statement, Store, is_supervised
 from oarlock.errors import BackendError
-from oarlock.job.plan import Plan
 from oarlock.job.status import JobStatus, State
 from oarlock.rules import lifecycle
+
+if TYPE_CHECKING:
+    from oarlock.job.plan import Plan
 
 
 def start(

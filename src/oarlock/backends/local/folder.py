@@ -1,16 +1,21 @@
 """The files of one job, and the lock that tells whether anything is in charge of it."""
 
+from __future__ import annotations
+
 import fcntl
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from oarlock.errors import BackendError
-from oarlock.job.plan import Plan
+
+if TYPE_CHECKING:
+    from oarlock.job.plan import Plan
 
 VERSION = 1
 
@@ -40,7 +45,7 @@ class Lock:
         self.descriptor = descriptor
 
     @classmethod
-    def take(cls, descriptor: int) -> "Lock | None":
+    def take(cls, descriptor: int) -> Lock | None:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -48,7 +53,7 @@ class Lock:
             return None
         return cls(descriptor)
 
-    def __enter__(self) -> "Lock":
+    def __enter__(self) -> Lock:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -100,6 +105,8 @@ class JobFolder:
         os.mkfifo(self.control, 0o600)
 
     def plan(self) -> Plan:
+        from oarlock.job.plan import Plan
+
         file = self.path / "plan.json"
         try:
             stored = msgspec.json.decode(file.read_bytes(), type=_StoredPlan)

@@ -1,0 +1,158 @@
+"""The Kubernetes backend, under `testcluster with`. Exits with 1 on a miss.
+
+Arena runs where ARENA names its binary, ARENA_CHARTS its charts, and PYTORCHJOB_CRD a file with that CRD.
+"""
+
+import itertools
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+
+from benchmarks.measure import ARENA, OARLOCK, Report, medians, output, run
+from oarlock import Client, Job, RunPolicy
+from oarlock.backends.base import Cluster
+from oarlock.backends.kubernetes.access import open_api
+from oarlock.backends.kubernetes.common.api import JOBS, PODS, Api, Kind, Object, in_parallel
+from oarlock.backends.kubernetes.common.record import owner_reference
+
+IMAGE = "test.local/host:1"
+FLAGS = [f"--image={IMAGE}", "--image-pull-policy=IfNotPresent", "--workers=3"]
+KUBECTL = os.environ.get("TESTCLUSTER_KUBECTL", "")
+names = (f"job-{number}" for number in itertools.count())
+
+
+def namespace(name: str) -> Api:
+    run(KUBECTL, "create", "namespace", name)
+    return open_api(Cluster(namespace=name))
+
+
+def submitting(report: Report) -> None:
+    """No node fits, since no operator starts Arena's pods either."""
+    namespace("submit")
+    works = {
+        "oarlock": lambda: run(
+            OARLOCK, "-n=submit", "submit", "pytorchjob", f"--name={next(names)}", *FLAGS, "--selector=no=node", "id"
+        ),
+        "Arena": ARENA
+        and (lambda: run(ARENA, "-n=submit", "submit", "pytorchjob", f"--name={next(names)}", *FLAGS, "id")),
+        "an empty kubectl get": [KUBECTL, "-n=submit", "get", "cronjobs"],
+    }
+    report.ratio("`submit`", medians(9, works), "Arena", 0.4)
+
+
+def starting(report: Report) -> None:
+    api, command = namespace("start"), "date +%s.%N; sleep 600"
+
+    def until_all_run(submit: Callable[[str], object]) -> tuple[float, float]:
+        """Until the API server shows three running pods, and until the last of their commands had begun."""
+        began, running, events = time.time(), set(), api.stream(api.path(PODS), {"watch": "1"}, 60)
+        submit(name := next(names))
+        while len(running) < 3:
+            pod = json.loads(next(events))["object"]
+            running |= {pod["metadata"]["name"]} if pod["status"]["phase"] == "Running" else set()
+        shown = time.time()
+        time.sleep(3)
+        starts = [float(b"".join(api.stream(f"{api.path(PODS, pod)}/log", {}, 20)).split()[-1]) for pod in running]
+        run(KUBECTL, "-n=start", "delete", "job", name)
+        run(KUBECTL, "-n=start", "delete", "pods", "--all", "--grace-period=1")
+        return shown - began, max(starts) - began
+
+    def bare(name: str) -> None:
+        pod = {
+            "restartPolicy": "Never",
+            "containers": [{"name": "a", "image": IMAGE, "command": ["sh", "-c", command]}],
+        }
+        pod["terminationGracePeriodSeconds"] = 1
+        spec = {"completionMode": "Indexed", "completions": 3, "parallelism": 3, "template": {"spec": pod}}
+        Path("bare.json").write_text(
+            json.dumps({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec})
+        )
+        run(KUBECTL, "-n=start", "create", "-f", "bare.json")
+
+    def ours(name: str) -> None:
+        run(OARLOCK, "-n=start", "submit", "pytorchjob", f"--name={name}", *FLAGS, command)
+
+    rounds = [(*until_all_run(ours), *until_all_run(bare)) for _ in range(8)][1:]
+    times = list(map(statistics.median, zip(*rounds, strict=True)))
+    for what, own, peer in zip(("pods are `Running`", "commands have begun"), times[:2], times[2:], strict=True):
+        beside, more = f"a bare Indexed Job {peer:.2f} s", own - peer
+        report.row(f"Until three {what}", f"{own:.2f} s", beside, f"{more:.2f} s more", "at most 0.7", more <= 0.7)
+
+
+def looking(report: Report) -> None:
+    api, _ = namespace("look"), namespace("empty")
+    run(OARLOCK, "-n=look", "submit", "pytorchjob", "--name=ours", *FLAGS, "--wait", "id")
+    if ARENA:  # No operator runs, so its pods are made here.
+        run(ARENA, "-n=look", "submit", "pytorchjob", "--name=theirs", *FLAGS, "id")
+        owner = owner_reference(api.get(Kind("kubeflow.org/v1", "pytorchjobs"), "theirs") or {}, controller=True)
+        for role, index in (("master", 0), ("worker", 0), ("worker", 1)):
+            labels = {"training.kubeflow.org/replica-type": role, "training.kubeflow.org/replica-index": str(index)}
+            labels |= {"release": "theirs", "app": "pytorchjob", "training.kubeflow.org/job-name": "theirs"}
+            spec = {"restartPolicy": "Never", "containers": [{"name": "pytorch", "image": IMAGE, "command": ["id"]}]}
+            api.create(
+                {
+                    "apiVersion": "v1",
+                    "kind": "Pod",
+                    "metadata": {"name": f"theirs-{role}-{index}", "labels": labels, "ownerReferences": [owner]},
+                    "spec": spec,
+                }
+            )
+        run(KUBECTL, "-n=look", "wait", "pods", "--all", "--for=jsonpath={.status.phase}=Succeeded")
+    for work, words in (
+        ("`get`", ["-n=look", "get"]),
+        ("`logs`", ["-n=look", "logs"]),
+        ("An empty `list`", ["-n=empty", "list"]),
+    ):
+        named = words[1] != "list"
+        works = {
+            "oarlock": [OARLOCK, *words, *["ours"] * named],
+            "Arena": ARENA and [ARENA, *words, *["theirs"] * named],
+        }
+        report.ratio(work, medians(11, works), "Arena", 2.5)
+
+
+def listing(report: Report) -> None:
+    api, costs = namespace("many"), []
+    job = Job(name="blank", kind="pytorchjob", image=IMAGE, command="id", run=RunPolicy(suspend=True))
+    root = json.dumps(Client().dry_run(job)[0])
+
+    def create(number: int) -> Object:
+        return api.create(json.loads(root.replace("blank", f"job-{number}")))
+
+    for made, count in itertools.pairwise((0, 1000, 10_000)):
+        in_parallel(create, list(range(made, count)))
+        while not all(each["status"].get("conditions") for each in api.list(JOBS)):  # Until the controller is at rest.
+            time.sleep(10)
+        assert output(OARLOCK, "-n=many", "list").count("SUSPENDED") == count
+        peer = None if made else [KUBECTL, "-n=many", "get", "jobs"]
+        costs.append(medians(3 if made else 7, {"oarlock": [OARLOCK, "-n=many", "list"], "kubectl get": peer}))
+    report.ratio("`list` of 1,000 jobs", costs[0], "kubectl get", 0.7)
+    report.growth("`list` of 10,000 jobs", costs[0]["oarlock"], costs[1]["oarlock"])
+
+
+def main() -> bool:
+    if not KUBECTL:
+        sys.exit("Run this under tests/cluster/testcluster, as `make bench` does.")
+    report = Report()
+    if ARENA:
+        run(KUBECTL, "apply", "--server-side", "-f", os.environ["PYTORCHJOB_CRD"])
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("arena-kubectl").symlink_to(KUBECTL)
+        Path("charts").symlink_to(os.environ.get("ARENA_CHARTS", "/charts"))
+        os.environ.update(
+            HOME=folder, OARLOCK_HOME=folder, OARLOCK_ON="kubernetes", PATH=f"{folder}:{os.environ['PATH']}"
+        )
+        for benchmark in (submitting, starting, looking, listing):
+            if benchmark.__name__ in sys.argv or not sys.argv[1:]:
+                benchmark(report)
+    return report.has_missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,142 @@
+"""The local backend, and planning. It needs Linux, and 10 GB in the temporary folder. Exits with 1 on a miss."""
+
+import os
+import shutil
+import sqlite3
+import sys
+import tempfile
+import time
+from contextlib import chdir, closing
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import psutil
+
+from benchmarks.measure import ARENA, BIN, OARLOCK, Cost, Report, medians, output, run
+from oarlock import Client, Job
+
+TRUE = str(shutil.which("true"))
+SUBMITIT = f"""
+import submitit
+executor = submitit.LocalExecutor("submitit")
+executor.update_parameters(tasks_per_node=4)
+assert len(executor.submit(submitit.helpers.CommandFunction([{TRUE!r}], verbose=False)).results()) == 4
+"""
+PEAK = "grep VmHWM /proc/$PPID/status"  # Of a replica's parent, the supervisor.
+
+
+def no_op(report: Report) -> None:
+    torchrun = [BIN / "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=4", "--no-python", TRUE]
+    works = {
+        "oarlock": [OARLOCK, "submit", "pytorchjob", "--workers=4", "--wait", TRUE],
+        "torchx": [BIN / "torchx", "run", "-s", "local_cwd", "--wait", "utils.sh", "--num_replicas", "4", TRUE],
+        "submitit": [sys.executable, "-c", SUBMITIT],
+        "torchrun": torchrun,
+    }
+    costs = medians(7, works)
+    report.ratio("A no-op job of four replicas", costs, min(costs.keys() - {"oarlock"}, key=costs.__getitem__), 0.3)
+
+
+def start_up(report: Report) -> None:
+    for word in ("--help", "list"):
+        works = {"oarlock": ["env", "OARLOCK_HOME=empty", OARLOCK, word], "Arena's help": ARENA and [ARENA, "--help"]}
+        report.ratio(f"`{word}`", medians(21, works), "Arena's help", 2)
+
+
+def listing(report: Report) -> None:
+    for count in (1, 10_000, 100_000):
+        status = Client(home=f"jobs-{count}").submit(Job(kind="pytorchjob", command=TRUE)).wait()
+        copies = (msgspec.structs.replace(status, name=f"job-{at}", created_at=at) for at in range(count - 1))
+        with closing(sqlite3.connect(f"jobs-{count}/state/jobs.db")) as db, db:
+            rows = ((each.name, each.name, msgspec.json.encode(each)) for each in copies)
+            db.executemany("INSERT INTO jobs (folder, name, status) VALUES (?, ?, ?)", rows)
+    homes = {"oarlock": "jobs-10000", "an empty list": "empty", "large": "jobs-100000"}
+    costs = medians(5, {name: ["env", f"OARLOCK_HOME={home}", OARLOCK, "list"] for name, home in homes.items()})
+    large = costs.pop("large")
+    report.ratio("`list` of 10,000 jobs", costs, "an empty list", 5)
+    report.growth("`list` of 100,000 jobs", costs["oarlock"], large)
+
+
+def writing(gigabytes: float, *, through_oarlock: bool) -> Cost:
+    """The writer times itself. The memory is the supervisor's."""
+    lines = f"yes {'x' * 99} | head -c {int(gigabytes * 1e9)}"
+    script = f'began=$(date +%s.%N); {lines}; echo "$began $(date +%s.%N) $({PEAK})"'
+    Path("redirected").unlink(missing_ok=True)
+    if through_oarlock:
+        run(OARLOCK, "submit", "jaxjob", "--name=log", "--replace", "--wait", script)
+    else:
+        run("sh", "-c", f"({script}) >redirected")
+    began, ended, _, peak, _ = output(
+        *([OARLOCK, "logs", "log", "--tail=1"] if through_oarlock else ["tail", "-1", "redirected"])
+    ).split()
+    return Cost(float(ended) - float(began), int(peak) / 1000)
+
+
+def logs(report: Report) -> None:
+    for gigabytes, rounds in ((1, 5), (10, 1)):
+        works = {str(ours): partial(writing, gigabytes, through_oarlock=ours) for ours in (False, True)}
+        shell, ours = medians(rounds, works, warm_up=rounds > 1).values()
+        shown, speed = f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB", shell.seconds / ours.seconds
+        beside, result = f"a redirect {shell.seconds:.2f} s", f"{speed:.2f} of its speed"
+        report.row(f"Writing {gigabytes} GB of log", shown, beside, result, "at least 0.8", speed >= 0.8)
+    run(OARLOCK, "submit", "jaxjob", "--name=small", "--wait", "seq 100")
+    tails = {name: [OARLOCK, "logs", job, "--tail=10"] for name, job in (("oarlock", "log"), ("a small log", "small"))}
+    report.ratio("`logs --tail` on 10 GB", medians(11, tails), "a small log", 1.1)
+    run(OARLOCK, "delete", "log")
+
+
+def idling(report: Report) -> None:
+    job = Client().submit(Job(kind="jaxjob", command="sleep 600"))
+    time.sleep(3)
+    supervisor = psutil.Process(psutil.Process(job.get().lead.pid).ppid())
+    share, megabytes = supervisor.cpu_percent(20), supervisor.memory_info().rss / 1e6
+    job.delete()
+    report.row(
+        "An idle supervisor",
+        f"{share:.2f}% of a core, {megabytes:.0f} MB",
+        "",
+        "",
+        "1%, 35 MB",
+        share < 1 and megabytes < 35,
+    )
+
+
+def replicas(report: Report) -> None:
+    def job(count: int) -> Cost:
+        seconds = run(
+            OARLOCK, "submit", "jaxjob", "--name=wide", "--replace", f"--workers={count}", "--wait", PEAK
+        ).seconds
+        return Cost(seconds, int(output(OARLOCK, "logs", "wide", "-i", f"worker-{count - 1}").split()[1]) / 1000)
+
+    report.growth(
+        "A job of 250 replicas", *medians(3, {str(count): partial(job, count) for count in (25, 250)}).values()
+    )
+    plan = [OARLOCK, "submit", "pytorchjob", "--on=kubernetes", "--image=a", "--dry-run", TRUE]
+    report.growth(
+        "Planning 10,000 replicas", *medians(3, {str(n): [*plan, f"--workers={n}"] for n in (1000, 10_000)}).values()
+    )
+    small, large = (len(output(*plan, f"--workers={count}")) for count in (10, 1000))
+    beside = f"10 replicas: {small:,} bytes"
+    report.row(
+        "The objects of 1,000 replicas",
+        f"{large:,} bytes",
+        beside,
+        f"{large - small} more",
+        "only digits more",
+        large - small < 100,
+    )
+
+
+def main() -> bool:
+    report = Report()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        os.environ.update(OARLOCK_HOME=f"{folder}/home", OARLOCK_ON="local", TMPDIR=folder, ARENA_CONFIG=os.devnull)
+        for benchmark in (no_op, start_up, listing, logs, idling, replicas):
+            if benchmark.__name__ in sys.argv or not sys.argv[1:]:
+                benchmark(report)
+    return report.has_missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,85 @@
+"""Time commands beside their peers, and print each figure with its target."""
+
+import compileall
+import os
+import platform
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import oarlock
+
+BIN = Path(sys.executable).parent
+OARLOCK = str(BIN / "oarlock")
+ARENA = os.environ.get("ARENA")
+# A child's peak memory counts its parent's, so the parent is this small one.
+_TIMER = """
+import os, sys, time
+began, quiet = time.perf_counter(), [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+child = os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet, setsigdef=[13])  # SIGPIPE
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - began, usage.ru_maxrss / 1000)
+sys.exit(bool(status))
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float = 0
+
+
+def run(*command: object) -> Cost:
+    """From its start to its exit, with its peak memory."""
+    done = subprocess.run([sys.executable, "-S", "-c", _TIMER, *map(str, command)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command[:3]} failed:\n{done.stderr}")
+    return Cost(*map(float, done.stdout.split()))
+
+
+def output(*command: object) -> str:
+    return subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+
+
+def medians(
+    rounds: int, works: Mapping[str, Sequence[object] | Callable[[], Cost] | None], *, warm_up: bool = True
+) -> dict[str, Cost]:
+    """They take turns, so that a busy moment falls on all alike. A work that is None is left out."""
+    costs: dict[str, list[Cost]] = {name: [] for name, work in works.items() if work}
+    for _ in range(rounds + warm_up):
+        for name, each in costs.items():
+            work = works[name]
+            each.append(work() if callable(work) else run(*work or ()))
+    return {name: Cost(*map(statistics.median, zip(*each[warm_up:], strict=True))) for name, each in costs.items()}
+
+
+class Report:
+    def __init__(self) -> None:
+        compileall.compile_dir(Path(oarlock.__file__).parent, quiet=1)  # As pip does when it installs.
+        print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
+        print("| Work | Oarlock | Beside | Result | Target | |\n|---|---|---|---|---|---|")
+        self.has_missed = False
+
+    def row(self, work: str, ours: str, beside: str, result: str, target: str, is_met: bool | None) -> None:
+        self.has_missed |= is_met is False
+        verdict = {True: "met", False: "**missed**", None: "not run"}[is_met]
+        print("|", " | ".join([work, ours, beside, result, target, verdict]), "|", flush=True)
+
+    def ratio(self, work: str, costs: Mapping[str, Cost], peer: str, most: float) -> None:
+        """Of `costs["oarlock"]` to the peer's."""
+        ours, others = costs["oarlock"].seconds, {name: cost for name, cost in costs.items() if name != "oarlock"}
+        beside = ", ".join(f"{name} {cost.seconds:.2f} s" for name, cost in others.items())
+        if peer not in others:
+            self.row(work, f"{ours:.2f} s", beside, f"no {peer}: set ARENA", f"at most {most:g}", None)
+        else:
+            ratio = ours / others[peer].seconds
+            self.row(work, f"{ours:.2f} s", beside, f"{ratio:.2f} of {peer}", f"at most {most:g}", ratio <= most)
+
+    def growth(self, work: str, small: Cost, large: Cost) -> None:
+        """At ten times the size."""
+        times, memory = large.seconds / small.seconds, large.megabytes / small.megabytes
+        shown = (f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB" for cost in (large, small))
+        result = f"{times:.1f} times the time, {memory:.1f} the memory"
+        self.row(work, next(shown), f"a tenth: {next(shown)}", result, "at most 10", max(times, memory) <= 10)
