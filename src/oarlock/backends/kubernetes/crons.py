@@ -11,7 +11,7 @@ from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import CONFIG_MAPS, CRON_JOBS, JOBS, PODS, SECRETS, Api, Object, in_parallel
 from oarlock.backends.kubernetes.common.firing import Runs, cron_of
 from oarlock.backends.kubernetes.common.record import labels
-from oarlock.backends.kubernetes.common.runs import how_it_ended, is_live, moment, pod_waits_for
+from oarlock.backends.kubernetes.common.runs import how_it_ended, is_live, is_stranded, moment, pod_waits_for
 from oarlock.backends.kubernetes.inventory import Inventory, stored_job
 from oarlock.errors import InvalidJobError, JobExistsError, JobNotFoundError
 from oarlock.job.model import Job
@@ -126,7 +126,7 @@ class KubernetesCrons:
             control.delete_all(api, [JOBS, CONFIG_MAPS, SECRETS], selector)
             pods = api.list(PODS, selector)
             in_parallel(lambda pod: api.delete(pod, grace=1), pods)
-            return not any(map(is_live, pods))
+            return all(map(is_stranded, pods))
 
         control.until(is_gone, 60, f"Cron {alarm['metadata']['name']} is deleted, but its pods have not ended.")
 
