@@ -94,6 +94,7 @@ def looking(report: Report) -> None:
         for role, index in (("master", 0), ("worker", 0), ("worker", 1)):
             labels = {"training.kubeflow.org/replica-type": role, "training.kubeflow.org/replica-index": str(index)}
             labels |= {"release": "theirs", "app": "pytorchjob", "training.kubeflow.org/job-name": "theirs"}
+            labels |= {"group-name": "kubeflow.org"}
             spec = {"restartPolicy": "Never", "containers": [{"name": "pytorch", "image": IMAGE, "command": ["id"]}]}
             api.create(
                 {

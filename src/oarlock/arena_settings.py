@@ -3,11 +3,17 @@
 import json
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from oarlock.errors import InvalidInputError
+from msgspec.structs import replace
+
+from oarlock.errors import InvalidInputError, InvalidJobError
 from oarlock.job.values import parse_namespace
 from oarlock.text import choose, near_match
+
+if TYPE_CHECKING:
+    from oarlock.job.model import Job
+    from oarlock.job.plan import Plan
 
 _KEYS = ("namespace", "imagePullSecrets", "tfjob_role_sequence")
 _MOST_BYTES = 2**20
@@ -51,3 +57,19 @@ def parse_settings(text: str, file: str) -> ArenaSettings:
     except InvalidInputError as error:
         raise InvalidInputError(f"{file}: namespace: {error}") from None
     return ArenaSettings(file, namespace, secrets, roles)
+
+
+def plan_with_settings(job: "Job", settings: ArenaSettings) -> "Plan":
+    """They stand in for flags that were not given."""
+    from oarlock.frameworks.planning import make_plan
+
+    plan = make_plan(job)  # So that any error after this is the settings'.
+    if settings == ArenaSettings() or job.conventions != "arena":
+        return plan
+    pod = replace(job.pod, image_pull_secrets=job.pod.image_pull_secrets or list(settings.image_pull_secrets))
+    has_order = plan.job.kind == "tfjob" and plan.size > 1 and not job.placement.role_sequence
+    placement = replace(job.placement, role_sequence=list(settings.role_sequence)) if has_order else job.placement
+    try:
+        return make_plan(replace(job, pod=pod, placement=placement))
+    except InvalidJobError as error:
+        raise InvalidJobError(error.path, error.problem, settings.file) from None

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace as copy_with
 
-from oarlock.arena_settings import ArenaSettings, read_arena_settings
+from oarlock.arena_settings import ArenaSettings, plan_with_settings, read_arena_settings
 from oarlock.backends import open_backend
 from oarlock.backends.base import Backend, Cluster, LogQuery
 from oarlock.config import Config, parse_backend
@@ -330,9 +330,7 @@ class Client:
         return plan
 
     def _plan_quietly(self, job: Job) -> Plan:
-        from oarlock.frameworks.planning import make_plan
-
-        return make_plan(job) if self._arena == ArenaSettings() else _plan_with_settings(job, self._arena)
+        return plan_with_settings(job, self._arena)
 
     def _with_model(self, job: Job) -> Job:
         if not getattr(job, "evaluation", None):
@@ -359,22 +357,6 @@ def _kind(name: str) -> str:
         return framework_for(name).kind
     except InvalidJobError as error:
         raise InvalidInputError(f"kind: {error.problem}") from None
-
-
-def _plan_with_settings(job: Job, settings: ArenaSettings) -> Plan:
-    """They stand in for flags that were not given."""
-    from oarlock.frameworks.planning import make_plan
-
-    plan = make_plan(job)  # So that any error after this is the settings'.
-    if job.conventions != "arena":
-        return plan
-    pod = copy_with(job.pod, image_pull_secrets=job.pod.image_pull_secrets or list(settings.image_pull_secrets))
-    has_order = plan.job.kind == "tfjob" and plan.size > 1 and not job.placement.role_sequence
-    placement = copy_with(job.placement, role_sequence=list(settings.role_sequence)) if has_order else job.placement
-    try:
-        return make_plan(copy_with(job, pod=pod, placement=placement))
-    except InvalidJobError as error:
-        raise InvalidJobError(error.path, error.problem, settings.file) from None
 
 
 def _seconds(argument: str, duration: Duration) -> float:

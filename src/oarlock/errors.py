@@ -53,11 +53,17 @@ class JobNotFoundError(OarlockError, LookupError):
         )
 
     @classmethod
+    def of_job(cls, name: str, where: str, names: Iterable[str]) -> "JobNotFoundError":
+        return cls(f"No job {where} is named {quote(name)}. {_where_to_look(name, names, 'list')}")
+
+    @classmethod
     def of_cron(cls, name: str, where: str, names: Iterable[str]) -> "JobNotFoundError":
-        fix = (
-            f"Did you mean {match!r}?" if (match := near_match(name, names)) else "'oarlock cron list' shows them all."
-        )
+        fix = _where_to_look(name, names, "cron list")
         return cls(f"{where[0].upper()}{where[1:]} has no cron named {quote(name)}. {fix}")
+
+
+def _where_to_look(name: str, names: Iterable[str], command: str) -> str:
+    return f"Did you mean {match!r}?" if (match := near_match(name, names)) else f"'oarlock {command}' shows them all."
 
 
 class JobExistsError(OarlockError):

@@ -120,9 +120,8 @@ def test_each_flag_changes_what_is_sent_or_gives_a_notice_and_its_default_does_n
     assert changed != before or (kind, name) == ("mpijob", "clean-task-policy")  # For MPI, All is the default's work.
     if flag["shorthand"]:
         assert sent(f"{base} -{flag['shorthand']} {value}") == changed == sent(f"{base} -{flag['shorthand']}={value}")
-    if (
-        flag["default"] != [] and f"{ours.name} " not in base and name != "driver-service-account"
-    ):  # Only the operator's.
+    is_the_operators = name == "driver-service-account"
+    if flag["default"] != [] and f"{ours.name} " not in base and not is_the_operators:
         assert sent(f"{base} --{name}={shlex.quote(str(flag['default']))}") == before
 
 

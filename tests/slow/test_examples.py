@@ -91,12 +91,6 @@ def test_a_scheduled_tensorflow_job_fires_again_with_a_server_of_its_own(site):
         assert site.until_line("stored", name=name).startswith(f"stored {name} /job:ps/")
 
 
-def test_the_command_in_the_readme(local):
-    need_module("torch")
-    words = ["--name", "digits", "--workers", "3", "--follow", "python examples/pytorch/train.py"]
-    assert_one_good_model(oarlock("submit", "pytorchjob", *words, cwd=ROOT).stdout, 3)
-
-
 def test_tensorflow_with_a_parameter_server(site):
     need_module("tensorflow")
     submit_example(site, "tensorflow/ps.yaml", "--wait", "--finish-timeout=1h")

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,17 +22,24 @@ QUICK = "--env=JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1"  # Short jobs spend mo
 @pytest.fixture(autouse=True)
 def spark():
     need_module("pyspark")
-    need_program("javac")
+
+
+def spark_home():
     return Path(find_spec("pyspark").origin).parent
 
 
-@pytest.fixture
-def jar(spark):
-    Path("code").mkdir()
-    subprocess.run(
-        ["javac", "-proc:none", "-cp", f"{spark}/jars/*", "-d", "classes", EXAMPLES / "spark/Pi.java"], check=True
-    )
-    subprocess.run(["jar", "cf", "code/pi.jar", "-C", "classes", "."], check=True)
+def build_pi(jar):
+    need_program("javac")
+    libraries = f"{spark_home()}/jars/*"
+    subprocess.run(["javac", "-proc:none", "-cp", libraries, "-d", "classes", EXAMPLES / "spark/Pi.java"], check=True)
+    Path(jar).parent.mkdir(exist_ok=True)
+    subprocess.run(["jar", "cf", jar, "-C", "classes", "."], check=True)
+
+
+def link_spark(cluster):
+    """Into the image test.local/spark:1."""
+    with suppress(FileExistsError):
+        (cluster.folder / "shared/spark").symlink_to(spark_home())
 
 
 def assert_pi_from_two_executors(site):
@@ -47,28 +55,19 @@ def no_jvm_is_left():
     ]
 
 
-def test_a_jar_runs_on_two_local_executors(local, jar):
-    line = [
-        "spark",
-        "--name=job",
-        "--replicas=2",
-        "--code=code",
-        "--jar=pi.jar",
-        "--main-class=Pi",
-        QUICK,
-        "--wait",
-        "40",
-    ]
-    oarlock("submit", *line)
+def test_a_jar_runs_on_two_local_executors(local):
+    build_pi("code/pi.jar")
+    flags = ["--name=job", "--replicas=2", "--code=code", "--jar=pi.jar", "--main-class=Pi", QUICK]
+    oarlock("submit", "spark", *flags, "--wait", "40")
     assert_pi_from_two_executors(local)
     assert no_jvm_is_left()
 
 
 @pytest.mark.cluster
-def test_a_spark_application_runs_in_the_stock_images_layout(cluster, jar, spark):
+def test_a_spark_application_runs_in_the_stock_images_layout(cluster):
     """spark-operator#1725: driver and executors both get what is given for their pods, with no webhook."""
-    if not (link := cluster.folder / "shared/spark").exists():
-        link.symlink_to(spark)
+    link_spark(cluster)
+    build_pi("code/pi.jar")
     cluster.kubectl("create", "configmap", "settings", "--from-literal=a=b")
     linux = {"matchExpressions": [{"key": "kubernetes.io/os", "operator": "In", "values": ["linux"]}]}
     given = {

@@ -1,10 +1,13 @@
 import logging
+import re
 import subprocess
 import sys
 
 import pytest
 
 import oarlock
+from oarlock.frameworks import FRAMEWORKS
+from tests.support import ROOT
 
 
 def test_every_public_name_exists_and_every_error_is_of_one_family():
@@ -33,3 +36,11 @@ def test_quick_commands_import_no_heavy_library(command):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"yaml", "rich", "psutil", "pathspec"}
+
+
+def test_no_backend_names_a_framework():
+    """The layers keep them from importing one. This finds one that is spelt out."""
+    names = {framework.kind.removesuffix("job") for framework in FRAMEWORKS} - {"evaluate"} | {"tensorflow", "torch"}
+    files = {*ROOT.glob("src/oarlock/backends/**/*.py"), *ROOT.glob("src/oarlock/backends/**/*.sh")}
+    naming = [file.name for file in files if re.search(rf"(?i)\b({'|'.join(names)})(job)?\b", file.read_text())]
+    assert naming == ["programs.py"]  # In the path of a file that it ships.

@@ -7,13 +7,8 @@ import pytest
 
 from oarlock import Cause, load_job
 from tests.generated_docs import generated
+from tests.manual import PAGES, blocks, spans
 from tests.support import ROOT
-
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(language, page):
-    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
 
 
 def test_generated_parts_are_current():
@@ -49,3 +44,14 @@ def test_the_other_pages_examples_run(local, page, printed):
 def test_every_cause_is_explained():
     page = (ROOT / "docs/job-rules.md").read_text()
     assert [cause for cause in Cause if f"`{cause}`" not in page] == []
+
+
+@pytest.mark.parametrize("span", spans("oarlock .*"))
+def test_commands_in_the_prose_run(local, span):
+    """A bare command, or one that the words around it complete, is asked for its help."""
+    local.run("echo a", master=1, worker=2)
+    Path("job.yaml").write_text("{version: 1, kind: jaxjob, command: 'true'}")
+    line = re.sub(r"\b(NAME|ID)\b", "job", span).replace("FILE", "job.yaml").replace("COMMAND", "list")
+    line = re.sub(r"^oarlock \w+$|--wait$", r"\g<0> --help", line.replace("--to", "--to oarlock"))
+    done = subprocess.run(line, shell=True, capture_output=True, text=True)
+    assert done.returncode == 0 or (" -c " in line and "container" in done.stderr), done.stderr  # That is a pod's.

@@ -140,3 +140,8 @@ class Backend(Protocol):
     def use_of(self, jobs: Sequence[JobStatus]) -> list[JobUse]: ...
 
     def claims(self, notify: Notify, *, everywhere: bool) -> list[Claim]: ...
+
+
+def log_line(replica: str, attempt: int, time: float, written: bytes) -> LogLine:
+    text = written.rstrip(b"\r\n")
+    return LogLine(replica, attempt, time, text.decode(errors="replace"), written[len(text) :].decode())

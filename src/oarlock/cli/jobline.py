@@ -53,9 +53,7 @@ class JobCommand(Command):
                 self.params.append(click.Option(names, metavar=flag.flag.metavar, help=flag.help, **how))
         ctx.meta["oarlock.arguments"] = tuple(args)
         ctx.meta["oarlock.framework"] = next(filter(None, map(find_framework, [self.kind, *args])), None)
-        if (
-            args and not self.kind and args[0].lower() in ARENAS_OTHER_KINDS
-        ):  # Said before any of its flags is found unknown.
+        if args and not self.kind and args[0].lower() in ARENAS_OTHER_KINDS:  # Said before its flags are refused.
             try:
                 framework_for(args[0])
             except InvalidJobError as error:

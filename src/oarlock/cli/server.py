@@ -53,9 +53,8 @@ def server_command(port: int) -> None:
         raise BackendError(
             f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another --port."
         ) from None
-    listener.setsockopt(
-        socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-    )  # Else each answer waits 40 ms for its head's receipt.
+    # Else each answer waits 40 ms for its head's receipt.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     say(f"Serving the jobs of {location}. Ctrl-C ends the server, and leaves them running.")
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/t/{token}/", flush=True)
     serve(create_app(site, token), listener)

@@ -9,6 +9,8 @@ from oarlock.formats.kubeflow import API_VERSION, MPI_OPERATOR
 from oarlock.job.forms import Data
 
 API_VERSIONS = (API_VERSION, MPI_OPERATOR, spark.API_VERSION)
+DEPLOYMENT_NAME = "(training|mpi|spark)-operator"
+"""Matches those that the operators' own charts make."""
 
 
 class End(NamedTuple):

@@ -125,6 +125,9 @@ class Sync(Model, frozen=True, kw_only=True):
     folder: Annotated[FolderName | None, option("The clone's name in it. By default, the repository's.")] = None
 
 
+TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.20.0"
+
+
 class TensorBoard(Model, frozen=True, kw_only=True):
     """A TensorBoard that runs from when the job is submitted until it is deleted."""
 
@@ -138,7 +141,8 @@ class TensorBoard(Model, frozen=True, kw_only=True):
         ),
     ] = None
     image: Annotated[
-        Filled | None, option("An image with TensorBoard, for a cluster.", Flag("--tensorboard-image", "IMAGE"))
+        Filled | None,
+        option(f"Its image in a cluster. By default {TENSORBOARD_IMAGE}.", Flag("--tensorboard-image", "IMAGE")),
     ] = None
 
 

@@ -8,6 +8,7 @@ from oarlock.backends.kubernetes.inventory import Inventory
 from oarlock.backends.kubernetes.objects import rights
 from oarlock.backends.kubernetes.submission import ACCOUNTS, OLDEST, server_version
 from oarlock.errors import BackendError
+from oarlock.formats.operated import DEPLOYMENT_NAME
 from oarlock.job.status import Check
 from oarlock.text import listing
 
@@ -104,7 +105,7 @@ def _operator(inventory: Inventory) -> Check:
     if _lacking(api, ["list apps/deployments*"]):
         return Check("operators", True, f"{found}; you may not see whether they run")
     operators = api.list(DEPLOYMENTS, everywhere=True)
-    operators = [each for each in operators if re.search("(training|mpi|spark)-operator", each["metadata"]["name"])]
+    operators = [each for each in operators if re.search(DEPLOYMENT_NAME, each["metadata"]["name"])]
     runs = any(each.get("status", {}).get("readyReplicas") for each in operators)
     found += "; one runs" if runs else "; no running Deployment of one was found"
     return _check("operators", runs, found, "Jobs sent with --via operator may never start.")

@@ -26,7 +26,7 @@ from oarlock.backends.kubernetes.common.record import Layout, RoleLayout, annota
 from oarlock.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
 from oarlock.formats.operated import API_VERSIONS, operator_of
 from oarlock.job.model import Job
-from oarlock.text import Notify, listing, near_match, quote
+from oarlock.text import Notify, listing, quote
 
 _NAMESPACES = Kind("v1", "namespaces", namespaced=False)
 
@@ -89,8 +89,7 @@ class Inventory:
         if any(each["metadata"]["name"] == name for each in optional(lambda: self.api.list(CRON_JOBS, record.CRON_ID))):
             raise JobNotFoundError.but_a_cron(name)
         names = (labels(root)[record.JOB] for root in optional(lambda: self.api.list(JOBS, record.JOB)))
-        fix = f"Did you mean {match!r}?" if (match := near_match(name, names)) else "'oarlock list' shows them all."
-        raise JobNotFoundError(f"No job in namespace {self.api.namespace} is named {quote(name)}. {fix}")
+        raise JobNotFoundError.of_job(name, f"in namespace {self.api.namespace}", names)
 
     def look_for(self, name: str) -> list[Sighting]:
         """Resources that others made may share a name."""
@@ -199,17 +198,13 @@ def attempt_of(root: Object) -> int:
 def _latest(roots: list[Object]) -> list[Object]:
     """A job has two roots for a moment while it is resumed."""
     ours = (root for root in roots if _is_whole(root) and record.LAYOUT in annotations(root))
-    return list(
-        {
-            (root["metadata"]["namespace"], labels(root)[record.JOB]): root for root in sorted(ours, key=attempt_of)
-        }.values()
-    )
+    latest = {(root["metadata"]["namespace"], labels(root)[record.JOB]): root for root in sorted(ours, key=attempt_of)}
+    return list(latest.values())
 
 
 def _is_whole(root: Object) -> bool:
-    return "deletionTimestamp" not in root["metadata"] or "foregroundDeletion" not in root["metadata"].get(
-        "finalizers", ()
-    )
+    metadata = root["metadata"]
+    return "deletionTimestamp" not in metadata or "foregroundDeletion" not in metadata.get("finalizers", ())
 
 
 def _owned(root: Object, pods: list[Object]) -> list[Object]:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from oarlock.backends.base import LogQuery
+from oarlock.backends.base import LogQuery, log_line
 from oarlock.backends.kubernetes.common.api import Api, in_parallel
 from oarlock.backends.kubernetes.common.ending import KEPT_LINES, kept_logs
 from oarlock.backends.kubernetes.common.record import INTERRUPTIONS, Run
@@ -136,8 +136,7 @@ def _last_word(run: Run, after: float) -> Iterator[Timed]:
 def _as_lines(timed: Iterable[Timed], replica: str, attempt: int, query: LogQuery) -> Iterator[LogLine]:
     for time, data in timed:
         for line in data.splitlines(keepends=True) if time >= (query.since or 0) else ():
-            text = line.rstrip(b"\r\n")
-            yield LogLine(replica, attempt, time, text.decode(errors="replace"), line[len(text) :].decode())
+            yield log_line(replica, attempt, time, line)
 
 
 class Follower:

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator
 
-from oarlock.backends.base import LogQuery
+from oarlock.backends.base import LogQuery, log_line
 from oarlock.backends.local.folder import JobFolder
 from oarlock.backends.local.logfile import LogReader
 from oarlock.job.status import JobStatus, LogLine, State
@@ -43,7 +43,6 @@ def _readers(folder: JobFolder, query: LogQuery, attempt: int) -> dict[str, LogR
 def _merge(readers: dict[str, LogReader], attempt: int, writing: set[str]) -> Iterator[LogLine]:
     def lines(replica: str) -> Iterator[LogLine]:
         for time, line in readers[replica].read(final=replica not in writing):
-            text = line.rstrip(b"\r\n")
-            yield LogLine(replica, attempt, time, text.decode(errors="replace"), line[len(text) :].decode())
+            yield log_line(replica, attempt, time, line)
 
     return heapq.merge(*map(lines, readers), key=lambda line: line.time)

@@ -28,22 +28,12 @@ def start_scheduler(store: Store) -> None:
     """Does nothing where it runs."""
     if not (lock := Lock.take(open_private(store.root / "scheduler.lock"))):
         return
-    import subprocess
-
+    from oarlock.backends.local.detach import detach
     from oarlock.backends.local.processes import MARKER
 
     command = [sys.executable, "-P", "-m", "oarlock.backends.local.scheduler", str(store.root), str(lock.descriptor)]
     with lock, os.fdopen(open_private(store.root / "scheduler.log"), "ab") as log:
-        subprocess.run(
-            ["/bin/sh", "-c", '"$@" &', "sh", *command],  # That leaves us no child to reap.
-            env={name: value for name, value in os.environ.items() if name != MARKER},
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            pass_fds=[lock.descriptor],
-            start_new_session=True,
-        )
+        detach(command, log, {name: value for name, value in os.environ.items() if name != MARKER}, [lock.descriptor])
 
 
 def check_supervisor(store: Store, folder: JobFolder) -> None:

@@ -54,10 +54,8 @@ class Scheduler:
 
 
 def main() -> None:
-    for number in (
-        signal.SIGINT,
-        signal.SIGQUIT,
-    ):  # A shell has its background commands ignore them, and so would runs.
+    # A shell has its background commands ignore these, and so would runs.
+    for number in (signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     store, lock = Store(Path(sys.argv[1])), int(sys.argv[2])
     scheduler = Scheduler(store)

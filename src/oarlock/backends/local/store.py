@@ -16,7 +16,6 @@ import msgspec
 from oarlock.backends.local.folder import JobFolder
 from oarlock.errors import BackendError, JobExistsError, JobNotFoundError
 from oarlock.job.status import JobStatus, State
-from oarlock.text import near_match, quote
 
 VERSION = 1
 
@@ -68,8 +67,7 @@ class Store:
         if name.isascii() and self.read("SELECT 1 FROM crons WHERE name = ?", name):
             raise JobNotFoundError.but_a_cron(name)
         names = [each for (each,) in self.read("SELECT name FROM jobs WHERE name IS NOT NULL")]
-        fix = f"Did you mean {match!r}?" if (match := near_match(name, names)) else "'oarlock list' shows them all."
-        raise JobNotFoundError(f"No job on this machine is named {quote(name)}. {fix}")
+        raise JobNotFoundError.of_job(name, "on this machine", names)
 
     def has(self, name: str) -> bool:
         return bool(self.read("SELECT 1 FROM jobs WHERE name = ?", name))

@@ -4,13 +4,13 @@ import fcntl
 import os
 import shutil
 import socket
-import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from oarlock.backends.local.detach import detach
 from oarlock.backends.local.folder import JobFolder, open_private
 from oarlock.backends.local.launch import LOOPBACK, logdir
 from oarlock.backends.local.processes import MARKER, end_leftovers
@@ -41,15 +41,8 @@ def start(folder: JobFolder, url: str) -> None:
             with suppress(OSError):
                 Path(source).mkdir(parents=True, exist_ok=True)
         command = [_program(submitter) or "tensorboard", f"--logdir={source}", f"--host={LOOPBACK}"]
-        subprocess.run(
-            ["sh", "-c", '"$@" &', "sh", *command, f"--port={urlsplit(url).port}"],  # That leaves us no child to reap.
-            env={**submitter, "CUDA_VISIBLE_DEVICES": "", MARKER: f"{folder.key}/tensorboard"},
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
+        env = {**submitter, "CUDA_VISIBLE_DEVICES": "", MARKER: f"{folder.key}/tensorboard"}
+        detach([*command, f"--port={urlsplit(url).port}"], log, env)
 
 
 def connect(folder: JobFolder, url: str) -> socket.socket:

@@ -26,10 +26,8 @@ def read_manifest(manifest: Data, kind: str) -> Draft:
         draft.set(("roles", name.lower(), "replicas"), (*path, name, "replicas"), role["replicas"])
         draft.set(("roles", name.lower(), "restart_policy"), (*path, name, "restartPolicy"), role["restartPolicy"])
         templates[name.lower()] = role.get("template", {}), (*path, name, "template")
-        if (
-            role.get("template", {}).get("spec", {}).get("restartPolicy", role["restartPolicy"])
-            != role["restartPolicy"]
-        ):
+        own = role.get("template", {}).get("spec", {}).get("restartPolicy", role["restartPolicy"])
+        if own != role["restartPolicy"]:
             where = (*path, name, "template", "spec", "restartPolicy")
             draft.note(where, f"is not used: the role's own, {role['restartPolicy']}, wins, as under the operator.")
     read_pods(draft, templates, framework)

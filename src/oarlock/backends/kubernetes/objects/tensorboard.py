@@ -13,10 +13,10 @@ from oarlock.backends.kubernetes.common.record import storage_folder
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.kubernetes.objects.helpers import NO_MESH, add_guest, helper_admittance
 from oarlock.formats.pod_writer import PodDraft, container_security, lay_over, put_variables
+from oarlock.job.model import TENSORBOARD_IMAGE
 from oarlock.job.plan import RolePlan
 from oarlock.job.template import literal, variable_names
 
-IMAGE = "tensorflow/tensorflow:2.20.0"
 _RELAY_PORT = 6007
 _COPIES = "/logs"
 _SHARED = ("persistentVolumeClaim", "nfs")
@@ -82,7 +82,7 @@ def _board_pod(blueprint: Blueprint, lead: PodDraft, selector: dict[str, str]) -
     spec = {key: copy.deepcopy(lead.spec.get(key)) for key in _LIKE_THE_LEAD} | helper_admittance(job)
     lay_over(pod.spec, spec | {"affinity": {"podAffinity": nearby}, "terminationGracePeriodSeconds": 1})
     container = {
-        "image": job.tensorboard.image or IMAGE,
+        "image": job.tensorboard.image or TENSORBOARD_IMAGE,
         "imagePullPolicy": job.pod.image_pull_policy or "IfNotPresent",
         "resources": {"requests": {"cpu": "50m", "memory": "256Mi"}, "limits": {"cpu": "2", "memory": "4Gi"}},
         "securityContext": container_security(job.pod.run_as_user),

@@ -1,0 +1,120 @@
+"""Every command in the manual's shell blocks, run as it is written, from top to bottom of its page."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from oarlock import State
+from tests.cluster.support import IMAGE
+from tests.manual import PAGES, blocks, commands
+from tests.server.support import Server
+from tests.slow.test_examples import assert_one_good_model
+from tests.slow.test_spark import QUICK, build_pi, link_spark
+from tests.support import EXAMPLES, PATIENCE, ROOT, need_module, need_program, oarlock, write_files
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+
+READERS_FILES = {
+    "train.py": "print('step=1 loss=0.5')",
+    "evaluate.py": "import os; print('accuracy,0.95', file=open(os.environ['METRICS_PATH'], 'w'))",
+    "load.py": "import time\nshards = []\nfor n in range(4):\n"
+    "    print('loading shard', n); shards.append(b'1' * 290_000_000); time.sleep(0.5)\ntime.sleep(600)",
+}
+# What a page takes to have happened before one of its commands.
+BEFORE = {
+    "oarlock metrics cancer-1 cancer-2": 'for n in 1 2; do oarlock submit jax --name cancer-$n --wait "python train.py'
+    '; touch \\$OARLOCK_OUTPUT_DIR/model.json"; done',
+    "oarlock why digits": "! oarlock submit pytorch --name digits --workers 3 --memory 1Gi --wait"
+    " '[ $RANK = 2 ] && exec python load.py; sleep 600'",
+}
+# What stands for what, where a test cannot do as a reader does. test_install.py installs Oarlock for real.
+HERE = {
+    r"^source .*": "true",
+    r"^make demo": "examples/demo.sh",
+    r"^make test": f"make --dry-run --directory {shlex.quote(str(ROOT))} test",
+    r"^pip install( '?)\.": r"pip install\1oarlock",
+    r"^pip install": "pip install --dry-run --no-index",
+    r"^oarlock submit sparkjob": rf"\g<0> {QUICK}",
+}
+LINK = "http://127.0.0.1:8642/t/TOKEN/"
+
+
+def is_for_a_cluster(command):
+    return command.startswith("arena ") or (command.startswith("oarlock ") and "--on kubernetes" in command)
+
+
+def pages(*, in_cluster):
+    having = [page for page in PAGES if any(is_for_a_cluster(line) == in_cluster for line, _ in commands(page))]
+    return pytest.mark.parametrize("page", having, ids=lambda page: page.name)
+
+
+@pytest.fixture(autouse=True)
+def clone():
+    need_module("torch")
+    need_program("curl")
+    shutil.copytree(EXAMPLES, "examples")
+    write_files(".", READERS_FILES)
+
+
+def shell(command, page, replacements):
+    for pattern, replacement in replacements.items():
+        command = re.sub(pattern, replacement, command)
+    aliases = [line for line, _ in commands(page) if line.startswith("alias ")]
+    script = "\n".join(["shopt -s expand_aliases", *aliases, command])
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, timeout=PATIENCE * 2)
+    assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def shape(text):
+    return re.sub(r"\d[\d.]*", "N", text).split()
+
+
+def assert_all_succeed(site, but=()):
+    ended = [site.client.wait(each.name, timeout=PATIENCE * 2, check=False) for each in site.client.list()]
+    assert [each.reason for each in ended if each.state is not State.SUCCEEDED and each.name not in but] == []
+
+
+@pages(in_cluster=False)
+def test_the_commands_for_this_machine(local, page):
+    with ExitStack() as stack:
+        server = stack.enter_context(Server()) if re.search("oarlock server", page.read_text()) else None
+        replacements = HERE | ({LINK: server.link, "^curl": "curl --fail"} if server else {})
+        for command, shown in commands(page):
+            if command == "oarlock server":  # That is running.
+                assert server.call("GET v1/about")
+            elif not is_for_a_cluster(command):
+                shell(BEFORE.get(command, ""), page, {})
+                printed = shell(command, page, replacements)
+                assert shown is None or shape(printed) == shape(shown)
+    assert_all_succeed(local, but=["digits"] if page.name == "README.md" else [])
+
+
+@pytest.mark.cluster
+@pages(in_cluster=True)
+def test_the_commands_for_a_cluster(cluster, page):
+    if page.name == "spark.md":
+        link_spark(cluster)
+        build_pi("pi.jar")
+    replacements = HERE | {
+        "--image IMAGE": shlex.join(cluster.flags),
+        "--tensorboard": f"--tensorboard --tensorboard-image={IMAGE}",
+        r"--image spark:\S+": "--image test.local/spark:1 --image-pull-policy=IfNotPresent --cpu=100m",
+    }
+    for command in (line for line, _ in commands(page) if is_for_a_cluster(line)):
+        shell(command, page, replacements)
+    assert len(cluster.client.list()) == 1
+    assert_all_succeed(cluster)
+
+
+def test_the_readmes_job_file_and_program(local):
+    (job,), (program,) = (blocks(language, "README.md") for language in ("yaml", "python"))
+    Path("job.yaml").write_text(job)
+    assert_one_good_model(oarlock("submit", "-f", "job.yaml", "--follow").stdout, 3)
+    assert "rank=0 ranks=3 accuracy=" in subprocess.check_output([sys.executable, "-c", program], text=True)
