@@ -15,8 +15,10 @@ EVERY_SECOND = Schedule(cron="* * * * * *", history_limit=1000)
 
 def schedulers():
     state = f"{os.environ['OARLOCK_HOME']}/state"
-    lines = ((each, each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"]))
-    return [each for each, line in lines if line[2:5] == ["-m", "oarlock.backends.local.scheduler", state]]
+    lines = ((each, each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline", "ppid"]))
+    found = [each for each, line in lines if line[2:5] == ["-m", "oarlock.backends.local.scheduler", state]]
+    pids = {each.pid for each in found}
+    return [each for each in found if each.info["ppid"] not in pids]  # A child looks like it until it has exec'd.
 
 
 def started():
@@ -59,7 +61,7 @@ def test_no_tick_runs_twice_however_often_it_is_killed(local):
     for delay in (0.002, 0.005, 0.01, 0.02, 0.05):  # After a tick, so while it is starting a run.
         before = len(started())
         eventually(lambda before=before: local.client.crons.list() and len(started()) > before)
-        scheduler = eventually(schedulers)[0]
+        scheduler = eventually(lambda: local.client.crons.list() and schedulers())[0]
         time.sleep(1 - time.time() % 1 + delay)
         scheduler.kill()
     assert len(set(started())) == len(started()) >= 5

@@ -102,7 +102,6 @@ class JobFolder:
         write_private(self.path / "plan.json", msgspec.json.encode(stored))
         write_private(self.path / "environ", b"\0".join(os.fsencode(f"{k}={v}") for k, v in environment.items()))
         self.output.mkdir(mode=0o700)
-        os.mkfifo(self.control, 0o600)
 
     def plan(self) -> Plan:
         from oarlock.job.plan import Plan
@@ -120,6 +119,12 @@ class JobFolder:
         """The submitter's, with the folder that they were in as PWD."""
         entries = os.fsdecode((self.path / "environ").read_bytes()).split("\0")
         return {name: value for name, _, value in (entry.partition("=") for entry in entries)}
+
+    def listen(self) -> int:
+        """The descriptor that requests arrive on. The pipe is made here, since most backups leave pipes out."""
+        with suppress(FileExistsError):
+            os.mkfifo(self.control, 0o600)
+        return os.open(self.control, os.O_RDWR | os.O_NONBLOCK)
 
     def send(self, request: str) -> None:
         """Pass a request to the supervisor, if one is listening. Sending it again does no harm."""

@@ -56,7 +56,7 @@ class Runner:
         self._next_poll = 0.0
         self._changed = False
         self._selector = selectors.DefaultSelector()
-        control = os.open(folder.control, os.O_RDWR | os.O_NONBLOCK)
+        control = folder.listen()
         self._selector.register(control, selectors.EVENT_READ, lambda: self._read_requests(control))
         self._listen_for_signals()
 
