@@ -17,8 +17,12 @@ def test_generated_parts_are_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", file.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/job-file.md"])
@@ -39,6 +43,23 @@ def test_the_api_examples_run(local):
 def test_the_other_pages_examples_run(local, page, printed):
     (program,) = blocks("python", f"docs/{page}.md")
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == printed
+
+
+ADDING = """
+from oarlock import frameworks
+frameworks.FRAMEWORKS += (Ring(),)
+frameworks._BY_NAME["ringjob"] = frameworks.FRAMEWORKS[-1]
+from oarlock.cli.main import main
+main()
+"""
+
+
+def test_a_framework_is_added_as_the_architecture_says(local):
+    (framework,) = blocks("python", "docs/architecture.md")
+    line = [sys.executable, "-c", framework + ADDING, "submit", "ringjob", "--name=job", "--workers=2"]
+    subprocess.run([*line, "--wait", "echo $RING_RANK of $RING_SIZE at $RING_LEAD"], check=True)
+    assert re.fullmatch(r"1 of 2 at 127.0.0.1:\d+", local.lines("worker-1")[0])
+    assert "RING_LEAD" in subprocess.check_output([*line, "--on=kubernetes", "--image=a", "--dry-run", "id"], text=True)
 
 
 def test_every_cause_is_explained():
