@@ -217,13 +217,11 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         """PyYAML leaves `1e3` and `y` bare, which Kubernetes reads as a number and as true."""
-        ambiguous = re.fullmatch(r"[-+.]?[0-9][\w.+-]*|[yYnN]", text) and not re.fullmatch(
-            r"[0-9.]+[a-df-zA-DF-Z]i?", text
-        )
-        style = "|" if "\n" in text else "'" if ambiguous else None
-        return self.represent_scalar(
-            "tag:yaml.org,2002:str", text, '"' if re.search("[\x85\u2028\u2029]", text) else style
-        )
+        is_quantity = re.fullmatch(r"[0-9.]+[a-df-zA-DF-Z]i?", text)
+        is_ambiguous = re.fullmatch(r"[-+.]?[0-9][\w.+-]*|[yYnN]", text) and not is_quantity
+        has_odd_break = re.search("[\x85\u2028\u2029]", text)
+        style = '"' if has_odd_break else "|" if "\n" in text else "'" if is_ambiguous else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)

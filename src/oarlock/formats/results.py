@@ -203,11 +203,8 @@ def _cell_reader(cells: list[str], delimiter: str) -> Callable[[str], Value]:
     def read(cell: str) -> Value:
         if cell.lower() in _EMPTY:
             return None
-        text = (
-            re.sub("(?<=[0-9])[ '](?=[0-9]{3})", "", normalize("NFKC", cell).replace("\u2212", "-"))
-            .removesuffix("%")
-            .strip()
-        )
+        text = normalize("NFKC", cell).replace("\u2212", "-")
+        text = re.sub("(?<=[0-9])[ '](?=[0-9]{3})", "", text).removesuffix("%").strip()
         for mark, other in (".,", ",."):
             grouped = re.fullmatch(rf"{_GROUPED.format(mark)}(?P<fraction>[{other}][0-9]+)?", text)
             if grouped and (grouped["fraction"] or separators[mark] or text.count(mark) > 1):

@@ -27,11 +27,8 @@ def read_scheduled(manifest: Data, kind: str, read_inner: Callable[[Data], Draft
     draft = Draft.within(outer, places, lambda: read_inner(inner))
     labels, annotations = draft.fields.get("labels", {}), draft.fields.get("annotations", {})
     read_metadata(draft, resource)
-    draft.fields["labels"], draft.fields["annotations"] = (
-        labels | draft.fields["labels"],
-        annotations | draft.fields["annotations"],
-    )
-
+    draft.fields["labels"] = labels | draft.fields["labels"]
+    draft.fields["annotations"] = annotations | draft.fields["annotations"]
     spec = resource["spec"]
     zoned = re.fullmatch(r"(?s)\s*(?:CRON_)?TZ=(\S+)\s+(.*)", spec.get("schedule", ""))
     draft.set(("schedule",), ("spec",), {})

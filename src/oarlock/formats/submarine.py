@@ -107,8 +107,9 @@ def read_spec(written: Mapping[str, Any], environments: Environments = tuple) ->
         _read_role(draft, name, role)
         own: FieldPath = ("spec", name) if role.get("envVars") else ("meta",)  # A role's replace the experiment's.
         draft.set(("roles", name.lower(), "env"), (*own, "envVars"), role.get("envVars") or meta.get("envVars"))
-    for key in ("env", "resources")[: 1 if "ps" in draft.fields["roles"] else 2]:
-        draft.share(key)
+    draft.share("env")
+    if "ps" not in draft.fields["roles"]:  # A job's GPUs would not reach its parameter servers.
+        draft.share("resources")
     draft.fields["env"] = variables | draft.fields.get("env", {})
     draft.set(("run",), ("spec",), {"backoff_limit": 3, "clean_task_policy": "None"})
     return draft

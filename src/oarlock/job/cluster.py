@@ -31,12 +31,8 @@ class Toleration(Model, frozen=True, kw_only=True):
 
     key: Annotated[LabelKey | None, option("The taint's key.")] = None
     value: Annotated[str | None, option("The taint's value.")] = None
-    effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, option("The taint's effect.")] = (
-        None
-    )
-    operator: Annotated[Literal["Equal", "Exists"] | None, option("By default Equal with a value, Exists without.")] = (
-        None
-    )
+    effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, option("Its effect.")] = None
+    operator: Annotated[Literal["Equal", "Exists"] | None, option("By default Equal with a value, else Exists.")] = None
 
 
 class Placement(Model, frozen=True, kw_only=True):

@@ -65,11 +65,8 @@ def _roles(written: Data, framework: Framework, path: FieldPath) -> Data:
             raise InvalidJobError((*path, key), f"is a second spelling of {name!r}. Keep one of the two.")
         roles[name] = {"replicas": 1, "restartPolicy": resource.restart_policy} | role
         main = lead_container(role.get("template", {}), resource.container)
-        if (
-            main is not None
-            and resource.port_name
-            and all(port.get("name") != resource.port_name for port in main.get("ports", ()))
-        ):
+        named = [port.get("name") for port in (main or {}).get("ports", ())]
+        if main is not None and resource.port_name and resource.port_name not in named:
             main.setdefault("ports", []).append({"name": resource.port_name, "containerPort": resource.port})
     return roles
 

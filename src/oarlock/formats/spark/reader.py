@@ -58,12 +58,8 @@ def _read_application(draft: Draft, spec: Data) -> None:
     draft.set(("spark", "conf"), ("spec", "sparkConf"), spec.pop("sparkConf", {}))
     for key, value in spec.pop("hadoopConf", {}).items():
         _set_conf(draft, f"spark.hadoop.{key}", ("hadoopConf", key), value)
-    _set_conf(
-        draft,
-        "spark.kubernetes.memoryOverheadFactor",
-        ("memoryOverheadFactor",),
-        spec.pop("memoryOverheadFactor", None),
-    )
+    factor = spec.pop("memoryOverheadFactor", None)
+    _set_conf(draft, "spark.kubernetes.memoryOverheadFactor", ("memoryOverheadFactor",), factor)
     for key, items in spec.pop("deps", {}).items():
         if key in _DEPENDENCIES:
             draft.set(("spark", _DEPENDENCIES[key]), ("spec", "deps", key), items)
