@@ -132,9 +132,10 @@ def manifest(kind, name, api_version="v1", **fields):
 def installed(cluster, folder):
     if not CRDS.exists():
         pytest.skip(f"needs other projects' CRDs in {CRDS}")
-    cluster.kubectl("apply", "--server-side", "-f", CRDS / folder)
+    applied = cluster.kubectl("apply", "--server-side", "-f", CRDS / folder).splitlines()
     try:
-        cluster.kubectl("wait", "--for=condition=Established", "-f", CRDS / folder)
+        wait = ("wait", "--for=condition=Established", "-f", CRDS / folder)  # Fails on a CRD with no condition yet.
+        eventually(lambda: len(cluster.kubectl(*wait, check=False).splitlines()) == len(applied))
         cluster.client = Client(notify=cluster.notices.append)
         yield
     finally:
