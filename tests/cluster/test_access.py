@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import zlib
 from pathlib import Path
 
 import pytest
@@ -186,6 +187,14 @@ def test_lists_are_paged_and_survive_an_expired_page(cluster, faulty, monkeypatc
     assert sum("continue=" in path for _, path in faulty.requests) == 2
     faulty.fault = lambda _, path: 410 if "continue=" in path else None
     assert len(names()) == 5
+
+
+def test_an_answer_that_is_large_enough_to_come_compressed_is_read(cluster, monkeypatch):
+    notes, sizes, decompress = {"notes": "x" * 200_000}, [], zlib.decompress
+    cluster.submit("true", annotations=notes, **SUSPENDED)
+    monkeypatch.setattr(zlib, "decompress", lambda data, wbits: sizes.append(len(data)) or decompress(data, wbits))
+    assert [job.annotations for job in cluster.client.list()] == [notes]
+    assert 0 < sum(sizes) < 20_000
 
 
 def test_list_makes_no_request_for_each_job_and_never_shortens_on_an_error(cluster, faulty):

@@ -6,6 +6,7 @@ import socket
 import ssl
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -168,7 +169,7 @@ class Api:
 
     def call(self, method: str, path: str, query: Mapping[str, object] = {}, body: object = None) -> Object:
         def exchange(connection: _Connection) -> Object:
-            content = self._send(connection, method, path, query, body).read()
+            content = _content(self._send(connection, method, path, query, body, encoding="gzip"))
             self._idle.append(connection)
             try:
                 result: Object = json.loads(content)
@@ -180,7 +181,7 @@ class Api:
 
     def stream(self, path: str, query: Mapping[str, object], timeout: float) -> Iterator[bytes]:
         """Lines as they arrive. Raises `ConnectionError` if the stream breaks or is silent for `timeout`."""
-        connection, response = self._with_retries(lambda each: (each, self._send(each, "GET", path, query, None)))
+        connection, response = self._with_retries(lambda each: (each, self._send(each, "GET", path, query)))
         unfinished = b""
         try:
             if connection.sock:
@@ -219,17 +220,24 @@ class Api:
             time.sleep(delay)
 
     def _send(
-        self, connection: _Connection, method: str, path: str, query: Mapping[str, object], body: object
+        self,
+        connection: _Connection,
+        method: str,
+        path: str,
+        query: Mapping[str, object],
+        body: object = None,
+        encoding: str = "identity",
     ) -> http.client.HTTPResponse:
         given = urlencode({key: value for key, value in query.items() if value not in (None, False, "")})
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Content-Type": content_type, "User-Agent": "oarlock", **self.access.headers()}
+        headers = {"Content-Type": content_type, "Accept-Encoding": encoding, "User-Agent": "oarlock"}
+        headers |= self.access.headers()
         url = f"{urlsplit(self.access.server).path.rstrip('/')}{path}?{given}"
         connection.request(method, url, None if body is None else json.dumps(body).encode(), headers)
         response = connection.getresponse()
         if response.status < 300:
             return response
-        content = response.read()
+        content = _content(response)
         self._idle.append(connection)
         message = response.reason
         with suppress(ValueError, LookupError, TypeError):
@@ -237,6 +245,14 @@ class Api:
         wait = response.headers.get("Retry-After", "")
         error = ApiError(response.status, shorten(printable(message), 1000), self.access.title)
         raise _Refusal(error, min(int(wait), 10) if wait.isdigit() else 0)
+
+
+def _content(response: http.client.HTTPResponse) -> bytes:
+    content = response.read()
+    try:
+        return zlib.decompress(content, wbits=31) if response.headers["Content-Encoding"] == "gzip" else content
+    except zlib.error:
+        raise http.client.IncompleteRead(content) from None
 
 
 class _Refusal(Exception):  # noqa: N818

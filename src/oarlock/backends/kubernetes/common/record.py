@@ -2,7 +2,7 @@
 
 import base64
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from oarlock.backends.kubernetes.common.api import Object
@@ -171,7 +171,7 @@ _Record = TypeVar("_Record", Layout, Progress, Run)
 
 
 def _build(record: type[_Record], data: dict[str, Any]) -> _Record:
-    return record(**{each.name: data[each.name] for each in fields(record) if each.name in data})
+    return record(**{name: value for name, value in data.items() if name in record.__dataclass_fields__})
 
 
 def storage_folder(job_id: str) -> str:
