@@ -1,6 +1,5 @@
 """Arena's settings file: `key=value` lines in $ARENA_CONFIG, else ~/.arena/config."""
 
-import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,6 +26,8 @@ class ArenaSettings(NamedTuple):
 
 
 def read_arena_settings() -> ArenaSettings:
+    import json
+
     file = os.path.expanduser(os.environ.get("ARENA_CONFIG") or "~/.arena/config")  # noqa: PTH111 (never raises)
     try:
         with Path(file).open("rb") as stream:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -51,6 +52,13 @@ SETTINGS = {
 }
 
 
+def _usual_folder(variable: str, default: str) -> Path:
+    """As platformdirs has it, whose import would be a tenth of the time of `list`."""
+    given = Path(os.environ.get(variable, ""))
+    usual = "~/Library/Application Support" if sys.platform == "darwin" else default
+    return Path(given if given.is_absolute() else os.path.expanduser(usual), "oarlock")  # noqa: PTH111 (never raises)
+
+
 class Config:
     """A setting comes from its environment variable, else the config file, else its default."""
 
@@ -59,10 +67,8 @@ class Config:
             folder = Path(home).expanduser().absolute()
             self.file, self.state = folder / "config.toml", folder / "state"
         else:
-            import platformdirs
-
-            self.file = platformdirs.user_config_path("oarlock") / "config.toml"
-            self.state = platformdirs.user_data_path("oarlock") / "state"
+            self.file = _usual_folder("XDG_CONFIG_HOME", "~/.config") / "config.toml"
+            self.state = _usual_folder("XDG_DATA_HOME", "~/.local/share") / "state"
 
     def get(self, key: str) -> str | None:
         return self.explain(key)[0]

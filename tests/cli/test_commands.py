@@ -159,6 +159,11 @@ def test_without_oarlock_home_the_platforms_folders_are_used(monkeypatch, tmp_pa
     monkeypatch.delenv("OARLOCK_HOME")
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
     assert (Config().file, Config().state) == (tmp_path / "config/oarlock/config.toml", tmp_path / "data/oarlock/state")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_DATA_HOME", "relative")
+    monkeypatch.delenv("XDG_CONFIG_HOME")
+    assert Config().file == tmp_path / ".config/oarlock/config.toml"
+    assert Config().state == tmp_path / ".local/share/oarlock/state"
 
 
 def test_version():
