@@ -1,7 +1,4 @@
-"""The Kubernetes backend, under `testcluster with`. Exits with 1 on a miss.
-
-Arena runs where ARENA names its binary, ARENA_CHARTS its charts, and PYTORCHJOB_CRD a file with that CRD.
-"""
+"""The Kubernetes backend, under `testcluster with`. Exits with 1 on a miss."""
 
 import itertools
 import json
@@ -14,16 +11,17 @@ from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks.measure import ARENA, OARLOCK, Report, medians, output, run
+from benchmarks.measure import ARENA, OARLOCK, Cost, Report, medians, output, run
 from oarlock import Client, Job, RunPolicy
 from oarlock.backends.base import Cluster
 from oarlock.backends.kubernetes.access import open_api
-from oarlock.backends.kubernetes.common.api import JOBS, PODS, Api, Kind, Object, in_parallel
+from oarlock.backends.kubernetes.common.api import JOBS, PODS, Api, Kind, in_parallel
 from oarlock.backends.kubernetes.common.record import owner_reference
 
 IMAGE = "test.local/host:1"
 FLAGS = [f"--image={IMAGE}", "--image-pull-policy=IfNotPresent", "--workers=3"]
 KUBECTL = os.environ.get("TESTCLUSTER_KUBECTL", "")
+CRD = os.environ.get("PYTORCHJOB_CRD")
 names = (f"job-{number}" for number in itertools.count())
 
 
@@ -43,14 +41,15 @@ def submitting(report: Report) -> None:
         and (lambda: run(ARENA, "-n=submit", "submit", "pytorchjob", f"--name={next(names)}", *FLAGS, "id")),
         "an empty kubectl get": [KUBECTL, "-n=submit", "get", "cronjobs"],
     }
-    report.ratio("`submit`", medians(9, works), "Arena", 0.4)
+    report.ratio("`submit`", medians(15, works), "Arena", 0.4)
 
 
 def starting(report: Report) -> None:
     api, command = namespace("start"), "date +%s.%N; sleep 600"
 
-    def until_all_run(submit: Callable[[str], object]) -> tuple[float, float]:
+    def until_all_run(submit: Callable[[str], object], pause: float) -> tuple[float, float]:
         """Until the API server shows three running pods, and until the last of their commands had begun."""
+        time.sleep(pause)
         began, running, events = time.time(), set(), api.stream(api.path(PODS), {"watch": "1"}, 60)
         submit(name := next(names))
         while len(running) < 3:
@@ -78,7 +77,8 @@ def starting(report: Report) -> None:
     def ours(name: str) -> None:
         run(OARLOCK, "-n=start", "submit", "pytorchjob", f"--name={name}", *FLAGS, command)
 
-    rounds = [(*until_all_run(ours), *until_all_run(bare)) for _ in range(8)][1:]
+    # The kubelet looks at its containers once a second, and a round ends on such a look. Start at each tenth after it.
+    rounds = [(*until_all_run(ours, at / 10), *until_all_run(bare, at / 10)) for at in range(11)][1:]
     times = list(map(statistics.median, zip(*rounds, strict=True)))
     for what, own, peer in zip(("pods are `Running`", "commands have begun"), times[:2], times[2:], strict=True):
         beside, more = f"a bare Indexed Job {peer:.2f} s", own - peer
@@ -119,30 +119,36 @@ def looking(report: Report) -> None:
 
 
 def listing(report: Report) -> None:
-    api, costs = namespace("many"), []
-    job = Job(name="blank", kind="pytorchjob", image=IMAGE, command="id", run=RunPolicy(suspend=True))
-    root = json.dumps(Client().dry_run(job)[0])
-
-    def create(number: int) -> Object:
-        return api.create(json.loads(root.replace("blank", f"job-{number}")))
-
-    for made, count in itertools.pairwise((0, 1000, 10_000)):
-        in_parallel(create, list(range(made, count)))
+    def fill(api: Api, via: str, numbers: range) -> None:
+        job = Job(name="blank", kind="pytorchjob", via=via, image=IMAGE, command="id", run=RunPolicy(suspend=True))
+        root = json.dumps(Client().dry_run(job)[0])
+        in_parallel(lambda number: api.create(json.loads(root.replace("blank", f"job-{number}"))), list(numbers))
         while not all(each["status"].get("conditions") for each in api.list(JOBS)):  # Until the controller is at rest.
             time.sleep(10)
-        assert output(OARLOCK, "-n=many", "list").count("SUSPENDED") == count
-        peer = None if made else [KUBECTL, "-n=many", "get", "jobs"]
-        costs.append(medians(3 if made else 7, {"oarlock": [OARLOCK, "-n=many", "list"], "kubectl get": peer}))
-    report.ratio("`list` of 1,000 jobs", costs[0], "kubectl get", 0.7)
-    report.growth("`list` of 10,000 jobs", costs[0]["oarlock"], costs[1]["oarlock"])
+        assert output(OARLOCK, f"-n={api.namespace}", "list").count("SUSPENDED") == numbers.stop
+
+    def compare(api: Api, via: str, kind: str) -> Cost:
+        fill(api, via, range(1000))
+        place = f"-n={api.namespace}"
+        costs = medians(15, {"oarlock": [OARLOCK, place, "list"], "kubectl get": [KUBECTL, place, "get", kind]})
+        report.ratio(f"`list` of 1,000 {kind}", costs, "kubectl get", 0.7)
+        return costs["oarlock"]
+
+    if CRD:
+        compare(namespace("operated"), "operator", "PyTorchJobs")
+    small = compare(api := namespace("many"), "jobs", "Jobs")
+    fill(api, "jobs", range(1000, 10_000))
+    report.growth("`list` of 10,000 Jobs", small, medians(3, {"all": [OARLOCK, "-n=many", "list"]})["all"])
 
 
 def main() -> bool:
     if not KUBECTL:
         sys.exit("Run this under tests/cluster/testcluster, as `make bench` does.")
+    if ARENA and not CRD:
+        sys.exit("Arena needs the PyTorchJob CRD. Set PYTORCHJOB_CRD to its file.")
     report = Report()
-    if ARENA:
-        run(KUBECTL, "apply", "--server-side", "-f", os.environ["PYTORCHJOB_CRD"])
+    if CRD:
+        run(KUBECTL, "apply", "--server-side", "-f", CRD)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("arena-kubectl").symlink_to(KUBECTL)
         Path("charts").symlink_to(os.environ.get("ARENA_CHARTS", "/charts"))

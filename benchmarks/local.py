@@ -39,9 +39,10 @@ def no_op(report: Report) -> None:
 
 
 def start_up(report: Report) -> None:
+    new_user = ["env", "-i", f"HOME={Path.cwd()}"]
     for word in ("--help", "list"):
-        works = {"oarlock": ["env", "OARLOCK_HOME=empty", OARLOCK, word], "Arena's help": ARENA and [ARENA, "--help"]}
-        report.ratio(f"`{word}`", medians(21, works), "Arena's help", 2)
+        works = {"oarlock": [*new_user, OARLOCK, word], "Arena's help": ARENA and [*new_user, ARENA, "--help"]}
+        report.ratio(f"`{word}`", medians(51, works), "Arena's help", 2)
 
 
 def listing(report: Report) -> None:
@@ -81,8 +82,9 @@ def logs(report: Report) -> None:
         beside, result = f"a redirect {shell.seconds:.2f} s", f"{speed:.2f} of its speed"
         report.row(f"Writing {gigabytes} GB of log", shown, beside, result, "at least 0.8", speed >= 0.8)
     run(OARLOCK, "submit", "jaxjob", "--name=small", "--wait", "seq 100")
+    os.sync()
     tails = {name: [OARLOCK, "logs", job, "--tail=10"] for name, job in (("oarlock", "log"), ("a small log", "small"))}
-    report.ratio("`logs --tail` on 10 GB", medians(11, tails), "a small log", 1.1)
+    report.ratio("`logs --tail` on 10 GB", medians(51, tails), "a small log", 1.1)
     run(OARLOCK, "delete", "log")
 
 
