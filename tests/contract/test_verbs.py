@@ -128,6 +128,8 @@ def test_cp_copies_files_and_folders_from_the_output_folder(site):
         site.client.cp("job", "modle")
     with pytest.raises(InvalidInputError, match="outside"):
         site.client.cp("job", "../environ")
+    with pytest.raises(InvalidInputError, match="a folder onto the file model"):
+        site.client.cp("job", destination="model")
 
 
 def test_delete_stops_a_running_job_and_frees_its_name(site):

@@ -16,7 +16,7 @@ SECRET = {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "a", "key": "b
         ({"command": None}, "command: is left to the image 'test.local/host:1', which a local run does not use"),
         (
             {"command": ["python", "/opt/mnist.py"]},
-            "command: '/opt/mnist.py' is not on this machine. If it is in the image",
+            "command: '/opt/mnist.py' is not on this machine. Give its folder with --code. If it is in the image",
         ),
         (
             {"workingDir": "/workspace/a"},

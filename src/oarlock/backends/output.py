@@ -28,6 +28,8 @@ def copy_out(source: Path, path: str, destination: Path) -> Path:
     if destination.is_dir() and path != ".":
         destination /= Path(path).name
     try:
+        if source.is_dir() and destination.is_file():
+            raise InvalidInputError(f"Cannot copy a folder onto the file {destination}. For one file, give NAME:PATH.")
         destination.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
             _copy_over(source, destination)

@@ -41,7 +41,8 @@ def kubeflow_manifest(job: Job, *, notify: Notify = log_notice) -> dict[str, Any
     """The job as a custom resource that needs nothing of Oarlock's. Notices name what that cannot hold."""
     plan = make_plan(job, for_operator=True)
     for role in (role for role in plan.roles if not role.image):
-        raise InvalidJobError(plan.job.path_of(role.name, "image"), f"is missing: the {role.name} needs one. Give it.")
+        problem = f"is missing: the {role.name} needs one. Give --image."
+        raise InvalidJobError(plan.job.path_of(role.name, "image"), problem)
     notices = [*plan.notices, *differences(plan), *_left_out(plan)]
     resource = write_resource(plan, {role.name: _plain_pod(plan, role) for role in plan.roles})
     lay_over(resource["metadata"], {"namespace": plan.job.namespace})

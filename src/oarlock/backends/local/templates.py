@@ -62,7 +62,7 @@ def _check_command(plan: Plan, role: RolePlan, here: Path) -> None:
         is_relative = "/" not in word if at == 0 else plan.job.sync is not None
         is_fetched = plan.job.sync and plan.job.sync.root and word.startswith(plan.job.sync.root)
         if is_program and not is_relative and not is_fetched and "$" not in word and not (here / word).exists():
-            fix = f"If it is in {image}, give a COMMAND that is here, {_IN_A_CLUSTER}."
+            fix = f"Give its folder with --code. If it is in {image}, give a COMMAND that is here, {_IN_A_CLUSTER}."
             raise InvalidJobError(path, f"{quote(word)} is not on this machine. {fix}")
 
 
