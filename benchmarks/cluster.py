@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks.measure import ARENA, OARLOCK, Cost, Report, medians, output, run
+from benchmarks.measure import ARENA, OARLOCK, Cost, Report, chosen, medians, output, run
 from oarlock import Client, Job, RunPolicy
 from oarlock.backends.base import Cluster
 from oarlock.backends.kubernetes.access import open_api
@@ -146,7 +146,7 @@ def main() -> bool:
         sys.exit("Run this under tests/cluster/testcluster, as `make bench` does.")
     if ARENA and not CRD:
         sys.exit("Arena needs the PyTorchJob CRD. Set PYTORCHJOB_CRD to its file.")
-    report = Report()
+    benchmarks, report = chosen(submitting, starting, looking, listing), Report()
     if CRD:
         run(KUBECTL, "apply", "--server-side", "-f", CRD)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
@@ -155,9 +155,8 @@ def main() -> bool:
         os.environ.update(
             HOME=folder, OARLOCK_HOME=folder, OARLOCK_ON="kubernetes", PATH=f"{folder}:{os.environ['PATH']}"
         )
-        for benchmark in (submitting, starting, looking, listing):
-            if benchmark.__name__ in sys.argv or not sys.argv[1:]:
-                benchmark(report)
+        for benchmark in benchmarks:
+            benchmark(report)
     return report.has_missed
 
 

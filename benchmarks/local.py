@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from benchmarks.measure import ARENA, BIN, OARLOCK, Cost, Report, medians, output, run
+from benchmarks.measure import ARENA, BIN, OARLOCK, Cost, Report, chosen, medians, output, run
 from oarlock import Client, Job
 
 TRUE = str(shutil.which("true"))
@@ -125,18 +125,17 @@ def replicas(report: Report) -> None:
         f"{large:,} bytes",
         beside,
         f"{large - small} more",
-        "only digits more",
+        "under 100 more",
         large - small < 100,
     )
 
 
 def main() -> bool:
-    report = Report()
+    benchmarks, report = chosen(no_op, start_up, listing, logs, idling, replicas), Report()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ.update(OARLOCK_HOME=f"{folder}/home", OARLOCK_ON="local", TMPDIR=folder, ARENA_CONFIG=os.devnull)
-        for benchmark in (no_op, start_up, listing, logs, idling, replicas):
-            if benchmark.__name__ in sys.argv or not sys.argv[1:]:
-                benchmark(report)
+        for benchmark in benchmarks:
+            benchmark(report)
     return report.has_missed
 
 

@@ -55,6 +55,14 @@ def medians(
     return {name: Cost(*map(statistics.median, zip(*each[warm_up:], strict=True))) for name, each in costs.items()}
 
 
+def chosen(*benchmarks: Callable[["Report"], None]) -> list[Callable[["Report"], None]]:
+    """Those that the command line names, else all."""
+    by_name = {each.__name__: each for each in benchmarks}
+    if unknown := set(sys.argv[1:]) - by_name.keys():
+        sys.exit(f"No benchmark is named {min(unknown)!r}. Choose from: {', '.join(by_name)}.")
+    return [by_name[name] for name in sys.argv[1:] or by_name]
+
+
 class Report:
     def __init__(self) -> None:
         compileall.compile_dir(Path(oarlock.__file__).parent, quiet=1)  # As pip does when it installs.
@@ -82,4 +90,4 @@ class Report:
         times, memory = large.seconds / small.seconds, large.megabytes / small.megabytes
         shown = (f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB" for cost in (large, small))
         result = f"{times:.1f} times the time, {memory:.1f} the memory"
-        self.row(work, next(shown), f"a tenth: {next(shown)}", result, "at most 10", max(times, memory) <= 10)
+        self.row(work, next(shown), f"a tenth of it {next(shown)}", result, "at most 10", max(times, memory) <= 10)
