@@ -38,7 +38,7 @@ HERE = {
     r"^source .*": "true",
     r"^make demo": "examples/demo.sh",
     r"^make test": f"make --dry-run --directory {shlex.quote(str(ROOT))} test",
-    r"^pip install( '?)\.": r"pip install\1oarlock",
+    r"^pip install -e( '?)\.": r"pip install\1oarlock",
     r"^pip install": "pip install --dry-run --no-index",
     r"^oarlock submit sparkjob": rf"\g<0> {QUICK}",
 }
