@@ -51,7 +51,9 @@ def test_the_replica_that_failed_first_is_named_even_if_its_peers_exit_sooner(si
     assert "the loss is NaN" in failure.message
     assert failure.last_lines == ("ValueError: the loss is NaN",)
     assert set(failure.casualties) <= {"worker-0", "worker-1"}
-    assert failure.casualties or exit_takes != "600"  # Of exits within a second, a kubelet may report any first.
+    # Of exits within a second, a kubelet may report any first.
+    too_close = ("0",) if site.client.get("job").backend == "local" else ("0", "0.5")
+    assert failure.casualties or exit_takes in too_close
 
 
 def test_out_of_memory_shows_in_the_list_and_the_log(site):
