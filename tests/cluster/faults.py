@@ -28,8 +28,8 @@ class _Serving(http.server.ThreadingHTTPServer):
 class FaultyServer(_Serving):
     """Passes requests on as the admin. `fault(method, path)` may return what to do with one instead:
 
-    a status code or a dict to answer with; "lose" to pass it on but drop the answer; or ("cut", N) to
-    drop the connection after N bytes of the answer.
+    a status code or a dict to answer with; "lose" to pass it on but drop the answer; "ignore" to leave it
+    unanswered; or ("cut", N) to drop the connection after N bytes of the answer.
     """
 
     def __init__(self, folder):
@@ -46,6 +46,8 @@ class _Forwarder(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.requests.append((self.command, self.path))
         fault = self.server.fault(self.command, self.path)
+        if fault == "ignore":
+            return None
         if isinstance(fault, int | dict):
             code, answer = (fault, {"message": "injected"}) if isinstance(fault, int) else (200, fault)
             return self.answer(code, [json.dumps(answer).encode() + b"\n"])

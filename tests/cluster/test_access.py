@@ -233,6 +233,20 @@ def test_each_request_failing_once_creates_nothing_twice(cluster, faulty, fault)
     ]
 
 
+def test_a_kept_connection_that_has_gone_silent_is_replaced_once(cluster, faulty, monkeypatch):
+    """As when a load balancer has forgotten it."""
+    cluster.submit("true", **SUSPENDED)
+    monkeypatch.setattr(api, "_READ_TIMEOUT", 5)
+    job = (client := Client()).get("job")
+    faults = iter(["ignore"])
+    faulty.fault = lambda *_: next(faults, None)
+    assert client.get("job").uid == job.uid
+    faulty.fault, faulty.requests = lambda *_: "ignore", []
+    with pytest.raises(BackendError, match="Lost the connection to context 'test': timed out"):
+        client.get("job")
+    assert len(faulty.requests) == 2
+
+
 def test_a_watch_recovers_from_410(cluster, faulty):
     expired = {"type": "ERROR", "object": {"kind": "Status", "code": 410}}
     faults = iter([expired] * 4)

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from oarlock import Cause, InvalidJobError, JobStateError, Mount, Placement, Pod, Resources, State, Sync
+from oarlock import Cause, Client, InvalidJobError, JobStateError, Mount, Placement, Pod, Resources, State, Sync
+from oarlock.backends.kubernetes.common import api
 from tests.cluster.support import IMAGE
 from tests.support import FOREVER, PATIENCE, eventually
 
@@ -107,6 +108,15 @@ def test_a_lost_node_is_named(cluster):
     cluster.kubectl("patch", "pod", pod, "--subresource=status", "-p", json.dumps({"status": {"conditions": [mark]}}))
     cluster.kubectl("delete", "pod", pod)
     assert job.wait(timeout=PATIENCE, check=False).reason == "master-0 lost its node: NoExecute taint"
+
+
+def test_a_failure_is_told_though_its_node_does_not_answer_for_logs(cluster, faulty, monkeypatch):
+    cluster.run("echo 'KeyError: 1'; exit 1", storage=None)
+    monkeypatch.setattr(api, "_READ_TIMEOUT", 5)
+    faulty.fault = lambda _, path: "ignore" if "/log?" in path else None
+    faulty.requests.clear()
+    assert Client().get("job").failure.last_lines == ("KeyError: 1",)
+    assert 1 <= sum("/log?" in path for _, path in faulty.requests) <= 2
 
 
 def test_a_job_in_a_queue_is_queuing_until_it_is_let_go(cluster):

@@ -244,8 +244,7 @@ class KubernetesBackend:
             logs = JobLogs(self._api, sighting, course)
             runs = [run for run in course.runs if run.attempt == course.failed_attempts[-1] and run.ended]
             runs = sorted(runs, key=lambda run: (run.state != "FAILED", run.ended or 0))[:MOST_KEPT_PODS]
-            with suppress(ApiError):
-                tails = dict(in_parallel(lambda run: (run.pod, logs.tail(run)), runs))
+            tails = dict(in_parallel(lambda run: (run.pod, logs.tail(run)), runs))
         warnings = cache(self._inventory.warnings)
         return (
             sighting,

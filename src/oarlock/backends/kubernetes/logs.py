@@ -17,6 +17,7 @@ from oarlock.backends.kubernetes.course import Course
 from oarlock.backends.kubernetes.inventory import Sighting
 from oarlock.backends.kubernetes.podlogs import GAP, PodLog, Timed, parse, with_gap
 from oarlock.backends.kubernetes.status import short_tail
+from oarlock.errors import BackendError
 from oarlock.job.status import JobStatus, LogLine
 
 if TYPE_CHECKING:
@@ -56,10 +57,11 @@ class JobLogs:
             logs += in_parallel(lambda replica: list(lines(replica)), list(query.replicas[_MOST_OPEN:]))
             yield from heapq.merge(*logs, key=lambda line: line.time)
 
-    def of_run(self, run: Run, query: LogQuery, *, follow: bool = False) -> Iterator[Timed]:
+    def of_run(self, run: Run, query: LogQuery, *, follow: bool = False, patient: bool = True) -> Iterator[Timed]:
         last, is_empty = run.ended or run.started or 0, True
         if pod := self._pods.get(run.pod):
-            for last, text in PodLog(self._api, self._sighting.layout, pod, run, query).read(follow=follow):
+            log = PodLog(self._api, self._sighting.layout, pod, run, query)
+            for last, text in log.read(follow=follow, patient=patient):
                 is_empty = False
                 yield last, text
         if query.container:
@@ -76,7 +78,11 @@ class JobLogs:
         """For `blame`, which wants more than a pod's status holds."""
         if not run.started or run.cause == "SetupFailed":
             return short_tail(run)
-        texts = (text for _, text in self.of_run(run, LogQuery(tail=KEPT_LINES)) if text not in (GAP, _CUT, _LOST))
+        try:
+            timed = list(self.of_run(run, LogQuery(tail=KEPT_LINES), patient=False))
+        except BackendError:  # The user may not read logs, or the node is down.
+            return short_tail(run)
+        texts = (text for _, text in timed if text not in (GAP, _CUT, _LOST))
         lines = [text.decode(errors="replace").rstrip("\r\n").rpartition("\r")[2] for text in texts]
         return lines or short_tail(run)
 

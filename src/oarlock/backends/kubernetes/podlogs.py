@@ -48,13 +48,14 @@ class PodLog:
         self._last = b""  # The time of the last line given out, as it was written,
         self._repeats = 0  # and how many lines had that very time.
 
-    def read(self, *, follow: bool = False) -> Iterator[Timed]:
-        lines = parse(self._lines(follow))
+    def read(self, *, follow: bool = False, patient: bool = True) -> Iterator[Timed]:
+        """One who is `patient` waits for a node or server that does not answer to come back."""
+        lines = parse(self._lines(follow, patient))
         if self._is_marked and self._since is None and not (follow and self._tail is not None):
             return with_gap(lines, self._tail)
         return (line for line in lines if line[1] != _START)
 
-    def _lines(self, follow: bool) -> Iterator[bytes]:
+    def _lines(self, follow: bool, patient: bool) -> Iterator[bytes]:
         heard, finished = time.monotonic(), not follow
         while True:
             try:
@@ -65,7 +66,7 @@ class PodLog:
                 heard, finished = time.monotonic(), self._has_ended()
             except (ConnectionError, UnreachableError) as error:
                 heard = time.monotonic() if isinstance(error.__cause__, TimeoutError) else heard
-                if time.monotonic() - heard > _OUTAGE:
+                if not patient or time.monotonic() - heard > _OUTAGE:
                     raise UnreachableError(f"Lost the log of pod {self._pod['metadata']['name']}: {error}") from None
             except ApiError as error:
                 if error.code not in (400, 404):

@@ -205,6 +205,7 @@ class Api:
                 connection = self._idle.pop()
             except IndexError:
                 connection = _Connection(self.access)
+            was_kept = connection.sock is not None  # A load balancer may have dropped it since, without a word.
             try:
                 return exchange(connection)
             except _Refusal as refusal:
@@ -215,7 +216,7 @@ class Api:
                     raise error from None
             except (OSError, http.client.HTTPException) as error:
                 self._idle.clear()
-                if tries == _TRIES or isinstance(error, TimeoutError):
+                if tries == _TRIES or (isinstance(error, TimeoutError) and not was_kept):
                     raise UnreachableError(f"Lost the connection to {self.access.title}: {error}.") from None
             time.sleep(delay)
 
