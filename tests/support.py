@@ -49,11 +49,12 @@ def need_program(name):
 
 
 def eventually(condition, every=0.03):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + PATIENCE
+    """The first true value of `condition()`. It asks less often as time passes, to leave the CPU to what it awaits."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(every)
+        waited = time.monotonic() - began
+        assert waited < PATIENCE, "the condition never held"
+        time.sleep(max(every, min(waited / 5, 0.3)))
     return value
 
 

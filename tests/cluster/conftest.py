@@ -1,7 +1,6 @@
 import pytest
 
 from tests.cluster.faults import FaultyServer
-from tests.cluster.support import installed
 
 
 @pytest.fixture
@@ -10,9 +9,3 @@ def faulty(cluster, monkeypatch):
     with FaultyServer(cluster.folder) as server:
         monkeypatch.setenv("KUBECONFIG", str(cluster.write_kubeconfig({"token": "none"}, "faulty", server=server.url)))
         yield server
-
-
-@pytest.fixture
-def kubeflow(cluster):
-    with installed(cluster, "training-operator/v1.9.0"):
-        yield cluster

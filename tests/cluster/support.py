@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,18 @@ CRDS = UPSTREAM / "crds"
 OWN_KINDS = "jobs,deployments,pods,services,configmaps,secrets"
 
 
+def cluster_folder():
+    need(os.environ.get("TESTCLUSTER"), "the test cluster")
+    return Path(os.environ["TESTCLUSTER"])  # Set by `testcluster run`, which made the kubeconfig in it.
+
+
+def kubectl(kubeconfig, *arguments, check=True, input=None):
+    command = [os.environ["TESTCLUSTER_KUBECTL"], f"--kubeconfig={kubeconfig}", f"--cache-dir={kubeconfig}.cache"]
+    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, input=input)
+    assert not check or done.returncode == 0, done.stderr
+    return done.stdout
+
+
 class ClusterSite(LocalSite):
     """Jobs get the test image and, unless they say `storage=None`, a claim."""
 
@@ -30,8 +43,7 @@ class ClusterSite(LocalSite):
     flags = (*FLAGS, "--storage=work", f"--env=PATH={PATH}", "--cpu=100m", "--cpu-limit=1")  # The node has 2 CPUs.
 
     def __init__(self, monkeypatch):
-        need(os.environ.get("TESTCLUSTER"), "the test cluster")
-        self.folder = Path(os.environ["TESTCLUSTER"])  # Set by `testcluster run`, which made the kubeconfig.
+        self.folder = cluster_folder()
         self.namespace = f"test-{os.urandom(4).hex()}"
         self.kubeconfig = self.write_kubeconfig()
         for name, value in {
@@ -52,6 +64,7 @@ class ClusterSite(LocalSite):
             manifest("PersistentVolume", self.namespace, spec=volume),  # First, or its claim is bound 15 s later.
             manifest("Namespace", self.namespace),
             manifest("PersistentVolumeClaim", "work", spec=claim),
+            validate="false",  # Spares every test the download of the whole schema.
         )
 
     def write_kubeconfig(self, user=None, name="kubeconfig", **cluster):
@@ -71,18 +84,12 @@ class ClusterSite(LocalSite):
         )
         return self.kubectl("create", "token", role).strip()
 
-    def kubectl(self, *arguments, check=True, input=None):
-        command = [
-            os.environ["TESTCLUSTER_KUBECTL"],
-            f"--kubeconfig={self.kubeconfig}",
-            f"--cache-dir={self.kubeconfig}.cache",
-        ]
-        done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, input=input)
-        assert not check or done.returncode == 0, done.stderr
-        return done.stdout
+    def kubectl(self, *arguments, **options):
+        return kubectl(self.kubeconfig, *arguments, **options)
 
-    def create(self, *items):
-        self.kubectl("create", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    def create(self, *items, validate="strict"):
+        listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+        self.kubectl("create", f"--validate={validate}", "-f", "-", input=listed)
 
     def objects(self, kinds=OWN_KINDS, selector="oarlock/job"):
         return json.loads(self.kubectl("get", kinds, "-l", selector, "-o", "json"))["items"]
@@ -120,8 +127,8 @@ class ClusterSite(LocalSite):
         assert {each["spec"]["type"] for each in self.objects("services")} == {"ClusterIP"}
 
     def clean_up(self):
+        """End what runs. The namespace goes with the cluster, since deleting one takes hundreds of requests."""
         self.kubectl("delete", "cronjobs,jobs,deployments,pods", "--all", "--grace-period=1", "--wait=false")
-        self.kubectl("delete", f"namespace/{self.namespace}", f"persistentvolume/{self.namespace}", "--wait=false")
 
 
 def manifest(kind, name, api_version="v1", **fields):
@@ -129,14 +136,15 @@ def manifest(kind, name, api_version="v1", **fields):
 
 
 @contextmanager
-def installed(cluster, folder):
+def installed(crds):
+    """That folder or file of them. The API server spends seconds of CPU time on each coming and going."""
     if not CRDS.exists():
         pytest.skip(f"needs other projects' CRDs in {CRDS}")
-    applied = cluster.kubectl("apply", "--server-side", "-f", CRDS / folder).splitlines()
+    admin = partial(kubectl, cluster_folder() / "kubeconfig")
+    names = admin("apply", "--server-side", "-o", "name", "-f", CRDS / crds).split()
     try:
-        wait = ("wait", "--for=condition=Established", "-f", CRDS / folder)  # Fails on a CRD with no condition yet.
-        eventually(lambda: len(cluster.kubectl(*wait, check=False).splitlines()) == len(applied))
-        cluster.client = Client(notify=cluster.notices.append)
+        wait = ("wait", "--for=condition=Established", *names)  # Fails on a CRD with no condition yet.
+        eventually(lambda: len(admin(*wait, check=False).splitlines()) == len(names))
         yield
     finally:
-        cluster.kubectl("delete", "-f", CRDS / folder)
+        admin("delete", *names)

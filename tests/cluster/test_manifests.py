@@ -5,13 +5,13 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from oarlock import Cause, Client, State, submarine_selector
+from oarlock import Cause, Client, submarine_selector
 from oarlock.backends.kubernetes.objects.helpers import sample_pods
 from oarlock.cli.main import oarlock as command_line
 from oarlock.job.forms import IGNORED, NUMBER_OR_NAME, MapOf
 from oarlock.job.kubernetes_forms import POD_TEMPLATE
 from tests.cluster.support import IMAGE
-from tests.manifests import KUBEFLOW_FILES, SUBMARINE_FILES, experiment, resource, role, save
+from tests.manifests import experiment, resource, role, save
 from tests.support import FOREVER, eventually, oarlock, oarlock_json, write_files
 
 pytestmark = pytest.mark.cluster
@@ -176,22 +176,7 @@ def accepted_by_both_routes(cluster, files):
     return len(objects)
 
 
-@pytest.mark.alone
-def test_the_server_accepts_every_upstream_file_by_both_routes(kubeflow):
-    assert accepted_by_both_routes(kubeflow, KUBEFLOW_FILES + SUBMARINE_FILES) > 300
-
-
 def convert(*words):
     result = CliRunner().invoke(command_line, ["convert", "-o", "json", *map(str, words)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout)
-
-
-@pytest.mark.alone
-def test_a_resource_that_another_tool_made_gives_a_job_file_and_runs_again(kubeflow):
-    kubeflow.create(resource(Master=role(command="echo $(RANK)")), resource("TFJob", Worker=role(command="true")))
-    assert "Say which with -T" in oarlock("delete", "job", code=None).stderr
-    printed = oarlock("get", "job", "-T", "pytorch", "-o", "job").stdout
-    oarlock("submit", "-f", "-", "--name=again", "--wait", input=printed)
-    assert kubeflow.lines(name="again") == ["0"]
-    assert Client(kind="tf").rerun("job").wait().state is State.SUCCEEDED

@@ -31,11 +31,7 @@ def set_state(cluster, state, message="", name="job"):
 
 def test_spark(cluster):
     crd = "spark-operator/v2.5.2/sparkoperator.k8s.io_sparkapplications.yaml"
-    with (
-        installed(cluster, crd),
-        installed(cluster, "volcano/v1.15.1"),
-        installed(cluster, "scheduler-plugins/v0.34.7"),
-    ):
+    with installed(crd), installed("volcano/v1.15.1"), installed("scheduler-plugins/v0.34.7"):
         cluster.create(manifest("ServiceAccount", "spark-operator-spark"))
         assert accepted_by_both_routes(cluster, SPARK_FILES) > 40
 
@@ -100,7 +96,7 @@ def test_spark(cluster):
     ],
 )
 def test_mpi_is_written_in_the_version_that_the_cluster_serves(cluster, crd, version):
-    with installed(cluster, crd):
+    with installed(crd):
         flags = ["--name=job", "--via=operator", "--workers=1", "--gpus=2", "--code=.", "--mpi-implementation=MPICH"]
         said = oarlock("submit", "mpi", *flags, *FLAGS, "mpirun a").stderr
         root = resource(cluster, "mpijob")
