@@ -1,9 +1,13 @@
 """Logs on a cluster: rotation, dropped connections, and pods that are gone."""
 
+import base64
+import json
+import zlib
+
 import pytest
 
 from oarlock import Client, JobStateError
-from tests.support import PATIENCE, eventually
+from tests.support import FOREVER, PATIENCE, eventually
 
 pytestmark = pytest.mark.cluster
 
@@ -32,6 +36,26 @@ def test_the_claim_has_the_whole_log_and_the_output_after_the_pods_are_gone(clus
     assert cluster.lines(tail=2) == ALL_OF_IT[-2:]
     assert cluster.client.cp("job", "file").read_text() == "model\n"
     eventually(lambda: not cluster.objects("pods"))
+
+
+def test_a_log_that_went_while_no_driver_was_there_is_reported(cluster):
+    job = cluster.submit(FOREVER, via="driver", storage=None)
+    (replica,) = cluster.until_up().replicas
+    cluster.kubectl("delete", "pods", "-l", "oarlock/part=driver")
+    cluster.kubectl("delete", "pod", replica.pod, "--force")
+    job.wait(timeout=PATIENCE, check=False)
+    (line,) = cluster.lines()
+    assert "went with its pod" in line
+
+
+def test_a_log_of_which_the_driver_got_only_the_kubelets_complaint_is_reported(cluster):
+    status = cluster.run("echo hello", via="driver", storage=None, run={"clean_task_policy": "All"})
+    eventually(lambda: not cluster.objects("pods", "oarlock/part=replica"))
+    assert cluster.lines() == ["hello"]
+    complaint = base64.b64encode(zlib.compress(b"unable to retrieve container logs")).decode()
+    cluster.kubectl("patch", "configmap", status.uid, "-p", json.dumps({"binaryData": {status.lead.pod: complaint}}))
+    (line,) = cluster.lines()
+    assert "went with its pod" in line
 
 
 def test_following_survives_dropped_connections_without_losing_or_repeating(cluster, faulty):

@@ -67,11 +67,9 @@ class JobLogs:
         if query.container:
             return
         if is_empty and (not pod or "deletionTimestamp" in pod["metadata"] or run.cause == "Evicted"):
-            kept = self._kept.get(str(run.pod))
-            lines = iter([(last, _LOST)]) if kept is None else parse(kept.splitlines(keepends=True))
-            is_marked = kept is not None and self._sighting.layout.is_wrapped(run.role)
-            for last, text in with_gap(lines) if is_marked else lines:
-                yield last, _CUT if text == GAP else text
+            timed = self._kept_of(run, last)
+            yield from timed
+            last = timed[-1][0] if timed else last
         yield from _last_word(run, last)
 
     def tail(self, run: Run) -> list[str]:
@@ -92,10 +90,8 @@ class JobLogs:
         if not runs and (attempt < self._course.attempt or self._course.over or self._course.suspended):
             role, _, index = replica.rpartition("-")
             return [Run(role, int(index), attempt)] if self._course.attempt else []  # Nothing is left of it.
-        # A pod that was ended from outside may have started since its status was last written.
-        begun = (
-            run for run in runs if run.started or run.code is not None or (run.cause in INTERRUPTIONS and run.node)
-        )
+        # A pod that was ended from outside may have started since it was last seen.
+        begun = (run for run in runs if run.started or run.code is not None or run.cause in INTERRUPTIONS)
         return sorted(begun, key=lambda run: run.restarts)
 
     def uid(self, run: Run) -> str | None:
@@ -109,6 +105,14 @@ class JobLogs:
     @cached_property
     def _kept(self) -> dict[str, bytes]:
         return kept_logs(self._api, self._sighting.layout)
+
+    def _kept_of(self, run: Run, time: float) -> list[Timed]:
+        kept = self._kept.get(str(run.pod))
+        is_marked = self._sighting.layout.is_wrapped(run.role)
+        lines = list(parse((kept or b"").splitlines(keepends=True)))
+        if kept is None or (is_marked and not lines):  # Even a silent replica's log has the mark of its start.
+            return [(time, _LOST)]
+        return [(at, _CUT if text == GAP else text) for at, text in with_gap(lines)] if is_marked else lines
 
     def _of_replica(self, replica: str, query: LogQuery, stored: Callable[[str], Iterator[Timed]]) -> Iterator[Timed]:
         runs = self.runs(replica, query.attempt)
