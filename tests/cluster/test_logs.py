@@ -6,7 +6,12 @@ import zlib
 
 import pytest
 
-from oarlock import Client, JobStateError
+from oarlock import Client, JobStateError, Mount
+from oarlock.backends.base import Cluster
+from oarlock.backends.kubernetes.access import open_api
+from oarlock.backends.kubernetes.common.ending import LogKeeper, kept_logs
+from oarlock.backends.kubernetes.common.record import STOPPED, layout_of
+from oarlock.backends.kubernetes.podlogs import parse
 from tests.support import FOREVER, PATIENCE, eventually
 
 pytestmark = pytest.mark.cluster
@@ -14,6 +19,7 @@ pytestmark = pytest.mark.cluster
 # The test cluster rotates a log at 1 MiB.
 CHATTY = "for round in 1 2 3; do seq -f %0200g $((round * 6000 - 5999)) $((round * 6000)); sleep 4; done; echo end"
 ALL_OF_IT = [*(f"{number:0200}" for number in range(1, 18001)), "end"]
+COMPLAINT = b"unable to retrieve container logs"  # The kubelet sends that in place of a log, with status 200.
 
 
 def test_a_rotated_log_is_reported_as_a_gap(cluster):
@@ -48,11 +54,44 @@ def test_a_log_that_went_while_no_driver_was_there_is_reported(cluster):
     assert "went with its pod" in line
 
 
+def test_a_log_that_went_after_the_verdict_while_no_driver_was_there_is_reported(cluster):
+    go, mounts = cluster.volume / "go", [Mount(host_path=str(cluster.volume))]
+    master, worker = f"echo up; until [ -e {go} ]; do sleep 0.2; done; exit 3", f'trap "" TERM; {FOREVER}'
+    job = cluster.submit(
+        master=master, worker=worker, via="driver", storage=None, mounts=mounts, run={"grace_period": "10m"}
+    )
+    cluster.until_up()
+    pod = cluster.pod("worker-0")
+    go.touch()
+    eventually(lambda: STOPPED in cluster.kubectl("get", "pod", pod, "-o", "yaml"), 0.3)
+    cluster.kubectl("delete", "pods", "-l", "oarlock/part=driver")
+    cluster.kubectl("delete", "pod", pod, "--force")
+    assert job.wait(timeout=PATIENCE, check=False).failure.replica == "master-0"
+    (line,) = cluster.lines("worker-0")
+    assert "went with its pod" in line
+
+
+@pytest.mark.parametrize("answer", [[COMPLAINT], []])
+def test_a_kept_log_whose_end_the_kubelet_no_longer_had_says_so(cluster, monkeypatch, answer):
+    cluster.submit(FOREVER, via="driver", storage=None)
+    cluster.until_up()
+    (root,), (pod,) = cluster.objects("jobs"), cluster.objects("pods", "oarlock/part=replica")
+    api, layout = open_api(Cluster()), layout_of(root)
+    keeper = LogKeeper(api, layout, pod)
+    keeper.read()
+    monkeypatch.setattr(api, "stream", lambda *_: answer)
+    keeper.follow(PATIENCE)
+    keeper.save()
+    *_, (_, said), (_, last) = parse(kept_logs(api, layout)[pod["metadata"]["name"]].splitlines())
+    assert said == b"up"
+    assert b"lines may be missing" in last
+
+
 def test_a_log_of_which_the_driver_got_only_the_kubelets_complaint_is_reported(cluster):
     status = cluster.run("echo hello", via="driver", storage=None, run={"clean_task_policy": "All"})
     eventually(lambda: not cluster.objects("pods", "oarlock/part=replica"))
     assert cluster.lines() == ["hello"]
-    complaint = base64.b64encode(zlib.compress(b"unable to retrieve container logs")).decode()
+    complaint = base64.b64encode(zlib.compress(COMPLAINT)).decode()
     cluster.kubectl("patch", "configmap", status.uid, "-p", json.dumps({"binaryData": {status.lead.pod: complaint}}))
     (line,) = cluster.lines()
     assert "went with its pod" in line

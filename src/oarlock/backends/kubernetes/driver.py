@@ -135,7 +135,8 @@ class Driver:
         blank = Run(role.name, index, progress.attempt, progress.restarts.get(f"{role.name}-{index}", 0), role.serves)
         run = self._last_seen.get(name, blank)
         if run.state in ("PENDING", "RUNNING"):
-            run.state, run.cause = ("STOPPED", None) if progress.verdict else ("FAILED", "Deleted")
+            was_withdrawn = progress.verdict and run is not blank and not run.node  # By `end_pod`, so it never ran.
+            run.state, run.cause = "STOPPED" if progress.verdict else "FAILED", None if was_withdrawn else "Deleted"
             run.pod, run.ended = name, time.time()
         return run
 

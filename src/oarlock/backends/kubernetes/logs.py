@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from oarlock.backends.base import LogQuery, log_line
 from oarlock.backends.kubernetes.common.api import Api, in_parallel
-from oarlock.backends.kubernetes.common.ending import KEPT_LINES, kept_logs
+from oarlock.backends.kubernetes.common.ending import CUT_SHORT, KEPT_LINES, kept_logs
 from oarlock.backends.kubernetes.common.record import INTERRUPTIONS, Run
 from oarlock.backends.kubernetes.course import Course
 from oarlock.backends.kubernetes.inventory import Sighting
@@ -80,7 +80,7 @@ class JobLogs:
             timed = list(self.of_run(run, LogQuery(tail=KEPT_LINES), patient=False))
         except BackendError:  # The user may not read logs, or the node is down.
             return short_tail(run)
-        texts = (text for _, text in timed if text not in (GAP, _CUT, _LOST))
+        texts = (text for _, text in timed if text not in (GAP, CUT_SHORT, _CUT, _LOST))
         lines = [text.decode(errors="replace").rstrip("\r\n").rpartition("\r")[2] for text in texts]
         return lines or short_tail(run)
 

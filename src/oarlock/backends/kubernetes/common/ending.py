@@ -14,6 +14,7 @@ from oarlock.errors import BackendError
 
 KEPT_LINES = 200
 MOST_KEPT_PODS = 32
+CUT_SHORT = b"oarlock: lines may be missing here: the pod went first\n"
 _KEPT_BYTES = 64 * 1024
 
 
@@ -38,20 +39,26 @@ class LogKeeper:
         self._lines: deque[bytes] = deque(maxlen=KEPT_LINES)
 
     def read(self) -> None:
-        with suppress(BackendError, ConnectionError):
-            self._lines.extend(self._api.stream(f"{self._api.path(PODS, self._name)}/log", self._query, 20))
+        self._lines, _ = self._fetch(self._query, 20)
 
     def follow(self, timeout: float) -> None:
         """Read on until the container ends, which a pod that is being deleted gives little time for."""
-        followed: deque[bytes] = deque(maxlen=KEPT_LINES)
-        end = []
-        try:
-            query = self._query | {"follow": "true"}
-            followed.extend(self._api.stream(f"{self._api.path(PODS, self._name)}/log", query, timeout))
-        except (BackendError, ConnectionError):
-            end = [f"{datetime.now(UTC).isoformat()} oarlock: lines may be missing here: the pod went first\n".encode()]
+        followed, is_whole = self._fetch(self._query | {"follow": "true"}, timeout)
         self._lines = max(followed, self._lines, key=len)
-        self._lines.extend(end)
+        if not is_whole or self._lines is not followed:
+            self._lines.append(b"%s %s" % (datetime.now(UTC).isoformat().encode(), CUT_SHORT))
+
+    def _fetch(self, query: Object, timeout: float) -> tuple[deque[bytes], bool]:
+        """The lines, and whether the kubelet gave them to their end."""
+        lines: deque[bytes] = deque(maxlen=KEPT_LINES)
+        try:
+            for line in self._api.stream(f"{self._api.path(PODS, self._name)}/log", query, timeout):
+                if not line[:4].isdigit():  # No time in front: its complaint about a container that is gone.
+                    return lines, False
+                lines.append(line)
+        except (BackendError, ConnectionError):
+            return lines, False
+        return lines, True
 
     def save(self) -> None:
         content = b"".join(self._lines)
