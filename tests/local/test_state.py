@@ -94,6 +94,17 @@ def test_a_submit_killed_half_way_is_cleared_by_the_next_command(local, state):
     assert list((state / "jobs").iterdir()) == []
 
 
+@pytest.mark.parametrize("call", ["os.mkdir", "open"])
+def test_a_submit_killed_just_as_it_makes_the_jobs_folder_leaves_nothing(local, state, call):
+    hook = f"lambda event, given: event == {call!r} and '/jobs/job.' in str(given[0]) and os._exit(9)"
+    program = f"import os, runpy, sys; sys.addaudithook({hook}); runpy.run_module('oarlock', run_name='__main__')"
+    assert subprocess.run([sys.executable, "-c", program, "submit", "jax", "--name=job", "true"]).returncode == 9
+    assert local.client.list() == []
+    assert list((state / "jobs").iterdir()) == []
+    with closing(sqlite3.connect(state / "jobs.db")) as db:
+        assert db.execute("SELECT * FROM jobs").fetchall() == []
+
+
 def test_delete_leaves_nothing_even_of_read_only_or_missing_folders(local, state):
     local.run('cd "$OARLOCK_OUTPUT_DIR"; mkdir -p a/b; chmod 500 a')
     shutil.rmtree(Path(local.run("true", name="gone").output_dir).parent)

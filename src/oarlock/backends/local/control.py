@@ -35,9 +35,8 @@ def start(
     folder = store.folder(f"{plan.name}.{uid[:8]}")
     status = _new_status(plan, uid, folder)
     store.prepare()
-    with folder.create() as lock:
+    with store.add_folder(folder, lifecycle.limit(plan.job.run.ttl_after_finished)) as lock:
         try:
-            store.add_folder(folder, lifecycle.limit(plan.job.run.ttl_after_finished))
             folder.fill(plan, environment)
             if code:
                 _copy_code(store, code, folder)

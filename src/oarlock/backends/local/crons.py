@@ -86,7 +86,9 @@ class CronTable:
 
     def sweep(self) -> None:
         """Remove the folders that belong to no cron, and that no command is filling."""
-        for folder in map(JobFolder, (self._store.root / "crons").glob("*")):
+        with self._store.turn():
+            folders = list(map(JobFolder, (self._store.root / "crons").glob("*")))
+        for folder in folders:
             if lock := folder.try_lock():
                 with lock:
                     if not any(self.folder(cron).key == folder.key for cron in self.all()):
@@ -115,8 +117,10 @@ class LocalCrons:
         self._store.prepare()
         folder = table.folder(cron)
         folder.path.parent.mkdir(mode=0o700, exist_ok=True)
+        with self._store.turn():
+            lock = folder.create()
         try:
-            with folder.create():
+            with lock:
                 folder.fill(plan, environment)
                 write_private(folder.path / "job.json", msgspec.json.encode(job))
                 if code:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from oarlock.backends.local.folder import JobFolder
+from oarlock.backends.local.folder import JobFolder, Lock
 from oarlock.errors import BackendError, JobExistsError, JobNotFoundError
 from oarlock.job.status import JobStatus, State
 
@@ -84,7 +84,10 @@ class Store:
         return bool(self.read("SELECT 1 FROM crons WHERE until > ? LIMIT 1", time.time()))
 
     def due(self) -> list[JobFolder]:
-        return [self.folder(key) for (key,) in self.read("SELECT folder FROM jobs WHERE due <= ?", time.time())]
+        if not self._file.exists():
+            return []
+        with self.turn():
+            return [self.folder(key) for (key,) in self.read("SELECT folder FROM jobs WHERE due <= ?", time.time())]
 
     def is_due(self, folder: JobFolder) -> bool:
         return bool(self.read("SELECT 1 FROM jobs WHERE folder = ? AND due <= ?", folder.key, time.time()))
@@ -94,9 +97,17 @@ class Store:
         with self._session():
             (self.root / "jobs").mkdir(mode=0o700, exist_ok=True)
 
-    def add_folder(self, folder: JobFolder, ttl: float | None) -> None:
-        with self._transaction() as db:
-            db.execute("INSERT INTO jobs (folder, due, ttl) VALUES (?, 0, ?)", (folder.key, ttl))
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Folders are made and locked in one turn, and looked over in another, so no new one seems abandoned."""
+        with self._session(), self._exclusively():
+            yield
+
+    def add_folder(self, folder: JobFolder, ttl: float | None) -> Lock:
+        """The row comes first, since only a row leads the next command to a folder that was left."""
+        with self.turn():
+            self.write(("INSERT INTO jobs (folder, due, ttl) VALUES (?, 0, ?)", (folder.key, ttl)))
+            return folder.create()
 
     def publish(
         self, folder: JobFolder, status: JobStatus, replacing: JobFolder | None = None, along: Statement | None = None
@@ -186,12 +197,16 @@ class Store:
             except sqlite3.Error as error:
                 raise BackendError(f"Cannot use the job database {self._file}: {error}.") from error
 
+    @contextmanager
+    def _exclusively(self) -> Iterator[None]:
+        with os.fdopen(os.open(self.root / "jobs.lock", os.O_RDWR | os.O_CREAT, 0o600)) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
     def _connect(self) -> sqlite3.Connection:
         self.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.root.mkdir(mode=0o700, exist_ok=True)
-        # SQLite does not wait for another process that is switching the same file to WAL, so take turns.
-        with os.fdopen(os.open(self.root / "jobs.lock", os.O_RDWR | os.O_CREAT, 0o600)) as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with self._exclusively():  # SQLite does not wait for another process that is switching the file to WAL.
             if not self._file.exists():
                 self._file.touch(mode=0o600)
             db = sqlite3.connect(self._file, timeout=60, isolation_level=None, check_same_thread=False)
