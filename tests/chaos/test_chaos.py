@@ -31,11 +31,13 @@ class LocalChaos(Chaos):
 
     def processes(self):
         """All that this test's commands have started."""
-        found = psutil.process_iter(["environ", "cmdline"])
+        found = psutil.process_iter(["environ", "cmdline"], ad_value={})  # For one that ends while it is read.
         return [
             each
             for each in found
-            if (each.info["environ"] or {}).get("OARLOCK_HOME") == str(self.home) and each.pid != os.getpid()
+            if each.info["environ"].get("OARLOCK_HOME") == str(self.home)
+            and each.info["cmdline"]
+            and each.pid != os.getpid()
         ]
 
     def _kill(self, victims):
