@@ -67,9 +67,9 @@ class JobLogs:
         if query.container:
             return
         if is_empty and (not pod or "deletionTimestamp" in pod["metadata"] or run.cause == "Evicted"):
-            timed = self._kept_of(run, last)
-            yield from timed
-            last = timed[-1][0] if timed else last
+            kept = self._kept_of(run, last)
+            for last, text in kept:
+                yield last, text
         yield from _last_word(run, last)
 
     def tail(self, run: Run) -> list[str]:
