@@ -11,17 +11,18 @@ import sys
 import traceback
 
 from oarlock import InvalidInputError
+from oarlock.core import values
+from oarlock.core.cron_schedule import CronSchedule, parse_deadline
+from oarlock.core.error_patterns import find_errors
+from oarlock.core.measures import parse_requirement
+from oarlock.core.metric_lines import read_line
+from oarlock.core.results import read_file
 from oarlock.formats.document import parse_documents
 from oarlock.formats.files import Stock, entries_of
-from oarlock.formats.metric_lines import read_line
-from oarlock.formats.results import read_file
 from oarlock.formats.submarine import parse_resources
 from oarlock.frameworks.planning import make_plan
-from oarlock.job import options, values
-from oarlock.job.measures import parse_requirement
-from oarlock.job.timetable import Timetable, parse_deadline
+from oarlock.job import options
 from oarlock.rules.blame import tidy
-from oarlock.rules.signs import read_signs
 from tests.manifests import application, role
 from tests.manifests import resource as manifest
 from tests.support import EXAMPLES
@@ -50,7 +51,7 @@ def job_file(text):
 
 
 def timetable(text):
-    table = Timetable(text, "America/Nuuk", 1.8e9)
+    table = CronSchedule(text, "America/Nuuk", 1.8e9)
     return table.latest(1.8e9, 1.9e9), table.alarm()
 
 
@@ -59,7 +60,7 @@ def results(text):
 
 
 def log_line(text):
-    return list(read_signs(tidy([text])))
+    return list(find_errors(tidy([text])))
 
 
 CRON = {"kind": "Cron", "spec": {"schedule": "@daily", "template": {"workload": manifest(Master=role(command="a"))}}}

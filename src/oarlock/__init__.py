@@ -19,19 +19,19 @@ if TYPE_CHECKING:
         XGBoostJobBuilder,
     )
     from oarlock.client import Client
-    from oarlock.crons import Crons
-    from oarlock.diagnosis import Diagnosis, Silence
-    from oarlock.errors import (
+    from oarlock.core.errors import (
         BackendError,
         InvalidInputError,
         InvalidJobError,
         JobExistsError,
-        JobFailedError,
         JobNotFoundError,
         JobStateError,
         OarlockError,
         WaitTimeoutError,
     )
+    from oarlock.core.states import Cause, State
+    from oarlock.crons import Crons
+    from oarlock.diagnosis import Diagnosis, Silence
     from oarlock.evaluations import ComparedMetric, Comparison, Evaluations, Results
     from oarlock.formats.files import load_job, load_jobs
     from oarlock.formats.jobfile import dump_job
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from oarlock.job.launchers import MPI, Spark
     from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync, TensorBoard
     from oarlock.job.schedule import Schedule
-    from oarlock.job.status import Cause, Check, CronStatus, Event, Failure, JobStatus, LogLine, ReplicaStatus, State
+    from oarlock.job.status import Check, CronStatus, Event, Failure, JobFailedError, JobStatus, LogLine, ReplicaStatus
     from oarlock.job.usage import Amounts, Claim, GpuUse, JobUse, Node, Tenant, Use
     from oarlock.metrics import Metric
 
@@ -121,7 +121,8 @@ __all__ = [
 ]
 
 _MODULES = (
-    "errors",
+    "core.errors",
+    "core.states",
     "job.cluster",
     "job.model",
     "job.status",

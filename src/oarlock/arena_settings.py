@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from oarlock.errors import InvalidInputError, InvalidJobError
-from oarlock.job.values import parse_namespace
-from oarlock.text import choose, near_match
+from oarlock.core.errors import InvalidInputError, InvalidJobError
+from oarlock.core.text import match_spelling, near_match
+from oarlock.core.values import parse_namespace
 
 if TYPE_CHECKING:
     from oarlock.job.model import Job
@@ -48,7 +48,7 @@ def parse_settings(text: str, file: str) -> ArenaSettings:
             continue
         if not equals:
             raise InvalidInputError(f"{file}:{number}: has no '='. Write KEY=VALUE, or start the line with #.")
-        if known := choose(key, _KEYS):
+        if known := match_spelling(key, _KEYS):
             values[known] = value.partition(" #")[0].strip().strip("\"'")
         elif meant := near_match(key, _KEYS):
             raise InvalidInputError(f"{file}:{number}: is not one of Arena's settings. Did you mean {meant!r}?")

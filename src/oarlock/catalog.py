@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from oarlock.errors import BackendError, JobExistsError, JobNotFoundError
-from oarlock.text import near_match, quote
+from oarlock.core.errors import BackendError, JobExistsError, JobNotFoundError
+from oarlock.core.text import near_match, quote
 
 VERSION = 1
 Shelf = Literal["template", "environment"]

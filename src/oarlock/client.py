@@ -19,18 +19,12 @@ from oarlock.arena_settings import ArenaSettings, plan_with_settings, read_arena
 from oarlock.backends import open_backend
 from oarlock.backends.base import Backend, Cluster, LogQuery
 from oarlock.config import Config, parse_backend
-from oarlock.errors import (
-    InvalidInputError,
-    InvalidJobError,
-    JobFailedError,
-    JobNotFoundError,
-    JobStateError,
-    WaitTimeoutError,
-)
+from oarlock.core.errors import InvalidInputError, InvalidJobError, JobNotFoundError, JobStateError, WaitTimeoutError
+from oarlock.core.states import State
+from oarlock.core.text import format_duration, log_notice, quote, spelling_hint
+from oarlock.core.values import LONGEST_NAME, parse_duration
 from oarlock.handle import Duration, JobHandle
-from oarlock.job.status import Check, Event, JobStatus, LogLine, State
-from oarlock.job.values import LONGEST_NAME, parse_duration
-from oarlock.text import log_notice, quote, span, way_out
+from oarlock.job.status import Check, Event, JobFailedError, JobStatus, LogLine
 
 if TYPE_CHECKING:
     from oarlock.crons import Crons
@@ -146,7 +140,7 @@ class Client:
                 break
             if patience is not None and time.monotonic() - began >= patience:
                 raise WaitTimeoutError(
-                    f"Job {name} is still {status.state} after {span(patience)}. It is left as it is."
+                    f"Job {name} is still {status.state} after {format_duration(patience)}. It is left as it is."
                 )
         if check and status.state is not State.SUCCEEDED:
             raise JobFailedError(status)
@@ -384,7 +378,7 @@ def _replica_name(status: JobStatus, asked: str | None) -> str:
     for name in (asked.lower(), short, f"{short}-0"):
         if name in names:
             return name
-    raise InvalidInputError(f"{status.name} has no replica {quote(asked)}. {way_out('', names)}")
+    raise InvalidInputError(f"{status.name} has no replica {quote(asked)}. {spelling_hint('', names)}")
 
 
 def _unless_finished(status: JobStatus, verb: str) -> JobStatus:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from oarlock.errors import BackendError, InvalidInputError
-from oarlock.text import quote, way_out
+from oarlock.core.errors import BackendError, InvalidInputError
+from oarlock.core.text import quote, spelling_hint
 
 VERSION = 1
 BACKENDS = ("local", "kubernetes")
@@ -17,7 +17,7 @@ BACKENDS = ("local", "kubernetes")
 def parse_backend(text: str) -> str:
     if (name := "kubernetes" if text.lower() == "k8s" else text.lower()) in BACKENDS:
         return name
-    raise InvalidInputError(f"{quote(text)} is not a backend. {way_out(text, BACKENDS)}")
+    raise InvalidInputError(f"{quote(text)} is not a backend. {spelling_hint(text, BACKENDS)}")
 
 
 def parse_devices(text: str) -> str:
@@ -80,7 +80,7 @@ class Config:
             return _parse(key, text, setting.variable), setting.variable
         stored = self._read()
         for name in stored.keys() - SETTINGS.keys():
-            fix = f"{way_out(name, SETTINGS)} 'oarlock config unset {name}' removes it."
+            fix = f"{spelling_hint(name, SETTINGS)} 'oarlock config unset {name}' removes it."
             raise InvalidInputError(f"{self.file}: {quote(name)} is not a setting. {fix}")
         if key in stored:
             return _parse(key, stored[key], f"{self.file}: {key}"), "file"
@@ -138,7 +138,7 @@ class Config:
 
 def _setting(key: str) -> Setting:
     if key not in SETTINGS:
-        raise InvalidInputError(f"{quote(key)} is not a setting. {way_out(key, SETTINGS)}")
+        raise InvalidInputError(f"{quote(key)} is not a setting. {spelling_hint(key, SETTINGS)}")
     return SETTINGS[key]
 
 

@@ -12,14 +12,14 @@ from typing import Any
 from msgspec.structs import replace as copy_with
 
 from oarlock.backends.base import Backend
-from oarlock.errors import InvalidJobError, JobNotFoundError
+from oarlock.core.cron import Cron, blank_name
+from oarlock.core.cron_schedule import parse_deadline
+from oarlock.core.errors import InvalidJobError, JobNotFoundError
+from oarlock.core.text import Notify, quote
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
 from oarlock.job.renaming import renamed
 from oarlock.job.status import CronStatus, JobStatus
-from oarlock.job.timetable import parse_deadline
-from oarlock.rules.cron import Cron, blank_name
-from oarlock.text import Notify, quote
 
 _NEXT_RUNS = 5
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from oarlock.job.status import Failure, JobStatus, LogLine, State
+from oarlock.core.error_patterns import find_errors
+from oarlock.core.states import State
+from oarlock.core.text import format_duration, join_words, pluralize
+from oarlock.job.status import Failure, JobStatus, LogLine
 from oarlock.rules.blame import last_lines, tidy
-from oarlock.rules.signs import read_signs
-from oarlock.text import count, listing, span
 
 _MOST_NAMED = 6
 _MOST_READ = 256
@@ -59,7 +60,9 @@ def _by_state(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
     if state is State.RUNNING:
         return _running(status, tail, silence)
     if state is State.SUCCEEDED:
-        summary = f"{name} succeeded in {span(status.duration)}{', ' if status.reason else ''}{status.reason}."
+        summary = (
+            f"{name} succeeded in {format_duration(status.duration)}{', ' if status.reason else ''}{status.reason}."
+        )
     elif status.reason.endswith(" on request"):
         summary = f"{name} was {status.reason}."
     else:
@@ -75,7 +78,7 @@ def _by_state(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
 def _failed(status: JobStatus, failure: Failure) -> Diagnosis:
     details = []
     if failure.casualties:
-        details.append(f"{listing(failure.casualties, most=_MOST_NAMED)} failed only for losing the connection.")
+        details.append(f"{join_words(failure.casualties, most=_MOST_NAMED)} failed only for losing the connection.")
     return Diagnosis(
         name=status.name,
         state=status.state,
@@ -105,27 +108,27 @@ def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
     tails = {name: tidy([line.text for line in logs[name]]) for name in quiet}
     silent = tuple(Silence(name, heard[name], next(iter(last_lines(tails[name][-1:])), None)) for name in quiet)
 
-    summary = f"{status.name} has run for {span(status.duration)}, with {len(running)} of "
-    summary += f"{count(len(status.replicas), 'replica')} up{': ' if status.reason else ''}{status.reason}."
+    summary = f"{status.name} has run for {format_duration(status.duration)}, with {len(running)} of "
+    summary += f"{pluralize(len(status.replicas), 'replica')} up{': ' if status.reason else ''}{status.reason}."
     details = [_describe(each, now) for each in silent[:_MOST_NAMED]]
     if len(silent) > _MOST_NAMED:
         details.append(f"{len(silent) - _MOST_NAMED} more are silent.")
     # A replica can hang on its way out, so an error at the end of a silent log is worth pointing to.
-    hint = next((sign.hint for name in quiet for sign in read_signs(tails[name][-5:])), None)
+    hint = next((sign.hint for name in quiet for sign in find_errors(tails[name][-5:])), None)
     if silent and len(silent) == len(heard):
         hint = hint or "If it is stuck, the replica that went silent first is the usual cause: the rest wait for it."
     return Diagnosis(
         name=status.name,
         state=status.state,
         summary=summary,
-        details=(*(details or [f"None has been silent for {span(silence)}."]), *_earlier(status)),
+        details=(*(details or [f"None has been silent for {format_duration(silence)}."]), *_earlier(status)),
         hint=hint,
         silent=silent,
     )
 
 
 def _describe(silence: Silence, now: float) -> str:
-    since = f"{time.strftime('%H:%M:%S', time.localtime(silence.since))} ({span(now - silence.since)} ago)"
+    since = f"{time.strftime('%H:%M:%S', time.localtime(silence.since))} ({format_duration(now - silence.since)} ago)"
     if silence.last_line is None:
         return f"{silence.replica} has printed nothing since it started at {since}."
     return f"{silence.replica} has been silent since {since}, after: {silence.last_line}"

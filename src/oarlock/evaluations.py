@@ -10,12 +10,13 @@ import msgspec
 from msgspec.structs import replace
 
 from oarlock.backends.base import Backend
-from oarlock.errors import InvalidInputError, InvalidJobError, JobNotFoundError, JobStateError
+from oarlock.core.errors import InvalidInputError, InvalidJobError, JobNotFoundError, JobStateError
+from oarlock.core.measures import Better, Value, best, better, directions, parse_requirement
+from oarlock.core.states import State
+from oarlock.core.text import Notify, join_words, quote, spelling_hint
 from oarlock.job.evaluation import Evaluation
-from oarlock.job.measures import Better, Value, best, better, directions, parse_requirement
 from oarlock.job.model import Job
-from oarlock.job.status import JobStatus, State
-from oarlock.text import Notify, listing, quote, way_out
+from oarlock.job.status import JobStatus
 
 
 class Results(msgspec.Struct, kw_only=True):
@@ -81,7 +82,7 @@ class Evaluations:
         statuses = self._of_model(model_name) if model_name else map(self._backend.get, dict.fromkeys(names))
         results = tuple(map(self._results, statuses))
         if len(data := {each.evaluation.dataset_path for each in results}) > 1:
-            self._notify(f"They were evaluated on different data: {listing(sorted(map(quote, data)), most=4)}.")
+            self._notify(f"They were evaluated on different data: {join_words(sorted(map(quote, data)), most=4)}.")
         metrics = list({name.casefold(): name for each in results for name in each.values}.values())
         bounds = (parse_requirement(text) for each in results for text in each.evaluation.require)
         ways = {each.metric.casefold(): each.better for each in bounds if each.better}
@@ -93,7 +94,7 @@ class Evaluations:
         jobs = [(job, job.evaluation) for job in reversed(self.list()) if job.evaluation]
         if not (own := [each for each in jobs if each[1].model_name == model_name]):
             models = sorted({evaluation.model_name for _, evaluation in jobs})
-            fix = way_out(model_name, models) if models else "'oarlock evaluate model' starts one."
+            fix = spelling_hint(model_name, models) if models else "'oarlock evaluate model' starts one."
             raise JobNotFoundError(f"No evaluation is of a model named {quote(model_name)}. {fix}")
         return [job for job, _ in sorted(own, key=lambda each: _version_order(each[1].model_version or ""))]
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 from oarlock.backends.base import Connection
-from oarlock.errors import BackendError, InvalidInputError, OarlockError
-from oarlock.text import Notify, span
+from oarlock.core.errors import BackendError, InvalidInputError, OarlockError
+from oarlock.core.text import Notify, format_duration
 
 Connect = Callable[[], Connection]
 
@@ -29,7 +29,7 @@ def await_server(connect: Connect, title: str, notify: Notify) -> None:
         except OSError as error:
             why = str(error.strerror or error)
         if (waited := time.monotonic() - began) > _PATIENCE:
-            raise BackendError(f"{title} has not started after {span(waited)}: {why}.")
+            raise BackendError(f"{title} has not started after {format_duration(waited)}: {why}.")
         if waited > _QUIET and why != said:
             notify(f"Waiting for {title}: {(said := why)}.")
         time.sleep(0.3)

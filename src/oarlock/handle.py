@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from oarlock.errors import JobStateError
+from oarlock.core.errors import JobStateError
 from oarlock.job.status import CronStatus, Event, JobStatus, LogLine
 
 if TYPE_CHECKING:

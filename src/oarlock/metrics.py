@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import msgspec
 
-from oarlock.formats.metric_lines import read_line
-from oarlock.job.measures import STEP_NAMES, Better, best, better
+from oarlock.core.measures import STEP_NAMES, Better, best, better
+from oarlock.core.metric_lines import read_line
+from oarlock.core.text import Notify
 from oarlock.job.status import LogLine
-from oarlock.text import Notify
 
 _MOST_METRICS = 200
 _NOT_METRICS = {*STEP_NAMES, "rank", "ranks", "local_rank", "world_size", "pid", "port", "v_num"}

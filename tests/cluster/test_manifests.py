@@ -8,8 +8,8 @@ from click.testing import CliRunner
 from oarlock import Cause, Client, submarine_selector
 from oarlock.backends.kubernetes.objects.helpers import sample_pods
 from oarlock.cli.main import oarlock as command_line
-from oarlock.job.forms import IGNORED, NUMBER_OR_NAME, MapOf
-from oarlock.job.kubernetes_forms import POD_TEMPLATE
+from oarlock.job.kubernetes_schema import POD_TEMPLATE
+from oarlock.job.schema import IGNORED, NUMBER_OR_NAME, MapOf
 from tests.cluster.support import IMAGE
 from tests.manifests import experiment, resource, role, save
 from tests.support import FOREVER, eventually, oarlock, oarlock_json, write_files

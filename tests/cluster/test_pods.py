@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from oarlock import InvalidJobError, Resources, State
-from oarlock.job.values import parse_quantity
+from oarlock.core.values import parse_quantity
 from tests.cluster.support import FLAGS, IMAGE, manifest
 from tests.support import FOREVER, eventually, git, need_program, oarlock, oarlock_json, write_files
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from oarlock import Client, InvalidJobError, MPIJobBuilder, job_from_kubeflow, kubeflow_defaults, kubeflow_manifest
+from oarlock.core.error_patterns import failed_rank
 from oarlock.job.plan import SCRIPTS
-from oarlock.rules.signs import failed_rank
 from tests.manifests import resource, role
 from tests.unit.test_kubeflow import quiet
 

@@ -11,9 +11,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from oarlock import InvalidInputError, JobStateError
-from oarlock.job.timetable import Timetable, parse_deadline, parse_schedule, zone_name
-from oarlock.job.values import parse_name
-from oarlock.rules.cron import Cron, Run, run_name
+from oarlock.core.cron import Cron, Run, run_name
+from oarlock.core.cron_schedule import CronSchedule, parse_deadline, parse_schedule, zone_name
+from oarlock.core.values import parse_name
 
 
 def at(text):
@@ -115,7 +115,7 @@ def test_in_utc_it_agrees_with_another_implementation(schedule, start):
 
 @given(st.tuples(field(0, 59), field(0, 23), field(0, 6)), ZONES, NEAR_CHANGES)
 def test_every_tick_is_found_again_as_the_latest_and_the_alarm_rings_for_it(fields, zone, start):
-    timetable = Timetable("{} {} * * {}".format(*fields), zone, start)
+    timetable = CronSchedule("{} {} * * {}".format(*fields), zone, start)
     tick, alarm = timetable.after(start), parse_schedule(timetable.alarm())
     assert timetable.latest(start - 86400, timetable.after(tick) - 1) == tick
     assert timetable.latest(start, tick - 1) is None
@@ -151,7 +151,7 @@ WORDS = st.sampled_from([*"*?/,- 07٣", "* ", "1 ", "29 ", "feb ", "sun", "@ever
 @given(st.text() | st.lists(WORDS).map("".join))
 def test_any_text_gives_a_schedule_that_fires_or_our_error(text):
     try:
-        assert Timetable(text, "UTC", 0).after(10**9) > 10**9
+        assert CronSchedule(text, "UTC", 0).after(10**9) > 10**9
     except InvalidInputError as error:
         assert "is not a schedule" in str(error)
 

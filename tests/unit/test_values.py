@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from oarlock import InvalidInputError
 from oarlock.cli.logs import parse_time
 from oarlock.config import parse_backend, parse_devices
-from oarlock.job import options, values
-from oarlock.text import printable, span, without_credentials
+from oarlock.core import values
+from oarlock.core.text import format_duration, printable, without_credentials
+from oarlock.job import options
 from tests.support import ROOT
 
 PARSERS = [
@@ -40,7 +41,7 @@ def test_a_duration_is_the_sum_of_its_parts(days, hours, minutes, seconds):
 
 @given(st.integers(0, 3599))
 def test_a_span_under_an_hour_reads_back(seconds):
-    assert values.parse_duration(span(seconds)) == seconds
+    assert values.parse_duration(format_duration(seconds)) == seconds
 
 
 @given(st.integers(2, 999), st.sampled_from([("M", 10**6), ("G", 10**9), ("Mi", 2**20), ("Gi", 2**30), ("e6", 10**6)]))

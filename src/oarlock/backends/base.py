@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from oarlock.core.text import Notify
 from oarlock.job.status import Check, Event, JobStatus, LogLine
-from oarlock.text import Notify
 
 if TYPE_CHECKING:
+    from oarlock.core.cron import Cron
     from oarlock.job.model import Job, Mount
     from oarlock.job.plan import Plan
     from oarlock.job.usage import Claim, JobUse, Node
-    from oarlock.rules.cron import Cron
 
 
 class Cluster(NamedTuple):

@@ -15,10 +15,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from oarlock.errors import BackendError, InvalidInputError
-from oarlock.formats.results import MOST_BYTES, read_results
-from oarlock.job.measures import Value, parse_requirement
-from oarlock.text import printable, size
+from oarlock.core.errors import BackendError, InvalidInputError
+from oarlock.core.measures import Value, parse_requirement
+from oarlock.core.results import MOST_BYTES, read_results
+from oarlock.core.text import format_bytes, printable
 
 VERSION = 1
 BUNDLE = "results/bundle"
@@ -71,7 +71,7 @@ def _gather(work: Path) -> Bundle:
     if errors:
         problem = f"cannot be read: {errors.splitlines()[0].partition(': ')[2]}."
     elif sum(map(len, files.values())) > MOST_BYTES or len(files) > _MOST_FILES:
-        problem = f"holds over {size(MOST_BYTES)}, or over {_MOST_FILES} files. Write only the results there."
+        problem = f"holds over {format_bytes(MOST_BYTES)}, or over {_MOST_FILES} files. Write only the results there."
     elif not files and (work / "old").exists():
         problem = "is as it was before the command ran, so it holds no results of this evaluation."
     elif not files:

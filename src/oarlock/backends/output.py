@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from oarlock.errors import BackendError, InvalidInputError
-from oarlock.text import listing, quote
+from oarlock.core.errors import BackendError, InvalidInputError
+from oarlock.core.text import join_words, quote
 
 
 def within(path: str) -> str:
@@ -18,7 +18,7 @@ def within(path: str) -> str:
 
 
 def missing(path: str, names: Iterable[str]) -> BackendError:
-    held = listing(sorted(names), most=10)
+    held = join_words(sorted(names), most=10)
     holds = f"It holds {held}." if held else "It is empty: write to $OARLOCK_OUTPUT_DIR."
     return BackendError(f"{quote(path)} is not in the job's output folder. {holds}")
 

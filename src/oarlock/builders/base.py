@@ -9,12 +9,12 @@ from typing import Any, ClassVar, Self
 
 from oarlock.builders.flags import JobFlag, job_flags
 from oarlock.builders.overrides import Overrides, as_arena_reads, scheduled
-from oarlock.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.text import quote
 from oarlock.frameworks import framework_for
 from oarlock.frameworks.planning import checked_job
 from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
-from oarlock.text import quote
 
 RENAMED = {
     "--workers": "worker_count",

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oarlock.errors import InvalidJobError, OarlockError
-from oarlock.text import Notify, quote
+from oarlock.core.errors import InvalidJobError, OarlockError
+from oarlock.core.text import Notify, quote
 
 if TYPE_CHECKING:
     from oarlock.client import Client

@@ -10,14 +10,14 @@ import msgspec
 from msgspec.structs import replace
 
 from oarlock.builders.flags import WORKERS, JobFlag, job_flags
-from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.core.values import parse_cpu, parse_memory
 from oarlock.frameworks import framework_for
 from oarlock.frameworks.base import Framework
 from oarlock.frameworks.planning import with_defaults
 from oarlock.job.model import Job, Role
 from oarlock.job.reading import read_job
 from oarlock.job.template import literal
-from oarlock.job.values import parse_cpu, parse_memory
 
 
 class Overrides:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from oarlock.text import printable, quote
+from oarlock.core.text import printable, quote
 
 LACKING = {
     "serve": "Oarlock trains models, and does not serve them.",

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle, pairwise
 
+from oarlock.core.text import format_number
 from oarlock.metrics import Metric
-from oarlock.text import number
 
 Extent = tuple[float, float]
 
@@ -41,7 +41,7 @@ def plot(name: str, jobs: Mapping[str, Metric]) -> str:
     if not (steps := [float(x) for curve in curves for x, _ in curve]):
         return f"{name} has no finite value to draw."
     across, up = (min(steps), max(steps)), extent(jobs.values())
-    labels = {0: number(up[0]), _HEIGHT - 1: number(up[1])}
+    labels = {0: format_number(up[0]), _HEIGHT - 1: format_number(up[1])}
     margin = max(map(len, labels.values()))
     width = max(min(shutil.get_terminal_size().columns, _MOST_WIDTH) - margin - 3, 20)
     grid, marks = [[" "] * width for _ in range(_HEIGHT)], list(zip(jobs, cycle(_either("●○▲△■□", "*o+x#@"))))
@@ -51,7 +51,7 @@ def plot(name: str, jobs: Mapping[str, Metric]) -> str:
             grid[row][column] = mark
     side, corner, floor = list(_either("│└─", "|+-"))
     lines = [f"{labels.get(row, ''):>{margin}} {side}{''.join(grid[row])}".rstrip() for row in reversed(range(_HEIGHT))]
-    first, last, indent = number(across[0]), number(across[1]), " " * (margin + 1)
+    first, last, indent = format_number(across[0]), format_number(across[1]), " " * (margin + 1)
     axis = f"{indent} {first}{step_name or 'value':^{max(width - len(first) - len(last), 0)}}{last}"
     legend = [indent + "   ".join(f"{mark} {job}" for job, mark in marks)] if len(jobs) > 1 else []
     return "\n".join([name, *lines, f"{indent}{corner}{floor * width}", axis, *legend])

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from oarlock.cli.arena import wants_notices
-from oarlock.errors import InvalidInputError, OarlockError
-from oarlock.text import printable
+from oarlock.core.errors import InvalidInputError, OarlockError
+from oarlock.core.text import printable
 
 if TYPE_CHECKING:
     from oarlock.client import Client
@@ -84,7 +84,7 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]
 
 
 def _parse_duration(text: str) -> float:
-    from oarlock.job.values import parse_duration
+    from oarlock.core.values import parse_duration
 
     return parse_duration(text)
 

@@ -9,8 +9,8 @@ from oarlock.cli.arena import Group
 from oarlock.cli.common import backend_options, for_each, kind_option, open_client, output_choice, output_option, show
 from oarlock.cli.jobline import JobCommand, described_jobs, file_option, words_argument
 from oarlock.cli.submit import after_submit, follow_option, replace_options, submit_jobs, wait_option
+from oarlock.core.text import near_match, quote
 from oarlock.job.status import CronStatus
-from oarlock.text import near_match, quote
 
 
 class _CronGroup(Group):

@@ -7,9 +7,10 @@ from typing import Any
 
 from oarlock.cli.common import facts, listed, table
 from oarlock.cli.views import whole_timestamp
-from oarlock.job.status import CronStatus, JobStatus, State
-from oarlock.job.timetable import zone
-from oarlock.text import shorten, span
+from oarlock.core.cron_schedule import zone
+from oarlock.core.states import State
+from oarlock.core.text import format_duration, shorten
+from oarlock.job.status import CronStatus, JobStatus
 
 _ARENAS_WORDS = {State.PENDING: "Created", State.QUEUING: "Created"}
 
@@ -84,7 +85,7 @@ def cron_text(cron: CronStatus) -> str:
     }
     ticks = [_clock(cron, tick) for tick in cron.next_runs] or ["none"]
     runs = [
-        (run.name, run.state, _clock(cron, run.created_at), span(run.duration), shorten(run.reason, 120))
+        (run.name, run.state, _clock(cron, run.created_at), format_duration(run.duration), shorten(run.reason, 120))
         for run in cron.runs
     ]
     history = table([("NAME", "STATUS", "CREATED", "DURATION", "REASON"), *runs], "  ") if runs else "  none"
@@ -94,7 +95,8 @@ def cron_text(cron: CronStatus) -> str:
 def outlook(cron: CronStatus) -> str:
     if cron.suspended or not cron.next_runs:
         return f"{cron.name} is suspended" if cron.suspended else f"{cron.name} has no tick left before its deadline"
-    return f"{cron.name} next runs at {_clock(cron, cron.next_runs[0])}, in {span(cron.next_runs[0] - time.time())}"
+    tick = cron.next_runs[0]
+    return f"{cron.name} next runs at {_clock(cron, tick)}, in {format_duration(tick - time.time())}"
 
 
 def _clock(cron: CronStatus, moment: float | None) -> str:

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from oarlock.cli.common import facts, listed, table
 from oarlock.cli.views import local_time, whole_timestamp
-from oarlock.job.status import JobStatus, State
-from oarlock.text import json_value, number, shorten
+from oarlock.core.states import State
+from oarlock.core.text import format_number, json_value, shorten
+from oarlock.job.status import JobStatus
 
 if TYPE_CHECKING:
+    from oarlock.core.measures import Value
     from oarlock.evaluations import ComparedMetric, Comparison, Results
-    from oarlock.job.measures import Value
 
 _MOST_ROWS = 200
 
@@ -138,7 +139,7 @@ def _cells(metric: "ComparedMetric") -> Iterator[str]:
 
 
 def _shown(value: "Value") -> str:
-    return "-" if value is None else shorten(value, 60) if isinstance(value, str) else number(value)
+    return "-" if value is None else shorten(value, 60) if isinstance(value, str) else format_number(value)
 
 
 def _more(rows: int) -> str:

@@ -9,8 +9,8 @@ import click
 from oarlock.builders.batch import Located, check_names
 from oarlock.cli.arena import Command
 from oarlock.cli.common import notify
-from oarlock.errors import InvalidInputError, InvalidJobError
-from oarlock.text import listing, quote
+from oarlock.core.errors import InvalidInputError, InvalidJobError
+from oarlock.core.text import join_words, quote
 
 if TYPE_CHECKING:
     from oarlock.builders.overrides import Overrides
@@ -89,7 +89,7 @@ class JobCommand(Command):
             with formatter.section(title):
                 formatter.write_dl(records)
         with formatter.section("For one role"):
-            roles = f"ROLE is {listing(framework.roles, 'or')}" if framework else "ROLE is a role, such as worker"
+            roles = f"ROLE is {join_words(framework.roles, 'or')}" if framework else "ROLE is a role, such as worker"
             formatter.write_text(f"{', '.join(by_role)}, where {roles}.")
 
 
@@ -118,7 +118,7 @@ def described_jobs(words: tuple[str, ...], file: str | None, flags: Mapping[str,
         raise click.UsageError("--param fills one template. Give either -f FILE or --stored-template NAME.")
     file = file or template
     if not words and not file:
-        kinds = listing((framework.kind for framework in FRAMEWORKS), "or")
+        kinds = join_words((framework.kind for framework in FRAMEWORKS), "or")
         raise click.UsageError(f"Give a KIND ({kinds}) and a COMMAND, or -f FILE.")
     ctx = click.get_current_context()
     kind = words[0] if words and (not file or find_framework(words[0])) else None

@@ -21,9 +21,10 @@ from oarlock.cli.common import (
     show,
 )
 from oarlock.cli.views import timestamp
-from oarlock.errors import InvalidInputError
-from oarlock.job.status import LogLine, State
-from oarlock.text import printable, quote
+from oarlock.core.errors import InvalidInputError
+from oarlock.core.states import State
+from oarlock.core.text import printable, quote
+from oarlock.job.status import LogLine
 
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue")
 
@@ -37,7 +38,7 @@ def parse_time(text: str) -> datetime:
 
 def _parse_age(text: str) -> float:
     """As in Arena, a number alone is seconds."""
-    from oarlock.job.values import parse_duration
+    from oarlock.core.values import parse_duration
 
     return parse_duration(f"{text}s" if text.isdigit() else text)
 

@@ -12,8 +12,8 @@ import click
 from oarlock import __version__
 from oarlock.cli.arena import ALIASES, LACKING, Group
 from oarlock.cli.common import backend_options, report
-from oarlock.errors import InvalidInputError, OarlockError
-from oarlock.text import near_match, quote
+from oarlock.core.errors import InvalidInputError, OarlockError
+from oarlock.core.text import near_match, quote
 
 # Each command is the function of that name, with `_command` added, in its module. --help imports none of them.
 _SECTIONS = {

@@ -17,7 +17,7 @@ from oarlock.cli.common import (
     show_csv,
     table,
 )
-from oarlock.text import json_value, number
+from oarlock.core.text import format_number, json_value
 
 if TYPE_CHECKING:
     from oarlock.metrics import Metric
@@ -49,7 +49,7 @@ def metrics_command(
       oarlock metrics digits
       oarlock metrics digits digits-2 --metric loss
     """
-    from oarlock.job.measures import directions, known_metric
+    from oarlock.core.measures import directions, known_metric
 
     client, found = open_client(), _Found()
     for job in dict.fromkeys(names):
@@ -95,7 +95,7 @@ def _rows(found: _Found) -> Iterator[Sequence[object]]:
 
 def _text(found: _Found, *, several: bool, large: bool) -> str:
     from oarlock.cli import charts
-    from oarlock.job.measures import best
+    from oarlock.core.measures import best
 
     rows = [("METRIC", "JOB", "LAST", "BEST", "AT", "CURVE")]
     for name, jobs in found.items():
@@ -103,8 +103,12 @@ def _text(found: _Found, *, several: bool, large: bool) -> str:
         top, scale = best(bests, next(iter(jobs.values())).better), charts.extent(jobs.values())
         for job, metric in jobs.items():
             mark = " *" if len(bests) > 1 and metric.best == top else ""
-            at = f"{metric.step_name or 'value'} {number(metric.best_step)}" if metric.best_step is not None else "-"
-            shown = "-" if metric.best is None else number(metric.best) + mark
-            rows.append((name, job, number(metric.last), shown, at, charts.sparkline(metric.values, scale)))
+            at = (
+                f"{metric.step_name or 'value'} {format_number(metric.best_step)}"
+                if metric.best_step is not None
+                else "-"
+            )
+            shown = "-" if metric.best is None else format_number(metric.best) + mark
+            rows.append((name, job, format_number(metric.last), shown, at, charts.sparkline(metric.values, scale)))
     summary = table(row if several else (row[0], *row[2:]) for row in rows) if found else ""
     return "\n\n".join([summary, *(charts.plot(name, jobs) for name, jobs in found.items() if large)])

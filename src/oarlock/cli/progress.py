@@ -8,8 +8,9 @@ from contextlib import contextmanager
 
 from oarlock.cli.common import say
 from oarlock.cli.views import replica_rows
-from oarlock.job.status import JobStatus, State
-from oarlock.text import printable, span
+from oarlock.core.states import State
+from oarlock.core.text import format_duration, printable
+from oarlock.job.status import JobStatus
 
 Progress = Callable[[JobStatus], None]
 
@@ -61,7 +62,9 @@ def _live_table() -> Iterator[Progress]:
     with Live(console=Console(stderr=True), transient=True, refresh_per_second=8) as live:
 
         def progress(status: JobStatus) -> None:
-            spinner.update(text=Text(printable(f"{span(status.duration)}  {_headline(status, counts=True)}")))
+            spinner.update(
+                text=Text(printable(f"{format_duration(status.duration)}  {_headline(status, counts=True)}"))
+            )
             header, *rows = replica_rows(status)
             table = Table(*map(str, header), box=None, header_style="dim", padding=(0, 0, 0, 2))
             for row in rows[:_MOST_ROWS]:

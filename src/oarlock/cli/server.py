@@ -7,7 +7,7 @@ import click
 
 from oarlock.cli.arena import Command
 from oarlock.cli.common import backend_options, notify, place, say
-from oarlock.errors import BackendError, InvalidInputError
+from oarlock.core.errors import BackendError, InvalidInputError
 
 _VARIABLE = "OARLOCK_TOKEN"
 

@@ -25,9 +25,10 @@ from oarlock.cli.common import (
 from oarlock.cli.jobline import JobCommand, described_jobs, file_option, words_argument
 from oarlock.cli.logs import detached, print_lines
 from oarlock.cli.progress import showing_progress
-from oarlock.errors import JobNotFoundError, OarlockError
-from oarlock.job.status import CronStatus, JobStatus, State
-from oarlock.text import count
+from oarlock.core.errors import JobNotFoundError, OarlockError
+from oarlock.core.states import State
+from oarlock.core.text import pluralize
+from oarlock.job.status import CronStatus, JobStatus
 
 if TYPE_CHECKING:
     from oarlock.client import Client
@@ -140,7 +141,7 @@ def after_submit(
 def _announcement(client: "Client", status: JobStatus | CronStatus) -> str:
     if isinstance(status, CronStatus):
         return f"Scheduled {status.name} on {client.location}: {status.kind}.\n{cron_views.outlook(status)}."
-    line = f"Submitted {status.name} to {client.location}: {status.kind}, {count(len(status.replicas), 'replica')}."
+    line = f"Submitted {status.name} to {client.location}: {status.kind}, {pluralize(len(status.replicas), 'replica')}."
     board = f"\nIts TensorBoard shows what it writes to $OARLOCK_LOGDIR: {status.tensorboard}"
     return line + board if status.tensorboard else line
 

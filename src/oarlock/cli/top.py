@@ -9,8 +9,8 @@ import click
 from oarlock.cli import top_views
 from oarlock.cli.arena import Group
 from oarlock.cli.common import backend_options, kind_option, notify, open_client, output_option, show
-from oarlock.errors import InvalidInputError
-from oarlock.text import quote, way_out
+from oarlock.core.errors import InvalidInputError
+from oarlock.core.text import quote, spelling_hint
 
 _REFRESH = 2
 _refresh_option = click.option("-r", "--refresh", is_flag=True, help="Show it again every two seconds, until Ctrl-C.")
@@ -47,7 +47,7 @@ def node_command(
     def draw(is_first: bool) -> Callable[[], None]:
         every = {node.name: node for node in client.nodes()}
         for name in (name for name in names if name not in every):
-            raise InvalidInputError(f"No node is named {quote(name)}. {way_out(name, every)}")
+            raise InvalidInputError(f"No node is named {quote(name)}. {spelling_hint(name, every)}")
         nodes = [every[name] for name in names or every if not mode or top_views.has_gpus(every[name]) == (mode == "e")]
         if metric and is_first and not any(node.used and node.used.gpus for node in nodes):
             notify("--metric has nothing to show: Oarlock measures only this machine's GPUs, with nvidia-smi.")

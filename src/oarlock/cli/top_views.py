@@ -6,8 +6,8 @@ from typing import Any
 
 from oarlock.cli import views
 from oarlock.cli.common import listed, table
+from oarlock.core.text import format_bytes, format_duration, format_number
 from oarlock.job.usage import Amounts, Claim, GpuUse, JobUse, Node, Use
-from oarlock.text import number, size, span
 
 _NONE = "N/A"
 
@@ -52,7 +52,13 @@ def nodes_text(nodes: Sequence[Node], details: bool, metric: bool) -> str:
         amounts, (cpu, memory) = (node.total, node.requested, node.free), _cells([node.used] if node.used else [])
         start = [node.name, node.address, node.role or "<none>", node.status, *(each.gpus for each in amounts)]
         rows.append(
-            [*start, *(number(each.cpu) for each in amounts), cpu, *(_size(each.memory) for each in amounts), memory]
+            [
+                *start,
+                *(format_number(each.cpu) for each in amounts),
+                cpu,
+                *(_size(each.memory) for each in amounts),
+                memory,
+            ]
         )
     shown = [at for at, name in enumerate(header) if "Used" not in name or any(node.used for node in nodes)]
     total, taken = sum(node.total.gpus for node in nodes), sum(node.requested.gpus for node in nodes)
@@ -66,7 +72,7 @@ def _details(node: Node, tenants: bool, gpus: bool) -> Iterator[str]:
         yield f"{node.name} also has {node.unhealthy_gpus} unhealthy GPUs."
     if tenants:
         asked = ((each.namespace or _NONE, each.name, each.requested) for each in node.tenants)
-        rows = [(space, name, each.gpus, number(each.cpu), _size(each.memory)) for space, name, each in asked]
+        rows = [(space, name, each.gpus, format_number(each.cpu), _size(each.memory)) for space, name, each in asked]
         yield f"Requested on {node.name}:\n{table([('NAMESPACE', 'NAME', 'GPU', 'CPU', 'MEM'), *rows], '  ')}"
     if gpus and node.used and node.used.gpus:
         uses = [(device, _gpu_cell([use])) for device, use in node.used.gpus.items()]
@@ -86,7 +92,7 @@ def jobs_table(jobs: Sequence[JobUse], namespaces: bool) -> str:
     rows = []
     for job in jobs:
         status, uses = job.status, list(job.replicas.values())
-        start = status.name, status.state, status.kind.upper(), span(time.time() - status.created_at)
+        start = status.name, status.state, status.kind.upper(), format_duration(time.time() - status.created_at)
         gpus = views.requested_gpus(status), views.allocated_gpus(status)
         used = *_cells(uses), _gpu_cell(gpu for use in uses for gpu in use.gpus.values())
         rows.append((status.namespace, (*start, *gpus, status.lead.node or _NONE, *used)))
@@ -112,7 +118,7 @@ def claim_data(claim: Claim) -> dict[str, Any]:
 
 def claims_table(claims: Sequence[Claim], namespaces: bool) -> str:
     def row(claim: Claim) -> Sequence[object]:
-        age, modes = span(time.time() - claim.created_at), ",".join(claim.access_modes)
+        age, modes = format_duration(time.time() - claim.created_at), ",".join(claim.access_modes)
         return claim.name, modes, claim.description, claim.owner, age, claim.status, claim.capacity
 
     header = ("NAME", "ACCESSMODE", "DESCRIPTION", "OWNER", "AGE", "STATUS", "CAPACITY")
@@ -146,4 +152,4 @@ def _gpu_cell(gpus: Iterable[GpuUse]) -> str:
 
 
 def _size(amount: int) -> str:
-    return size(amount) if amount else "0"
+    return format_bytes(amount) if amount else "0"

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from oarlock.cli.common import facts, listed, table
-from oarlock.job.status import MODEL_NAME, MODEL_SOURCE, MODEL_VERSION, Event, Failure, JobStatus, ReplicaStatus, State
-from oarlock.text import shorten, span
+from oarlock.core.states import State
+from oarlock.core.text import format_duration, shorten
+from oarlock.job.status import MODEL_NAME, MODEL_SOURCE, MODEL_VERSION, Event, Failure, JobStatus, ReplicaStatus
 
 if TYPE_CHECKING:
     from oarlock.diagnosis import Diagnosis
@@ -115,7 +116,7 @@ def diagnosis_data(diagnosis: "Diagnosis") -> dict[str, Any]:
 
 def jobs_table(jobs: Sequence[JobStatus], namespaces: bool) -> str:
     def row(status: JobStatus) -> Sequence[object]:
-        start = status.name, status.state, status.kind.upper(), span(status.duration)
+        start = status.name, status.state, status.kind.upper(), format_duration(status.duration)
         return (
             *start,
             requested_gpus(status),
@@ -143,7 +144,7 @@ def job_text(status: JobStatus) -> str:
         "Namespace": status.namespace,
         "Priority": status.priority,
         "Attempt": status.attempt,
-        "Duration": span(status.duration),
+        "Duration": format_duration(status.duration),
         "CreateTime": local_time(status.created_at),
         "EndTime": local_time(status.ended_at),
         "Labels": ", ".join(f"{key}={value}" for key, value in status.labels.items()),
@@ -182,7 +183,7 @@ def event_data(event: Event) -> dict[str, Any]:
 
 
 def events_text(events: Sequence[Event]) -> str:
-    rows = [(span(time.time() - each.time), *list(event_data(each).values())[1:]) for each in events]
+    rows = [(format_duration(time.time() - each.time), *list(event_data(each).values())[1:]) for each in events]
     return f"Events:\n{table([('AGE', 'TYPE', 'OBJECT', 'REASON', 'MESSAGE'), *rows], indent='  ')}"
 
 
@@ -193,7 +194,7 @@ def replica_rows(status: JobStatus) -> list[tuple[object, ...]]:
         (
             replica.name,
             replica.state,
-            span(_age(replica)),
+            format_duration(_age(replica)),
             "-" if replica.exit_code is None else f"{replica.exit_code} {replica.signal or ''}".strip(),
             replica.restarts,
             (",".join(replica.gpus) if local else replica.requested_gpus) or "-",

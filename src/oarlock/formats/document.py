@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import yaml
 
-from oarlock.errors import FieldPath, InvalidInputError
-from oarlock.text import choose, quote
+from oarlock.core.errors import FieldPath, InvalidInputError
+from oarlock.core.text import match_spelling, quote
 
 MOST_BYTES = 4 * 2**20
 _DEEPEST = 50
@@ -60,7 +60,7 @@ class Document(NamedTuple):
         node, line, written = self.layout, self.first_line, list(path)
         for at, step in enumerate(path):
             lines = getattr(node, "lines", {})
-            key = step if step in lines else choose(str(step), map(str, lines))
+            key = step if step in lines else match_spelling(str(step), map(str, lines))
             if key is None or key not in lines:
                 if isinstance(node, str):  # A value, which the rest of the path looks into.
                     del written[at:]

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.text import Notify, field_name, near_match
 from oarlock.frameworks.planning import checked_job
-from oarlock.job.forms import Data
 from oarlock.job.model import Job
 from oarlock.job.reading import read_job
-from oarlock.text import Notify, field_name, near_match
+from oarlock.job.schema import Data
 
 
 class Draft:

@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.core.text import Notify, field_name, log_notice, match_spelling, quote, spelling_hint
 from oarlock.formats import jobfile
 from oarlock.formats.document import Document, read_documents
 from oarlock.formats.draft import Draft
 from oarlock.frameworks.planning import checked_job
-from oarlock.job.forms import Data
 from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
 from oarlock.job.reading import read_job
-from oarlock.text import Notify, choose, field_name, log_notice, quote, way_out
+from oarlock.job.schema import Data
 
 
 def load_jobs(file: str | os.PathLike[str], *, notify: Notify = log_notice) -> list[Job]:
@@ -57,7 +57,7 @@ class Entry:
         if not isinstance(data, dict):
             raise InvalidJobError((), "is not a job file, a Kubeflow manifest or a Submarine spec: each is a mapping.")
         data = self._filled(data)
-        self._is_foreign = any(choose(key, data) for key in ("apiVersion", "meta", "spec"))
+        self._is_foreign = any(match_spelling(key, data) for key in ("apiVersion", "meta", "spec"))
         if not self._is_foreign:
             return anchor_paths(jobfile.read_fields(data, kind), self._folder)
         self._draft = _read_foreign(data, self._stock)
@@ -79,7 +79,7 @@ class Entry:
     def _filled(self, data: Data) -> Data:
         """Of a template, or of a request to submit a stored one, the spec. Anything else stays as it is."""
         params = self._stock.params
-        if not (key := choose("experimentSpec", data)) and not choose("params", data):
+        if not (key := match_spelling("experimentSpec", data)) and not match_spelling("params", data):
             if params:
                 raise InvalidJobError((), "is not a Submarine template, so it has no parameters. Leave out --param.")
             return data
@@ -89,7 +89,7 @@ class Entry:
             name, own = submission_of(data)
             templates = {each["name"]: each for each in self._stock.stored("template")}
             if name not in templates:
-                fix = way_out(str(name), templates) if templates else "The server's /api/v1/template stores one."
+                fix = spelling_hint(str(name), templates) if templates else "The server's /api/v1/template stores one."
                 raise InvalidJobError(("name",), f"{quote(name)} is not a stored template. {fix}")
             data, params = templates[name], {**own, **params}
         spec = filled_template(data, params)
@@ -121,7 +121,7 @@ def _items(document: Document) -> list[Document]:
 
 
 def _read_foreign(data: Mapping[str, Any], stock: Stock) -> Draft:
-    if choose("apiVersion", data) or choose("kind", data):
+    if match_spelling("apiVersion", data) or match_spelling("kind", data):
         from oarlock.formats.manifests import read_manifest
 
         return read_manifest(data)

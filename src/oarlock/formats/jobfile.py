@@ -6,26 +6,26 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from oarlock.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.text import match_spelling, quote
 from oarlock.formats.document import to_yaml
 from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.job.model import Job, Role
 from oarlock.job.reading import read_job
-from oarlock.text import choose, quote
 
 VERSION = 1
 
 
 def read_fields(data: Mapping[str, Any], kind: str | None = None) -> Job:
     """`kind` stands in where the file gives none."""
-    version = choose("version", data)
+    version = match_spelling("version", data)
     if version is None:
         raise InvalidJobError(("version",), f"is missing. Start the file with 'version: {VERSION}'.")
     if data[version] not in (str(VERSION), f"{VERSION}.0"):
         problem = f"{quote(data[version])} is not known to this Oarlock. Use {VERSION}, or upgrade."
         raise InvalidJobError(("version",), problem)
     fields = {key: value for key, value in data.items() if key not in (version, "$schema")}
-    if kind and not choose("kind", fields):
+    if kind and not match_spelling("kind", fields):
         fields["kind"] = kind
     return read_job(fields)
 

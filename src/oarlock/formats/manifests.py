@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from oarlock.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.text import Notify, join_words, log_notice, match_spelling, near_match, quote
+from oarlock.core.values import whole_seconds
 from oarlock.formats import scheduled, spark
 from oarlock.formats.draft import Draft
 from oarlock.formats.kubeflow import defaults, reader, writer
@@ -13,12 +15,10 @@ from oarlock.formats.spark import defaults as spark_defaults
 from oarlock.formats.spark.reader import read_application
 from oarlock.formats.spark.writer import spark_differences, write_application
 from oarlock.frameworks.planning import make_plan
-from oarlock.job.forms import Data
 from oarlock.job.model import Job, RunPolicy
 from oarlock.job.plan import Plan, RolePlan
+from oarlock.job.schema import Data
 from oarlock.job.template import OPERATOR_LABEL
-from oarlock.job.values import whole_seconds
-from oarlock.text import Notify, choose, listing, log_notice, near_match, quote
 
 _KINDS = [resource.kind for resource in RESOURCES.values() if resource.kind]
 _STAND_INS = {"OARLOCK_OUTPUT_DIR": "/tmp", "OARLOCK_LOGDIR": "/tmp/tensorboard", "OARLOCK_ATTEMPT": "1"}
@@ -75,8 +75,8 @@ def differences(plan: Plan, version: str | None = None) -> Iterator[str]:
 def _kind_of(manifest: object, known: Sequence[str] = _KINDS) -> str:
     if not isinstance(manifest, Mapping):
         raise InvalidJobError((), f"{quote(manifest)} is not a manifest. Give it as a dict; load_job reads a file.")
-    kind, kinds = manifest.get(choose("kind", map(str, manifest))), listing(known, "or")
-    if name := choose(str(kind), known):
+    kind, kinds = manifest.get(match_spelling("kind", map(str, manifest))), join_words(known, "or")
+    if name := match_spelling(str(kind), known):
         return name
     if kind is None:
         raise InvalidJobError(("kind",), f"is missing. Use {kinds}.")
@@ -115,10 +115,10 @@ def _left_out(plan: Plan) -> Iterator[str]:
         "driver": job.via == "driver",
     }
     if lost := [name for name, value in given.items() if value]:
-        yield f"A manifest cannot hold the job's {listing(lost)}. Left out."
+        yield f"A manifest cannot hold the job's {join_words(lost)}. Left out."
     text = "\n".join(map(plan.text_of, plan.roles))
     if named := [f"{name} is {value}" for name, value in _STAND_INS.items() if name in text]:
-        yield f"Without Oarlock, {listing(named)}, in each pod alone."
+        yield f"Without Oarlock, {join_words(named)}, in each pod alone."
     ours = {
         name: None
         for role in plan.roles
@@ -126,4 +126,4 @@ def _left_out(plan: Plan) -> Iterator[str]:
         if not plan.expands and not isinstance(value, str) and name not in role.operator_env
     }
     if ours:
-        yield f"Only Oarlock sets {listing(ours)}. A program that reads that needs --via operator instead."
+        yield f"Only Oarlock sets {join_words(ours)}. A program that reads that needs --via operator instead."

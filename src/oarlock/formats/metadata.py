@@ -3,13 +3,13 @@
 import os
 from collections.abc import Sequence
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.formats.draft import Draft
 from oarlock.formats.kubeflow import KUBE_QUEUE, QUEUE_LABEL
 from oarlock.formats.pod_writer import lay_over
-from oarlock.job.forms import IGNORED, TEXTS, Data, Form, conform, record
-from oarlock.job.kubernetes_forms import SET_BY_THE_SERVER
+from oarlock.job.kubernetes_schema import SET_BY_THE_SERVER
 from oarlock.job.plan import Plan
+from oarlock.job.schema import IGNORED, TEXTS, Data, Form, conform, record
 
 _NOT_KEPT = ("finalizers", "ownerReferences")
 _METADATA = record("name generateName namespace", labels=TEXTS, annotations=TEXTS)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from oarlock.formats import spark
 from oarlock.formats.kubeflow import API_VERSION, MPI_OPERATOR
-from oarlock.job.forms import Data
+from oarlock.job.schema import Data
 
 API_VERSIONS = (API_VERSION, MPI_OPERATOR, spark.API_VERSION)
 DEPLOYMENT_NAME = "(training|mpi|spark)-operator"

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.values import VARIABLE_NAME
 from oarlock.formats.draft import Draft
 from oarlock.frameworks.base import Framework
-from oarlock.job.forms import Data
+from oarlock.job.schema import Data
 from oarlock.job.template import containers, variable_names
-from oarlock.job.values import VARIABLE_NAME
 
 _OF_EVERY_POD: dict[str, FieldPath] = {
     "priorityClassName": ("placement", "priority"),

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from oarlock.core.values import parse_secret_key, whole_seconds
 from oarlock.formats.kubeflow.resources import RESOURCES
-from oarlock.job.forms import Data
 from oarlock.job.model import Job, RunPolicy
 from oarlock.job.plan import Plan, RolePlan
+from oarlock.job.schema import Data
 from oarlock.job.sync import plan_fetch
 from oarlock.job.template import literal, training_container, variable_names
-from oarlock.job.values import parse_secret_key, whole_seconds
 
 WORK = "/oarlock/work"
 _SYNC_IMAGES = {"git": "buildpack-deps:scm", "rsync": "instrumentisto/rsync-ssh"}

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.text import match_spelling
 from oarlock.formats import spark
 from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_metadata, read_resource
-from oarlock.job.forms import IGNORED, Data, as_mapping, record
-from oarlock.text import choose
+from oarlock.job.schema import IGNORED, Data, as_mapping, record
 
 _CRON, _SPARK = "Cron", "ScheduledSparkApplication"
 KINDS = (_CRON, _SPARK)
@@ -50,7 +50,7 @@ def read_scheduled(manifest: Data, kind: str, read_inner: Callable[[Data], Draft
 def _part(holder: object, path: FieldPath) -> Data:
     """The mapping at the end of the path, in the mapping before it."""
     given = as_mapping(holder, path[:-1], f"{{{path[-1]}: ...}}")
-    if not (part := given.get(choose(str(path[-1]), map(str, given)))):
+    if not (part := given.get(match_spelling(str(path[-1]), map(str, given)))):
         raise InvalidJobError(path, "is missing. It holds the job that is scheduled.")
     return dict(as_mapping(part, path, "{NAME: value}"))
 
@@ -61,8 +61,8 @@ def _inner(template: Data, kind: str) -> tuple[Data, dict[FieldPath, FieldPath]]
     if kind == _SPARK:
         return {"kind": spark.KIND, "spec": template}, {("spec",): here, (): here}
     workload = _part(template, (*here, "workload"))
-    given = {name: template[key] for name in ("apiVersion", "kind") if (key := choose(name, template))}
-    lacking = {name: value for name, value in given.items() if not choose(name, workload)}
+    given = {name: template[key] for name in ("apiVersion", "kind") if (key := match_spelling(name, template))}
+    lacking = {name: value for name, value in given.items() if not match_spelling(name, workload)}
     return workload | lacking, {**{(name,): (*here, name) for name in lacking}, (): (*here, "workload")}
 
 

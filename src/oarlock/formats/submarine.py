@@ -7,14 +7,14 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote as percent_encoded
 
-from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.core.text import Notify, join_words, log_notice, match_spelling, near_match, quote
+from oarlock.core.values import mended_name, parse_memory
 from oarlock.formats.draft import Draft
-from oarlock.job.forms import TEXTS, Data, Form, MapOf, conform, record
 from oarlock.job.model import Job
+from oarlock.job.schema import TEXTS, Data, Form, MapOf, conform, record
 from oarlock.job.status import JobStatus
 from oarlock.job.template import OPERATOR_LABEL
-from oarlock.job.values import mended_name, parse_memory
-from oarlock.text import Notify, choose, listing, log_notice, near_match, quote
 
 _KINDS = {"tensorflow": "tfjob", "pytorch": "pytorchjob", "xgboost": "xgboostjob"}
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "nvidia.com/gpu": "gpus", "gpu": "gpus"}
@@ -85,7 +85,7 @@ def read_spec(written: Mapping[str, Any], environments: Environments = tuple) ->
     draft = Draft("an ExperimentSpec")
     spec = conform(written, SPEC, unknown=draft.note_unknown)
     if "meta" not in spec:
-        stray = choose("metadata", map(str, written))
+        stray = match_spelling("metadata", map(str, written))
         fix = "Write meta, or for a Kubeflow manifest add its apiVersion and kind."
         raise InvalidJobError(
             (stray or "meta",), f"{'is not a field of an ExperimentSpec' if stray else 'is missing'}. {fix}"
@@ -125,7 +125,7 @@ def _read_meta(draft: Draft, meta: Data) -> None:
     framework = meta.get("framework")
     if (kind := _KINDS.get(str(framework).strip().lower())) is None:
         problem = "is missing" if framework is None else f"{quote(framework)} is not a supported framework"
-        raise InvalidJobError(("meta", "framework"), f"{problem}. Use {listing(_KINDS, 'or')}, in any letter case.")
+        raise InvalidJobError(("meta", "framework"), f"{problem}. Use {join_words(_KINDS, 'or')}, in any letter case.")
     draft.set(("kind",), ("meta", "framework"), kind)
     name, origin = _job_name(meta), "experimentId" if meta.get("experimentId") else "name"
     draft.set(("name",), ("meta", origin), name)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.text import match_spelling, quote, spelling_hint
 from oarlock.formats.submarine import ENVIRONMENT, SPEC_TEXTS, parse_resources
-from oarlock.job.forms import TEXTS, Data, conform, record
-from oarlock.text import choose, quote, way_out
+from oarlock.job.schema import TEXTS, Data, conform, record
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
 _TEMPLATE = record(
@@ -46,7 +46,7 @@ def filled_template(written: object, given: Mapping[str, str]) -> Data:
     template = checked_template(written)
     parameters = {each["name"]: each for each in template["parameters"]}
     for name in (name for name in given if name not in parameters):
-        raise InvalidJobError(("parameters",), f"has none named {quote(name)}. {way_out(name, parameters)}")
+        raise InvalidJobError(("parameters",), f"has none named {quote(name)}. {spelling_hint(name, parameters)}")
     values = {name: given.get(name, each["value"]) for name, each in parameters.items()}
     used = dict(_placeholders(template["experimentSpec"], ()))
     for at, (name, each) in enumerate(parameters.items()):
@@ -97,7 +97,7 @@ def _holder(spec: Data, name: str) -> Data | None:
     """The mapping with the field that a parameter's name is the dotted path of."""
     setting, holder = _ROLE_SETTING.fullmatch(name), spec
     for step in ("spec", setting[1]) if setting else name.split(".")[:-1]:
-        if not isinstance(holder := holder.get(str(choose(step, holder))), dict):  # type: ignore[assignment]
+        if not isinstance(holder := holder.get(str(match_spelling(step, holder))), dict):  # type: ignore[assignment]
             return None
     return None if holder is spec else holder
 

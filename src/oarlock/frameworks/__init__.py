@@ -1,6 +1,7 @@
 """What each framework needs, one file to a framework. Pure functions of the job."""
 
-from oarlock.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.text import join_words, near_match, quote, spelling_hint
 from oarlock.frameworks.base import Framework
 from oarlock.frameworks.evaluate import Evaluate
 from oarlock.frameworks.jax import JAX
@@ -10,7 +11,6 @@ from oarlock.frameworks.pytorch import PyTorch
 from oarlock.frameworks.spark import Spark
 from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.frameworks.xgboost import XGBoost
-from oarlock.text import listing, near_match, quote, way_out
 
 FRAMEWORKS: tuple[Framework, ...] = (TensorFlow(), PyTorch(), XGBoost(), Paddle(), JAX(), MPI(), Spark(), Evaluate())
 _BY_NAME = {name: each for each in FRAMEWORKS for name in (each.kind, *each.aliases)}
@@ -36,6 +36,6 @@ def framework_for(kind: str) -> Framework:
         return framework
     kinds = [each.kind for each in FRAMEWORKS]
     if other := ARENAS_OTHER_KINDS.get(kind.lower()):
-        raise InvalidJobError(("kind",), f"Oarlock does not have Arena's {other}. It runs {listing(kinds)}.")
+        raise InvalidJobError(("kind",), f"Oarlock does not have Arena's {other}. It runs {join_words(kinds)}.")
     meant = _BY_NAME[near].kind if (near := near_match(kind, _BY_NAME)) else kind
-    raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job. {way_out(meant, kinds)}")
+    raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job. {spelling_hint(meant, kinds)}")

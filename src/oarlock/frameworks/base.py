@@ -5,10 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import ClassVar, NamedTuple
 
-from oarlock.errors import FieldPath, InvalidJobError
-from oarlock.job.forms import Data, Form
+from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Need, Part, Port, Quorum, RolePlan, Success, Template
+from oarlock.job.schema import Data, Form
 from oarlock.job.types import RestartPolicy
 
 LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from oarlock.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.text import quote
 from oarlock.frameworks.base import Framework, Resource, Wiring
 from oarlock.job.evaluation import Evaluation
 from oarlock.job.model import Job
 from oarlock.job.plan import RolePlan, Scratch, Template, Uid
-from oarlock.text import quote
 
 
 class Evaluate(Framework):

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.frameworks.base import Framework, Resource, Wiring, joined, replicas
 from oarlock.job import launchers
-from oarlock.job.forms import Data, record
-from oarlock.job.kubernetes_forms import MPI_OPERATORS
+from oarlock.job.kubernetes_schema import MPI_OPERATORS
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Part, RolePlan, Scratch, Success, Template
+from oarlock.job.schema import Data, record
 
 _ALIYUN_GPU = "aliyun.com/gpu"
 

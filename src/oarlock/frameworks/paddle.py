@@ -1,7 +1,7 @@
 """PaddlePaddle, through `python -m paddle.distributed.launch`. Masters are parameter servers."""
 
 from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wiring, first_rank, replicas
-from oarlock.job.kubernetes_forms import ELASTIC_POLICY
+from oarlock.job.kubernetes_schema import ELASTIC_POLICY
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Index, Port, Scratch, Template
 

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict, replace
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.cron_schedule import zone_name
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.text import join_words, match_spelling, quote, spelling_hint
+from oarlock.core.values import parse_cpu, parse_memory
 from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.frameworks.base import Framework, Wiring, replicas
-from oarlock.job.forms import Data
 from oarlock.job.model import Job, Mount, Resources, Role
 from oarlock.job.plan import SET_BY_BACKENDS, Plan, RolePlan
 from oarlock.job.reading import read_job
+from oarlock.job.schema import Data
 from oarlock.job.status import MODEL_NAME
 from oarlock.job.template import containers, training_container, variable_names
-from oarlock.job.timetable import zone_name
 from oarlock.job.types import MOST_REPLICAS
-from oarlock.job.values import parse_cpu, parse_memory
-from oarlock.text import choose, listing, quote, way_out
 
 _LONGEST_ARGUMENT = 128 * 1024  # Linux refuses to start a program with a longer argument or variable.
 
@@ -61,9 +61,9 @@ def with_defaults(job: Job) -> Job:
     framework = framework_for(job.kind)
     roles: dict[str, Role] = {}
     for written, role in job.roles.items():
-        name = choose(written, framework.roles)
+        name = match_spelling(written, framework.roles)
         if name is None:
-            problem = f"{quote(written)} is not a role of a {framework.kind}. {way_out(written, framework.roles)}"
+            problem = f"{quote(written)} is not a role of a {framework.kind}. {spelling_hint(written, framework.roles)}"
             raise InvalidJobError(("roles", written), problem)
         if name in roles:
             raise InvalidJobError(("roles", written), f"is a second spelling of {name!r}. Keep one of the two.")
@@ -81,7 +81,7 @@ def _role_sequence(job: Job, framework: Framework) -> list[str]:
     for at, written in enumerate(job.placement.role_sequence):
         name = next((role for role in framework.roles if written.lower() in (role, role[0])), None)
         if name is None or name in sequence:
-            fix = "Name each once." if name else way_out(written, framework.roles)
+            fix = "Name each once." if name else spelling_hint(written, framework.roles)
             raise InvalidJobError(("placement", "role_sequence", at), f"{quote(written)} is not a further role. {fix}")
         sequence.append(name)
     return sequence
@@ -259,4 +259,4 @@ def _overridden_variables(job: Job, wirings: dict[str, Wiring]) -> Iterator[str]
         if key in SET_BY_BACKENDS or wirings[name].operator.get(key, value) != value
     }
     if lost:
-        yield f"Oarlock sets {listing(lost)} for each replica, in place of the job's own value."
+        yield f"Oarlock sets {join_words(lost)} for each replica, in place of the job's own value."

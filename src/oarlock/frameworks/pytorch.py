@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.values import parse_processes
 from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wiring, first_rank, replicas, with_master
-from oarlock.job.forms import Data, record
-from oarlock.job.kubernetes_forms import ELASTIC_POLICY
+from oarlock.job.kubernetes_schema import ELASTIC_POLICY
 from oarlock.job.model import Elastic, Job
 from oarlock.job.plan import Host, IfFirst, Index, Port, Quorum, Success, Template
-from oarlock.job.values import parse_processes
+from oarlock.job.schema import Data, record
 
 _RESTARTS = 3  # torchrun's own default is 0, so losing one worker would end the others.
 

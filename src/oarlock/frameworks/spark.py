@@ -7,14 +7,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from oarlock.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.text import join_words, pluralize, quote
 from oarlock.frameworks.base import Framework, Resource, Wiring, address, replicas
 from oarlock.frameworks.spark_sizes import DAEMON, application, language, mebibytes, settings, size_of
 from oarlock.job import launchers
 from oarlock.job.model import Job, Role
 from oarlock.job.plan import Host, Need, Quorum, RolePlan, Scratch, Success, Template
 from oarlock.job.template import literal
-from oarlock.text import count, listing, quote
 
 LISTS = ("jars", "py_files", "files", "packages")
 _OURS = (
@@ -88,7 +88,7 @@ class Spark(Framework):
         if job.via != "operator":
             yield from _for_the_operator(job)
             if unused := [key for key in spark.conf if key.startswith("spark.kubernetes.") and "Overhead" not in key]:
-                yield f"In standalone mode, Spark does not use {listing(unused, most=5)}. --via operator does."
+                yield f"In standalone mode, Spark does not use {join_words(unused, most=5)}. --via operator does."
             if job.image and job.conventions == "arena" and spark.version != launchers.Spark().version:
                 yield "The image's own Spark runs: the version is only for --via operator, and for the default image."
 
@@ -157,10 +157,11 @@ class Spark(Framework):
 def _for_the_operator(job: Job) -> Iterator[str]:
     fields = job.operator_fields or {}
     if fields.get("dynamicAllocation", {}).get("enabled"):
-        yield f"The job keeps {count(replicas(job, 'executor'), 'executor')}: dynamicAllocation needs --via operator."
+        executors = pluralize(replicas(job, "executor"), "executor")
+        yield f"The job keeps {executors}: dynamicAllocation needs --via operator."
     honoured = ("type", "mode", "pythonVersion", "dynamicAllocation", *(["batchScheduler"] * job.placement.gang))
     if unused := [key for key in fields if key not in honoured]:
-        yield f"Only --via operator uses the application's {listing(unused)}."
+        yield f"Only --via operator uses the application's {join_words(unused)}."
 
 
 def _number(text: str, key: str) -> int:

@@ -3,11 +3,11 @@
 import re
 from typing import NamedTuple
 
-from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.core.text import quote
+from oarlock.core.values import parse_cpu, parse_jvm_memory, parse_memory
 from oarlock.job import launchers
 from oarlock.job.model import Job
-from oarlock.job.values import parse_cpu, parse_jvm_memory, parse_memory
-from oarlock.text import quote
 
 MIB = 2**20
 DAEMON = 256

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.frameworks.base import Framework, Resource, Wiring, address, joined, replicas
-from oarlock.job.forms import Data, record
 from oarlock.job.model import Job
 from oarlock.job.plan import Index, Part, Quorum, Success
+from oarlock.job.schema import Data, record
 
 
 class TensorFlow(Framework):

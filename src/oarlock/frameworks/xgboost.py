@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from oarlock.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError
 from oarlock.frameworks.base import Framework, Resource, Wiring, first_rank, joined, replicas, with_master
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Index, Port, Template

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec.structs import replace
 
-from oarlock.job.measures import parse_requirement
+from oarlock.core.measures import parse_requirement
+from oarlock.core.text import without_credentials
 from oarlock.job.options import Flag, checked, option
 from oarlock.job.types import Filled, Model, Name
-from oarlock.text import without_credentials
 
 
 class Evaluation(Model, frozen=True, kw_only=True):

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Literal
 
-from oarlock.job import options, values
+from oarlock.core import values
+from oarlock.job import options
 from oarlock.job.options import Flag, checked, option
 from oarlock.job.types import Filled, Model, ObjectName, Positive, pairs
 

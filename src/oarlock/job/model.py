@@ -6,8 +6,9 @@ Fields hold values as they were written (`"90s"`, `"4Gi"`). Constructing a `Job`
 
 from typing import Annotated, Literal
 
-from oarlock.errors import FieldPath
-from oarlock.job import options, values
+from oarlock.core import values
+from oarlock.core.errors import FieldPath
+from oarlock.job import options
 from oarlock.job.cluster import Affinity, Placement, Pod
 from oarlock.job.evaluation import Evaluation
 from oarlock.job.launchers import MPI, Spark

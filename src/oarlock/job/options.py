@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import inspect
 
-from oarlock.errors import InvalidInputError
-from oarlock.text import quote
+from oarlock.core.errors import InvalidInputError
+from oarlock.core.text import quote
 
 
 class Flag(NamedTuple):

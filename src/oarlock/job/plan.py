@@ -12,10 +12,10 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from oarlock.errors import FieldPath
+from oarlock.core.errors import FieldPath
 from oarlock.job.cluster import Affinity
-from oarlock.job.forms import Data
 from oarlock.job.model import Job, Resources
+from oarlock.job.schema import Data
 from oarlock.job.template import containers, references, training_container
 from oarlock.job.types import RestartPolicy
 

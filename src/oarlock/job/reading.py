@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
-from oarlock.job.forms import as_list, as_mapping, conform
+from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.core.text import match_spelling, near_match, quote, spelling_hint
+from oarlock.core.values import as_text, one_of, parse_boolean
 from oarlock.job.model import Job
 from oarlock.job.options import Shape, fields
-from oarlock.job.values import as_text, one_of, parse_boolean
-from oarlock.text import choose, near_match, quote, way_out
+from oarlock.job.schema import as_list, as_mapping, conform
 
 
 @cache
@@ -63,7 +63,7 @@ def _read_struct(value: object, kind: inspect.StructType, path: FieldPath) -> An
         value = msgspec.structs.asdict(value)
     given: dict[str, Any] = {}
     for key, item in as_mapping({} if value is None else value, path, f"{{{next(iter(known))}: ...}}").items():
-        name = key if key in known else choose(str(key), known)
+        name = key if key in known else match_spelling(str(key), known)
         if name is None:
             raise InvalidJobError((*path, str(key)), f"is not a known key. {_instead_of(str(key), kind)}")
         if name in given:
@@ -81,7 +81,7 @@ def _instead_of(key: str, kind: inspect.StructType) -> str:
     own = [field.name for field in kind.fields]
     nested = {path[-1]: ".".join(path) for path, _, _ in fields(kind) if len(path) > 1}
     match = near_match(key, [*nested, *own])
-    return f"Did you mean {nested[match]!r}?" if match and match not in own else way_out(key, own)
+    return f"Did you mean {nested[match]!r}?" if match and match not in own else spelling_hint(key, own)
 
 
 def _read_scalar(value: object, shape: Shape) -> object:

@@ -2,8 +2,8 @@
 
 from typing import Annotated, Literal
 
+from oarlock.core.cron_schedule import parse_deadline, parse_schedule, zone_name
 from oarlock.job.options import Flag, checked, option
-from oarlock.job.timetable import parse_deadline, parse_schedule, zone_name
 from oarlock.job.types import Count, Model
 
 

@@ -1,56 +1,15 @@
 """What is known about a submitted job. Times are seconds since the Unix epoch."""
 
 import time
-from enum import StrEnum
 
 import msgspec
 
+from oarlock.core.errors import OarlockError
+from oarlock.core.states import Cause, State
 from oarlock.job.evaluation import Evaluation
 
 MODEL_NAME, MODEL_VERSION, MODEL_SOURCE = "modelName", "modelVersion", "modelSource"
 """Two labels of a job, as Arena writes them, and an annotation."""
-
-
-class State(StrEnum):
-    PENDING = "PENDING"
-    QUEUING = "QUEUING"
-    RUNNING = "RUNNING"
-    SUSPENDED = "SUSPENDED"
-    SUCCEEDED = "SUCCEEDED"
-    FAILED = "FAILED"
-    STOPPED = "STOPPED"
-
-    @property
-    def finished(self) -> bool:
-        return self in ("SUCCEEDED", "FAILED", "STOPPED")
-
-
-class Cause(StrEnum):
-    """Why an attempt failed. Later releases may add causes."""
-
-    ERROR = "Error"
-    OUT_OF_MEMORY = "OutOfMemory"
-    GPU_OUT_OF_MEMORY = "GPUOutOfMemory"
-    MISSING_MODULE = "MissingModule"
-    MISSING_COMMAND = "MissingCommand"
-    MISSING_FILE = "MissingFile"
-    DISK_FULL = "DiskFull"
-    PORT_IN_USE = "PortInUse"
-    GLOO = "GlooError"
-    NCCL = "NCCLError"
-    TIMEOUT = "Timeout"
-    SIGNAL = "Signal"
-    LOST_CONNECTION = "LostConnection"
-    LEFT_EARLY = "LeftEarly"
-    RUNNING_TIMEOUT = "RunningTimeout"
-    STARTING_TIMEOUT = "StartingTimeout"
-    SETUP = "SetupFailed"
-    SUPERVISOR_LOST = "SupervisorLost"
-    EVICTED = "Evicted"
-    DELETED = "Deleted"
-    NODE_LOST = "NodeLost"
-    REJECTED = "Rejected"
-    REQUIREMENT = "RequirementMissed"
 
 
 class _Record(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
@@ -203,5 +162,14 @@ class Check(_Record):
     """Whether no job can run without it."""
 
 
-def replica_name(role: str, index: int) -> str:
-    return f"{role}-{index}"
+class JobFailedError(OarlockError):
+    """A job that was waited for failed or was stopped."""
+
+    def __init__(self, status: JobStatus) -> None:
+        super().__init__(status)
+        self.status = status
+
+    def __str__(self) -> str:
+        status = self.status
+        lines = status.failure.last_lines if status.failure else ()
+        return "\n  ".join([f"job {status.name} is {status.state}: {status.reason}", *lines])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from oarlock.job.forms import Data
+from oarlock.job.schema import Data
 
 _REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
 

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from oarlock.job import options, values
-from oarlock.job.kubernetes_forms import OPERATOR_FIELDS, POD_TEMPLATE
+from oarlock.core import values
+from oarlock.job import options
+from oarlock.job.kubernetes_schema import OPERATOR_FIELDS, POD_TEMPLATE
 from oarlock.job.options import Flag, checked, formed
 
 MOST_REPLICAS = 10_000

@@ -7,9 +7,10 @@ to exit, so the peers that merely lost it are often gone first.
 import re
 from collections.abc import Callable, Sequence
 
-from oarlock.job.status import Cause, Failure, ReplicaStatus, State
-from oarlock.rules.signs import CRASH_HINT, HINTS, Sign, failed_rank, read_signs
-from oarlock.text import printable, shorten, without_secrets
+from oarlock.core.error_patterns import CRASH_HINT, HINTS, ErrorMatch, failed_rank, find_errors
+from oarlock.core.states import Cause, State
+from oarlock.core.text import printable, shorten, without_secrets
+from oarlock.job.status import Failure, ReplicaStatus
 
 TAIL_LINES = 200
 """How much of each log is needed: launchers and native stack traces bury the error under many lines."""
@@ -85,22 +86,22 @@ def how_it_ended(replica: ReplicaStatus) -> str:
     return f"exited with code {replica.exit_code}"
 
 
-def _sign(replica: ReplicaStatus, lines: Sequence[str]) -> Sign:
+def _sign(replica: ReplicaStatus, lines: Sequence[str]) -> ErrorMatch:
     if replica.cause:
-        return Sign(replica.cause, replica.detail, HINTS[replica.cause])
+        return ErrorMatch(replica.cause, replica.detail, HINTS[replica.cause])
     # Libraries abort when they lose a peer, and say so first. Any other signal is news of its own.
-    if replica.signal in (None, "SIGABRT", "SIGPIPE") and (sign := next(read_signs(lines), None)):
+    if replica.signal in (None, "SIGABRT", "SIGPIPE") and (sign := next(find_errors(lines), None)):
         return sign
     if replica.signal:
-        return Sign(Cause.SIGNAL, "", CRASH_HINT if replica.signal in _CRASHES else HINTS[Cause.SIGNAL])
+        return ErrorMatch(Cause.SIGNAL, "", CRASH_HINT if replica.signal in _CRASHES else HINTS[Cause.SIGNAL])
     if replica.exit_code in (126, 127):
-        return Sign(Cause.MISSING_COMMAND, lines[-1] if lines else "", HINTS[Cause.MISSING_COMMAND])
-    return Sign(Cause.ERROR, "", _SILENT_HINT)
+        return ErrorMatch(Cause.MISSING_COMMAND, lines[-1] if lines else "", HINTS[Cause.MISSING_COMMAND])
+    return ErrorMatch(Cause.ERROR, "", _SILENT_HINT)
 
 
 def _first_hand(
-    failed: list[ReplicaStatus], casualties: list[ReplicaStatus], signs: dict[str, Sign]
-) -> tuple[ReplicaStatus, Sign] | None:
+    failed: list[ReplicaStatus], casualties: list[ReplicaStatus], signs: dict[str, ErrorMatch]
+) -> tuple[ReplicaStatus, ErrorMatch] | None:
     """The first replica that failed for a reason of its own."""
     own = [replica for replica in failed if replica not in casualties]
     recent = [replica for replica in own if (replica.ended_at or 0) >= (failed[-1].ended_at or 0) - _WAVE]
@@ -109,24 +110,24 @@ def _first_hand(
 
 def _hidden(
     ended: list[ReplicaStatus], first: ReplicaStatus, tails: dict[str, list[str]]
-) -> tuple[ReplicaStatus, Sign] | None:
+) -> tuple[ReplicaStatus, ErrorMatch] | None:
     """Where every failure is second-hand: a peer whose own error was cut short or buried, or one that left."""
     for replica in ended:
-        for sign in read_signs(tails[replica.name]) if replica.state is not State.SUCCEEDED else ():
+        for sign in find_errors(tails[replica.name]) if replica.state is not State.SUCCEEDED else ():
             if sign.cause not in (*_SECOND_HAND, Cause.SIGNAL) and not _wraps_another(sign):
                 return replica, sign
     for replica in ended:
         if replica.state is State.SUCCEEDED and abs((first.ended_at or 0) - (replica.ended_at or 0)) < _WAVE:
-            return replica, Sign(Cause.LEFT_EARLY, "", HINTS[Cause.LEFT_EARLY])
+            return replica, ErrorMatch(Cause.LEFT_EARLY, "", HINTS[Cause.LEFT_EARLY])
     return None
 
 
-def _wraps_another(sign: Sign) -> bool:
+def _wraps_another(sign: ErrorMatch) -> bool:
     """Whether the line only opens a message whose substance follows, as XGBoost's errors do."""
     return sign.line.endswith(":")
 
 
-def _message(replica: ReplicaStatus, sign: Sign, rank: int | None) -> str:
+def _message(replica: ReplicaStatus, sign: ErrorMatch, rank: int | None) -> str:
     if sign.cause is Cause.LEFT_EARLY:
         return f"{replica.name} exited with code 0 while its peers still needed it"
     if sign.cause is Cause.REQUIREMENT:

@@ -6,10 +6,10 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from oarlock.job.status import Event, Failure, JobStatus, ReplicaStatus, State, replica_name
-from oarlock.job.values import parse_duration
+from oarlock.core.states import State, replica_name
+from oarlock.core.text import join_words
+from oarlock.job.status import Event, Failure, JobStatus, ReplicaStatus
 from oarlock.rules.blame import blame, how_it_ended
-from oarlock.text import listing
 
 if TYPE_CHECKING:
     from oarlock.job.plan import Plan
@@ -38,7 +38,7 @@ def trouble(replicas: Sequence[ReplicaStatus]) -> str:
         if replica.state is State.PENDING and replica.exit_code is not None:
             return f"restarting {replica.name}, which {how_it_ended(replica)}"
     lost = [replica.name for replica in replicas if replica.state is State.FAILED]
-    return f"going on without {listing(lost, most=4)}" if lost else ""
+    return f"going on without {join_words(lost, most=4)}" if lost else ""
 
 
 def afterword(status: JobStatus, tail: Callable[[str], Sequence[str]]) -> str:
@@ -46,7 +46,7 @@ def afterword(status: JobStatus, tail: Callable[[str], Sequence[str]]) -> str:
     if any(replica.state is State.FAILED for replica in status.replicas):
         return f"but {blame(status.attempt, status.replicas, tail).message}"
     late = [replica.name for replica in status.replicas if replica.state is State.STOPPED and not replica.serves]
-    return f"but {listing(late, most=4)} did not finish in time" if late else ""
+    return f"but {join_words(late, most=4)} did not finish in time" if late else ""
 
 
 def events(status: JobStatus) -> Iterator[Event]:
@@ -78,8 +78,3 @@ def record_failure(status: JobStatus, failure: Failure) -> None:
 def retries(plan: Plan, status: JobStatus) -> bool:
     """Whether an attempt whose replicas have just failed is followed by another. No deadline is retried."""
     return status.failed_attempts < plan.job.run.retry
-
-
-def limit(duration: str | None) -> float | None:
-    """A timeout or TTL in seconds. As in Arena, 0 is none."""
-    return parse_duration(duration or "0") or None

@@ -12,7 +12,7 @@ from starlette.routing import Mount, Route, Router
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from oarlock.errors import OarlockError
+from oarlock.core.errors import OarlockError
 from oarlock.server import api, routing, submarine
 from oarlock.server.guard import Guard
 from oarlock.server.site import Site

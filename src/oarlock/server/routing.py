@@ -16,9 +16,9 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from oarlock import __version__
-from oarlock.errors import InvalidInputError, JobExistsError, JobNotFoundError, JobStateError, OarlockError
+from oarlock.core.errors import InvalidInputError, JobExistsError, JobNotFoundError, JobStateError, OarlockError
+from oarlock.core.text import json_value
 from oarlock.server.site import Site
-from oarlock.text import json_value
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _STATUSES = {InvalidInputError: 400, JobNotFoundError: 404, JobExistsError: 409, JobStateError: 409}

@@ -12,11 +12,11 @@ import msgspec
 from oarlock.builders.batch import Located, check_names, preview_all, submit_all
 from oarlock.catalog import Catalog
 from oarlock.client import Client
-from oarlock.errors import InvalidInputError, JobExistsError
+from oarlock.core.errors import InvalidInputError, JobExistsError
+from oarlock.core.text import MASK, Notify
 from oarlock.formats.document import Document
 from oarlock.formats.files import Stock, entries_of
 from oarlock.job.status import CronStatus, JobStatus
-from oarlock.text import MASK, Notify
 
 
 class Site:

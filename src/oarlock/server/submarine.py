@@ -11,16 +11,17 @@ from starlette.responses import Response
 
 from oarlock.builders.batch import Located
 from oarlock.catalog import Shelf, Stored
-from oarlock.errors import InvalidInputError, JobNotFoundError
+from oarlock.core.errors import InvalidInputError, JobNotFoundError
+from oarlock.core.states import State
+from oarlock.core.text import masked_data, match_spelling, quote
+from oarlock.core.values import one_of
 from oarlock.formats.document import Document, parse_documents
 from oarlock.formats.submarine import NAME_LABEL, as_stored, outline, read_spec
 from oarlock.formats.submarine_stored import checked_environment, checked_template, filled_template, submission_of
-from oarlock.job.forms import Data
-from oarlock.job.status import JobStatus, State
-from oarlock.job.values import one_of
+from oarlock.job.schema import Data
+from oarlock.job.status import JobStatus
 from oarlock.server import routing
 from oarlock.server.site import Site
-from oarlock.text import choose, masked_data, quote
 
 PREFIX = "/api/v1"
 route = routing.Router()
@@ -165,9 +166,9 @@ def _start(site: Site, written: Data, id: str, *, is_patch: bool = False) -> _No
 
 def _with_id(written: Data, id: str) -> Data:
     def without(mapping: Data, name: str) -> Data:
-        return {key: value for key, value in mapping.items() if not choose(key, [name])}
+        return {key: value for key, value in mapping.items() if not match_spelling(key, [name])}
 
-    meta = without(written[str(choose("meta", written))], "experimentId")
+    meta = without(written[str(match_spelling("meta", written))], "experimentId")
     return without(written, "meta") | {"meta": meta | {"experimentId": id}}
 
 

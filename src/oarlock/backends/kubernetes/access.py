@@ -17,8 +17,8 @@ from oarlock.backends.kubernetes.common.api import CONNECT_TIMEOUT, Api
 from oarlock.backends.kubernetes.common.in_cluster import InCluster
 from oarlock.backends.kubernetes.common.runs import moment
 from oarlock.backends.kubernetes.kubeconfig import Context, load_context
-from oarlock.errors import BackendError, InvalidInputError
-from oarlock.text import quote
+from oarlock.core.errors import BackendError, InvalidInputError
+from oarlock.core.text import quote
 
 _PLUGIN_VERSIONS = ("client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1")
 _RENEW_EARLY = 10

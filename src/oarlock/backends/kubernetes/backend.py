@@ -19,13 +19,14 @@ from oarlock.backends.kubernetes.inventory import Inventory, Sighting, pod_selec
 from oarlock.backends.kubernetes.logs import Follower, JobLogs, Observation
 from oarlock.backends.kubernetes.status import short_tail, status_of
 from oarlock.config import Config
-from oarlock.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
+from oarlock.core.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
+from oarlock.core.states import Cause, State
+from oarlock.core.text import Notify, join_words, quote, spelling_hint
+from oarlock.core.values import parse_namespace
 from oarlock.formats.kubeflow import QUEUE_LABEL
 from oarlock.job.model import Job, Mount
 from oarlock.job.plan import Plan
-from oarlock.job.status import Cause, Check, Event, JobStatus, LogLine, State
-from oarlock.job.values import parse_namespace
-from oarlock.text import Notify, listing, quote, way_out
+from oarlock.job.status import Check, Event, JobStatus, LogLine
 
 if TYPE_CHECKING:
     from oarlock.backends.kubernetes.storage import Reader
@@ -212,7 +213,9 @@ class KubernetesBackend:
             return list(waiting.place_in_queue(self._api, sighting))
         if course.result is not State.FAILED:
             return list(waiting.room_on_nodes(self._api, sighting))
-        if course.cause is Cause.REJECTED or not (lost := listing(JobLogs(self._api, sighting, course).lost(), most=6)):
+        if course.cause is Cause.REJECTED or not (
+            lost := join_words(JobLogs(self._api, sighting, course).lost(), most=6)
+        ):
             return []
         if sighting.layout.storage:
             return [f"The pods of {lost} were deleted. Their logs are on the claim: oarlock logs {sighting.name} --all"]
@@ -286,5 +289,5 @@ def _check_container(sighting: Sighting, container: str | None) -> None:
     specs = (pod["spec"] for pod in sighting.pods if record.labels(pod).get(record.PART, "replica") == "replica")
     names = {each["name"]: None for spec in specs for each in (*spec["containers"], *spec.get("initContainers", ()))}
     if container and container not in names:
-        fix = way_out(container, names) if names else "It has no pods now."
+        fix = spelling_hint(container, names) if names else "It has no pods now."
         raise InvalidInputError(f"container: {sighting.name} has none named {quote(container)}. {fix}")

@@ -5,7 +5,7 @@ from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import PODS, Api, Object
 from oarlock.backends.kubernetes.common.runs import pod_waits_for
 from oarlock.backends.kubernetes.remote import PodPort
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
 
 
 def connect(api: Api, job_id: str) -> Connection:

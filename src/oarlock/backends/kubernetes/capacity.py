@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from oarlock.backends.kubernetes.common.api import NODES, PODS, Api, ApiError, Kind, Object, together
 from oarlock.backends.kubernetes.common.record import annotations, labels
 from oarlock.backends.kubernetes.common.runs import condition, moment
+from oarlock.core.values import parse_quantity
 from oarlock.job.status import JobStatus
 from oarlock.job.usage import Amounts, Claim, JobUse, Node, Tenant, Use
-from oarlock.job.values import parse_quantity
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _GPU = "nvidia.com/gpu"

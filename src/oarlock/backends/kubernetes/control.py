@@ -32,7 +32,7 @@ from oarlock.backends.kubernetes.common.roots import stopping
 from oarlock.backends.kubernetes.common.runs import is_live, is_stranded, read_run
 from oarlock.backends.kubernetes.course import Course, course_of
 from oarlock.backends.kubernetes.inventory import Inventory, Sighting, attempt_of, pod_selector
-from oarlock.errors import BackendError, JobStateError
+from oarlock.core.errors import BackendError, JobStateError
 from oarlock.formats.kubeflow import QUEUE_LABEL
 from oarlock.formats.operated import is_suspended, suspension
 

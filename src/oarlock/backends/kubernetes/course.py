@@ -18,8 +18,8 @@ from oarlock.backends.kubernetes.common.runs import (
     with_gone,
 )
 from oarlock.backends.kubernetes.inventory import Sighting, attempt_of
+from oarlock.core.states import Cause, State
 from oarlock.formats.operated import is_suspended, operator_of
-from oarlock.job.status import Cause, State
 
 
 @dataclass

@@ -13,11 +13,11 @@ from oarlock.backends.kubernetes.common.firing import Runs, cron_of
 from oarlock.backends.kubernetes.common.record import labels
 from oarlock.backends.kubernetes.common.runs import how_it_ended, is_live, is_stranded, moment, pod_waits_for
 from oarlock.backends.kubernetes.inventory import Inventory, stored_job
-from oarlock.errors import InvalidJobError, JobExistsError, JobNotFoundError
+from oarlock.core.cron import Cron, run_name
+from oarlock.core.errors import InvalidJobError, JobExistsError, JobNotFoundError
+from oarlock.core.text import Notify, printable, quote
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
-from oarlock.rules.cron import Cron, run_name
-from oarlock.text import Notify, printable, quote
 
 if TYPE_CHECKING:
     from oarlock.backends.kubernetes.submission import Draft

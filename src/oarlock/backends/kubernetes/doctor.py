@@ -7,10 +7,10 @@ from oarlock.backends.kubernetes.common.api import DEPLOYMENTS, Api, in_parallel
 from oarlock.backends.kubernetes.inventory import Inventory
 from oarlock.backends.kubernetes.objects import rights
 from oarlock.backends.kubernetes.submission import ACCOUNTS, OLDEST, server_version
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
+from oarlock.core.text import join_words
 from oarlock.formats.operated import DEPLOYMENT_NAME
 from oarlock.job.status import Check
-from oarlock.text import listing
 
 _WRITE = "create,list,patch,delete"
 # What is needed, as VERBS GROUP/RESOURCE with a * for every namespace, and what goes without it.
@@ -57,7 +57,7 @@ def examine(inventory: Inventory) -> Iterator[Check]:
     for name, (needs, cost) in _RIGHTS.items():
         lacking = _lacking(api, needs)
         check = _check(
-            name, not lacking, f"you may not {listing(lacking, 'or', most=4)}" if lacking else "allowed", cost
+            name, not lacking, f"you may not {join_words(lacking, 'or', most=4)}" if lacking else "allowed", cost
         )
         check.essential = name == "jobs"
         yield check
@@ -99,9 +99,9 @@ def _operator(inventory: Inventory) -> Check:
     kinds = [kind.plural for kind in custom]
     if not kinds:
         return Check("operators", False, "not installed", cost)
-    found, api = f"CRDs for {listing(sorted(kinds))}", inventory.api
+    found, api = f"CRDs for {join_words(sorted(kinds))}", inventory.api
     if lacking := _lacking(api, [f"create {kind.api_version.partition('/')[0]}/{kind.plural}" for kind in custom]):
-        return Check("operators", False, f"{found}, but you may not {listing(lacking, 'or', most=3)}", cost)
+        return Check("operators", False, f"{found}, but you may not {join_words(lacking, 'or', most=3)}", cost)
     if _lacking(api, ["list apps/deployments*"]):
         return Check("operators", True, f"{found}; you may not see whether they run")
     operators = api.list(DEPLOYMENTS, everywhere=True)

@@ -19,7 +19,7 @@ from oarlock.backends.kubernetes.common.ending import MOST_KEPT_PODS, LogKeeper,
 from oarlock.backends.kubernetes.common.in_cluster import InCluster
 from oarlock.backends.kubernetes.common.record import Progress, RoleLayout, Run
 from oarlock.backends.kubernetes.common.runs import driven_runs, latest_runs, pod_waits_for, with_gone
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
 from oarlock.rules.verdict import backoff, is_awaited, only_servers_left, restarts, verdict
 
 _SETTLE = 2  # After a failure, for the replica that caused it to finish printing why.

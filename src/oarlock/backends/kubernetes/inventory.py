@@ -23,10 +23,10 @@ from oarlock.backends.kubernetes.common.api import (
     together,
 )
 from oarlock.backends.kubernetes.common.record import Layout, RoleLayout, annotations, labels
-from oarlock.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
+from oarlock.core.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError
+from oarlock.core.text import Notify, join_words, quote
 from oarlock.formats.operated import API_VERSIONS, operator_of
 from oarlock.job.model import Job
-from oarlock.text import Notify, listing, quote
 
 _NAMESPACES = Kind("v1", "namespaces", namespaced=False)
 
@@ -81,7 +81,7 @@ class Inventory:
         wanted = [each for each in found if self._kind in (None, each.layout.kind)]
         if len(wanted) == 1:
             return wanted[0]
-        kinds = listing(each.layout.kind for each in found)
+        kinds = join_words(each.layout.kind for each in found)
         if wanted:
             raise InvalidInputError(f"{quote(name)} names a {kinds}. Say which with -T.")
         if found:
@@ -168,7 +168,7 @@ class Inventory:
 
         resources = [root for listed in in_parallel(read, self.custom_kinds) for root in listed if _is_whole(root)]
         if forbidden:
-            notify(f"You may not list {listing(sorted(forbidden))}, so any that there are do not show.")
+            notify(f"You may not list {join_words(sorted(forbidden))}, so any that there are do not show.")
         return resources
 
 

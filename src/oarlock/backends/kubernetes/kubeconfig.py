@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import yaml
 
 from oarlock.backends.base import Cluster
-from oarlock.errors import InvalidInputError
-from oarlock.text import quote, way_out
+from oarlock.core.errors import InvalidInputError
+from oarlock.core.text import quote, spelling_hint
 
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -41,7 +41,7 @@ def load_context(wanted: Cluster) -> Context | None:
     def entry(section: str, key: object) -> dict[str, Any]:
         if not key or str(key) not in entries[section]:
             where = ", ".join(map(str, files))
-            fix = way_out(str(key or ""), entries[section]) if entries[section] else "It has none."
+            fix = spelling_hint(str(key or ""), entries[section]) if entries[section] else "It has none."
             problem = f"has no {section} named {quote(key)}" if key else f"selects no {section}"
             raise InvalidInputError(f"The kubeconfig ({where}) {problem}. {fix}")
         return entries[section][str(key)]

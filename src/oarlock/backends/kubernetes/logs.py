@@ -17,7 +17,7 @@ from oarlock.backends.kubernetes.course import Course
 from oarlock.backends.kubernetes.inventory import Sighting
 from oarlock.backends.kubernetes.podlogs import GAP, PodLog, Timed, parse, with_gap
 from oarlock.backends.kubernetes.status import short_tail
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
 from oarlock.job.status import JobStatus, LogLine
 
 if TYPE_CHECKING:

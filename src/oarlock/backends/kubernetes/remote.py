@@ -14,7 +14,7 @@ from urllib.parse import urlencode, urlsplit
 import websocket
 
 from oarlock.backends.kubernetes.common.api import PODS, Api, ApiError, Object
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
 
 _V4 = "v4.channel.k8s.io"
 # Each message starts with its channel.

@@ -8,7 +8,7 @@ from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import CONFIG_MAPS, PODS, Api, ApiError
 from oarlock.backends.kubernetes.course import course_of
 from oarlock.backends.kubernetes.inventory import Sighting
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
 
 _KEY = "results"
 

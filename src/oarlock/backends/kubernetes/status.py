@@ -9,13 +9,14 @@ from oarlock.backends.kubernetes.common.runs import condition, latest_runs, mome
 from oarlock.backends.kubernetes.course import Course
 from oarlock.backends.kubernetes.inventory import Sighting
 from oarlock.backends.kubernetes.waiting import Warnings, hint_for, waiting_reason
+from oarlock.core.states import Cause, State
+from oarlock.core.text import join_words, printable, shorten
 from oarlock.formats.kubeflow import QUEUE_LABEL
 from oarlock.job.evaluation import Evaluation
-from oarlock.job.status import Cause, Failure, JobStatus, ReplicaStatus, State
+from oarlock.job.status import Failure, JobStatus, ReplicaStatus
 from oarlock.rules import lifecycle
 from oarlock.rules.blame import blame, job_failure
 from oarlock.rules.verdict import is_awaited
-from oarlock.text import listing, printable, shorten
 
 Tail = Callable[[Run], Sequence[str]]
 
@@ -113,7 +114,7 @@ def _ending(course: Course, status: JobStatus) -> str:
     if course.result not in (State.SUCCEEDED, State.FAILED):
         return "stopping its replicas"
     if course.result is State.SUCCEEDED and (peers := [each.name for each in status.replicas if is_awaited(each)]):
-        return f"succeeded, and waiting for {listing(peers, most=4)} to finish"
+        return f"succeeded, and waiting for {join_words(peers, most=4)} to finish"
     return (
         f"{course.result.lower()}, and {'stopping the rest' if any(run.live for run in course.latest) else 'finishing'}"
     )

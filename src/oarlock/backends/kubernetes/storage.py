@@ -18,10 +18,10 @@ from oarlock.backends.kubernetes.common.runs import is_live, pod_waits_for
 from oarlock.backends.kubernetes.inventory import Sighting
 from oarlock.backends.kubernetes.objects.helpers import NO_MESH, helper_admittance, helper_container
 from oarlock.backends.kubernetes.remote import Session
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
+from oarlock.core.text import quote
 from oarlock.formats.pod_writer import lay_over, pod_security
 from oarlock.job.model import Job
-from oarlock.text import quote
 
 _LIFETIME = 6 * 3600  # In case the client dies before it can delete the pod.
 _START_PATIENCE = 180

@@ -18,11 +18,11 @@ from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.kubernetes.objects.helpers import sample_pods
 from oarlock.backends.kubernetes.objects.payload import Payload
 from oarlock.backends.kubernetes.waiting import NO_OPERATOR, hint_for
-from oarlock.errors import BackendError, InvalidInputError, InvalidJobError, JobExistsError, OarlockError
+from oarlock.core.errors import BackendError, InvalidInputError, InvalidJobError, JobExistsError, OarlockError
+from oarlock.core.text import Notify
 from oarlock.formats.document import to_yaml
 from oarlock.formats.operated import is_suspended, operator_of
 from oarlock.job.plan import Plan
-from oarlock.text import Notify
 
 OLDEST = (1, 31)
 """The first with a Job's success policy on by default."""

@@ -16,8 +16,8 @@ from oarlock.backends.kubernetes.common.api import CRON_JOBS, JOBS, Api, ApiErro
 from oarlock.backends.kubernetes.common.firing import Runs, cron_of, save
 from oarlock.backends.kubernetes.common.in_cluster import InCluster
 from oarlock.backends.kubernetes.common.runs import moment
-from oarlock.errors import BackendError, JobStateError
-from oarlock.rules.cron import run_name
+from oarlock.core.cron import run_name
+from oarlock.core.errors import BackendError, JobStateError
 
 _SCHEDULED = "batch.kubernetes.io/cronjob-scheduled-timestamp"
 

@@ -11,8 +11,8 @@ from oarlock.backends.kubernetes.common.record import labels
 from oarlock.backends.kubernetes.common.runs import condition, is_live, moment, pod_waits_for
 from oarlock.backends.kubernetes.course import Course
 from oarlock.backends.kubernetes.inventory import Sighting
+from oarlock.core.text import format_bytes
 from oarlock.formats.operated import operator_of
-from oarlock.text import size
 
 Warnings = Callable[[], Mapping[str, list[Object]]]
 
@@ -98,7 +98,7 @@ def room_on_nodes(api: Api, sighting: Sighting) -> Iterator[str]:
         if f"Insufficient {resource}" in pod_waits_for(pod):
             node = max(free, key=lambda name: free[name][resource])
             asks, has = (
-                size(each / 1000) if resource == "memory" else f"{each / 1000:g}"
+                format_bytes(each / 1000) if resource == "memory" else f"{each / 1000:g}"
                 for each in (asked, max(free[node][resource], 0))
             )
             known = "free" if others else "in all"

@@ -10,12 +10,12 @@ from msgspec.structs import asdict
 from oarlock.backends.local import gpus
 from oarlock.backends.local.launch import POOL_VARIABLE
 from oarlock.config import Config
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.text import Notify, join_words, pluralize, quote
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.job.cluster import Affinity
 from oarlock.job.model import Job
 from oarlock.job.plan import Need, Plan
-from oarlock.text import Notify, count, listing, quote
 
 MOST_REPLICAS = 256
 
@@ -58,7 +58,7 @@ def admit(
         else:
             notify("The job asks for no GPUs, so it sees none. --gpus N gives each replica its own.")
     if unused:
-        notify(f"A local run does not use the job's {listing(dict.fromkeys(unused))}.")
+        notify(f"A local run does not use the job's {join_words(dict.fromkeys(unused))}.")
     if job.sync and job.sync.root:
         notify(f"Locally, {job.sync.root} in the command and the variables is changed to where the code is fetched.")
     if plan.named_hosts():
@@ -153,7 +153,7 @@ def _check_gpus(plan: Plan, pool: list[str]) -> list[str]:
             at = ("roles", role.name) if own.resources.gpus else ()
             raise InvalidJobError(
                 (*at, "resources", "gpus"),
-                f"{role.resources.gpus} for each replica makes {count(plan.gpus, 'GPU')}, and this machine offers "
+                f"{role.resources.gpus} for each replica makes {pluralize(plan.gpus, 'GPU')}, and this machine offers "
                 f"{len(pool)}. Ask for fewer, or check nvidia-smi, {gpus.VISIBLE} and 'oarlock config'.",
             )
     return pool
@@ -176,7 +176,7 @@ def _for_clusters(plan: Plan) -> Iterator[str]:
     given |= {"clean_task_policy": job.run.clean_task_policy == "All", "sync image": job.sync and job.sync.image}
     given |= {
         "namespace": job.namespace,
-        f"settings for its operator ({listing(operators)})": operators,
+        f"settings for its operator ({join_words(operators)})": operators,
         "tensorboard image": job.tensorboard.image,
     }
     given |= {"ssh_secret (your own keys stand in)": job.sync and job.sync.ssh_secret}

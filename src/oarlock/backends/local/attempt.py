@@ -8,12 +8,13 @@ from oarlock.backends.local.folder import JobFolder
 from oarlock.backends.local.launch import LOOPBACK, Launch
 from oarlock.backends.local.logfile import LogWriter
 from oarlock.backends.local.runner import Run, Runner
+from oarlock.core.states import Cause, State
+from oarlock.core.text import format_bytes
 from oarlock.job.plan import Plan
-from oarlock.job.status import Cause, JobStatus, ReplicaStatus, State
+from oarlock.job.status import JobStatus, ReplicaStatus
 from oarlock.job.types import RestartPolicy
 from oarlock.rules import lifecycle, verdict
 from oarlock.rules.blame import how_it_ended
-from oarlock.text import size
 
 
 class _Replica:
@@ -83,7 +84,9 @@ class Attempt:
         status.state = State.STOPPED if run.stopped else State.FAILED if code else State.SUCCEEDED
         if run.memory_used and code:
             status.state, status.cause = State.FAILED, Cause.OUT_OF_MEMORY
-            status.detail = f"it used {size(run.memory_used)}, and its limit is {size(run.launch.memory or 0)}"
+            status.detail = (
+                f"it used {format_bytes(run.memory_used)}, and its limit is {format_bytes(run.launch.memory or 0)}"
+            )
             replica.log.note(f"{status.name} was killed, out of memory (exit code {code}): {status.detail}")
         if not self._restarting or not verdict.restarts(replica.policy, code):
             return

@@ -14,10 +14,11 @@ from oarlock.backends.local import control, recovery
 from oarlock.backends.local.folder import JobFolder, own_errors
 from oarlock.backends.local.store import Store, is_supervised
 from oarlock.config import Config
-from oarlock.errors import InvalidInputError, JobExistsError, JobNotFoundError, JobStateError
-from oarlock.job.status import Check, Event, JobStatus, LogLine, State
+from oarlock.core.errors import InvalidInputError, JobExistsError, JobNotFoundError, JobStateError
+from oarlock.core.states import State
+from oarlock.core.text import Notify, quote
+from oarlock.job.status import Check, Event, JobStatus, LogLine
 from oarlock.rules import lifecycle
-from oarlock.text import Notify, quote
 
 if TYPE_CHECKING:
     from oarlock.job.model import Job, Mount

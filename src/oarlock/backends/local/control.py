@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING
 from oarlock.backends.local import recovery
 from oarlock.backends.local.folder import JobFolder, Lock, open_private
 from oarlock.backends.local.store import Statement, Store, is_supervised
-from oarlock.errors import BackendError
-from oarlock.job.status import JobStatus, State
+from oarlock.core.errors import BackendError
+from oarlock.core.states import State
+from oarlock.core.values import timeout_seconds
+from oarlock.job.status import JobStatus
 from oarlock.rules import lifecycle
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ def start(
     folder = store.folder(f"{plan.name}.{uid[:8]}")
     status = _new_status(plan, uid, folder)
     store.prepare()
-    with store.add_folder(folder, lifecycle.limit(plan.job.run.ttl_after_finished)) as lock:
+    with store.add_folder(folder, timeout_seconds(plan.job.run.ttl_after_finished)) as lock:
         try:
             folder.fill(plan, environment)
             if code:

@@ -16,11 +16,11 @@ from oarlock.backends.local import control, recovery
 from oarlock.backends.local.folder import JobFolder, own_errors, write_private
 from oarlock.backends.local.store import Statement, Store
 from oarlock.config import Config
-from oarlock.errors import JobExistsError, JobNotFoundError, OarlockError
+from oarlock.core.cron import Cron, Run, replaced_by, run_name, run_prefix
+from oarlock.core.errors import JobExistsError, JobNotFoundError, OarlockError
+from oarlock.core.text import Notify
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
-from oarlock.rules.cron import Cron, Run, replaced_by, run_name, run_prefix
-from oarlock.text import Notify
 
 
 class CronTable:

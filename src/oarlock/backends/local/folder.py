@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
 
 if TYPE_CHECKING:
     from oarlock.job.plan import Plan

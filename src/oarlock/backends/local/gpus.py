@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from oarlock.config import parse_devices
-from oarlock.errors import InvalidInputError
+from oarlock.core.errors import InvalidInputError
 from oarlock.job.usage import GpuUse
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"

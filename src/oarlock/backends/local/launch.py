@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oarlock.backends.local.folder import JobFolder
+from oarlock.core.states import replica_name
 from oarlock.job.plan import KEY_VARIABLE, SCRIPTS, Host, IfFirst, Index, Part, Plan, Port, RolePlan, Scratch, Uid
-from oarlock.job.status import replica_name
 
 LOOPBACK = "127.0.0.1"
 POOL_VARIABLE = "OARLOCK_GPU_POOL"

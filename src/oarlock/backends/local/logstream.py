@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from oarlock.backends.base import LogQuery, log_line
 from oarlock.backends.local.folder import JobFolder
 from oarlock.backends.local.logfile import LogReader
-from oarlock.job.status import JobStatus, LogLine, State
+from oarlock.core.states import State
+from oarlock.job.status import JobStatus, LogLine
 
 
 def stream_logs(folder: JobFolder, query: LogQuery, statuses: Iterator[JobStatus]) -> Iterator[LogLine]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from oarlock.backends.local.launch import LOOPBACK
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
 
 _PORTS = range(20000, 30000)  # Below those that the kernel hands to outgoing connections.
 

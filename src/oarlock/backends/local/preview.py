@@ -10,8 +10,8 @@ from oarlock.backends.local.launch import Allotment, launches
 from oarlock.backends.local.setup import setup_steps
 from oarlock.backends.local.store import Store
 from oarlock.config import Config
+from oarlock.core.text import Notify, format_bytes, masked, masked_argument
 from oarlock.job.plan import Plan
-from oarlock.text import Notify, masked, masked_argument, size
 
 
 @own_errors()
@@ -27,7 +27,7 @@ def preview(store: Store, config: Config, plan: Plan, notify: Notify) -> list[di
             "command": [masked_argument(word) for word in launch.argv],
             "workingDir": str(launch.cwd),
             "env": {name: masked(name, value) for name, value in launch.env.items()},
-            **({"memoryLimit": size(launch.memory)} if launch.memory else {}),
+            **({"memoryLimit": format_bytes(launch.memory)} if launch.memory else {}),
         }
         for launch in (*setup_steps(plan, folder, environment), *replicas)
     ]

@@ -8,7 +8,8 @@ from contextlib import contextmanager, nullcontext, suppress
 
 from oarlock.backends.local.folder import JobFolder, Lock, open_private
 from oarlock.backends.local.store import Store, is_supervised
-from oarlock.job.status import Cause, Failure, JobStatus, State
+from oarlock.core.states import Cause, State
+from oarlock.job.status import Failure, JobStatus
 from oarlock.rules.lifecycle import record_failure
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from oarlock.backends.local import recovery
 from oarlock.backends.local.crons import CronTable
 from oarlock.backends.local.store import Store
-from oarlock.errors import JobNotFoundError, OarlockError
-from oarlock.rules.cron import Cron
+from oarlock.core.cron import Cron
+from oarlock.core.errors import JobNotFoundError, OarlockError
 
 _LOOK_AGAIN = 1.0  # The crons may have changed by then, and so may the clock.
 

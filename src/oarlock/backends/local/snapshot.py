@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from oarlock.backends.local.folder import JobFolder
-from oarlock.errors import InvalidJobError
-from oarlock.text import quote
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.text import quote
 
 
 def take_snapshot(source: Path, folder: JobFolder, state: Path) -> None:

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from oarlock.backends.local.folder import JobFolder, Lock
-from oarlock.errors import BackendError, JobExistsError, JobNotFoundError
-from oarlock.job.status import JobStatus, State
+from oarlock.core.errors import BackendError, JobExistsError, JobNotFoundError
+from oarlock.core.states import State
+from oarlock.job.status import JobStatus
 
 VERSION = 1
 

@@ -16,13 +16,14 @@ from oarlock.backends.local.recovery import conclude, tidy_up
 from oarlock.backends.local.runner import Runner
 from oarlock.backends.local.setup import PURPOSES, make_way, setup_steps
 from oarlock.backends.local.store import GpuAnswer, Store
-from oarlock.errors import BackendError
-from oarlock.job.status import Cause, Failure, State
-from oarlock.job.values import parse_duration
+from oarlock.core.errors import BackendError
+from oarlock.core.states import Cause, State
+from oarlock.core.text import join_words, pluralize
+from oarlock.core.values import parse_duration, timeout_seconds
+from oarlock.job.status import Failure
 from oarlock.rules import lifecycle
 from oarlock.rules.blame import TAIL_LINES, blame, job_failure, tidy
 from oarlock.rules.verdict import backoff, is_awaited, only_servers_left, verdict
-from oarlock.text import count, listing
 
 _QUEUE_POLL = 0.25
 _SAVE_RETRY = 1.0
@@ -165,7 +166,7 @@ class Supervisor:
         while time.monotonic() < until and not self._runner.requests:
             if not (peers := [each for each in self._status.replicas if is_awaited(each)]):
                 return
-            self._status.reason = reason(listing((peer.name for peer in peers), most=4))
+            self._status.reason = reason(join_words((peer.name for peer in peers), most=4))
             self._save()
             self._runner.wait(until)
             attempt.update()
@@ -207,7 +208,7 @@ class Supervisor:
             raise _Ended(State.FAILED, failure=job_failure(self._status.attempt, cause, message, lines))
 
     def _set_deadline(self, cause: Cause, duration: str | None) -> None:
-        seconds = lifecycle.limit(duration)
+        seconds = timeout_seconds(duration)
         self._deadline = (time.monotonic() + seconds, cause, str(duration)) if seconds else None
 
     def _save(self) -> bool:
@@ -229,7 +230,7 @@ class Supervisor:
 
 
 def _waiting_for(wanted: int, pool: int, answer: GpuAnswer) -> str:
-    reason = f"waiting for {count(wanted, 'GPU')}: {answer.free} of {pool} free"
+    reason = f"waiting for {pluralize(wanted, 'GPU')}: {answer.free} of {pool} free"
     if answer.holders:
-        reason += f", {pool - answer.free} held by {listing(answer.holders, most=4)}"
-    return reason + (f"; behind {listing(answer.ahead, most=4)}" if answer.ahead else "")
+        reason += f", {pool - answer.free} held by {join_words(answer.holders, most=4)}"
+    return reason + (f"; behind {join_words(answer.ahead, most=4)}" if answer.ahead else "")

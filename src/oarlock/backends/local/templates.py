@@ -9,12 +9,12 @@ from pathlib import Path
 import psutil
 
 from oarlock.backends.local.launch import LOOPBACK
-from oarlock.errors import FieldPath, InvalidJobError
-from oarlock.job.forms import Data
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.text import join_words, quote
+from oarlock.core.values import parse_quantity
 from oarlock.job.plan import SCRIPTS, Plan, RolePlan
+from oarlock.job.schema import Data
 from oarlock.job.template import OPERATOR_LABEL, containers, expand
-from oarlock.job.values import parse_quantity
-from oarlock.text import listing, quote
 
 _IN_A_CLUSTER = "or run the job with --on kubernetes"
 _DOWNWARD = ("fieldRef", "resourceFieldRef")
@@ -38,7 +38,7 @@ def check_template(plan: Plan, role: RolePlan, submitter: Mapping[str, str], her
             problem = f"needs a cluster. Export its variables and mark it optional: true, {_IN_A_CLUSTER}."
             raise InvalidJobError((*within, "envFrom", at), problem)
     if mounts := list(_check_mounts(role, (*within, "volumeMounts"))):
-        yield f"volumes (this machine's own {listing(mounts)} stand in)"
+        yield f"volumes (this machine's own {join_words(mounts)} stand in)"
     yield from (
         f"sidecar {each.get('name')}" for each in (*role.sidecars, *containers(role.template, "initContainers"))
     )

@@ -14,9 +14,9 @@ from oarlock.backends.local.detach import detach
 from oarlock.backends.local.folder import JobFolder, open_private
 from oarlock.backends.local.launch import LOOPBACK, logdir
 from oarlock.backends.local.processes import MARKER, end_leftovers
-from oarlock.errors import BackendError, InvalidJobError
+from oarlock.core.errors import BackendError, InvalidJobError
+from oarlock.core.text import quote
 from oarlock.job.plan import Plan
-from oarlock.text import quote
 
 
 def check(plan: Plan, submitter: Mapping[str, str]) -> None:

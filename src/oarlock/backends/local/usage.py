@@ -12,10 +12,11 @@ from oarlock.backends.local import gpus
 from oarlock.backends.local.launch import LOOPBACK
 from oarlock.backends.local.processes import memory_above
 from oarlock.config import Config
+from oarlock.core.states import State
+from oarlock.core.values import parse_cpu, parse_memory
 from oarlock.job.plan import Plan
-from oarlock.job.status import JobStatus, State
+from oarlock.job.status import JobStatus
 from oarlock.job.usage import Amounts, JobUse, Node, Tenant, Use
-from oarlock.job.values import parse_cpu, parse_memory
 
 _SAMPLE = 0.3
 

@@ -2,7 +2,8 @@
 
 from typing import Any, get_args
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.text import match_spelling, spelling_hint
 from oarlock.formats.draft import Draft
 from oarlock.formats.kubeflow import API_VERSION, mpi
 from oarlock.formats.kubeflow.resources import role_name
@@ -10,10 +11,9 @@ from oarlock.formats.metadata import read_resource
 from oarlock.formats.pod_reader import lead_container
 from oarlock.frameworks import framework_for
 from oarlock.frameworks.base import Framework
-from oarlock.job.forms import Data, MapOf, record
-from oarlock.job.kubernetes_forms import POD_TEMPLATE, RUN_POLICY
+from oarlock.job.kubernetes_schema import POD_TEMPLATE, RUN_POLICY
+from oarlock.job.schema import Data, MapOf, record
 from oarlock.job.types import RestartPolicy
-from oarlock.text import choose, way_out
 
 _OLDER_VERSIONS = (  # They have the flat layout, and otherwise v1's fields.
     *(f"kubeflow.org/{version}" for version in ("v1alpha2", "v1beta1", "v1beta2")),
@@ -58,9 +58,11 @@ def with_defaults(manifest: Data, kind: str) -> tuple[Draft, Data]:
 def _roles(written: Data, framework: Framework, path: FieldPath) -> Data:
     resource, known, roles = framework.resource, [role_name(role) for role in framework.roles], {}
     for key, role in written.items():
-        name = choose(key, known)
+        name = match_spelling(key, known)
         if name is None:
-            raise InvalidJobError((*path, key), f"is not a role that {resource.kind}s have. {way_out(key, known)}")
+            raise InvalidJobError(
+                (*path, key), f"is not a role that {resource.kind}s have. {spelling_hint(key, known)}"
+            )
         if name in roles:
             raise InvalidJobError((*path, key), f"is a second spelling of {name!r}. Keep one of the two.")
         roles[name] = {"replicas": 1, "restartPolicy": resource.restart_policy} | role

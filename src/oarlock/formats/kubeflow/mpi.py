@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from oarlock.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.text import join_words
 from oarlock.formats.kubeflow import API_VERSION, MPI_OPERATOR
-from oarlock.job.forms import Data
 from oarlock.job.plan import Plan
-from oarlock.text import listing
+from oarlock.job.schema import Data
 
 VERSIONS = (MPI_OPERATOR, API_VERSION)
 _LACKS = {
@@ -47,4 +47,4 @@ def version_differences(plan: Plan, fields: Data, version: str) -> Iterator[str]
             problem = f"{role.restart_policy!r} is not known to the MPI operator. Use Never or OnFailure."
             raise InvalidJobError(("roles", role.name, "restart_policy"), problem)
     if lacking := [key for key in _LACKS[version] if fields.get(key)]:
-        yield f"The MPIJob of {version} has no {listing(lacking, 'or')}. Left out."
+        yield f"The MPIJob of {version} has no {join_words(lacking, 'or')}. Left out."

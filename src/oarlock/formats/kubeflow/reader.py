@@ -1,13 +1,13 @@
 """From a manifest to a job."""
 
-from oarlock.errors import FieldPath
+from oarlock.core.errors import FieldPath
+from oarlock.core.text import match_spelling
 from oarlock.formats.draft import Draft
 from oarlock.formats.kubeflow.defaults import with_defaults
 from oarlock.formats.metadata import read_metadata, read_seconds
 from oarlock.formats.pod_reader import read_pods
 from oarlock.frameworks import framework_for
-from oarlock.job.forms import Data
-from oarlock.text import choose
+from oarlock.job.schema import Data
 
 _GANG_SCHEDULERS = ("volcano", "scheduler-plugins-scheduler")
 
@@ -32,7 +32,7 @@ def read_manifest(manifest: Data, kind: str) -> Draft:
             draft.note(where, f"is not used: the role's own, {role['restartPolicy']}, wins, as under the operator.")
     read_pods(draft, templates, framework)
 
-    _read_run_policy(draft, spec, written=manifest[str(choose("spec", manifest))])
+    _read_run_policy(draft, spec, written=manifest[str(match_spelling("spec", manifest))])
     for field, origin, value in framework.take_resource_fields(spec):
         draft.set(field, ("spec", *origin), value)
     draft.set(("operator_fields",), ("spec",), {key: value for key, value in spec.items() if value} or None)
@@ -46,7 +46,7 @@ def _read_run_policy(draft: Draft, spec: Data, written: Data) -> None:
         policy["startingDeadlineSeconds"] = spec.pop("startingDeadlineSeconds")
 
     def origin(key: str) -> FieldPath:
-        return ("spec", key) if choose(key, written) else ("spec", "runPolicy", key)
+        return ("spec", key) if match_spelling(key, written) else ("spec", "runPolicy", key)
 
     for field, key in (("clean_task_policy", "cleanPodPolicy"), ("backoff_limit", "backoffLimit")):
         draft.set(("run", field), origin(key), policy.pop(key, None))

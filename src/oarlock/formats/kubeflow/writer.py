@@ -3,14 +3,14 @@
 import copy
 from collections.abc import Iterator, Mapping
 
+from oarlock.core.values import whole_seconds
 from oarlock.formats.kubeflow import API_VERSION, mpi
 from oarlock.formats.kubeflow.resources import role_name
 from oarlock.formats.metadata import job_metadata
 from oarlock.formats.pod_writer import PodDraft, lay_over
 from oarlock.frameworks import framework_for
-from oarlock.job.forms import Data
 from oarlock.job.plan import Plan
-from oarlock.job.values import whole_seconds
+from oarlock.job.schema import Data
 
 
 def write_resource(plan: Plan, pods: Mapping[str, PodDraft], served: str | None) -> Data:

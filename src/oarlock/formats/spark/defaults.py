@@ -1,12 +1,12 @@
 """Check a SparkApplication's fields, and fill in what its operator would."""
 
-from oarlock.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.values import parse_jvm_memory
 from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_resource
 from oarlock.formats.spark import API_VERSION, KIND
-from oarlock.job.forms import TEXTS, Data, MapOf, record
-from oarlock.job.kubernetes_forms import CONTAINER, POD, POD_TEMPLATE, SPARK_OPERATORS
-from oarlock.job.values import parse_jvm_memory
+from oarlock.job.kubernetes_schema import CONTAINER, POD, POD_TEMPLATE, SPARK_OPERATORS
+from oarlock.job.schema import TEXTS, Data, MapOf, record
 
 OF_THE_POD = {
     **{key: key for key in ("affinity", "dnsConfig", "hostAliases", "hostNetwork", "initContainers", "nodeSelector")},

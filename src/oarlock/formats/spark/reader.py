@@ -1,14 +1,14 @@
 """From a SparkApplication to a job."""
 
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.values import parse_jvm_memory
 from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_metadata, read_seconds
 from oarlock.formats.pod_reader import lead_container, read_pods
 from oarlock.formats.pod_writer import PodDraft, lay_over
 from oarlock.formats.spark.defaults import OF_THE_CONTAINER, OF_THE_POD, with_defaults
 from oarlock.frameworks.spark import Spark
-from oarlock.job.forms import Data
-from oarlock.job.values import parse_jvm_memory
+from oarlock.job.schema import Data
 
 _AS_FIELDS = {"mainApplicationFile": "application", "mainClass": "main_class", "sparkVersion": "version"}
 _DEPENDENCIES = {"jars": "jars", "pyFiles": "py_files", "files": "files", "packages": "packages"}

@@ -4,15 +4,15 @@ import copy
 import posixpath
 from collections.abc import Iterator, Mapping
 
+from oarlock.core.text import join_words
+from oarlock.core.values import parse_memory, whole_seconds
 from oarlock.formats.metadata import job_metadata
 from oarlock.formats.pod_writer import PodDraft, as_written, lay_over, working_folder
 from oarlock.formats.spark import API_VERSION, KIND
 from oarlock.frameworks.spark_sizes import application, language, settings, size_of
-from oarlock.job.forms import Data
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan, RolePlan
-from oarlock.job.values import parse_memory, whole_seconds
-from oarlock.text import listing
+from oarlock.job.schema import Data
 
 
 def write_application(plan: Plan, pods: Mapping[str, PodDraft]) -> Data:
@@ -55,7 +55,7 @@ def spark_differences(plan: Plan) -> Iterator[str]:
         "ports": any(role.port not in (None, plan.roles[0].port) for role in job.roles.values()),
     }
     if unused := [name for name, value in given.items() if value]:
-        yield f"Under its operator, Spark runs its executors itself, without the job's {listing(unused)}."
+        yield f"Under its operator, Spark runs its executors itself, without the job's {join_words(unused)}."
 
 
 def _process(plan: Plan, role: RolePlan, pod: PodDraft) -> Data:

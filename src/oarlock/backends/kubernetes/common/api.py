@@ -13,8 +13,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple, Protocol, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
-from oarlock.errors import BackendError
-from oarlock.text import printable, shorten
+from oarlock.core.errors import BackendError
+from oarlock.core.text import printable, shorten
 
 Object = dict[str, Any]
 _T = TypeVar("_T")

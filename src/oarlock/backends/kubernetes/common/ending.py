@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from oarlock.backends.kubernetes.common.api import CONFIG_MAPS, PODS, Api, ApiError, Object
 from oarlock.backends.kubernetes.common.record import STOPPED, Layout, Run, annotate, annotations
 from oarlock.backends.kubernetes.common.runs import main_container
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
 
 KEPT_LINES = 200
 MOST_KEPT_PODS = 32

@@ -15,9 +15,9 @@ from oarlock.backends.kubernetes.common import record, roots
 from oarlock.backends.kubernetes.common.api import JOBS, PODS, Api, Object, in_parallel, kind_of
 from oarlock.backends.kubernetes.common.record import annotations, labels
 from oarlock.backends.kubernetes.common.runs import condition, is_live, moment
-from oarlock.errors import BackendError, JobStateError
+from oarlock.core.cron import Cron, Run, blank_name, replaced_by
+from oarlock.core.errors import BackendError, JobStateError
 from oarlock.formats.operated import is_suspended, operator_of
-from oarlock.rules.cron import Cron, Run, blank_name, replaced_by
 
 _SPARE_SECONDS = 45
 _ABANDONED = 300  # Seconds after which a run that is still being created never will be.

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from oarlock.backends.kubernetes.common.api import Object
-from oarlock.errors import BackendError
+from oarlock.core.errors import BackendError
 
 VERSION = 1
 

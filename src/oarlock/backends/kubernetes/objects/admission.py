@@ -6,11 +6,11 @@ from pathlib import PurePosixPath
 
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.kubernetes.objects.judge import judge_notices
-from oarlock.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.text import join_words, quote
+from oarlock.core.values import timeout_seconds
 from oarlock.formats.manifests import differences
 from oarlock.job.plan import Plan
-from oarlock.rules.lifecycle import limit
-from oarlock.text import listing, quote
 
 _LONGEST_HOST_NAME = 63
 _OUR_POD_FIELDS = ("hostname", "hostnameOverride", "subdomain")
@@ -93,7 +93,7 @@ def _check_placement(blueprint: Blueprint) -> None:
 
 def _for_operator(blueprint: Blueprint) -> Iterator[str]:
     job, plan = blueprint.job, blueprint.plan
-    if limit(job.run.starting_timeout):
+    if timeout_seconds(job.run.starting_timeout):
         raise InvalidJobError(("run", "starting_timeout"), "is not known to the operator. Drop it, or --via operator.")
     for role in plan.roles:
         if len(f"{plan.name}-{role.name}-{role.replicas - 1}") > _LONGEST_HOST_NAME:
@@ -118,7 +118,7 @@ def _without_operator(blueprint: Blueprint) -> Iterator[str]:
     fields = job.operator_fields or {}
     given = [*policy, *fields.get("elasticPolicy", ()), *fields]
     if unused := [key for key in given if key in ("managedBy", "metrics", "mainContainer", "sshAuthMountPath")]:
-        yield f"Only --via operator uses the job's {listing(unused)}."
+        yield f"Only --via operator uses the job's {join_words(unused)}."
     if blueprint.via == "indexed":
         yield from _without_driver(plan)
 

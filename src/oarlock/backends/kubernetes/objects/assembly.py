@@ -11,11 +11,11 @@ from oarlock.backends.kubernetes.objects.payload import Payload
 from oarlock.backends.kubernetes.objects.pods import replica_pod
 from oarlock.backends.kubernetes.objects.programs import DRIVER, SOURCE
 from oarlock.backends.kubernetes.objects.variables import variables_script
+from oarlock.core.values import whole_seconds
 from oarlock.formats.manifests import write_resource
 from oarlock.formats.metadata import job_metadata
 from oarlock.formats.pod_writer import PodDraft, lay_over
 from oarlock.job.plan import SCRIPTS
-from oarlock.job.values import whole_seconds
 
 DEADLINE_MARGIN = 10
 """A Job's deadline deletes its pods, logs and all. It trails theirs, which never fires on an unscheduled pod."""

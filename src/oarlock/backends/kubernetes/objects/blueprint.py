@@ -11,13 +11,12 @@ from oarlock.backends.kubernetes.common import record
 from oarlock.backends.kubernetes.common.api import Object
 from oarlock.backends.kubernetes.common.record import Layout, RoleLayout
 from oarlock.backends.kubernetes.objects.declared import needs_own_pods
+from oarlock.core.values import timeout_seconds, whole_seconds
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.formats.pod_writer import container_resources, working_folder
 from oarlock.job.model import Resources
 from oarlock.job.plan import Plan, RolePlan
 from oarlock.job.template import containers
-from oarlock.job.values import whole_seconds
-from oarlock.rules.lifecycle import limit
 
 RUN, STORAGE = "/oarlock/run", "/oarlock/storage"
 _ARENAS_LOGDIR = "/training_logs"
@@ -51,8 +50,8 @@ class Blueprint:
             created=round(time.time(), 3),
             elastic=plan.quorum is not None,
             grace=max(whole_seconds(job.run.grace_period), *(_own_grace(role) for role in plan.roles)),
-            running_timeout=job.run.running_timeout if limit(job.run.running_timeout) else None,
-            starting_timeout=plan.starting_timeout if limit(plan.starting_timeout) else None,
+            running_timeout=job.run.running_timeout if timeout_seconds(job.run.running_timeout) else None,
+            starting_timeout=plan.starting_timeout if timeout_seconds(plan.starting_timeout) else None,
             ttl=whole_seconds(job.run.ttl_after_finished) or None,
             storage=job.storage,
             priority=job.placement.priority,
@@ -122,7 +121,7 @@ class Blueprint:
             "--via driver": self.job.via == "driver",
             "roles whose pods differ": any(self._pod_of(role) != self._pod_of(first) for role in plan.roles),
             "--retry": run.retry,
-            "--starting-timeout": limit(run.starting_timeout),
+            "--starting-timeout": timeout_seconds(run.starting_timeout),
             "--role-sequence": self.job.placement.role_sequence,
             "--clean-task-policy All": plan.clean_policy == "All",
             "the restart policy Always": first.restart_policy == "Always",

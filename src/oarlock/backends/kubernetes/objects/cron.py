@@ -12,8 +12,8 @@ from oarlock.backends.kubernetes.objects.helpers import helper_template
 from oarlock.backends.kubernetes.objects.payload import pieces, secret
 from oarlock.backends.kubernetes.objects.programs import TICK
 from oarlock.backends.kubernetes.objects.rights import cron_account
+from oarlock.core.cron import Cron
 from oarlock.job.model import Job
-from oarlock.rules.cron import Cron
 
 _STARTING_PATIENCE = 900
 

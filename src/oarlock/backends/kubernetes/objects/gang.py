@@ -5,9 +5,9 @@ from collections import Counter
 
 from oarlock.backends.kubernetes.common.api import PLUGIN_GROUPS, VOLCANO_GROUPS, Kind, Object
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
+from oarlock.core.values import parse_quantity
 from oarlock.formats.pod_writer import container_resources, lay_over
 from oarlock.job.plan import RolePlan
-from oarlock.job.values import parse_quantity
 
 
 def group_kind(blueprint: Blueprint) -> Kind | None:

@@ -8,10 +8,9 @@ from oarlock.backends.kubernetes.common.api import Object
 from oarlock.backends.kubernetes.common.record import ORDERS_KEY, pick_values
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
 from oarlock.backends.kubernetes.objects.programs import DRIVER
+from oarlock.core.values import parse_duration, timeout_seconds
 from oarlock.formats.pod_writer import PodDraft, admittance, container_security, lay_over, pod_security
 from oarlock.job.model import Job
-from oarlock.job.values import parse_duration
-from oarlock.rules.lifecycle import limit
 
 NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 NOBODY = 65534
@@ -63,8 +62,8 @@ def driver_orders(blueprint: Blueprint, templates: dict[str, Object]) -> bytes:
         "sequence": blueprint.job.placement.role_sequence,
         "retry": run.retry,
         "backoff_limit": run.most_restarts,
-        "running_timeout": limit(run.running_timeout),
-        "starting_timeout": limit(plan.starting_timeout),
+        "running_timeout": timeout_seconds(run.running_timeout),
+        "starting_timeout": timeout_seconds(plan.starting_timeout),
         "finish_timeout": parse_duration(run.finish_timeout),
         "clean": plan.clean_policy,
         "templates": templates,

@@ -14,10 +14,10 @@ import msgspec
 from oarlock.backends.kubernetes.common.api import Object
 from oarlock.backends.kubernetes.common.record import JOB_KEY, secret_data
 from oarlock.backends.kubernetes.objects.blueprint import Blueprint
-from oarlock.errors import FieldPath, InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.text import Notify, format_bytes, join_words, quote
 from oarlock.job.model import Job
 from oarlock.job.sync import LOGIN, fetch_variables, plan_fetch
-from oarlock.text import Notify, listing, quote, size
 
 MOST_CODE = 8 * 2**20
 _PIECE = 900 * 1024  # A Secret holds 1 MiB.
@@ -77,7 +77,7 @@ def _read(file: Path, field: FieldPath, room: int) -> bytes:
         raise InvalidJobError(field, f"{quote(str(file))} cannot be read: {error.strerror}. Check the path.") from None
     if len(content) > room:
         raise InvalidJobError(
-            field, f"{quote(str(file))} takes the job's files over {size(_PIECE)}. Use --code or a claim."
+            field, f"{quote(str(file))} takes the job's files over {format_bytes(_PIECE)}. Use --code or a claim."
         )
     return content
 
@@ -128,9 +128,12 @@ def _pack(folder: Path, notify: Notify) -> bytes:
         raise InvalidJobError(("code",), problem) from None
     if archive.tell() > MOST_CODE:
         sizes = sorted(((os.lstat(folder / name).st_size, name) for name in names), reverse=True)
-        largest = listing(f"{quote(str(name))} ({size(length)})" for length, name in sizes[:5])
-        problem = f"is over {size(MOST_CODE)} compressed. Its largest files are {largest}. Name such in .oarlockignore."
+        largest = join_words(f"{quote(str(name))} ({format_bytes(length)})" for length, name in sizes[:5])
+        problem = (
+            f"is over {format_bytes(MOST_CODE)} compressed. Its largest files are {largest}. "
+            "List the ones that the job does not need in .oarlockignore."
+        )
         raise InvalidJobError(("code",), problem)
     if outside:
-        notify(f"Links out of the code folder are shipped without what they point to: {listing(outside, most=5)}.")
+        notify(f"Links out of the code folder are shipped without what they point to: {join_words(outside, most=5)}.")
     return archive.getvalue()

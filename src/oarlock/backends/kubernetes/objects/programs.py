@@ -37,10 +37,11 @@ def _common(names: str) -> str:
     return " ".join(f"backends/kubernetes/common/{name}" for name in f"api in_cluster record runs {names}".split())
 
 
-DRIVER = Program("backends/kubernetes/driver", f"errors text rules/verdict {_common('ending')}")
-JUDGE = Program("backends/judge", "errors text job/measures formats/results")
+DRIVER = Program("backends/kubernetes/driver", f"core/errors core/text rules/verdict {_common('ending')}")
+JUDGE = Program("backends/judge", "core/errors core/text core/measures core/results")
 TICK = Program(
     "backends/kubernetes/tick",
-    "errors text job/forms job/timetable job/values rules/cron formats/operated formats/kubeflow/__init__ "
+    "core/errors core/text job/schema core/cron_schedule core/values core/cron "
+    "formats/operated formats/kubeflow/__init__ "
     f"formats/spark/__init__ {_common('firing roots')}",
 )

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from oarlock.backends.kubernetes.objects.blueprint import STORAGE, Blueprint
-from oarlock.errors import InvalidJobError
+from oarlock.core.error_patterns import LOST
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.values import whole_seconds
 from oarlock.formats.pod_writer import WORK, working_folder
 from oarlock.job.plan import SET_BY_BACKENDS, Host, IfFirst, Index, Part, Port, RolePlan, Template, Uid
-from oarlock.job.values import whole_seconds
-from oarlock.rules.signs import LOST
 
 _MOST_COUNTED = 20  # More addresses than this may not fit a DNS answer.
 _LONGEST_VARIABLE = 120 * 1024

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from oarlock.job.status import Cause
+from oarlock.core.states import Cause
 
 HINTS = {
     Cause.ERROR: "Fix the error above, then submit the job again.",
@@ -43,7 +43,7 @@ HINTS = {
 CRASH_HINT = "Native code crashed. Run it again with --env PYTHONFAULTHANDLER=1 to see where."
 
 
-class Sign(NamedTuple):
+class ErrorMatch(NamedTuple):
     cause: Cause
     line: str
     hint: str
@@ -149,14 +149,14 @@ _NAMED_RANK = (
 )
 
 
-def read_signs(lines: Sequence[str]) -> Iterator[Sign]:
+def find_errors(lines: Sequence[str]) -> Iterator[ErrorMatch]:
     """The errors in a log's tail, the latest first."""
     for line in reversed(lines):
         if re.search(_NOISE, line):
             continue
         for pattern, cause, *hint in _PATTERNS:
             if re.search(pattern, line):
-                yield Sign(cause, re.sub(r"^\[rank\d+\]:", "", line).strip(), hint[0] if hint else HINTS[cause])
+                yield ErrorMatch(cause, re.sub(r"^\[rank\d+\]:", "", line).strip(), hint[0] if hint else HINTS[cause])
                 break
 
 

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from oarlock.job.measures import NUMBER, STEP_NAMES, better, percentage
-from oarlock.text import printable
+from oarlock.core.measures import NUMBER, STEP_NAMES, better, percentage
+from oarlock.core.text import printable
 
 _LONGEST_LINE, _LONGEST_NAME, _DEEPEST = 20_000, 100, 5
 _START, _END = r"(?<![^\s,;|\[])", r"(?:/[0-9]+)?(?=$|[\s,;|\]]|[.:](?:\s|$))"  # In epoch=3/10, it is the 3.

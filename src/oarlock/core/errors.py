@@ -1,12 +1,8 @@
 """The one family of exceptions that Oarlock raises."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
-from oarlock.text import field_name, near_match, quote
-
-if TYPE_CHECKING:
-    from oarlock.job.status import JobStatus
+from oarlock.core.text import field_name, near_match, quote
 
 FieldPath = tuple[str | int, ...]
 
@@ -80,19 +76,6 @@ class JobExistsError(OarlockError):
 
 class JobStateError(OarlockError):
     """The job's state does not allow the operation, such as resuming one that has finished."""
-
-
-class JobFailedError(OarlockError):
-    """A job that was waited for failed or was stopped."""
-
-    def __init__(self, status: "JobStatus") -> None:
-        super().__init__(status)
-        self.status = status
-
-    def __str__(self) -> str:
-        status = self.status
-        lines = status.failure.last_lines if status.failure else ()
-        return "\n  ".join([f"job {status.name} is {status.state}: {status.reason}", *lines])
 
 
 class WaitTimeoutError(OarlockError, TimeoutError):

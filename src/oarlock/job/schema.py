@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
-from oarlock.errors import FieldPath, InvalidInputError, InvalidJobError
-from oarlock.job.values import as_text, one_of, parse_boolean
-from oarlock.text import choose, quote, way_out
+from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
+from oarlock.core.text import match_spelling, quote, spelling_hint
+from oarlock.core.values import as_text, one_of, parse_boolean
 
 Form = Any
 Data = dict[str, Any]
@@ -33,7 +33,7 @@ def record(texts: str = "", /, **others: Form) -> dict[str, Form]:
 
 
 def _refuse_unknown(path: FieldPath, known: Iterable[str]) -> NoReturn:
-    raise InvalidJobError(path, f"is not a known key. {way_out(str(path[-1]), known)}")
+    raise InvalidJobError(path, f"is not a known key. {spelling_hint(str(path[-1]), known)}")
 
 
 def conform(value: object, form: Form, path: FieldPath = (), unknown: Unknown = _refuse_unknown) -> Any:
@@ -71,7 +71,7 @@ def _shown(value: object) -> str:
 def _record(value: object, form: dict[str, Form], path: FieldPath, unknown: Unknown) -> Data:
     result, seen = {}, set()
     for key, item in as_mapping(value, path, f"{{{next(iter(form))}: ...}}").items():
-        name = key if key in form else choose(str(key), form)
+        name = key if key in form else match_spelling(str(key), form)
         if name is None:
             unknown((*path, str(key)), form)
         elif name in seen:

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from oarlock.errors import InvalidInputError
-from oarlock.text import number, printable, quote, way_out
+from oarlock.core.errors import InvalidInputError
+from oarlock.core.text import format_number, printable, quote, spelling_hint
 
 Better = Literal["higher", "lower"]
 Value = float | str | None
@@ -48,12 +48,13 @@ class Requirement(NamedTuple):
         """How the results fall short, if they do."""
         name = find_metric(self.metric, values)
         if name is None:
-            return printable(f"there is no such result. {way_out(self.metric, values)}")
+            return printable(f"there is no such result. {spelling_hint(self.metric, values)}")
         value = values[name]
         if value is None or isinstance(value, str):
             return "it is empty" if value is None else f"it is {quote(value)}, not a number"
         if math.isnan(value) or not _TESTS[self.test](value, self.bound):
-            return f"it is {value if number(value) == number(self.bound) and value != self.bound else number(value)}"
+            rounds_to_bound = value != self.bound and format_number(value) == format_number(self.bound)
+            return f"it is {value if rounds_to_bound else format_number(value)}"
         return ""
 
 
@@ -93,7 +94,7 @@ def directions(names: Collection[str], higher: Iterable[str], lower: Iterable[st
 
 def known_metric(argument: str, name: str, names: Collection[str]) -> str:
     if (found := find_metric(name, names)) is None:
-        fix = way_out(name, names) if names else "There are none."
+        fix = spelling_hint(name, names) if names else "There are none."
         raise InvalidInputError(f"{argument}: no metric is named {quote(name)}. {fix}")
     return found
 

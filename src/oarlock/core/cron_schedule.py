@@ -12,9 +12,9 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import cache
 from typing import NamedTuple
 
-from oarlock.errors import InvalidInputError
-from oarlock.job.values import parse_duration
-from oarlock.text import choose, near_match, quote, way_out
+from oarlock.core.errors import InvalidInputError
+from oarlock.core.text import match_spelling, near_match, quote, spelling_hint
+from oarlock.core.values import parse_duration
 
 _HOUR, _DAY = 3600, 86400
 _HORIZON = 9 * 366  # Days. Two 29ths of February can be eight years apart.
@@ -72,7 +72,9 @@ def parse_schedule(text: str) -> Pattern | int:
             return _interval("".join(words[1:]))
         if len(words) == 1 and words[0].startswith("@"):
             if words[0] not in _NICKNAMES:
-                raise InvalidInputError(f"there is no such name. {way_out(words[0], [*_NICKNAMES, '@every 90m'])}")
+                raise InvalidInputError(
+                    f"there is no such name. {spelling_hint(words[0], [*_NICKNAMES, '@every 90m'])}"
+                )
             words = _NICKNAMES[words[0]].split()
         return _pattern(words)
     except InvalidInputError as error:
@@ -136,7 +138,7 @@ def zone_name(text: str) -> str:
     from zoneinfo import available_timezones
 
     names = sorted(available_timezones() - {"localtime", "Factory"})
-    if name := text if text in names else choose(text, (name for name in names if not re.search(r"\d", name))):
+    if name := text if text in names else match_spelling(text, (name for name in names if not re.search(r"\d", name))):
         return name
     cities = {name.rpartition("/")[2]: name for name in names if "/" in name and not name.startswith("Etc/")}
     meant = None if text.lower() == "local" else near_match(text, [*cities.values(), *cities])
@@ -163,7 +165,7 @@ def parse_deadline(text: str, time_zone: str = "UTC") -> float:
     return moment.replace(tzinfo=moment.tzinfo or zone(time_zone)).timestamp()
 
 
-class Timetable:
+class CronSchedule:
     """Ticks are whole seconds since the Unix epoch. Those of `@every` count from `start`."""
 
     def __init__(self, schedule: str, time_zone: str, start: float) -> None:

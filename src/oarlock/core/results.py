@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 from typing import Any
 from unicodedata import normalize
 
-from oarlock.errors import InvalidInputError
-from oarlock.job.measures import NUMBER, STEP_NAMES, Value, percentage
-from oarlock.text import quote
+from oarlock.core.errors import InvalidInputError
+from oarlock.core.measures import NUMBER, STEP_NAMES, Value, percentage
+from oarlock.core.text import quote
 
 MOST_BYTES = 512 * 1024
 MOST_VALUES = 100_000

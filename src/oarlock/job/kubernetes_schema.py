@@ -1,7 +1,7 @@
 """The fields of a pod template as of Kubernetes 1.34, and those of Kubeflow's resources that only operators act on."""
 
-from oarlock.job.forms import IGNORED, NUMBER_OR_NAME, TEXTS, MapOf, record
-from oarlock.job.values import parse_quantity
+from oarlock.core.values import parse_quantity
+from oarlock.job.schema import IGNORED, NUMBER_OR_NAME, TEXTS, MapOf, record
 
 _NAME = record("name")
 _AMOUNTS = MapOf(parse_quantity)

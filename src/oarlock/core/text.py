@@ -85,7 +85,7 @@ def quote(value: object) -> str:
     return repr(value) if isinstance(value, int | float | None) else f"a {type(value).__name__} object"
 
 
-def listing(words: Iterable[str], conjunction: str = "and", most: int = 30) -> str:
+def join_words(words: Iterable[str], conjunction: str = "and", most: int = 30) -> str:
     """`a, b and c`."""
     items = list(words)
     if len(items) > most:
@@ -104,11 +104,11 @@ def log_notice(notice: str) -> None:
     logging.getLogger("oarlock").warning("%s", notice)
 
 
-def count(number: int, noun: str) -> str:
+def pluralize(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
-def choose(word: str, choices: Iterable[str]) -> str | None:
+def match_spelling(word: str, choices: Iterable[str]) -> str | None:
     """The choice that the word is a spelling of: `workingDir` and `working-dir` both do for `working_dir`."""
     folded = _fold(word)
     return next((choice for choice in choices if _fold(choice) == folded), None)
@@ -126,14 +126,14 @@ def near_match(word: str, choices: Iterable[str]) -> str | None:
     return lowered[matches[0]] if matches else None
 
 
-def way_out(word: str, choices: Iterable[str]) -> str:
+def spelling_hint(word: str, choices: Iterable[str]) -> str:
     """What to write instead of an unknown word: its near match, else every choice."""
     choices = list(choices)
     match = near_match(word, choices)
-    return f"Did you mean {match!r}?" if match else f"Use {listing(choices, 'or')}."
+    return f"Did you mean {match!r}?" if match else f"Use {join_words(choices, 'or')}."
 
 
-def span(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """A length of time in its two largest units: `45s`, `3m20s`, `2h5m`, `3d4h`."""
     whole = int(max(seconds, 0))
     for size, unit, small_size, small_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
@@ -143,14 +143,14 @@ def span(seconds: float) -> str:
     return f"{whole}s"
 
 
-def number(value: float) -> str:
+def format_number(value: float) -> str:
     """A measured value, to six digits unless it is whole."""
     if value != value:
         return "NaN"
     return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:.6g}"
 
 
-def size(number_of_bytes: float) -> str:
+def format_bytes(number_of_bytes: float) -> str:
     """`512Mi`, `1.5Gi`."""
     for unit, factor in (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)):
         if number_of_bytes >= factor:

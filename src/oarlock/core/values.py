@@ -6,8 +6,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from oarlock.errors import InvalidInputError
-from oarlock.text import choose, quote, way_out
+from oarlock.core.errors import InvalidInputError
+from oarlock.core.text import match_spelling, quote, spelling_hint
 
 LONGEST_NAME = 49
 """Arena's limit. It leaves room for a role and an index in the 63 characters of a host name."""
@@ -52,9 +52,9 @@ def parse_boolean(text: str) -> bool:
 
 
 def one_of(text: str, choices: Sequence[str]) -> str:
-    if choice := choose(text, choices):
+    if choice := match_spelling(text, choices):
         return choice
-    raise InvalidInputError(f"{quote(text)} is not one of the choices. {way_out(text, choices)}")
+    raise InvalidInputError(f"{quote(text)} is not one of the choices. {spelling_hint(text, choices)}")
 
 
 def parse_name(text: str) -> str:
@@ -96,6 +96,11 @@ def parse_duration(text: str) -> float:
     if seconds > _LONGEST_DURATION:
         raise InvalidInputError(f"{quote(text)} is too long. The most is 3650d.")
     return seconds
+
+
+def timeout_seconds(duration: str | None) -> float | None:
+    """Return a timeout or TTL in seconds, or None if there is none. As in Arena, 0 means none."""
+    return parse_duration(duration or "0") or None
 
 
 def whole_seconds(duration: str | None) -> int:

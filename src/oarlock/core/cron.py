@@ -9,10 +9,10 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from oarlock.errors import BackendError, JobStateError
-from oarlock.job.timetable import Timetable, zone
-from oarlock.job.values import LONGEST_NAME
-from oarlock.text import listing
+from oarlock.core.cron_schedule import CronSchedule, zone
+from oarlock.core.errors import BackendError, JobStateError
+from oarlock.core.text import join_words
+from oarlock.core.values import LONGEST_NAME
 
 VERSION = 1
 _BLANK = "0" * 10
@@ -58,8 +58,8 @@ class Cron:
         return json.dumps(asdict(self), separators=(",", ":"))
 
     @cached_property
-    def timetable(self) -> Timetable:
-        return Timetable(self.schedule, self.time_zone, self.created)
+    def timetable(self) -> CronSchedule:
+        return CronSchedule(self.schedule, self.time_zone, self.created)
 
     def has_expired(self, now: float) -> bool:
         return self.deadline is not None and now >= self.deadline
@@ -99,7 +99,7 @@ class Cron:
         """The runs that must end before another starts. Raises where the policy lets none start."""
         active = [run.name for run in sorted(runs) if not run.finished]
         if active and self.concurrency_policy == "Forbid":
-            raise JobStateError(f"The concurrency policy is Forbid, and {listing(active, most=3)} has not finished.")
+            raise JobStateError(f"The concurrency policy is Forbid, and {join_words(active, most=3)} has not finished.")
         return active if self.concurrency_policy == "Replace" else []
 
     def to_delete(self, runs: Sequence[Run]) -> list[str]:
