@@ -18,7 +18,11 @@ if TYPE_CHECKING:
         TFJobBuilder,
         XGBoostJobBuilder,
     )
-    from oarlock.client import Client
+    from oarlock.client.crons import Crons
+    from oarlock.client.diagnosis import Diagnosis, Silence
+    from oarlock.client.evaluations import ComparedMetric, Comparison, Evaluations, Results
+    from oarlock.client.jobs import Client, JobHandle
+    from oarlock.client.metrics import Metric
     from oarlock.core.errors import (
         BackendError,
         InvalidInputError,
@@ -30,14 +34,10 @@ if TYPE_CHECKING:
         WaitTimeoutError,
     )
     from oarlock.core.states import Cause, State
-    from oarlock.crons import Crons
-    from oarlock.diagnosis import Diagnosis, Silence
-    from oarlock.evaluations import ComparedMetric, Comparison, Evaluations, Results
     from oarlock.formats.files import load_job, load_jobs
     from oarlock.formats.jobfile import dump_job
     from oarlock.formats.manifests import job_from_kubeflow, kubeflow_defaults, kubeflow_manifest
     from oarlock.formats.submarine import job_from_submarine, submarine_selector
-    from oarlock.handle import JobHandle
     from oarlock.job.cluster import Affinity, Placement, Pod, Toleration
     from oarlock.job.evaluation import Evaluation
     from oarlock.job.launchers import MPI, Spark
@@ -45,7 +45,6 @@ if TYPE_CHECKING:
     from oarlock.job.schedule import Schedule
     from oarlock.job.status import Check, CronStatus, Event, Failure, JobFailedError, JobStatus, LogLine, ReplicaStatus
     from oarlock.job.usage import Amounts, Claim, GpuUse, JobUse, Node, Tenant, Use
-    from oarlock.metrics import Metric
 
 __version__ = "0.1.0"
 
@@ -120,6 +119,7 @@ __all__ = [
     "submarine_selector",
 ]
 
+# A public name is looked for in these modules in turn, so the lightest come first.
 _MODULES = (
     "core.errors",
     "core.states",
@@ -127,17 +127,17 @@ _MODULES = (
     "job.model",
     "job.status",
     "job.usage",
-    "diagnosis",
-    "client",
-    "crons",
-    "evaluations",
-    "metrics",
+    "client.jobs",
+    "client.diagnosis",
+    "client.metrics",
+    "client.crons",
+    "client.evaluations",
     "builders.kinds",
     "formats.jobfile",
     "formats.files",
     "formats.submarine",
     "formats.manifests",
-)  # lightest first
+)
 
 if not TYPE_CHECKING:
 

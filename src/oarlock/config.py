@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from oarlock.core.errors import BackendError, InvalidInputError
-from oarlock.core.text import quote, spelling_hint
+from oarlock.core.text import decode_text, quote, spelling_hint
 
 VERSION = 1
 BACKENDS = ("local", "kubernetes")
@@ -103,13 +103,14 @@ class Config:
             return {}
         except OSError as error:
             raise BackendError(f"Cannot read {self.file}: {error.strerror}.") from error
-        import json
-        import tomllib
+        import tomllib  # noqa: PLC0415 (it is slow to import, and most users have no config file)
 
         try:
-            data = tomllib.loads(content.decode(json.detect_encoding(content)))
+            data = tomllib.loads(decode_text(content))
+        except UnicodeDecodeError:
+            raise InvalidInputError(f"{self.file}: is not UTF-8 text. Save the file as UTF-8.") from None
         except (ValueError, RecursionError) as error:
-            raise InvalidInputError(f"{self.file}: is not valid TOML: {error}. Mend or delete it.") from None
+            raise InvalidInputError(f"{self.file}: is not valid TOML: {error}. Fix or delete it.") from None
         stored = {
             key.lower(): ",".join(map(str, value)) if isinstance(value, list) else str(value)
             for key, value in data.items()
@@ -119,7 +120,7 @@ class Config:
         return stored
 
     def _write(self, stored: dict[str, str]) -> None:
-        import json
+        import json  # noqa: PLC0415 (every command imports this module, and only `config` writes)
 
         lines = (
             f"{json.dumps(key) if key not in SETTINGS else key} = {json.dumps(value)}\n"

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import InvalidInputError
-from oarlock.arena_settings import parse_settings
 from oarlock.builders.flags import job_flags
+from oarlock.client.arena_settings import parse_settings
 from oarlock.frameworks import find_framework
 from tests.cli.test_flags import value_for
 from tests.support import UPSTREAM, found_or_skipped

@@ -13,7 +13,7 @@ import tarfile
 from pathlib import Path
 
 import oarlock
-from oarlock.catalog import Catalog
+from oarlock.client.catalog import Catalog
 from tests.cluster.support import FLAGS, IMAGE
 from tests.released.surface import surface
 from tests.support import EXAMPLES

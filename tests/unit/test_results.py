@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import InvalidInputError, LogLine
+from oarlock.client.metrics import read_metrics
 from oarlock.core.measures import better, parse_requirement
 from oarlock.core.metric_lines import read_line
 from oarlock.core.results import read_file, read_results
-from oarlock.metrics import read_metrics
 
 EXPECTED = {"accuracy": 0.93, "rows": 1250.0}
 

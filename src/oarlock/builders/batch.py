@@ -9,7 +9,7 @@ from oarlock.core.errors import InvalidJobError, OarlockError
 from oarlock.core.text import Notify, quote
 
 if TYPE_CHECKING:
-    from oarlock.client import Client
+    from oarlock.client.jobs import Client
     from oarlock.job.model import Job
     from oarlock.job.status import CronStatus, JobStatus
 

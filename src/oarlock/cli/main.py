@@ -4,70 +4,63 @@ import gc
 import os
 import signal
 import sys
-from importlib import import_module
 from typing import Any
 
 import click
 
 from oarlock import __version__
-from oarlock.cli.arena import ALIASES, LACKING, Group
-from oarlock.cli.common import backend_options, report
+from oarlock.cli.arena_compat import LACKING, Group
+from oarlock.cli.messages import report
+from oarlock.cli.options import backend_options
 from oarlock.core.errors import InvalidInputError, OarlockError
 from oarlock.core.text import near_match, quote
 
-# Each command is the function of that name, with `_command` added, in its module. --help imports none of them.
+# The summaries are repeated here, so that --help imports no command.
 _SECTIONS = {
     "Run": [
-        ("submit", "submit", "Start a job."),
-        ("rerun", "submit", "Submit a job again, as a new job."),
-        ("wait", "submit", "Wait for a job to end."),
-        ("cron", "cron", "Run a job on a schedule."),
-        ("evaluate", "evaluate", "Evaluate models, and compare the results."),
-        ("convert", "convert", "Print a job in another format, with its defaults filled in."),
+        ("submit", "Start a job."),
+        ("rerun", "Submit a job again, as a new job."),
+        ("wait", "Wait for a job to end."),
+        ("cron", "Run a job on a schedule."),
+        ("evaluate", "Evaluate models, and compare the results."),
+        ("convert", "Print a job in another format, with its defaults filled in."),
     ],
     "Look": [
-        ("list", "inspect", "List jobs, newest first."),
-        ("get", "inspect", "Show a job and its replicas."),
-        ("logs", "logs", "Show what a job's replicas have printed."),
-        ("why", "inspect", "Say what a job waits for, or why it failed and what to try."),
-        ("metrics", "metrics", "Show and compare the metrics that jobs print."),
-        ("attach", "inspect", "Open a shell, or run a command, beside a running replica."),
-        ("cp", "inspect", "Copy from a job's output folder."),
-        ("tensorboard", "tensorboard", "Print a local URL for a job's TensorBoard."),
-        ("top", "top", "Show what nodes have free, and what jobs use."),
-        ("data", "top", "Show the volumes that jobs can mount."),
-        ("server", "server", "Serve the web page and the REST routes."),
+        ("list", "List jobs, newest first."),
+        ("get", "Show a job and its replicas."),
+        ("logs", "Show what a job's replicas have printed."),
+        ("why", "Say what a job waits for, or why it failed and what to try."),
+        ("metrics", "Show and compare the metrics that jobs print."),
+        ("attach", "Open a shell, or run a command, beside a running replica."),
+        ("cp", "Copy from a job's output folder."),
+        ("tensorboard", "Print a local URL for a job's TensorBoard."),
+        ("top", "Show what nodes have free, and what jobs use."),
+        ("data", "Show the volumes that jobs can mount."),
+        ("server", "Serve the web page and the REST routes."),
     ],
     "Manage": [
-        ("stop", "manage", "End jobs for good."),
-        ("suspend", "manage", "End jobs' replicas and free their GPUs, until resumed."),
-        ("resume", "manage", "Start suspended jobs again, as a new attempt."),
-        ("delete", "manage", "Stop jobs, and remove them with their logs and output."),
-        ("prune", "manage", "Delete jobs that finished some time ago."),
+        ("stop", "End jobs for good."),
+        ("suspend", "End jobs' replicas and free their GPUs, until resumed."),
+        ("resume", "Start suspended jobs again, as a new attempt."),
+        ("delete", "Stop jobs, and remove them with their logs and output."),
+        ("prune", "Delete jobs that finished some time ago."),
     ],
     "Set up": [
-        ("doctor", "setup", "Check what the backend offers, and what each gap costs."),
-        ("config", "setup", "Show or change settings."),
-        ("schema", "setup", "Print the JSON Schema of job files, for editors."),
-        ("completion", "setup", "Print a script that completes commands, flags and job names."),
-        ("version", "setup", "Print Oarlock's version."),
+        ("doctor", "Check what the backend offers, and what each gap costs."),
+        ("config", "Show or change settings."),
+        ("schema", "Print the JSON Schema of job files, for editors."),
+        ("completion", "Print a script that completes commands, flags and job names."),
+        ("version", "Print Oarlock's version."),
     ],
 }
-_MODULES = {name: module for section in _SECTIONS.values() for name, module, _ in section}
+_COMMANDS = [name for section in _SECTIONS.values() for name, _ in section]
 
 
 class _Oarlock(Group):
-    """Imports only the command that runs."""
+    """Lists the commands in sections, and turns errors into messages and exit codes."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        name = ALIASES.get(cmd_name, cmd_name)
-        if name not in _MODULES:
-            return None
-        command: click.Command = getattr(import_module(f"oarlock.cli.{_MODULES[name]}"), f"{name}_command")
-        return command
+        return list(_COMMANDS)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -75,14 +68,14 @@ class _Oarlock(Group):
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
             if args[0] in LACKING:
                 raise InvalidInputError(f"Oarlock does not have Arena's {args[0]} command. {LACKING[args[0]]}")
-            match = near_match(args[0], _MODULES)
+            match = near_match(args[0], _COMMANDS)
             ctx.fail(f"{quote(args[0])} is not a command." + (f" Did you mean {match!r}?" if match else ""))
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{name:11}", summary) for name, _, summary in section])
+                formatter.write_dl([(f"{name:11}", summary) for name, summary in section])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -101,7 +94,11 @@ class _Oarlock(Group):
             ctx.exit(1)
 
 
-@click.group(cls=_Oarlock, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Oarlock,
+    lazy_commands={name: name for name in _COMMANDS},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @backend_options
 @click.version_option(__version__, message="oarlock %(version)s")
 def oarlock() -> None:

@@ -135,7 +135,7 @@ def zone_name(text: str) -> str:
     """As the time zone database spells it."""
     if text.upper() == "UTC":
         return "UTC"
-    from zoneinfo import available_timezones
+    from zoneinfo import available_timezones  # noqa: PLC0415 (every submit imports this module, and few name a zone)
 
     names = sorted(available_timezones() - {"localtime", "Factory"})
     if name := text if text in names else match_spelling(text, (name for name in names if not re.search(r"\d", name))):
@@ -149,7 +149,7 @@ def zone_name(text: str) -> str:
 def zone(name: str) -> tzinfo:
     if name == "UTC":  # It needs no database.
         return UTC
-    from zoneinfo import ZoneInfo
+    from zoneinfo import ZoneInfo  # noqa: PLC0415 (every submit imports this module, and few name a zone)
 
     return ZoneInfo(name)
 

@@ -12,7 +12,7 @@ from unicodedata import normalize
 
 from oarlock.core.errors import InvalidInputError
 from oarlock.core.measures import NUMBER, STEP_NAMES, Value, percentage
-from oarlock.core.text import quote
+from oarlock.core.text import decode_text, quote
 
 MOST_BYTES = 512 * 1024
 MOST_VALUES = 100_000
@@ -66,13 +66,13 @@ def read_file(content: bytes) -> dict[str, Value]:
 
 
 def _decode(content: bytes) -> str:
-    for encoding in (json.detect_encoding(content), "cp1252"):
-        try:
-            if "\0" not in (text := content.decode(encoding)):
-                return text
-        except UnicodeDecodeError:
-            continue
-    raise InvalidInputError("is not text. Write JSON or CSV.")
+    try:
+        text = decode_text(content)
+    except UnicodeDecodeError:  # Excel saves CSV in cp1252, and results that 0.1.0 stored that way must still open.
+        text = content.decode("cp1252", "replace")
+    if "\0" in text:
+        raise InvalidInputError("is not text. Write JSON or CSV.")
+    return text
 
 
 def _named_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -14,6 +14,13 @@ _SECRET_NAME = r"pass|secret|token|credential|auth|key"
 _LONGEST_VALUE = 120
 
 
+def decode_text(content: bytes) -> str:
+    """Decode a user's file as UTF-8, UTF-16 or UTF-32, with or without a BOM. Raise `UnicodeDecodeError` otherwise."""
+    import json  # noqa: PLC0415 (every command imports this module, and most read no file)
+
+    return content.decode(json.detect_encoding(content))
+
+
 def printable(text: str, *, colours: bool = False) -> str:
     """One line with nothing in it that a terminal would obey, other than colours if those are asked for."""
 
@@ -99,7 +106,7 @@ def field_name(path: Iterable[str | int]) -> str:
 
 
 def log_notice(notice: str) -> None:
-    import logging
+    import logging  # noqa: PLC0415 (it is slow to import, and the command line never logs)
 
     logging.getLogger("oarlock").warning("%s", notice)
 
@@ -119,7 +126,7 @@ def _fold(word: str) -> str:
 
 
 def near_match(word: str, choices: Iterable[str]) -> str | None:
-    from difflib import get_close_matches
+    from difflib import get_close_matches  # noqa: PLC0415 (only error messages need it)
 
     lowered = {choice.lower(): choice for choice in choices}
     matches = get_close_matches(word.lower()[:100], lowered, n=1, cutoff=0.65)

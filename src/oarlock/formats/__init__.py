@@ -1,1 +1,23 @@
-"""Readers and writers of the files that describe a job."""
+"""This package reads and writes the files that describe a job.
+
+The readers below are imported on first use, so that a plain job file does not load those of other projects' formats.
+"""
+
+from typing import TYPE_CHECKING
+
+from oarlock.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from oarlock.formats.manifests import read_manifest as read_manifest
+    from oarlock.formats.submarine import read_spec as read_spec
+    from oarlock.formats.submarine_stored import filled_template as filled_template
+    from oarlock.formats.submarine_stored import submission_of as submission_of
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "oarlock.formats.manifests": "read_manifest",
+            "oarlock.formats.submarine": "read_spec",
+            "oarlock.formats.submarine_stored": "filled_template submission_of",
+        },
+    )

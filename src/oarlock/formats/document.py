@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import yaml
 
 from oarlock.core.errors import FieldPath, InvalidInputError
-from oarlock.core.text import match_spelling, quote
+from oarlock.core.text import decode_text, match_spelling, quote
 
 MOST_BYTES = 4 * 2**20
 _DEEPEST = 50
@@ -84,7 +84,7 @@ def parse_documents(content: bytes, source: str) -> list[Document]:
     if len(content) > MOST_BYTES:
         raise InvalidInputError(f"{source}: is over 4 MiB. Keep code and data out of the job file.")
     try:
-        text = content.decode(json.detect_encoding(content))
+        text = decode_text(content)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise InvalidInputError(f"{source}:{line}: is not UTF-8 text. Save the file as UTF-8.") from None

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from oarlock import formats
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import Notify, field_name, log_notice, match_spelling, quote, spelling_hint
 from oarlock.formats import jobfile
@@ -83,16 +84,15 @@ class Entry:
             if params:
                 raise InvalidJobError((), "is not a Submarine template, so it has no parameters. Leave out --param.")
             return data
-        from oarlock.formats.submarine_stored import filled_template, submission_of
 
         if not key:
-            name, own = submission_of(data)
+            name, own = formats.submission_of(data)
             templates = {each["name"]: each for each in self._stock.stored("template")}
             if name not in templates:
                 fix = spelling_hint(str(name), templates) if templates else "The server's /api/v1/template stores one."
                 raise InvalidJobError(("name",), f"{quote(name)} is not a stored template. {fix}")
             data, params = templates[name], {**own, **params}
-        spec = filled_template(data, params)
+        spec = formats.filled_template(data, params)
         self._within = (key or "experimentSpec",)
         return spec
 
@@ -122,9 +122,6 @@ def _items(document: Document) -> list[Document]:
 
 def _read_foreign(data: Mapping[str, Any], stock: Stock) -> Draft:
     if match_spelling("apiVersion", data) or match_spelling("kind", data):
-        from oarlock.formats.manifests import read_manifest
+        return formats.read_manifest(data)
 
-        return read_manifest(data)
-    from oarlock.formats.submarine import read_spec
-
-    return read_spec(data, lambda: stock.stored("environment"))
+    return formats.read_spec(data, lambda: stock.stored("environment"))

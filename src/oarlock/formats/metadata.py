@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.formats.draft import Draft
-from oarlock.formats.kubeflow import KUBE_QUEUE, QUEUE_LABEL
 from oarlock.formats.pod_writer import lay_over
 from oarlock.job.kubernetes_schema import SET_BY_THE_SERVER
 from oarlock.job.plan import Plan
 from oarlock.job.schema import IGNORED, TEXTS, Data, Form, conform, record
 
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+KUBE_QUEUE = {"scheduling.x-k8s.io/suspend": "true"}
+"""Arena's --queue writes this annotation."""
 _NOT_KEPT = ("finalizers", "ownerReferences")
 _METADATA = record("name generateName namespace", labels=TEXTS, annotations=TEXTS)
 _METADATA |= SET_BY_THE_SERVER | dict.fromkeys(_NOT_KEPT, IGNORED)

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from oarlock.core.values import parse_secret_key, whole_seconds
-from oarlock.formats.kubeflow.resources import RESOURCES
+from oarlock.frameworks import framework_for
 from oarlock.job.model import Job, RunPolicy
 from oarlock.job.plan import Plan, RolePlan
 from oarlock.job.schema import Data
@@ -169,7 +169,7 @@ def _write_container(
     words = as_written(plan, role.argv)
     split = len(words) - role.arguments
     main |= {field: part for field, part in (("command", words[:split]), ("args", words[split:])) if part}
-    if port := RESOURCES[job.kind].port_name:
+    if port := framework_for(job.kind).resource.port_name:
         lay_over(main, {"ports": [{"name": port, "containerPort": role.port}]})
 
     if not plan.expands and not role.resources.gpus and not role.resources.devices:

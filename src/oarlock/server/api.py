@@ -8,17 +8,17 @@ import msgspec
 from msgspec import Meta
 
 from oarlock import __version__
+from oarlock.client.diagnosis import Diagnosis
+from oarlock.client.evaluations import Comparison, Results
+from oarlock.client.metrics import Metric
 from oarlock.core.measures import Better, Value
 from oarlock.core.states import State
 from oarlock.core.text import masked_data, printable, shorten
-from oarlock.diagnosis import Diagnosis
-from oarlock.evaluations import Comparison, Results
 from oarlock.formats.document import parse_documents, to_yaml
 from oarlock.formats.jobfile import write_fields
 from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.job.schema import conform
 from oarlock.job.status import CronStatus, JobStatus, LogLine
-from oarlock.metrics import Metric
 from oarlock.server.routing import PASTED, Router
 from oarlock.server.site import Site
 

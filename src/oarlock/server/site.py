@@ -10,8 +10,8 @@ from urllib.parse import unquote
 import msgspec
 
 from oarlock.builders.batch import Located, check_names, preview_all, submit_all
-from oarlock.catalog import Catalog
-from oarlock.client import Client
+from oarlock.client.catalog import Catalog
+from oarlock.client.jobs import Client
 from oarlock.core.errors import InvalidInputError, JobExistsError
 from oarlock.core.text import MASK, Notify
 from oarlock.formats.document import Document

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from starlette.responses import Response
 
 from oarlock.builders.batch import Located
-from oarlock.catalog import Shelf, Stored
+from oarlock.client.catalog import Shelf, Stored
 from oarlock.core.errors import InvalidInputError, JobNotFoundError
 from oarlock.core.states import State
 from oarlock.core.text import masked_data, match_spelling, quote

@@ -1,0 +1,60 @@
+"""This module defines `oarlock server`."""
+
+import os
+import re
+import secrets
+import socket
+from importlib.util import find_spec
+
+import click
+
+from oarlock import server
+from oarlock.cli.arena_compat import Command
+from oarlock.cli.messages import notify, say
+from oarlock.cli.options import backend_options, place
+from oarlock.client.catalog import Catalog
+from oarlock.client.jobs import Client
+from oarlock.config import Config
+from oarlock.core.errors import BackendError, InvalidInputError
+
+_VARIABLE = "OARLOCK_TOKEN"
+
+
+@click.command("server", cls=Command)
+@click.option(
+    "-p", "--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 takes a free one."
+)
+@backend_options
+def server_command(port: int) -> None:
+    """Serve the web page and the REST routes.
+
+    It listens on this machine only, and prints a link that holds a random token, or that of OARLOCK_TOKEN. Whoever has
+    the token can run commands as you.
+    """
+
+    if not (find_spec("starlette") and find_spec("uvicorn")):
+        raise BackendError(
+            "The server needs two more packages. Install the server extra, or: pip install starlette uvicorn"
+        )
+
+    token = os.environ.pop(_VARIABLE, "") or secrets.token_urlsafe(24)  # Local jobs would inherit it.
+    if not re.fullmatch(r"[-_~A-Za-z0-9][-._~A-Za-z0-9]*", token):
+        raise InvalidInputError(
+            f"{_VARIABLE}: cannot stand in a link. Use only letters, digits, '-', '_', '.' and '~'."
+        )
+    if len(token) < 16:
+        notify(f"{_VARIABLE} is short enough for another user of this machine to guess. Use 16 characters or more.")
+    given = dict(place())
+    site = server.Site(lambda own: Client(**given, notify=own), Catalog(Config().state), notify)
+    location = site.client.location
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise BackendError(
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Choose another --port."
+        ) from None
+    # Else each answer waits 40 ms for its head's receipt.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    say(f"Serving the jobs of {location}. Ctrl-C ends the server, and leaves them running.")
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}/t/{token}/", flush=True)
+    server.serve(server.create_app(site, token), listener)

@@ -1,0 +1,21 @@
+"""This module defines `oarlock why`."""
+
+import click
+
+from oarlock.cli.arena_compat import Command
+from oarlock.cli.client import name_argument, open_client
+from oarlock.cli.options import backend_options, output_option
+from oarlock.cli.param_types import DURATION
+from oarlock.cli.views.jobs import diagnosis_data
+from oarlock.cli.views.output import show
+
+
+@click.command("why", cls=Command)
+@name_argument
+@click.option("--silence", type=DURATION, default="1m", show_default=True, help="How long counts as silent.")
+@output_option
+@backend_options
+def why_command(name: str, silence: float, output: str) -> None:
+    """Say what a job waits for, or why it failed and what to try."""
+    diagnosis = open_client().why(name, silence=silence)
+    show(output, lambda: diagnosis_data(diagnosis), lambda: str(diagnosis))

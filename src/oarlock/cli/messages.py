@@ -1,0 +1,22 @@
+"""Print notices and errors to stderr, which leaves stdout to a command's result."""
+
+import sys
+
+from oarlock.cli.arena_compat import wants_notices
+from oarlock.core.errors import OarlockError
+from oarlock.core.text import printable
+
+
+def say(message: str) -> None:
+    """Tell the user something that is not the command's result."""
+    sys.stdout.flush()
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def notify(notice: str) -> None:
+    if wants_notices():
+        say(f"Note: {notice}")
+
+
+def report(error: OarlockError) -> None:
+    say(f"Error: {error}")

@@ -1,0 +1,78 @@
+"""Share the options and the steps of every command that starts a job."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from oarlock.builders.batch import Located, preview_all, submit_all
+from oarlock.cli.client import open_client
+from oarlock.cli.messages import notify, say
+from oarlock.cli.views.crons import cron_data, outlook
+from oarlock.cli.views.jobs import job_data
+from oarlock.cli.views.logs import print_lines
+from oarlock.cli.views.output import show, show_documents
+from oarlock.cli.waiting import one_or_all, report_outcomes, wait_for_job
+from oarlock.client.jobs import Client
+from oarlock.core.text import pluralize
+from oarlock.job.status import CronStatus, JobStatus
+
+wait_option = click.option("--wait", is_flag=True, help="Wait for the end, and exit with 1 unless it succeeds.")
+follow_option = click.option("--follow", is_flag=True, help="Wait, and meanwhile show every replica's output.")
+_replace = click.option("--replace", is_flag=True, help="Take the place of one that has the same name.")
+_dry_run = click.option("--dry-run", is_flag=True, help="Print what would be started, and start nothing.")
+
+
+def replace_options(command: Callable[..., None]) -> Callable[..., None]:
+    return _replace(_dry_run(command))
+
+
+def submit_jobs(
+    jobs: list[Located], output: str, *, replace: bool, dry_run: bool, wait: bool = False, follow: bool = False
+) -> None:
+    if (wait or follow) and any(each.job.schedule for each in jobs):
+        raise click.UsageError("A cron has no end to wait for. Leave that out, then: oarlock cron run NAME --follow")
+    if dry_run:
+        show_documents(output, preview_all(open_client(), jobs))
+    else:
+        made = submit_all(lambda own: open_client(notify=own), jobs, notify, replace=replace)
+        after_submit(made, output, wait=wait, follow=follow)
+
+
+def after_submit(
+    made: Sequence[tuple[Client, JobStatus | CronStatus]], output: str, *, wait: bool, follow: bool
+) -> None:
+    for client, status in made:
+        say(_announcement(client, status))
+    if not wait and not follow:
+        show(
+            output,
+            lambda: one_or_all([_data(status) for _, status in made]),
+            lambda: "\n".join(status.name for _, status in made),
+        )
+        return
+    ends = [
+        (client, wait_for_job(client, status.name, logs=_log_printer(client, status, output) if follow else None))
+        for client, status in made
+        if isinstance(status, JobStatus)
+    ]
+    report_outcomes(ends, output)
+
+
+def _announcement(client: Client, status: JobStatus | CronStatus) -> str:
+    if isinstance(status, CronStatus):
+        return f"Scheduled {status.name} on {client.location}: {status.kind}.\n{outlook(status)}."
+    line = f"Submitted {status.name} to {client.location}: {status.kind}, {pluralize(len(status.replicas), 'replica')}."
+    board = f"\nIts TensorBoard shows what it writes to $OARLOCK_LOGDIR: {status.tensorboard}"
+    return line + board if status.tensorboard else line
+
+
+def _data(status: JobStatus | CronStatus) -> dict[str, Any]:
+    return cron_data(status) if isinstance(status, CronStatus) else job_data(status)
+
+
+def _log_printer(client: Client, status: JobStatus, output: str) -> Callable[[], None]:
+    replicas = [replica.name for replica in status.replicas] if len(status.replicas) > 1 else []
+    stream = sys.stdout if output == "wide" else sys.stderr  # With -o, stdout holds the result alone.
+    return lambda: print_lines(client.logs(status.name, all=True, follow=True, attempt=1), stream, replicas)

@@ -1,0 +1,53 @@
+"""Print the lines of a job's logs."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TextIO
+
+import click
+
+from oarlock.cli import views
+from oarlock.cli.views.output import show
+from oarlock.cli.views.times import timestamp
+from oarlock.core.text import printable
+from oarlock.job.status import LogLine
+
+_COLOURS = ("cyan", "green", "yellow", "magenta", "blue")
+
+
+def print_lines(
+    lines: Iterable[LogLine], stream: TextIO, replicas: Sequence[str], *, timestamps: bool = False, flush: bool = True
+) -> None:
+    """Print with each line's replica in front, if `replicas` are given. A terminal gets no codes but colours."""
+    terminal = stream.isatty()
+    prefixes = _prefixes(replicas, terminal)
+    end = "\n"
+    for line in lines:
+        text, end = printable(line.text, colours=True) if terminal else line.text, line.end
+        if prefixes or timestamps:
+            if not text and end == "\r":
+                continue
+            stamp = f"{timestamp(line.time)} " if timestamps else ""
+            text, end = f"{stamp}{prefixes.get(line.replica, '')}{text}", "\n"
+        stream.write(text + end)
+        if flush:
+            stream.flush()
+    stream.write("\n" if terminal and not end.endswith("\n") else "")
+    stream.flush()
+
+
+def _prefixes(replicas: Sequence[str], coloured: bool) -> dict[str, str]:
+    width = max(map(len, replicas), default=0) + 2
+    style: Callable[..., str] = click.style if coloured else lambda text, **_: text
+    return {
+        name: style(f"[{name}]".ljust(width), fg=_COLOURS[at % len(_COLOURS)]) + " " for at, name in enumerate(replicas)
+    }
+
+
+def print_records(lines: Iterable[LogLine], output: str, *, flush: bool) -> None:
+
+    for line in lines:
+        data = {"time": timestamp(line.time), "replica": line.replica, "attempt": line.attempt, "text": line.text}
+        if output == "json":
+            print(views.to_json(data), flush=flush)
+        else:
+            show(output, [data].copy, str)

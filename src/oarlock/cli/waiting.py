@@ -1,0 +1,60 @@
+"""Wait for jobs while showing their progress, and report how they ended."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from oarlock.cli.messages import say
+from oarlock.cli.views.evaluations import results_data, values_text
+from oarlock.cli.views.jobs import job_data
+from oarlock.cli.views.output import show
+from oarlock.cli.views.progress import detach_message, showing_progress
+from oarlock.client.jobs import Client
+from oarlock.core.errors import JobNotFoundError, OarlockError
+from oarlock.core.states import State
+from oarlock.job.status import JobStatus
+
+
+def wait_for_job(
+    client: Client, name: str, *, timeout: float | None = None, logs: Callable[[], None] | None = None
+) -> JobStatus:
+    """Stay with a job until it ends, then say how it did."""
+    try:
+        with showing_progress(beside_logs=logs is not None) as progress:
+            if logs:
+                watcher = threading.Thread(target=_watch, args=(client, name, progress), daemon=True)
+                watcher.start()
+                logs()
+                watcher.join()
+            status = client.wait(name, timeout=timeout, check=False, progress=progress)
+    except KeyboardInterrupt:
+        say(detach_message(name))
+        raise
+    with suppress(JobNotFoundError):  # It was stopped in order to be deleted.
+        say(str(client.why(name)))
+    return status
+
+
+def _watch(client: Client, name: str, progress: Callable[[JobStatus], None]) -> None:
+    with suppress(OarlockError, OSError):  # The thread that prints the logs meets the same error, and reports it.
+        client.wait(name, check=False, progress=progress)
+
+
+def report_outcomes(ends: list[tuple[Client, JobStatus]], output: str) -> None:
+    """An evaluation's results are its command's result too."""
+    results = {status.uid: client.evaluations.get(status.name) for client, status in ends if status.evaluation}
+
+    def data(status: JobStatus) -> dict[str, Any]:
+        return (results_data(results[status.uid]) if status.evaluation else {}) | job_data(status)
+
+    texts = map(values_text, results.values())
+    show(output, lambda: one_or_all([data(status) for _, status in ends]), lambda: "\n".join(texts))
+    if any(status.state is not State.SUCCEEDED for _, status in ends):
+        raise click.exceptions.Exit(1)
+
+
+def one_or_all(items: list[dict[str, Any]]) -> object:
+    return items[0] if len(items) == 1 else items

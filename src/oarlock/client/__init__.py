@@ -1,0 +1,38 @@
+"""This package is the Python API. `jobs.Client` is its entry point.
+
+The names below are imported on first use, so that listing jobs does not load what submits or diagnoses them.
+"""
+
+from typing import TYPE_CHECKING
+
+from oarlock.core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from oarlock.client.arena_settings import read_arena_settings as read_arena_settings
+    from oarlock.client.crons import Crons as Crons
+    from oarlock.client.diagnosis import Diagnosis as Diagnosis
+    from oarlock.client.diagnosis import diagnose as diagnose
+    from oarlock.client.evaluations import Evaluations as Evaluations
+    from oarlock.client.kinds import parse_kind as parse_kind
+    from oarlock.client.metrics import Metric as Metric
+    from oarlock.client.metrics import read_metrics as read_metrics
+    from oarlock.client.port_forward import forward_port as forward_port
+    from oarlock.client.port_forward import wait_for_server as wait_for_server
+    from oarlock.client.submission import Planner as Planner
+    from oarlock.client.submission import resolve_model_path as resolve_model_path
+    from oarlock.job.renaming import renamed as renamed
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "oarlock.client.arena_settings": "read_arena_settings",
+            "oarlock.client.crons": "Crons",
+            "oarlock.client.diagnosis": "Diagnosis diagnose",
+            "oarlock.client.evaluations": "Evaluations",
+            "oarlock.client.kinds": "parse_kind",
+            "oarlock.client.metrics": "Metric read_metrics",
+            "oarlock.client.port_forward": "forward_port wait_for_server",
+            "oarlock.client.submission": "Planner resolve_model_path",
+            "oarlock.job.renaming": "renamed",
+        },
+    )

@@ -1,0 +1,148 @@
+"""`Client.evaluations`: the results of evaluations, alone and side by side."""
+
+import builtins
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from oarlock.backends.base import Backend
+from oarlock.backends.judge import Bundle
+from oarlock.core.errors import InvalidInputError, JobNotFoundError, JobStateError
+from oarlock.core.measures import Better, Value, best, better, directions, parse_requirement
+from oarlock.core.states import State
+from oarlock.core.text import Notify, join_words, quote, spelling_hint
+from oarlock.job.evaluation import Evaluation
+from oarlock.job.status import JobStatus
+
+
+class Results(msgspec.Struct, kw_only=True):
+    """What an evaluation wrote."""
+
+    status: JobStatus
+    evaluation: Evaluation
+    values: dict[str, Value] = {}
+    """Nested keys are joined by dots. None is an empty cell, or null."""
+    problem: str = ""
+    """Why there are no values."""
+    missed: dict[str, str] = {}
+    """The requirements that they do not meet, each with how."""
+
+
+class ComparedMetric(msgspec.Struct, kw_only=True):
+    """One row of a comparison. Each tuple has an item for each evaluation."""
+
+    name: str
+    better: Better | None
+    values: tuple[Value, ...]
+    """None where an evaluation lacks it."""
+    differences: tuple[float | None, ...]
+    """From the first evaluation that has results."""
+    best: tuple[bool, ...]
+
+
+class Comparison(msgspec.Struct, kw_only=True):
+    results: tuple[Results, ...]
+    metrics: tuple[ComparedMetric, ...]
+
+
+class Evaluations:
+    """An evaluation is a job, so the client's own verbs work on it too."""
+
+    def __init__(self, backend: Backend, notify: Notify) -> None:
+        self._backend, self._notify = backend, notify
+
+    def list(self, *, model_name: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
+        """Every evaluation, or those of one model, newest first."""
+        jobs = self._backend.all(self._notify, everywhere=all_namespaces)
+        found = (job for job in jobs if job.evaluation and model_name in (None, job.evaluation.model_name))
+        return sorted(found, key=lambda job: job.created_at, reverse=True)
+
+    def get(self, name: str) -> Results:
+        """Its results, or why there are none."""
+        return self._results(self._backend.get(name))
+
+    def compare(
+        self,
+        names: Sequence[str] = (),
+        *,
+        model_name: str | None = None,
+        higher: Iterable[str] = (),
+        lower: Iterable[str] = (),
+    ) -> Comparison:
+        """Those evaluations, or a model's in the order of its versions.
+
+        Which way is better follows from `higher` and `lower`, else a requirement, else the metric's name.
+        """
+        if bool(names) == bool(model_name) or isinstance(names, str):
+            raise InvalidInputError("Say what to compare: either the names of evaluations, or a model's name.")
+        statuses = self._of_model(model_name) if model_name else map(self._backend.get, dict.fromkeys(names))
+        results = tuple(map(self._results, statuses))
+        if len(data := {each.evaluation.dataset_path for each in results}) > 1:
+            self._notify(f"They were evaluated on different data: {join_words(sorted(map(quote, data)), most=4)}.")
+        metrics = list({name.casefold(): name for each in results for name in each.values}.values())
+        bounds = (parse_requirement(text) for each in results for text in each.evaluation.require)
+        ways = {each.metric.casefold(): each.better for each in bounds if each.better}
+        ways |= {name.casefold(): way for name, way in directions(metrics, higher, lower).items()}
+        folded = [{name.casefold(): value for name, value in each.values.items()} for each in results]
+        return Comparison(results=results, metrics=tuple(_compared(name, folded, ways) for name in metrics))
+
+    def _of_model(self, model_name: str) -> builtins.list[JobStatus]:
+        jobs = [(job, job.evaluation) for job in reversed(self.list()) if job.evaluation]
+        if not (own := [each for each in jobs if each[1].model_name == model_name]):
+            models = sorted({evaluation.model_name for _, evaluation in jobs})
+            fix = spelling_hint(model_name, models) if models else "'oarlock evaluate model' starts one."
+            raise JobNotFoundError(f"No evaluation is of a model named {quote(model_name)}. {fix}")
+        return [job for job, _ in sorted(own, key=lambda each: _version_order(each[1].model_version or ""))]
+
+    def _results(self, status: JobStatus) -> Results:
+
+        if not (evaluation := status.evaluation):
+            raise JobStateError(
+                f"{status.name} is a {status.kind}, not an evaluation. Try: oarlock metrics {status.name}"
+            )
+        if not (content := self._backend.results(status.name) if status.state.finished else None):
+            return Results(status=status, evaluation=evaluation, problem=_why_none(status, evaluation))
+        values, problem = Bundle.decode(content).read()
+        misses = {
+            text: "there are no results" if problem else parse_requirement(text).miss(values)
+            for text in evaluation.require
+        }
+        missed = {text: miss for text, miss in misses.items() if miss}
+        return Results(status=status, evaluation=evaluation, values=values, problem=problem, missed=missed)
+
+
+def _why_none(status: JobStatus, evaluation: Evaluation) -> str:
+    start = f"{evaluation.metrics_path or 'METRICS_PATH'} has not been read"
+    if status.state is not State.SUCCEEDED:
+        return f"{start}: the evaluation is {status.state}" + (
+            f": {status.reason.rstrip('.')}." if status.reason else "."
+        )
+    if status.lead.pod is None:
+        return f"{start}: the evaluation's pod was deleted first."
+    return f"{start}: the pod's log is gone, or an image's own command wrote it outside any mounted volume."
+
+
+def _version_order(version: str) -> list[str | int]:
+    """So that 10 follows 9."""
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]{1,30})", version))]
+
+
+def _compared(name: str, results: Sequence[dict[str, Value]], ways: dict[str, Better]) -> ComparedMetric:
+    values = tuple(each.get(name.casefold()) for each in results)
+    way, first = ways.get(name.casefold()) or better(name), next(at for at, each in enumerate(results) if each)
+
+    def difference(value: Value, base: Value) -> float | None:
+        if isinstance(value, float) and isinstance(base, float) and math.isfinite(value - base):
+            return float(f"{value - base:.12g}")
+        return None
+
+    top, differ = best(values, way), len({value for value in values if value is not None}) > 1
+    return ComparedMetric(
+        name=name,
+        better=way,
+        values=values,
+        differences=tuple(difference(value, values[first]) if at > first else None for at, value in enumerate(values)),
+        best=tuple(differ and top is not None and value == top for value in values),
+    )

@@ -1,0 +1,434 @@
+"""The Python API. Waiting and diagnosis are written once, here, above the backends."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import os
+import re
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace as copy_with
+
+from oarlock import client
+from oarlock.backends import open_backend
+from oarlock.backends.base import Backend, Cluster, LogQuery
+from oarlock.config import Config, parse_backend
+from oarlock.core.errors import InvalidInputError, JobNotFoundError, JobStateError, WaitTimeoutError
+from oarlock.core.states import State
+from oarlock.core.text import format_duration, log_notice, quote, spelling_hint
+from oarlock.core.values import LONGEST_NAME, parse_duration
+from oarlock.job.status import Check, CronStatus, Event, JobFailedError, JobStatus, LogLine
+
+if TYPE_CHECKING:
+    from oarlock.job.model import Job
+    from oarlock.job.usage import Claim, JobUse, Node
+
+Duration = float | str | timedelta
+"""A duration is a number of seconds, a `timedelta`, or text such as "90s"."""
+
+
+class Client:
+    """Submits and manages jobs. It may be shared between threads, and jobs outlive it.
+
+    `on` is "local" or "kubernetes". A `kubeconfig` or `context` implies the latter; else OARLOCK_ON decides,
+    else the config file, else it is "local". With a `kind`, it sees only jobs of that kind. `home` stands in for
+    OARLOCK_HOME. `notify` gets each notice; by default the "oarlock" logger does, as a warning.
+    """
+
+    def __init__(
+        self,
+        on: str | None = None,
+        *,
+        namespace: str | None = None,
+        context: str | None = None,
+        kubeconfig: str | os.PathLike[str] | None = None,
+        kind: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        notify: Callable[[str], None] | None = None,
+    ) -> None:
+        self._config, self._notify, self._kind = Config(home), notify or log_notice, kind and client.parse_kind(kind)
+        self._cluster = Cluster(os.fspath(kubeconfig) if kubeconfig else None, context, namespace)
+        self._on = parse_backend(on) if on else "kubernetes" if kubeconfig or context else str(self._config.get("on"))
+        if self._on == "local" and any(self._cluster):
+            # Going on would act on this machine's job of that name, where the user means a cluster's.
+            raise InvalidInputError("A namespace, context or kubeconfig needs a cluster. Add --on kubernetes.")
+        self._arena = None if self._on == "local" else client.read_arena_settings()
+        self._backend = self._open(namespace or (self._arena.namespace if self._arena else None))
+
+    @property
+    def location(self) -> str:
+        """Where this client's jobs go, in words."""
+        return self._backend.location
+
+    @property
+    def crons(self) -> client.Crons:
+        """The verbs of jobs that were submitted with a schedule."""
+
+        return client.Crons(self._backend, self._on, self._kind, self._notify)
+
+    @property
+    def evaluations(self) -> client.Evaluations:
+        """The results of evaluations."""
+
+        return client.Evaluations(self._backend, self._notify)
+
+    def submit(self, job: Job, *, replace: bool = False) -> JobHandle:
+        """Check the job, start it and return at once. `replace` deletes a job of the same name.
+
+        A job with a schedule becomes a cron instead. There, `replace` keeps the old one's runs.
+        """
+        scoped = self._for_namespace(job.namespace)
+        plan = self._planner.plan(client.resolve_model_path(job, scoped._backend, self._notify))
+        if plan.job.schedule:
+            scoped.crons._create(plan.job, self._planner.plan_quietly, replace=replace)
+            return JobHandle(scoped, scoped.crons.get(plan.name))
+        return JobHandle(scoped, scoped._backend.start(plan, self._notify, replace=replace))
+
+    def dry_run(self, job: Job) -> builtins.list[dict[str, Any]]:
+        """What `submit` would start, as plain data. Nothing is created or contacted."""
+        scoped = self._for_namespace(job.namespace)
+        plan = self._planner.plan(job)
+        if plan.job.evaluation and (trainer := plan.job.evaluation.model_job):
+            self._notify(f"A dry run does not look up {trainer}, so the model's path lacks that job's folder.")
+        if plan.job.schedule:
+            return scoped.crons._preview(plan.job, self._planner.plan_quietly)
+        return scoped._backend.preview(plan, self._notify)
+
+    def list(self, *, kind: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
+        """Every job, or those of one kind, newest first."""
+        kind = client.parse_kind(kind) if kind else self._kind
+        jobs = self._backend.all(self._notify, everywhere=all_namespaces)
+        return sorted((job for job in jobs if kind in (None, job.kind)), key=lambda job: job.created_at, reverse=True)
+
+    def get(self, name: str) -> JobStatus:
+        """The job's status now."""
+        return self._backend.get(name)
+
+    def job(self, name: str) -> Job:
+        """The job as it was submitted, with its defaults filled in."""
+        return self._backend.job(name, self._notify)
+
+    def wait(
+        self,
+        name: str,
+        *,
+        timeout: Duration | None = None,
+        check: bool = True,
+        progress: Callable[[JobStatus], None] | None = None,
+    ) -> JobStatus:
+        """Wait until the job has finished, calling `progress` with its status at least once a second.
+
+        Raises `JobFailedError` unless it succeeded or `check` is false, and `WaitTimeoutError`.
+        """
+        patience = None if timeout is None else _seconds("timeout", timeout)
+        began = time.monotonic()
+        for status in self._backend.watch(name):
+            if progress:
+                progress(status)
+            if status.state.finished:
+                break
+            if patience is not None and time.monotonic() - began >= patience:
+                raise WaitTimeoutError(
+                    f"Job {name} is still {status.state} after {format_duration(patience)}. It is left as it is."
+                )
+        if check and status.state is not State.SUCCEEDED:
+            raise JobFailedError(status)
+        return status
+
+    def logs(
+        self,
+        name: str,
+        replica: str | None = None,
+        *,
+        all: bool = False,
+        follow: bool = False,
+        tail: int | None = None,
+        since: datetime | Duration | None = None,
+        attempt: int | None = None,
+        container: str | None = None,
+    ) -> Iterator[LogLine]:
+        """The output of the lead replica, of one such as "worker-1", or of `all` in the order of time.
+
+        `follow` waits for replicas to start and goes on, through retries, until the job has finished. `tail`
+        counts lines for each replica. `since` is a time, or how long ago. `attempt` is the latest by default.
+        """
+        if tail is not None and tail < 0:
+            raise InvalidInputError(f"tail: {tail} is negative. Give a number of lines.")
+        if all and replica:
+            raise InvalidInputError(f"{quote(replica)} is one replica, but all were asked for too. Choose one.")
+        start = None
+        if since is not None:
+            start = since.timestamp() if isinstance(since, datetime) else time.time() - _seconds("since", since)
+        status = self.get(name)
+        latest = max(status.attempt, 1)
+        if attempt is not None and not 1 <= attempt <= latest:
+            raise InvalidInputError(f"attempt: {name} has no attempt {attempt}. Its latest is {latest}.")
+        replicas = [each.name for each in status.replicas] if all else [_replica_name(status, replica)]
+        return self._backend.logs(name, LogQuery(replicas, attempt or latest, follow, tail, start, container))
+
+    def metrics(self, name: str, replica: str | None = None) -> dict[str, client.Metric]:
+        """The `name=value` pairs and JSON lines that the lead, or that replica, has printed in all attempts."""
+
+        status = self.get(name)
+        queries = (LogQuery([_replica_name(status, replica)], attempt + 1) for attempt in range(status.attempt))
+        return client.read_metrics(
+            (line for query in queries for line in self._backend.logs(name, query)), self._notify
+        )
+
+    def why(self, name: str, *, silence: Duration = 60) -> client.Diagnosis:
+        """What the job waits for, why it failed, or which replicas have been silent for `silence`."""
+
+        seconds = _seconds("silence", silence)
+        status, evidence = self._backend.explain(name)
+
+        def tail(replica: str) -> builtins.list[LogLine]:
+
+            return [*deque(self._backend.logs(name, LogQuery([replica], status.attempt, False, 5, None)), maxlen=5)]
+
+        return client.diagnose(status, tail, seconds, evidence)
+
+    def events(self, name: str) -> builtins.list[Event]:
+        """What has happened to the job and its replicas, oldest first. A cluster forgets after an hour or so."""
+        return sorted(self._backend.events(name), key=lambda event: event.time)
+
+    @contextmanager
+    def tensorboard(self, name: str, *, port: int = 0) -> Iterator[str]:
+        """Wait for the job's TensorBoard, and give a loopback URL that reaches it for the length of a `with`."""
+
+        if not (own := self.get(name).tensorboard):
+            raise JobStateError(f"Job {name} has no TensorBoard. Submit it with --tensorboard.")
+        connect = self._backend.tensorboard(name)
+        with nullcontext(own) if "://" in own and not port else client.forward_port(connect, port) as url:
+            client.wait_for_server(connect, f"the TensorBoard of {name}", self._notify)
+            yield url
+
+    def attach(
+        self, name: str, replica: str | None = None, command: Sequence[str] = (), *, container: str | None = None
+    ) -> int:
+        """Run a command, or a shell, with a running replica's variables and folder. Returns its exit code."""
+        return self._backend.attach(name, _replica_name(self.get(name), replica), command, container)
+
+    def doctor(self) -> builtins.list[Check]:
+        """What this backend offers and lacks, and what each gap costs."""
+        return self._backend.examine()
+
+    def nodes(self) -> builtins.list[Node]:
+        """The cluster's nodes, or this machine: what each has, and what is asked of it."""
+        return self._backend.nodes()
+
+    def top(
+        self, name: str | None = None, replica: str | None = None, *, all_namespaces: bool = False
+    ) -> builtins.list[JobUse]:
+        """What the unfinished jobs use now, or that job, or that replica of it."""
+        if name is None:
+            return self._backend.use_of(
+                [job for job in self.list(all_namespaces=all_namespaces) if not job.state.finished]
+            )
+        status = self.get(name)
+        wanted = replica and _replica_name(status, replica)
+        status.replicas = tuple(each for each in status.replicas if wanted in (None, each.name))
+        return self._backend.use_of([status])
+
+    def claims(self, *, all_namespaces: bool = False) -> builtins.list[Claim]:
+        """The cluster's claims, which jobs can mount."""
+        return self._backend.claims(self._notify, everywhere=all_namespaces)
+
+    def cp(self, name: str, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
+        """Copy a file or folder out of the job's output folder, and return where it now is."""
+        if os.fspath(destination).endswith("/") and Path(path).name:
+            destination = Path(destination, Path(path).name) if not Path(destination).is_dir() else destination
+        return self._backend.copy_output(name, path, Path(destination))
+
+    def stop(self, name: str, *, grace: Duration | None = None) -> JobStatus:
+        """End the job for good and wait until nothing of it runs. Its logs and output stay."""
+        self._backend.stop(name, None if grace is None else _seconds("grace", grace))
+        return self.get(name)
+
+    def suspend(self, name: str) -> JobStatus:
+        """End the job's replicas and free what they hold, until `resume`."""
+        self._backend.suspend(name)
+        return _unless_finished(self.get(name), "suspended")
+
+    def resume(self, name: str) -> JobStatus:
+        """Start all replicas of a suspended job afresh, as a new attempt that costs no retry."""
+        _unless_finished(self.get(name), "resumed")
+        self._backend.resume(name)
+        return self.get(name)
+
+    def rerun(self, name: str, *, new_name: str | None = None, replace: bool = False) -> JobHandle:
+        """Submit the job again, with the code snapshot and environment it had, and an empty output folder.
+
+        The new job is `NAME-2`, `NAME-3` and so on, unless it is given a name or `replace`s the old one.
+        """
+
+        job = self.job(name)
+        new_name = new_name or (name if replace else self._next_name(name))
+        plan = self._planner.plan(
+            copy_with(client.renamed(job, new_name), namespace=job.namespace and self.get(name).namespace)
+        )
+        return JobHandle(self, self._backend.start(plan, self._notify, replace=replace, like=name))
+
+    def delete(self, name: str) -> None:
+        """Stop the job, and remove it with its logs and output."""
+        self._backend.delete(name)
+
+    def prune(
+        self, older_than: Duration, *, all_namespaces: bool = False, dry_run: bool = False
+    ) -> builtins.list[JobStatus]:
+        """Delete the jobs that finished at least that long ago, and return them."""
+        cutoff = time.time() - _seconds("older_than", older_than)
+        jobs = self.list(all_namespaces=all_namespaces)
+        old = [status for status in jobs if status.state.finished and (status.ended_at or 0) <= cutoff]
+        backends = {namespace: self._open(namespace) for namespace in {status.namespace for status in old}}
+        for status in () if dry_run else old:
+            backend = backends[status.namespace]
+            with suppress(JobNotFoundError):
+                if backend.get(status.name).uid == status.uid:  # Its name may have gone to a new job meanwhile.
+                    backend.delete(status.name)
+        return old
+
+    @property
+    def _planner(self) -> client.Planner:
+        return client.Planner(self._cluster.namespace, self._arena, self._notify)
+
+    def _open(self, namespace: str | None) -> Backend:
+        return open_backend(self._on, self._config, self._cluster._replace(namespace=namespace), self._kind)
+
+    def _for_namespace(self, namespace: str | None) -> Client:
+        """The client for a job that names a namespace. One that this client was given wins."""
+        if not namespace or self._on == "local" or self._cluster.namespace:
+            return self
+        scoped = copy.copy(self)
+        scoped._backend = self._open(namespace)
+        return scoped
+
+    def _next_name(self, name: str) -> str:
+        taken = {status.name for status in self.list()}
+        numbered = re.fullmatch(r"(.+)-([0-9]{1,4})", name)
+        stem, number = (numbered[1], int(numbered[2])) if numbered and numbered[1] in taken else (name, 1)
+        while name in taken:
+            number += 1
+            name = f"{stem[: LONGEST_NAME - len(str(number)) - 1]}-{number}"
+        return name
+
+
+class JobHandle:
+    """A submitted job. Each verb is the client's, with the name filled in. That of a cron can only `delete`."""
+
+    def __init__(self, client: Client, submitted: JobStatus | CronStatus) -> None:
+        self.client, self.name, self._is_cron = client, submitted.name, isinstance(submitted, CronStatus)
+        self.submitted = submitted
+        """Its status as it was made."""
+
+    def __repr__(self) -> str:
+        return f"<JobHandle {self.name} on {self.client.location}>"
+
+    def get(self) -> JobStatus:
+        return self.client.get(self._job)
+
+    def wait(
+        self,
+        *,
+        timeout: Duration | None = None,
+        check: bool = True,
+        progress: Callable[[JobStatus], None] | None = None,
+    ) -> JobStatus:
+        return self.client.wait(self._job, timeout=timeout, check=check, progress=progress)
+
+    def logs(
+        self,
+        replica: str | None = None,
+        *,
+        all: bool = False,
+        follow: bool = False,
+        tail: int | None = None,
+        since: datetime | Duration | None = None,
+        attempt: int | None = None,
+        container: str | None = None,
+    ) -> Iterator[LogLine]:
+        return self.client.logs(
+            self._job, replica, all=all, follow=follow, tail=tail, since=since, attempt=attempt, container=container
+        )
+
+    def why(self, *, silence: Duration = 60) -> client.Diagnosis:
+        return self.client.why(self._job, silence=silence)
+
+    def metrics(self, replica: str | None = None) -> dict[str, client.Metric]:
+        return self.client.metrics(self._job, replica)
+
+    def events(self) -> list[Event]:
+        return self.client.events(self._job)
+
+    def tensorboard(self, *, port: int = 0) -> AbstractContextManager[str]:
+        return self.client.tensorboard(self._job, port=port)
+
+    def attach(self, replica: str | None = None, command: Sequence[str] = (), *, container: str | None = None) -> int:
+        return self.client.attach(self._job, replica, command, container=container)
+
+    def cp(self, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
+        return self.client.cp(self._job, path, destination)
+
+    def stop(self, *, grace: Duration | None = None) -> JobStatus:
+        return self.client.stop(self._job, grace=grace)
+
+    def suspend(self) -> JobStatus:
+        return self.client.suspend(self._job)
+
+    def resume(self) -> JobStatus:
+        return self.client.resume(self._job)
+
+    def rerun(self, *, new_name: str | None = None, replace: bool = False) -> JobHandle:
+        return self.client.rerun(self._job, new_name=new_name, replace=replace)
+
+    def delete(self) -> None:
+        (self.client.crons if self._is_cron else self.client).delete(self.name)
+
+    @property
+    def _job(self) -> str:
+        if self._is_cron:
+            raise JobStateError(f"{self.name} is a cron, not a job. Its verbs are in the client's `crons`.")
+        return self.name
+
+
+def _seconds(argument: str, duration: Duration) -> float:
+    if isinstance(duration, str):
+        try:
+            return parse_duration(duration)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{argument}: {error}") from None
+    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if not isinstance(seconds, int | float) or not seconds >= 0:
+        raise InvalidInputError(f"{argument}: {quote(seconds)} is not a length of time. Give seconds, 0 or more.")
+    return seconds
+
+
+def _replica_name(status: JobStatus, asked: str | None) -> str:
+    """Takes `worker-1`, Arena's `JOB-worker-1`, a pod's name, and `worker` for `worker-0`."""
+    if asked is None:
+        return status.lead.name
+    if by_pod := [replica.name for replica in status.replicas if replica.pod == asked]:
+        return by_pod[0]
+    names = [replica.name for replica in status.replicas]
+    short = asked.lower().removeprefix(f"{status.name}-")
+    if short == "chief-0" and len(names) == 1:  # Arena makes a chief of a TensorFlow job's only worker.
+        return names[0]
+    for name in (asked.lower(), short, f"{short}-0"):
+        if name in names:
+            return name
+    raise InvalidInputError(f"{status.name} has no replica {quote(asked)}. {spelling_hint('', names)}")
+
+
+def _unless_finished(status: JobStatus, verb: str) -> JobStatus:
+    if status.state.finished:
+        name = status.name
+        raise JobStateError(
+            f"Job {name} is {status.state}, so it cannot be {verb}. To run it again: oarlock rerun {name}"
+        )
+    return status

@@ -1,0 +1,77 @@
+"""Offer, on a loopback port, a web server that a backend can connect to."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+
+from oarlock.backends.base import Connection
+from oarlock.core.errors import BackendError, InvalidInputError, OarlockError
+from oarlock.core.text import Notify, format_duration
+
+Connect = Callable[[], Connection]
+
+_LOOPBACK = "127.0.0.1"
+_PATIENCE = 600  # An image may have to be pulled.
+_QUIET = 10
+
+
+def wait_for_server(connect: Connect, title: str, notify: Notify) -> None:
+    began, said = time.monotonic(), ""
+    while True:
+        try:
+            with closing(connect()) as connection:
+                connection.sendall(b"HEAD / HTTP/1.0\r\n\r\n")
+                if connection.recv(2**10):
+                    return
+            why = "it does not answer yet"
+        except OSError as error:
+            why = str(error.strerror or error)
+        if (waited := time.monotonic() - began) > _PATIENCE:
+            raise BackendError(f"{title} has not started after {format_duration(waited)}: {why}.")
+        if waited > _QUIET and why != said:
+            notify(f"Waiting for {title}: {(said := why)}.")
+        time.sleep(0.3)
+
+
+@contextmanager
+def forward_port(connect: Connect, port: int) -> Iterator[str]:
+    """Gives its URL. Port 0 is any that is free."""
+    try:
+        listener = socket.create_server((_LOOPBACK, port))
+    except (OSError, OverflowError) as error:
+        raise InvalidInputError(
+            f"port: {port} cannot be listened on ({error}). Give another, or leave it out."
+        ) from None
+    with listener:
+        threading.Thread(target=_accept, args=(listener, connect), daemon=True).start()
+        try:
+            yield f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
+        finally:
+            with suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)  # Closing alone does not wake the thread.
+
+
+def _accept(listener: socket.socket, connect: Connect) -> None:
+    with suppress(OSError):
+        while True:
+            threading.Thread(target=_serve, args=(listener.accept()[0], connect), daemon=True).start()
+
+
+def _serve(client: socket.socket, connect: Connect) -> None:
+    with client, suppress(OSError, OarlockError), closing(connect()) as server:
+        threading.Thread(target=_answer, args=(server, client), daemon=True).start()
+        _copy(client, server)
+
+
+def _answer(server: Connection, client: socket.socket) -> None:
+    _copy(server, client)
+    with suppress(OSError):
+        client.shutdown(socket.SHUT_RDWR)
+
+
+def _copy(source: Connection, target: Connection) -> None:
+    with suppress(OSError):
+        while data := source.recv(2**16):
+            target.sendall(data)

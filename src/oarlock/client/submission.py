@@ -1,0 +1,70 @@
+"""Prepare a job for submission: apply the client's settings to it, and plan it."""
+
+import posixpath
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from oarlock.backends.base import Backend
+from oarlock.client.arena_settings import ArenaSettings
+from oarlock.core.errors import InvalidJobError, JobNotFoundError, JobStateError
+from oarlock.core.states import State
+from oarlock.core.text import Notify
+from oarlock.frameworks.planning import make_plan
+from oarlock.job.model import Job
+from oarlock.job.paths import anchor_paths
+from oarlock.job.plan import Plan
+from oarlock.job.reading import read_job
+
+
+class Planner(NamedTuple):
+    """Plans jobs with one client's settings."""
+
+    namespace: str | None
+    """The namespace that the client was given, which overrides a job's own."""
+    arena: ArenaSettings | None
+    notify: Notify
+
+    def plan(self, job: Job) -> Plan:
+        """Check and plan a job, and pass on the plan's notices."""
+        job = anchor_paths(read_job(job), Path())
+        if (chosen := self.namespace) and job.namespace not in (None, chosen):
+            self.notify(f"The job goes to namespace {chosen}, as was asked, and not to its own, {job.namespace}.")
+            job = replace(job, namespace=chosen)
+        plan = self.plan_quietly(job)
+        for notice in plan.notices:
+            self.notify(notice)
+        return plan
+
+    def plan_quietly(self, job: Job) -> Plan:
+        """Plan a job without notices. Arena's settings supply the values that the job leaves out."""
+        plan = make_plan(job)  # Plan once without the settings, so that any later error can be blamed on their file.
+        settings = self.arena
+        if settings is None or settings == ArenaSettings() or job.conventions != "arena":
+            return plan
+        pod = replace(job.pod, image_pull_secrets=job.pod.image_pull_secrets or list(settings.image_pull_secrets))
+        needs_order = plan.job.kind == "tfjob" and plan.size > 1 and not job.placement.role_sequence
+        placement = replace(job.placement, role_sequence=list(settings.role_sequence)) if needs_order else job.placement
+        try:
+            return make_plan(replace(job, pod=pod, placement=placement))
+        except InvalidJobError as error:
+            raise InvalidJobError(error.path, error.problem, settings.file) from None
+
+
+def resolve_model_path(job: Job, backend: Backend, notify: Notify) -> Job:
+    """Where the model is in another job's output folder, give its whole path, and mount what that needs."""
+    if not getattr(job, "evaluation", None):  # Leave it to the planner to refuse what is not a job.
+        return job
+    job = read_job(job)
+    evaluation = job.evaluation
+    if not evaluation or not evaluation.model_job or posixpath.isabs(evaluation.model_path):
+        return job
+    try:
+        folder, mount = backend.share_output(evaluation.model_job)
+    except (JobNotFoundError, JobStateError) as error:
+        raise InvalidJobError(("evaluation", "model_job"), str(error)) from None
+    if (state := backend.get(evaluation.model_job).state) is not State.SUCCEEDED:
+        notify(f"{evaluation.model_job} is {state}, so its model may be missing or unfinished.")
+    evaluation = replace(evaluation, model_path=posixpath.normpath(posixpath.join(folder, evaluation.model_path)))
+    return replace(job, evaluation=evaluation, mounts=[*job.mounts, *filter(None, [mount])])
