@@ -18,7 +18,7 @@ from oarlock.core.measures import parse_requirement
 from oarlock.core.metric_lines import read_line
 from oarlock.core.results import read_file
 from oarlock.formats.document import parse_documents
-from oarlock.formats.files import Stock, entries_of
+from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.formats.submarine import parse_resources
 from oarlock.frameworks.planning import make_plan
 from oarlock.job import options
@@ -45,7 +45,7 @@ PIECES = [
 
 
 def job_file(text):
-    for entry in entries_of(parse_documents(text.encode(), "file"), "file", Stock()):
+    for entry in entries_from_documents(parse_documents(text.encode(), "file"), "file", SubmarineInputs()):
         with entry.locating_errors():
             make_plan(entry.read(lambda _: None))
 

@@ -16,7 +16,7 @@ from oarlock.config import SETTINGS
 from oarlock.formats.jobfile import job_schema
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.frameworks import FRAMEWORKS
-from oarlock.job.options import Shape, fields
+from oarlock.job.options import FieldType, fields
 from oarlock.job.reading import job_type
 from oarlock.server import api
 from tests.support import ROOT
@@ -32,8 +32,8 @@ def first_line(thing):
     return inspect.getdoc(thing).splitlines()[0]
 
 
-def only_for(suits):
-    kinds = [framework.kind for framework in FRAMEWORKS if suits(framework)]
+def only_for(applies_to):
+    kinds = [framework.kind for framework in FRAMEWORKS if applies_to(framework)]
     return "" if len(kinds) in (0, len(FRAMEWORKS)) else f" For {', '.join(kinds)}."
 
 
@@ -48,7 +48,7 @@ def flags():
     rows = (
         (
             f"`{flag.flag.names.replace(' ', ', ')} {flag.flag.metavar or ''}".strip() + "`",
-            flag.help + only_for(flag.suits),
+            flag.help + only_for(flag.applies_to),
         )
         for flag in shown
     )
@@ -67,7 +67,7 @@ def field_rows(struct, prefix=()):
         meaning = shape.declared["description"] + choices + only_for(lambda each, path=path: path[-1] in each.options)
         yield f"`{'.'.join(path)}`", f"`{default}`" if type(default) in (str, int) else "", meaning
         inner = getattr(kind, "value_type", None) or getattr(kind, "item_type", None)
-        if inner and isinstance(inner := Shape.of(inner).types[0], types.StructType):
+        if inner and isinstance(inner := FieldType.of(inner).types[0], types.StructType):
             yield from field_rows(inner, (*path, "ROLE") if path == ("roles",) else (*path[:-1], f"{path[-1]}[]"))
 
 

@@ -5,7 +5,7 @@ The names in `__all__` are the public API. The modules behind them are private.
 
 from importlib import import_module
 
-TYPE_CHECKING = False  # Not from `typing`: every command and supervisor imports this file first.
+TYPE_CHECKING = False  # Importing `typing` is avoided, because every command and supervisor imports this file first.
 if TYPE_CHECKING:
     from oarlock.builders.kinds import (
         CronTFJobBuilder,

@@ -1,4 +1,4 @@
-"""Where Oarlock keeps its files, and the settings in its config file."""
+"""Locate Oarlock's files, and read and write the settings in its config file."""
 
 import os
 import re
@@ -52,11 +52,11 @@ SETTINGS = {
 }
 
 
-def _usual_folder(variable: str, default: str) -> Path:
-    """As platformdirs has it, whose import would be a tenth of the time of `list`."""
+def _platform_folder(variable: str, default: str) -> Path:
+    """Return the folder that platformdirs would. Importing that library would take a tenth of the time of `list`."""
     given = Path(os.environ.get(variable, ""))
-    usual = "~/Library/Application Support" if sys.platform == "darwin" else default
-    return Path(given if given.is_absolute() else os.path.expanduser(usual), "oarlock")  # noqa: PTH111 (never raises)
+    standard = "~/Library/Application Support" if sys.platform == "darwin" else default
+    return Path(given if given.is_absolute() else os.path.expanduser(standard), "oarlock")  # noqa: PTH111 (never raises)
 
 
 class Config:
@@ -67,14 +67,14 @@ class Config:
             folder = Path(home).expanduser().absolute()
             self.file, self.state = folder / "config.toml", folder / "state"
         else:
-            self.file = _usual_folder("XDG_CONFIG_HOME", "~/.config") / "config.toml"
-            self.state = _usual_folder("XDG_DATA_HOME", "~/.local/share") / "state"
+            self.file = _platform_folder("XDG_CONFIG_HOME", "~/.config") / "config.toml"
+            self.state = _platform_folder("XDG_DATA_HOME", "~/.local/share") / "state"
 
     def get(self, key: str) -> str | None:
         return self.explain(key)[0]
 
     def explain(self, key: str) -> tuple[str | None, str]:
-        """A setting's value, and where that comes from."""
+        """Return a setting's value and its source: the name of a variable, `file` or `default`."""
         setting = _setting(key)
         if text := os.environ.get(setting.variable):
             return _parse(key, text, setting.variable), setting.variable
@@ -129,10 +129,10 @@ class Config:
         try:
             self.file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             target = self.file.resolve()  # It may be a link into the user's dotfiles.
-            draft = target.with_suffix(f".{os.getpid()}")
-            draft.touch(mode=0o600)
-            draft.write_text(f"version = {VERSION}\n{''.join(lines)}")
-            draft.replace(target)
+            temporary = target.with_suffix(f".{os.getpid()}")
+            temporary.touch(mode=0o600)
+            temporary.write_text(f"version = {VERSION}\n{''.join(lines)}")
+            temporary.replace(target)
         except OSError as error:
             raise BackendError(f"Cannot write {self.file}: {error.strerror}.") from error
 

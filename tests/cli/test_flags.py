@@ -144,7 +144,7 @@ def test_every_flag_changes_the_job(cli, local, monkeypatch, flag):
     monkeypatch.setenv("JAVA_HOME", os.environ["SPARK_HOME"])
     for program in Path("spark/bin").iterdir():  # They are only looked for: the job stays suspended.
         program.chmod(0o755)
-    kind = next(framework.kind for framework in FRAMEWORKS if flag.suits(framework))
+    kind = next(framework.kind for framework in FRAMEWORKS if flag.applies_to(framework))
     base = f"submit {kind} --name job --replace --sync-source https://127.0.0.1:9/a 1"
     base += " --elastic 1:1" if flag.name == "--max-restarts" else ""
     base += "".join(f" {name} {value}" for name, value in base_of(flag, kind).items())

@@ -9,7 +9,7 @@ from oarlock import Cause, Client, submarine_selector
 from oarlock.backends.kubernetes.objects.helpers import sample_pods
 from oarlock.cli.main import oarlock as command_line
 from oarlock.job.kubernetes_schema import POD_TEMPLATE
-from oarlock.job.schema import IGNORED, NUMBER_OR_NAME, MapOf
+from oarlock.job.schema import IGNORED, INT_OR_STRING, MapOf
 from tests.cluster.support import IMAGE
 from tests.manifests import experiment, resource, role, save
 from tests.support import FOREVER, eventually, oarlock, oarlock_json, write_files
@@ -35,8 +35,8 @@ def test_the_form_of_a_pod_is_the_api_servers(cluster):
                     yield f"{path}.{key}"
         elif form is not IGNORED:
             expected = {"integer": int, "boolean": bool}.get(schema.get("type"))
-            expected = NUMBER_OR_NAME if schema.get("format") == "int-or-string" else expected
-            if expected != (form if form in (int, bool, NUMBER_OR_NAME) else None):
+            expected = INT_OR_STRING if schema.get("format") == "int-or-string" else expected
+            if expected != (form if form in (int, bool, INT_OR_STRING) else None):
                 yield path
 
     assert list(differences(POD_TEMPLATE, schemas["io.k8s.api.core.v1.PodTemplateSpec"], "")) == []

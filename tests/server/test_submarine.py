@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import InvalidInputError
-from oarlock.formats.submarine_stored import checked_environment, checked_template, filled_template
+from oarlock.formats.submarine_stored import checked_environment, checked_template, fill_template
 from tests.cluster.support import IMAGE
 from tests.server.support import Server
 from tests.support import eventually, found_or_skipped, oarlock, oarlock_json, upstream_jobs
@@ -186,7 +186,7 @@ NAMES = st.sampled_from(
 def test_any_parameters_give_a_spec_or_our_error(declared, values):
     parameters = [{"name": name, "value": "1"} for name in dict.fromkeys(["word", "title", *declared])]
     try:
-        filled = filled_template(template(parameters=parameters), values)
+        filled = fill_template(template(parameters=parameters), values)
     except InvalidInputError as error:
         assert str(error).startswith("parameters")
     else:

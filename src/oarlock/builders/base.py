@@ -1,4 +1,4 @@
-"""What every builder is: a method for each flag of its kind, under the name that Arena's Go SDK has for it."""
+"""Give each builder a method for every flag of its kind, named as in Arena's Go SDK."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from oarlock.builders.flags import JobFlag, job_flags
-from oarlock.builders.overrides import Overrides, as_arena_reads, scheduled
+from oarlock.builders.overrides import Overrides, join_shell_words, scheduled
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.text import quote
 from oarlock.frameworks import framework_for
@@ -51,12 +51,12 @@ class JobBuilder:
         self._namespace: str | None = None
 
     def command(self, value: str | Iterable[str] | None) -> Self:
-        """One word is shell text. Several stay separate arguments, unless only a shell could run them."""
-        self._command = list(as_arena_reads(_items("command", value))) or self._command
+        """Set the command. One string is shell text. Several stay separate arguments, unless they need a shell."""
+        self._command = list(join_shell_words(_items("command", value))) or self._command
         return self
 
     def namespace(self, value: str | None) -> Self:
-        """The job's namespace in a cluster, unless the client is given one."""
+        """Set the job's namespace in a cluster. A namespace that the client is given overrides it."""
         self._namespace = value or self._namespace
         return self
 
@@ -64,7 +64,7 @@ class JobBuilder:
         """Check the job, with no cluster, and return it."""
         names = {flag.name: method_name(flag) for flag in job_flags()}
         overrides = Overrides(self._values, self._command, lambda name: f"{names.get(name, name.lower())}()")
-        with overrides.naming_flags(only_given=False):
+        with overrides.attributing_errors(only_given=False):
             job = overrides.apply(Job(kind=self._kind, namespace=self._namespace))
             return checked_job(anchor_paths(scheduled(job) if self._is_cron else job, Path()))
 
@@ -85,7 +85,7 @@ class JobBuilder:
 
 
 def flags_of(kind: str) -> list[JobFlag]:
-    return [flag for flag in job_flags() if flag.suits(framework_for(kind))]
+    return [flag for flag in job_flags() if flag.applies_to(framework_for(kind))]
 
 
 def method_name(flag: JobFlag) -> str:
@@ -107,7 +107,7 @@ def _method(flag: JobFlag) -> Callable[..., JobBuilder]:
 
     method: Callable[..., JobBuilder] = enable if flag.is_switch else put
     method.__name__ = method.__qualname__ = method_name(flag)
-    method.__doc__ = f"As {flag.name}. {flag.help.removesuffix(' Repeatable.')}"
+    method.__doc__ = f"Set {flag.name}. {flag.description}"
     return method
 
 

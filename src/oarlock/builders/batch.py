@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from oarlock.job.status import CronStatus, JobStatus
 
 
-class Located(NamedTuple):
+class LocatedJob(NamedTuple):
     job: "Job"
     locating_errors: Callable[[], AbstractContextManager[None]]
-    """Has errors about a field name the flag, or the file and line, that it came from."""
+    """Inside this context, an error about a field names the flag, or the file and line, that set it."""
 
 
-def check_names(jobs: Sequence[Located]) -> None:
+def check_names(jobs: Sequence[LocatedJob]) -> None:
     taken = set()
     for job, locating_errors in jobs:
         with locating_errors():
@@ -31,7 +31,7 @@ def check_names(jobs: Sequence[Located]) -> None:
         taken.add((job.namespace, job.name))
 
 
-def preview_all(client: "Client", jobs: Sequence[Located]) -> list[dict[str, Any]]:
+def preview_all(client: "Client", jobs: Sequence[LocatedJob]) -> list[dict[str, Any]]:
     documents = []
     for job, locating_errors in jobs:
         with locating_errors():
@@ -40,15 +40,15 @@ def preview_all(client: "Client", jobs: Sequence[Located]) -> list[dict[str, Any
 
 
 def submit_all(
-    open_client: Callable[[Notify], "Client"], jobs: Sequence[Located], notify: Notify, *, replace: bool
+    open_client: Callable[[Notify], "Client"], jobs: Sequence[LocatedJob], notify: Notify, *, replace: bool
 ) -> list[tuple["Client", "JobStatus | CronStatus"]]:
-    """Returns each with the client of its namespace."""
+    """Submit the jobs, and return each one's status with the client for its namespace."""
     if len(jobs) > 1:
         preview_all(open_client(lambda _: None), jobs)  # A fault in the last is found before the first starts.
     handles = []
     try:
         for job, locating_errors in jobs:
-            own = partial(_notify_of, notify, job.name) if len(jobs) > 1 and job.name else notify
+            own = partial(_notify_with_name, notify, job.name) if len(jobs) > 1 and job.name else notify
             with locating_errors():
                 handles.append(open_client(own).submit(job, replace=replace))
     except OarlockError:
@@ -60,5 +60,5 @@ def submit_all(
     return [(handle.client, handle.submitted) for handle in handles]
 
 
-def _notify_of(notify: Notify, name: str, notice: str) -> None:
+def _notify_with_name(notify: Notify, name: str, notice: str) -> None:
     notify(f"{name}: {notice}")

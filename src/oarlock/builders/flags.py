@@ -1,4 +1,4 @@
-"""The flags that describe a job. They are derived from the model."""
+"""Derive the flags that describe a job from the fields of the model."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -9,7 +9,7 @@ from msgspec import inspect
 from oarlock.frameworks import FRAMEWORKS
 from oarlock.frameworks.base import Framework
 from oarlock.job.model import Role
-from oarlock.job.options import Flag, Shape, fields
+from oarlock.job.options import FieldType, Flag, fields
 from oarlock.job.reading import job_type
 
 _SECTIONS = {
@@ -34,12 +34,16 @@ _FRAMEWORK_OPTIONS = {option for framework in FRAMEWORKS for option in framework
 class JobFlag(NamedTuple):
     flag: Flag
     path: tuple[str, ...]
-    """The field that it fills. For a role's flag, within that role."""
-    help: str
+    """This is the field that the flag fills. For a role's flag, the path starts within that role."""
+    description: str
     role: str | None = None
     repeats: bool = False
     appends: bool = False
     same: str | None = None
+
+    @property
+    def help(self) -> str:
+        return f"{self.description} Repeatable." if self.repeats else self.description
 
     @property
     def name(self) -> str:
@@ -67,15 +71,15 @@ class JobFlag(NamedTuple):
             return "Replicas"
         return _SECTIONS.get(self.path[0], "The job")
 
-    def suits(self, framework: Framework) -> bool:
+    def applies_to(self, framework: Framework) -> bool:
         if self.role:
             return self.role_in(framework) in framework.roles
         if self.path[0] in _FRAMEWORK_OPTIONS:
             return self.path[0] in framework.options
-        return not any(each.name == self.name and each.path[0] in framework.options for each in _frameworks_own())
+        return not any(each.name == self.name and each.path[0] in framework.options for each in _framework_flags())
 
     def role_in(self, framework: Framework) -> str:
-        """`--ps` and `--ps-*` mean the parameter servers, whatever the framework calls them."""
+        """Return the flag's role in a framework. `--ps` means the parameter servers, whatever it calls them."""
         return str(framework.server_role or self.role if self.role == "ps" else self.role)
 
 
@@ -94,11 +98,11 @@ _COUNTS = (
 @cache
 def job_flags() -> tuple[JobFlag, ...]:
     flags = list(_COUNTS)
-    for path, shape, default in fields(job_type()):
-        flags += _declared(path, shape, default)
+    for path, field_type, default in fields(job_type()):
+        flags += _flags_of_field(path, field_type, default)
     roles = dict.fromkeys(role for framework in FRAMEWORKS for role in framework.roles)
-    for path, shape, default in fields(inspect.type_info(Role)):
-        for each in _declared(path, shape, default) if shape.declared["per_role"] else ():
+    for path, field_type, default in fields(inspect.type_info(Role)):
+        for each in _flags_of_field(path, field_type, default) if field_type.declared["per_role"] else ():
             flags += [
                 each._replace(flag=each.flag._replace(names=f"--{role}-{each.name[2:]}"), role=role) for role in roles
             ]
@@ -106,18 +110,18 @@ def job_flags() -> tuple[JobFlag, ...]:
 
 
 @cache
-def _frameworks_own() -> list[JobFlag]:
-    """One of these takes the place of a common flag of its name."""
+def _framework_flags() -> list[JobFlag]:
+    """Return the flags that only some frameworks have. Each replaces a common flag of the same name."""
     return [flag for flag in job_flags() if not flag.role and flag.path[0] in _FRAMEWORK_OPTIONS]
 
 
-def _declared(path: tuple[str, ...], shape: Shape, default: object) -> Iterator[JobFlag]:
-    appends = isinstance(shape.types[0], inspect.ListType)
-    repeats = appends or isinstance(shape.types[0], inspect.DictType)
-    note = " Repeatable." if repeats else f" Default: {default}." if type(default) in (str, int) else ""
-    for flag in shape.declared["flags"]:
-        help = flag.help or shape.declared["description"]
+def _flags_of_field(path: tuple[str, ...], field_type: FieldType, default: object) -> Iterator[JobFlag]:
+    appends = isinstance(field_type.types[0], inspect.ListType)
+    repeats = appends or isinstance(field_type.types[0], inspect.DictType)
+    note = f" Default: {default}." if not repeats and type(default) in (str, int) else ""
+    for flag in field_type.declared["flags"]:
+        help = flag.help or field_type.declared["description"]
         if flag.key:
             yield JobFlag(flag, (*path, flag.key), help)
         else:
-            yield JobFlag(flag, path, help + note, None, repeats, appends, shape.declared["same"])
+            yield JobFlag(flag, path, help + note, None, repeats, appends, field_type.declared["same"])

@@ -1,4 +1,7 @@
-"""The builders. Their methods follow from the flags; kinds.pyi, which `make docs` writes, types them."""
+"""Define a builder for each kind of job.
+
+Their methods are derived from the flags. `make docs` writes their types to kinds.pyi.
+"""
 
 from typing import Self
 
@@ -6,42 +9,42 @@ from oarlock.builders.base import JobBuilder
 
 
 class TFJobBuilder(JobBuilder, kind="tfjob"):
-    """Builds a TensorFlow job."""
+    """Build a TensorFlow job."""
 
 
 class PyTorchJobBuilder(JobBuilder, kind="pytorchjob"):
-    """Builds a PyTorch job."""
+    """Build a PyTorch job."""
 
 
 class XGBoostJobBuilder(JobBuilder, kind="xgboostjob"):
-    """Builds an XGBoost job."""
+    """Build an XGBoost job."""
 
 
 class PaddleJobBuilder(JobBuilder, kind="paddlejob"):
-    """Builds a PaddlePaddle job."""
+    """Build a PaddlePaddle job."""
 
 
 class JAXJobBuilder(JobBuilder, kind="jaxjob"):
-    """Builds a JAX job."""
+    """Build a JAX job."""
 
 
 class MPIJobBuilder(JobBuilder, kind="mpijob"):
-    """Builds an MPI job."""
+    """Build an MPI job."""
 
 
 class SparkJobBuilder(JobBuilder, kind="sparkjob"):
-    """Builds a Spark job."""
+    """Build a Spark job."""
 
 
 class CronTFJobBuilder(TFJobBuilder):
-    """Builds a TensorFlow job that must have a schedule. Any other builder may be given one too."""
+    """Build a TensorFlow job that must have a schedule. Any other builder may be given one too."""
 
     _is_cron = True
 
 
 class EvaluateJobBuilder(JobBuilder, kind="evaluatejob"):
-    """Builds an evaluation."""
+    """Build an evaluation."""
 
     def gpu(self, value: int | None) -> Self:
-        """Arena's name for `gpu_count` here."""
+        """Set the number of GPUs. This is Arena's name for an evaluation's `gpu_count`."""
         return self.gpu_count(value)

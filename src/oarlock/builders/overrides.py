@@ -1,4 +1,4 @@
-"""Lay flags over a job: an empty one, or that of a file."""
+"""Apply flags to a job, which is either empty or read from a file."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,27 +21,27 @@ from oarlock.job.template import literal
 
 
 class Overrides:
-    """The flags that were given. They win over the file, even over what it says for one role."""
+    """These are the flags that were given. They override the file, even what it says for one role."""
 
     def __init__(
-        self, values: Mapping[str, Any], command: Sequence[str], spell: Callable[[str], str] = lambda name: name
+        self, values: Mapping[str, Any], command: Sequence[str], display_name: Callable[[str], str] = lambda name: name
     ) -> None:
-        """`values` are by each flag's `key`. `spell` turns a flag's name, or COMMAND, into what errors call it."""
+        """`values` is keyed by each flag's `key`. `display_name` says what errors call a flag, or COMMAND."""
         self._given = [(flag, values[flag.key]) for flag in job_flags() if _is_given(flag, values.get(flag.key))]
-        self._command, self._spell = list(command), spell
+        self._command, self._display_name = list(command), display_name
         self._sources: dict[FieldPath, str] = {}
-        self._as_text: Callable[[Any], Any] = lambda text: text
+        self._escape: Callable[[Any], Any] = lambda text: text
 
     def apply(self, job: Job) -> Job:
         framework = framework_for(job.kind)
-        suitable = {flag.key for flag, _ in self._given if flag.suits(framework)}
+        suitable = {flag.key for flag, _ in self._given if flag.applies_to(framework)}
         for flag, _ in self._given:
             if flag.key not in suitable:
                 fix = f"'oarlock submit {framework.kind} --help' lists its flags."
                 raise InvalidInputError(f"{flag.name} is not a flag of a {framework.kind}. {fix}")
-        self._given = [(flag, value) for flag, value in self._given if flag.suits(framework)]
+        self._given = [(flag, value) for flag, value in self._given if flag.applies_to(framework)]
         if job.conventions == "kubernetes":
-            self._as_text = lambda text: literal(text) if isinstance(text, str) else text
+            self._escape = lambda text: literal(text) if isinstance(text, str) else text
         data = msgspec.to_builtins(with_defaults(job) if job.roles else job)
         if self._command:
             self._set_command(data)
@@ -53,11 +53,11 @@ class Overrides:
             for role in self._roles_of(flag, data["roles"], framework) if flag.role and not flag.is_count else ():
                 data["roles"].setdefault(role, {"replicas": 0})  # Its settings alone do not add a role.
                 self._apply(data, flag, ("roles", role, *flag.path), value)
-        return self._with_room(read_job(data))
+        return self._raise_limits(read_job(data))
 
     @contextmanager
-    def naming_flags(self, *, only_given: bool) -> Iterator[None]:
-        """Have errors about a field name the flag that set it, or else the flag that would."""
+    def attributing_errors(self, *, only_given: bool) -> Iterator[None]:
+        """Make an error about a field name the flag that set it or, without `only_given`, the flag that would."""
         try:
             yield
         except InvalidJobError as error:
@@ -73,34 +73,36 @@ class Overrides:
             within = (name for path, name in sources.items() if path == error.path[: len(path)])
             around = (name for path, name in sources.items() if error.path and error.path == path[: len(error.path)])
             source = next(within, None) or next(around, None)
-            raise InvalidJobError(error.path, error.problem, error.where or (source and self._spell(source))) from None
+            raise InvalidJobError(
+                error.path, error.problem, error.where or (source and self._display_name(source))
+            ) from None
 
     def _set_command(self, data: dict[str, Any]) -> None:
-        """Args go with the command that they were written for. Those of an image's own command stay."""
+        """Replace the command, and drop the args that were written for it. Args for an image's own command stay."""
         for holder in (data, *data.get("roles", {}).values()):
             if "command" in holder or "command" in data:
                 holder.pop("args", None)
-        words = [self._as_text(word) for word in self._command]
+        words = [self._escape(word) for word in self._command]
         self._set(data, ("command",), _unquoted(words[0]) if len(words) == 1 else words, "COMMAND")
 
-    def _with_room(self, job: Job) -> Job:
-        """A request from a flag takes a lower limit from the file up with it."""
+    def _raise_limits(self, job: Job) -> Job:
+        """Raise a limit from the file where a flag requests more than it allows."""
         roles = dict(job.roles)
         for (name, role), (field, parse) in product(job.roles.items(), (("cpu", parse_cpu), ("memory", parse_memory))):
             request, is_flag = self._resource(job, name, field)
-            limit, is_firm = self._resource(job, name, f"{field}_limit")
-            if is_flag and limit and not is_firm and parse(limit) < parse(request):
+            limit, limit_is_flag = self._resource(job, name, f"{field}_limit")
+            if is_flag and limit and not limit_is_flag and parse(limit) < parse(request):
                 roles[name] = replace(role, resources=replace(roles[name].resources, **{f"{field}_limit": request}))
         return replace(job, roles=roles)
 
     def _resource(self, job: Job, role: str, field: str) -> tuple[Any, bool]:
-        """A role's value, and whether a flag gave it."""
+        """Return a role's value for a resource, and whether a flag gave it."""
         if (own := getattr(job.roles[role].resources, field)) is not None:
             return own, ("roles", role, "resources", field) in self._sources
         return getattr(job.resources, field), ("resources", field) in self._sources
 
     def _roles_of(self, flag: JobFlag, roles: Mapping[str, Any], framework: Framework) -> list[str]:
-        """Two of Arena's flags reach further than their names say."""
+        """Return the roles that a flag applies to. As in Arena, --chief-* and --worker-image can reach others."""
         present = [name for name, role in roles.items() if role.get("replicas", 1)]
         if flag.role == "chief" and present == ["worker"] and roles["worker"].get("replicas", 1) == 1:
             return present  # Arena makes a chief of a job's only worker.
@@ -117,7 +119,7 @@ class Overrides:
             flag, value = counts.pop("worker", (WORKERS, 1))
             self._sources["roles", "worker", "replicas"] = flag.name
             workers = read_job({"kind": job.kind, "roles": {"worker": {"replicas": value}}}).roles["worker"].replicas
-            for role, number in framework.spread(job, workers).items():
+            for role, number in framework.replicas_for_workers(job, workers).items():
                 roles.setdefault(role, {})["replicas"] = number
         for flag, value in counts.values():
             self._set(
@@ -129,7 +131,7 @@ class Overrides:
             try:
                 item = flag.flag.parse(text) if flag.flag.parse and isinstance(text, str) else text
             except InvalidInputError as error:
-                raise InvalidJobError(path, str(error), self._spell(flag.name)) from None
+                raise InvalidJobError(path, str(error), self._display_name(flag.name)) from None
             if isinstance(item, list):
                 earlier = _parent(data, path)[path[-1]] if path in self._sources else []
                 self._set(data, path, [*earlier, *item], flag.name)
@@ -137,7 +139,7 @@ class Overrides:
                 self._append(data, flag, path, item)
             elif isinstance(item, dict):
                 for key, each in item.items():
-                    self._set(data, (*path, key), self._as_text(each) if path == ("env",) else each, flag.name)
+                    self._set(data, (*path, key), self._escape(each) if path == ("env",) else each, flag.name)
             else:
                 self._set(data, path, item, flag.name)
 
@@ -152,7 +154,8 @@ class Overrides:
     def _set(self, data: dict[str, Any], path: tuple[str, ...], value: object, source: str) -> None:
         _parent(data, path)[path[-1]] = value
         self._sources[path] = source
-        if path[:2] == ("placement", "selector"):  # A role's own would take the place of the job's.
+        # A role's own selector replaces the job's, so it needs the label too.
+        if path[:2] == ("placement", "selector"):
             for role in (role for role in data.get("roles", {}).values() if role.get("selector")):
                 role["selector"][path[2]] = value
         if path[0] in Role.__struct_fields__:
@@ -168,8 +171,8 @@ def scheduled(job: Job) -> Job:
     return job
 
 
-def as_arena_reads(words: Sequence[str]) -> Sequence[str]:
-    """Arena joins a command's words for a shell. Do so where they could not work apart."""
+def join_shell_words(words: Sequence[str]) -> Sequence[str]:
+    """Join a command's words into shell text, as Arena does, but only if they could not run without a shell."""
     if len(words) < 2 or not all(isinstance(word, str) for word in words):
         return words
     starts_as_shell_text = re.match(r"\w+=|cd$|export$|source$|[^/\s]\S* ", words[0])
@@ -177,14 +180,14 @@ def as_arena_reads(words: Sequence[str]) -> Sequence[str]:
 
 
 def _is_given(flag: JobFlag, value: object) -> bool:
-    """As in Arena, empty text and port 0 leave the default."""
+    """Return whether a flag has a value. As in Arena, empty text and port 0 leave the default."""
     if flag.is_number:
         return value is not None and not (flag.path == ("port",) and str(value) == "0")
     return value not in (None, (), "")
 
 
 def _unquoted(text: Any) -> Any:
-    """Arena passes shell text through YAML, which takes off a pair of quotes around the whole of it."""
+    """Remove a pair of quotes around the whole text, as happens when Arena passes it through YAML."""
     if not isinstance(text, str) or len(text.split()) < 2:
         return text
     if single := re.fullmatch(r"(?s)\s*'((?:[^']|'')*)'\s*", text):

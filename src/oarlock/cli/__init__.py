@@ -1,1 +1,1 @@
-"""The command line: a thin layer on the client."""
+"""This package is the command line, a thin layer on the client."""

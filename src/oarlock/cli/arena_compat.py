@@ -1,4 +1,4 @@
-"""Take a command line as Arena's does: its ways of writing flags, its global flags, and its other commands."""
+"""Accept what Arena's command line accepts: its flag syntax, its global flags and its aliases."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ import click
 
 from oarlock.core.text import printable, quote
 
-LACKING = {
+UNSUPPORTED_COMMANDS = {
     "serve": "Oarlock trains models, and does not serve them.",
     "model": "Oarlock keeps no model registry. --model-name labels a job.",
     "scalein": "Oarlock has no etjob to scale.",
@@ -19,14 +19,14 @@ LACKING = {
     "whoami": "'oarlock doctor' shows the context, and what you may do there.",
     "llm": "Oarlock trains models, and does not serve them.",
 }
-"""Arena's commands that Oarlock does not have, each with what to say beyond that."""
+"""This maps each of Arena's commands that Oarlock lacks to a hint for the user."""
 
 ALIASES = {"ls": "list", "log": "logs", "del": "delete"}
-_TRUTHS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}  # Go's.
+_BOOLEANS = {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}  # Go's flags take these.
 _UNUSED, _LEVEL = "oarlock.unused", "oarlock.loglevel"
 
 
-def _note_unused(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
+def _record_unused_flag(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
     if parameter.name == "loglevel" and value:
         ctx.meta[_LEVEL] = value
     if value and value not in ("info", "error"):
@@ -34,7 +34,7 @@ def _note_unused(ctx: click.Context, parameter: click.Parameter, value: object) 
 
 
 def _global_flags() -> list[click.Parameter]:
-    common: dict[str, Any] = {"hidden": True, "expose_value": False, "callback": _note_unused}
+    common: dict[str, Any] = {"hidden": True, "expose_value": False, "callback": _record_unused_flag}
     return [
         click.Option(["--loglevel"], type=click.Choice(["debug", "info", "warn", "error"], False), **common),
         click.Option(["--arena-namespace"], **common),
@@ -48,7 +48,7 @@ def wants_notices() -> bool:
 
 
 class Command(click.Command):
-    """Also takes `--switch=false`, `-n=team`, and old spellings such as `--workerImage`."""
+    """This command also accepts `--switch=false`, `-n=team`, and old spellings such as `--workerImage`."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -56,7 +56,7 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         switches: dict[str, bool] = {}
-        rest = super().parse_args(ctx, list(self._respelt(ctx, iter(args), switches)))
+        rest = super().parse_args(ctx, list(self._normalize_args(ctx, iter(args), switches)))
         ctx.params |= {name: False for name, on in switches.items() if not on and name in ctx.params}
         return rest
 
@@ -69,7 +69,7 @@ class Command(click.Command):
     def _options(self, ctx: click.Context) -> dict[str, click.Option]:
         return {name: each for each in self.get_params(ctx) if isinstance(each, click.Option) for name in each.opts}
 
-    def _respelt(self, ctx: click.Context, words: Iterator[str], switches: dict[str, bool]) -> Iterator[str]:
+    def _normalize_args(self, ctx: click.Context, words: Iterator[str], switches: dict[str, bool]) -> Iterator[str]:
         options = self._options(ctx)
         for word in words:
             if word == "--" or (isinstance(self, click.Group) and not word.startswith("-")):
@@ -81,15 +81,15 @@ class Command(click.Command):
                 yield word
             elif not option.is_flag:
                 yield from (name, *([value] if equals else islice(words, 1)))
-            elif equals and value.lower() not in _TRUTHS:
+            elif equals and value.lower() not in _BOOLEANS:
                 ctx.fail(f"{name}: {quote(value)} is neither true nor false. Write {name} or {name}=false.")
             else:
-                switches[str(option.name)] = _TRUTHS[value.lower() if equals else "true"]
+                switches[str(option.name)] = _BOOLEANS[value.lower() if equals else "true"]
                 yield from [name] * switches[str(option.name)]
 
 
 class Group(Command, click.Group):
-    """Accepts Arena's aliases, and imports each of its `lazy_commands` only when it is needed."""
+    """This group accepts Arena's aliases, and imports each of its `lazy_commands` only when it is needed."""
 
     command_class = Command
 
@@ -108,9 +108,9 @@ class Group(Command, click.Group):
             return command
         return super().get_command(ctx, name)
 
-    def words(self, ctx: click.Context, args: list[str]) -> Iterator[str]:
-        """All but its own flags and their values."""
-        options, words = self._options(ctx), self._respelt(ctx, iter(args), {})
+    def remaining_args(self, ctx: click.Context, args: list[str]) -> Iterator[str]:
+        """Yield the arguments other than the group's own flags and their values."""
+        options, words = self._options(ctx), self._normalize_args(ctx, iter(args), {})
         for word in words:
             if word not in options or word in ctx.help_option_names:
                 yield word

@@ -6,14 +6,14 @@ from typing import Any
 import click
 
 from oarlock.cli.messages import notify
-from oarlock.cli.options import place
+from oarlock.cli.options import client_options
 from oarlock.client.jobs import Client
 from oarlock.core.errors import OarlockError
 
 
 def open_client(**changes: Any) -> Client:
 
-    options: dict[str, Any] = {"notify": notify, **place(), **changes}
+    options: dict[str, Any] = {"notify": notify, **client_options(), **changes}
     return Client(**options)
 
 

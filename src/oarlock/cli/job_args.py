@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from oarlock import builders
-from oarlock.builders.batch import Located, check_names
+from oarlock.builders.batch import LocatedJob, check_names
 from oarlock.builders.flags import job_flags
-from oarlock.builders.overrides import Overrides, as_arena_reads
+from oarlock.builders.overrides import Overrides, join_shell_words
 from oarlock.cli.arena_compat import Command
 from oarlock.cli.messages import notify
 from oarlock.core.errors import InvalidInputError, InvalidJobError
 from oarlock.core.text import join_words, quote
-from oarlock.frameworks import ARENAS_OTHER_KINDS, FRAMEWORKS, find_framework, framework_for
+from oarlock.frameworks import FRAMEWORKS, UNSUPPORTED_ARENA_KINDS, find_framework, framework_for
 from oarlock.job.model import Job
 
 if TYPE_CHECKING:
-    from oarlock.formats.files import Entry
+    from oarlock.formats.files import FileEntry
 
 
 words_argument = click.argument("words", metavar="KIND COMMAND", nargs=-1)
@@ -35,28 +35,29 @@ _param_option = click.option("--param", metavar="NAME=VALUE", multiple=True, hel
 
 
 def file_option(command: Callable[..., None]) -> Callable[..., None]:
-    """The last two arrive among the command's flags."""
+    """Add -f, --stored-template and --param. The command gets the last two among its `**flags`."""
     return _file_option(_template_option(_param_option(command)))
 
 
 class JobCommand(Command):
-    """Takes the flags of every kind, and shows in its help those of the kind that was named."""
+    """This command accepts the flags of every kind of job. Its help shows those of the kind that was named."""
 
     kind = ""
-    """For a command that has only one."""
+    """A command that takes only one kind of job sets this."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
 
         if not any(parameter.name == "workers" for parameter in self.params):  # Add the job's flags once.
             for flag in {flag.key: flag for flag in job_flags()}.values():
-                how: dict[str, Any] = (
+                settings: dict[str, Any] = (
                     {"is_flag": True, "default": None} if flag.is_switch else {"multiple": flag.repeats}
                 )
                 names = [*flag.flag.names.split(), flag.key]
-                self.params.append(click.Option(names, metavar=flag.flag.metavar, help=flag.help, **how))
+                self.params.append(click.Option(names, metavar=flag.flag.metavar, help=flag.help, **settings))
         ctx.meta["oarlock.arguments"] = tuple(args)
         ctx.meta["oarlock.framework"] = next(filter(None, map(find_framework, [self.kind, *args])), None)
-        if args and not self.kind and args[0].lower() in ARENAS_OTHER_KINDS:  # Said before its flags are refused.
+        # Report the unsupported kind before its flags are refused.
+        if args and not self.kind and args[0].lower() in UNSUPPORTED_ARENA_KINDS:
             try:
                 framework_for(args[0])
             except InvalidJobError as error:
@@ -70,7 +71,7 @@ class JobCommand(Command):
 
         framework = ctx.meta["oarlock.framework"]
         flags = {flag.key: flag for flag in reversed(job_flags())}
-        flags |= {flag.key: flag for flag in job_flags() if framework and flag.suits(framework)}
+        flags |= {flag.key: flag for flag in job_flags() if framework and flag.applies_to(framework)}
         sections: dict[str, list[tuple[str, str]]] = {"Options": [], "The job": [], "Replicas": []}
         by_role: dict[str, None] = {}
         for parameter in self.get_params(ctx):
@@ -78,7 +79,7 @@ class JobCommand(Command):
             if (
                 not record
                 or isinstance(parameter, click.Argument)
-                or (flag and framework and not flag.suits(framework))
+                or (flag and framework and not flag.applies_to(framework))
             ):
                 continue
             if flag and flag.role and not flag.is_count:
@@ -95,21 +96,21 @@ class JobCommand(Command):
             formatter.write_text(f"{', '.join(by_role)}, where {roles}.")
 
 
-def _described(kind: str | None, entry: "Entry | None", overrides: Overrides) -> Located:
+def _build_job(kind: str | None, entry: "FileEntry | None", overrides: Overrides) -> LocatedJob:
 
     @contextmanager
     def locating_errors() -> Iterator[None]:
-        with entry.locating_errors() if entry else nullcontext(), overrides.naming_flags(only_given=bool(entry)):
+        with entry.locating_errors() if entry else nullcontext(), overrides.attributing_errors(only_given=bool(entry)):
             yield
 
     with locating_errors():
         job = entry.read(notify, kind) if entry else Job(kind=str(kind))
         if kind and framework_for(kind) is not framework_for(job.kind):
             raise InvalidInputError(f"KIND: {quote(kind)} is not the file's kind, {quote(job.kind)}. Leave it out.")
-        return Located(overrides.apply(job), locating_errors)
+        return LocatedJob(overrides.apply(job), locating_errors)
 
 
-def described_jobs(words: tuple[str, ...], file: str | None, flags: Mapping[str, Any]) -> list[Located]:
+def jobs_from_args(words: tuple[str, ...], file: str | None, flags: Mapping[str, Any]) -> list[LocatedJob]:
 
     template = flags["stored_template"]
     if (template and file) or (flags["param"] and not template and not file):
@@ -126,12 +127,12 @@ def described_jobs(words: tuple[str, ...], file: str | None, flags: Mapping[str,
     if len(command) > 1 and ctx.meta["oarlock.arguments"][-len(command) :] != command:
         shown = quote(" ".join(command))
         notify(f"The command is {shown}: Oarlock took the flags after it. To pass them on, put -- before it.")
-    if "--" not in ctx.meta["oarlock.arguments"] and (joined := tuple(as_arena_reads(command))) != command:
+    if "--" not in ctx.meta["oarlock.arguments"] and (joined := tuple(join_shell_words(command))) != command:
         notify(f"The command is read as shell text, as in Arena: {quote((command := joined)[0])}")
     if not file:
-        return [_described(kind, None, Overrides(flags, command))]
+        return [_build_job(kind, None, Overrides(flags, command))]
     jobs = [
-        _described(kind, entry, Overrides(flags, command))
+        _build_job(kind, entry, Overrides(flags, command))
         for entry in builders.read_entries(file, bool(template), flags["param"])
     ]
     check_names(jobs)

@@ -1,4 +1,4 @@
-"""The `oarlock` command: finds the subcommand, and turns errors into messages and exit codes."""
+"""Find and run the subcommand of `oarlock`, and turn errors into messages and exit codes."""
 
 import gc
 import os
@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from oarlock import __version__
-from oarlock.cli.arena_compat import LACKING, Group
-from oarlock.cli.messages import report
+from oarlock.cli.arena_compat import UNSUPPORTED_COMMANDS, Group
+from oarlock.cli.messages import print_error
 from oarlock.cli.options import backend_options
 from oarlock.core.errors import InvalidInputError, OarlockError
 from oarlock.core.text import near_match, quote
@@ -57,7 +57,7 @@ _COMMANDS = [name for section in _SECTIONS.values() for name, _ in section]
 
 
 class _Oarlock(Group):
-    """Lists the commands in sections, and turns errors into messages and exit codes."""
+    """The root command lists its subcommands in sections, and turns errors into messages and exit codes."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -66,8 +66,10 @@ class _Oarlock(Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if not ctx.resilient_parsing and self.get_command(ctx, args[0]) is None:
-            if args[0] in LACKING:
-                raise InvalidInputError(f"Oarlock does not have Arena's {args[0]} command. {LACKING[args[0]]}")
+            if args[0] in UNSUPPORTED_COMMANDS:
+                raise InvalidInputError(
+                    f"Oarlock does not have Arena's {args[0]} command. {UNSUPPORTED_COMMANDS[args[0]]}"
+                )
             match = near_match(args[0], _COMMANDS)
             ctx.fail(f"{quote(args[0])} is not a command." + (f" Did you mean {match!r}?" if match else ""))
         return super().resolve_command(ctx, args)
@@ -81,16 +83,16 @@ class _Oarlock(Group):
         try:
             return super().invoke(ctx)
         except OarlockError as error:
-            report(error)
+            print_error(error)
             ctx.exit(2 if isinstance(error, InvalidInputError) else 1)
         except KeyboardInterrupt:
             ctx.exit(128 + signal.SIGINT)
-        except BrokenPipeError:  # As in `oarlock logs NAME | head`.
+        except BrokenPipeError:  # The reader has gone, as in `oarlock logs NAME | head`.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(128 + signal.SIGPIPE)
         except OSError as error:  # The client raises only its own errors, so this is our output.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            report(OarlockError(f"Cannot write the output: {error.strerror or error}."))
+            print_error(OarlockError(f"Cannot write the output: {error.strerror or error}."))
             ctx.exit(1)
 
 
@@ -117,4 +119,4 @@ def main() -> None:
     try:
         oarlock(prog_name="oarlock")
     finally:
-        gc.freeze()  # Else Python looks through all that was imported once more, on its way out.
+        gc.freeze()  # Otherwise Python scans every imported object once more as it exits.

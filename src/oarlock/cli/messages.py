@@ -7,7 +7,7 @@ from oarlock.core.errors import OarlockError
 from oarlock.core.text import printable
 
 
-def say(message: str) -> None:
+def print_stderr(message: str) -> None:
     """Tell the user something that is not the command's result."""
     sys.stdout.flush()
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
@@ -15,8 +15,8 @@ def say(message: str) -> None:
 
 def notify(notice: str) -> None:
     if wants_notices():
-        say(f"Note: {notice}")
+        print_stderr(f"Note: {notice}")
 
 
-def report(error: OarlockError) -> None:
-    say(f"Error: {error}")
+def print_error(error: OarlockError) -> None:
+    print_stderr(f"Error: {error}")

@@ -14,15 +14,17 @@ _BACKEND_OPTIONS = (
 )
 
 
-def _remember(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
+def _store_client_option(ctx: click.Context, parameter: click.Parameter, value: object) -> None:
     if value:
         ctx.meta.setdefault("oarlock.client", {})[parameter.name] = value
 
 
 def backend_options(command: _Command) -> _Command:
-    """Options that may stand before or after the command's name."""
+    """Add the options that choose the backend. They may stand before or after the command's name."""
     for names, metavar, help in reversed(_BACKEND_OPTIONS):
-        option = click.option(*names.split(), metavar=metavar, help=help, expose_value=False, callback=_remember)
+        option = click.option(
+            *names.split(), metavar=metavar, help=help, expose_value=False, callback=_store_client_option
+        )
         command = option(command)
     return command
 
@@ -44,11 +46,17 @@ def direction_options(command: _Command) -> _Command:
 
 
 kind_option = click.option(
-    "-T", "--type", "kind", metavar="KIND", help="Only jobs of this kind.", expose_value=False, callback=_remember
+    "-T",
+    "--type",
+    "kind",
+    metavar="KIND",
+    help="Only jobs of this kind.",
+    expose_value=False,
+    callback=_store_client_option,
 )
 
 
-def place() -> dict[str, Any]:
-    """What the command line says of the client."""
+def client_options() -> dict[str, Any]:
+    """Return the arguments for `Client` that were given on the command line."""
     options: dict[str, Any] = click.get_current_context().meta.get("oarlock.client", {})
     return options

@@ -8,8 +8,8 @@ from oarlock.core.errors import InvalidInputError
 from oarlock.core.values import parse_duration
 
 
-class Parsed(click.ParamType):  # type: ignore[type-arg]
-    """An option whose text one of our own parsers reads."""
+class ParsedType(click.ParamType):  # type: ignore[type-arg]
+    """This parameter type reads an option's text with one of Oarlock's own parsers."""
 
     def __init__(self, name: str, parse: Callable[[str], object]) -> None:
         self.name, self._parse = name, parse
@@ -21,4 +21,4 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]
             self.fail(str(error), param, ctx)
 
 
-DURATION = Parsed("duration", parse_duration)
+DURATION = ParsedType("duration", parse_duration)

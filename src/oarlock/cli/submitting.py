@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from oarlock.builders.batch import Located, preview_all, submit_all
+from oarlock.builders.batch import LocatedJob, preview_all, submit_all
 from oarlock.cli.client import open_client
-from oarlock.cli.messages import notify, say
-from oarlock.cli.views.crons import cron_data, outlook
+from oarlock.cli.messages import notify, print_stderr
+from oarlock.cli.views.crons import cron_data, next_run_text
 from oarlock.cli.views.jobs import job_data
 from oarlock.cli.views.logs import print_lines
 from oarlock.cli.views.output import show, show_documents
@@ -29,43 +29,43 @@ def replace_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def submit_jobs(
-    jobs: list[Located], output: str, *, replace: bool, dry_run: bool, wait: bool = False, follow: bool = False
+    jobs: list[LocatedJob], output: str, *, replace: bool, dry_run: bool, wait: bool = False, follow: bool = False
 ) -> None:
     if (wait or follow) and any(each.job.schedule for each in jobs):
         raise click.UsageError("A cron has no end to wait for. Leave that out, then: oarlock cron run NAME --follow")
     if dry_run:
         show_documents(output, preview_all(open_client(), jobs))
     else:
-        made = submit_all(lambda own: open_client(notify=own), jobs, notify, replace=replace)
-        after_submit(made, output, wait=wait, follow=follow)
+        submitted = submit_all(lambda own: open_client(notify=own), jobs, notify, replace=replace)
+        after_submit(submitted, output, wait=wait, follow=follow)
 
 
 def after_submit(
-    made: Sequence[tuple[Client, JobStatus | CronStatus]], output: str, *, wait: bool, follow: bool
+    submitted: Sequence[tuple[Client, JobStatus | CronStatus]], output: str, *, wait: bool, follow: bool
 ) -> None:
-    for client, status in made:
-        say(_announcement(client, status))
+    for client, status in submitted:
+        print_stderr(_announcement(client, status))
     if not wait and not follow:
         show(
             output,
-            lambda: one_or_all([_data(status) for _, status in made]),
-            lambda: "\n".join(status.name for _, status in made),
+            lambda: one_or_all([_data(status) for _, status in submitted]),
+            lambda: "\n".join(status.name for _, status in submitted),
         )
         return
-    ends = [
+    finished = [
         (client, wait_for_job(client, status.name, logs=_log_printer(client, status, output) if follow else None))
-        for client, status in made
+        for client, status in submitted
         if isinstance(status, JobStatus)
     ]
-    report_outcomes(ends, output)
+    report_outcomes(finished, output)
 
 
 def _announcement(client: Client, status: JobStatus | CronStatus) -> str:
     if isinstance(status, CronStatus):
-        return f"Scheduled {status.name} on {client.location}: {status.kind}.\n{outlook(status)}."
+        return f"Scheduled {status.name} on {client.location}: {status.kind}.\n{next_run_text(status)}."
     line = f"Submitted {status.name} to {client.location}: {status.kind}, {pluralize(len(status.replicas), 'replica')}."
-    board = f"\nIts TensorBoard shows what it writes to $OARLOCK_LOGDIR: {status.tensorboard}"
-    return line + board if status.tensorboard else line
+    tensorboard_line = f"\nIts TensorBoard shows what it writes to $OARLOCK_LOGDIR: {status.tensorboard}"
+    return line + tensorboard_line if status.tensorboard else line
 
 
 def _data(status: JobStatus | CronStatus) -> dict[str, Any]:

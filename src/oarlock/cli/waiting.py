@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from oarlock.cli.messages import say
+from oarlock.cli.messages import print_stderr
 from oarlock.cli.views.evaluations import results_data, values_text
 from oarlock.cli.views.jobs import job_data
 from oarlock.cli.views.output import show
@@ -21,7 +21,7 @@ from oarlock.job.status import JobStatus
 def wait_for_job(
     client: Client, name: str, *, timeout: float | None = None, logs: Callable[[], None] | None = None
 ) -> JobStatus:
-    """Stay with a job until it ends, then say how it did."""
+    """Show a job's progress, and its `logs` if given, until it ends. Then print its diagnosis."""
     try:
         with showing_progress(beside_logs=logs is not None) as progress:
             if logs:
@@ -31,10 +31,10 @@ def wait_for_job(
                 watcher.join()
             status = client.wait(name, timeout=timeout, check=False, progress=progress)
     except KeyboardInterrupt:
-        say(detach_message(name))
+        print_stderr(detach_message(name))
         raise
     with suppress(JobNotFoundError):  # It was stopped in order to be deleted.
-        say(str(client.why(name)))
+        print_stderr(str(client.why(name)))
     return status
 
 
@@ -43,16 +43,16 @@ def _watch(client: Client, name: str, progress: Callable[[JobStatus], None]) -> 
         client.wait(name, check=False, progress=progress)
 
 
-def report_outcomes(ends: list[tuple[Client, JobStatus]], output: str) -> None:
-    """An evaluation's results are its command's result too."""
-    results = {status.uid: client.evaluations.get(status.name) for client, status in ends if status.evaluation}
+def report_outcomes(finished: list[tuple[Client, JobStatus]], output: str) -> None:
+    """Print the finished jobs, with the results of any evaluations, and exit with 1 unless all succeeded."""
+    results = {status.uid: client.evaluations.get(status.name) for client, status in finished if status.evaluation}
 
     def data(status: JobStatus) -> dict[str, Any]:
         return (results_data(results[status.uid]) if status.evaluation else {}) | job_data(status)
 
     texts = map(values_text, results.values())
-    show(output, lambda: one_or_all([data(status) for _, status in ends]), lambda: "\n".join(texts))
-    if any(status.state is not State.SUCCEEDED for _, status in ends):
+    show(output, lambda: one_or_all([data(status) for _, status in finished]), lambda: "\n".join(texts))
+    if any(status.state is not State.SUCCEEDED for _, status in finished):
         raise click.exceptions.Exit(1)
 
 

@@ -1,4 +1,4 @@
-"""Arena's settings file: `key=value` lines in $ARENA_CONFIG, else ~/.arena/config."""
+"""Read Arena's settings file, which holds `key=value` lines, from $ARENA_CONFIG or else ~/.arena/config."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ from oarlock.core.text import decode_text, match_spelling, near_match
 from oarlock.core.values import parse_namespace
 
 _KEYS = ("namespace", "imagePullSecrets", "tfjob_role_sequence")
-_MOST_BYTES = 2**20
+_MAX_BYTES = 2**20
 
 
 class ArenaSettings(NamedTuple):
@@ -24,7 +24,7 @@ def read_arena_settings() -> ArenaSettings:
     file = os.path.expanduser(os.environ.get("ARENA_CONFIG") or "~/.arena/config")  # noqa: PTH111 (never raises)
     try:
         with Path(file).open("rb") as stream:
-            content = stream.read(_MOST_BYTES)
+            content = stream.read(_MAX_BYTES)
         return parse_settings(decode_text(content), file)
     except UnicodeDecodeError:
         raise InvalidInputError(f"{file}: is not UTF-8 text. Save the file as UTF-8.") from None
@@ -35,7 +35,10 @@ def read_arena_settings() -> ArenaSettings:
 
 
 def parse_settings(text: str, file: str) -> ArenaSettings:
-    """Arena has more keys, for what Oarlock lacks. A line is never quoted: it may hold a token."""
+    """Parse the settings, ignoring those for features that Oarlock lacks.
+
+    An error never quotes a line, because the line may hold a token.
+    """
     values: dict[str, str] = {}
     for number, line in enumerate(text.splitlines(), 1):
         key, equals, value = (part.strip() for part in line.partition("="))

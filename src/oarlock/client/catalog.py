@@ -1,4 +1,4 @@
-"""Submarine's templates and environments. They are kept on this machine, whichever backend runs the jobs."""
+"""Store Submarine's templates and environments on this machine, whichever backend runs the jobs."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from oarlock.core.errors import BackendError, JobExistsError, JobNotFoundError
 from oarlock.core.text import near_match, quote
 
 VERSION = 1
-Shelf = Literal["template", "environment"]
+Collection = Literal["template", "environment"]
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS entries (
     number INTEGER PRIMARY KEY AUTOINCREMENT, shelf TEXT, name TEXT, created REAL, spec TEXT, UNIQUE (shelf, name)
@@ -22,7 +22,7 @@ PRAGMA user_version = {VERSION};
 """
 
 
-class Stored(NamedTuple):
+class CatalogEntry(NamedTuple):
     number: int
     created: float
     spec: dict[str, Any]
@@ -32,44 +32,46 @@ class Catalog:
     def __init__(self, state: Path) -> None:
         self._file = state / "catalog.db"
 
-    def all(self, shelf: Shelf) -> list[Stored]:
+    def all(self, collection: Collection) -> list[CatalogEntry]:
         if not self._file.exists():
             return []
         with self._open() as db:
-            rows = db.execute("SELECT number, created, spec FROM entries WHERE shelf = ? ORDER BY number", [shelf])
-            return [Stored(number, created, json.loads(spec)) for number, created, spec in rows]
+            rows = db.execute("SELECT number, created, spec FROM entries WHERE shelf = ? ORDER BY number", [collection])
+            return [CatalogEntry(number, created, json.loads(spec)) for number, created, spec in rows]
 
-    def specs(self, shelf: Shelf) -> list[dict[str, Any]]:
-        return [each.spec for each in self.all(shelf)]
+    def specs(self, collection: Collection) -> list[dict[str, Any]]:
+        return [each.spec for each in self.all(collection)]
 
-    def get(self, shelf: Shelf, name: str) -> Stored:
-        entries = {each.spec["name"]: each for each in self.all(shelf)}
+    def get(self, collection: Collection, name: str) -> CatalogEntry:
+        entries = {each.spec["name"]: each for each in self.all(collection)}
         if name not in entries:
             fix = f" Did you mean {match!r}?" if (match := near_match(name, entries)) else ""
-            raise JobNotFoundError(f"No stored {shelf} is named {quote(name)}.{fix}")
+            raise JobNotFoundError(f"No stored {collection} is named {quote(name)}.{fix}")
         return entries[name]
 
-    def add(self, shelf: Shelf, spec: dict[str, Any]) -> Stored:
-        self._write(shelf, spec, "INSERT INTO entries (name, spec, shelf, created) VALUES (?, ?, ?, ?)", time.time())
-        return self.get(shelf, spec["name"])
+    def add(self, collection: Collection, spec: dict[str, Any]) -> CatalogEntry:
+        self._write(
+            collection, spec, "INSERT INTO entries (name, spec, shelf, created) VALUES (?, ?, ?, ?)", time.time()
+        )
+        return self.get(collection, spec["name"])
 
-    def change(self, shelf: Shelf, name: str, spec: dict[str, Any]) -> Stored:
-        number = self.get(shelf, name).number
-        self._write(shelf, spec, "UPDATE entries SET name = ?, spec = ? WHERE shelf = ? AND number = ?", number)
-        return self.get(shelf, spec["name"])
+    def change(self, collection: Collection, name: str, spec: dict[str, Any]) -> CatalogEntry:
+        number = self.get(collection, name).number
+        self._write(collection, spec, "UPDATE entries SET name = ?, spec = ? WHERE shelf = ? AND number = ?", number)
+        return self.get(collection, spec["name"])
 
-    def remove(self, shelf: Shelf, name: str) -> Stored:
-        entry = self.get(shelf, name)
+    def remove(self, collection: Collection, name: str) -> CatalogEntry:
+        entry = self.get(collection, name)
         with self._open() as db:
             db.execute("DELETE FROM entries WHERE number = ?", [entry.number])
         return entry
 
-    def _write(self, shelf: Shelf, spec: dict[str, Any], statement: str, last: float) -> None:
+    def _write(self, collection: Collection, spec: dict[str, Any], statement: str, last: float) -> None:
         with self._open() as db:
             try:
-                db.execute(statement, [spec["name"], json.dumps(spec), shelf, last])
+                db.execute(statement, [spec["name"], json.dumps(spec), collection, last])
             except sqlite3.IntegrityError:
-                raise JobExistsError(f"A stored {shelf} is named {quote(spec['name'])} already.") from None
+                raise JobExistsError(f"A stored {collection} is named {quote(spec['name'])} already.") from None
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:

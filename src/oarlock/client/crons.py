@@ -1,4 +1,4 @@
-"""`Client.crons`: the verbs of jobs that have a schedule."""
+"""Manage jobs that have a schedule. This is `Client.crons`."""
 
 import builtins
 import os
@@ -31,7 +31,7 @@ class Crons:
         self._backend, self._on, self._kind, self._notify = backend, on, kind, notify
 
     def list(self, *, all_namespaces: bool = False) -> builtins.list[CronStatus]:
-        """Every cron, newest first."""
+        """List every cron, newest first."""
         found = [
             each for each in self._backend.crons.all(everywhere=all_namespaces) if self._kind in (None, each[1].kind)
         ]
@@ -40,14 +40,14 @@ class Crons:
         return sorted(crons, key=lambda cron: cron.created_at, reverse=True)
 
     def get(self, name: str) -> CronStatus:
-        """Its settings, its next ticks and its runs."""
+        """Return a cron's settings, its next run times and its runs."""
         crons = {cron.name: cron for cron in self.list()}
         if name not in crons:
             raise JobNotFoundError.of_cron(name, self._backend.location, crons)
         return crons[name]
 
     def job(self, name: str) -> Job:
-        """The job as it was submitted, with its schedule."""
+        """Return the job as it was submitted, with its schedule."""
         return self._backend.crons.job(name)
 
     def suspend(self, name: str) -> CronStatus:
@@ -56,7 +56,7 @@ class Crons:
         return self.get(name)
 
     def resume(self, name: str) -> CronStatus:
-        """Go on from the next tick."""
+        """Start runs again, from the next scheduled time."""
         self._backend.crons.set_suspended(name, False)
         return self.get(name)
 
@@ -65,7 +65,7 @@ class Crons:
         return self._backend.get(self._backend.crons.run(name))
 
     def delete(self, name: str, *, keep_runs: bool = False) -> None:
-        """Remove it, and stop and delete its runs."""
+        """Remove the cron. Unless `keep_runs` is set, also stop and delete its runs."""
         self._backend.crons.delete(name)
         for run in () if keep_runs else self._backend.all(self._notify):
             with suppress(JobNotFoundError):

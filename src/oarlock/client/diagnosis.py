@@ -13,22 +13,22 @@ from oarlock.core.text import format_duration, join_words, pluralize
 from oarlock.job.status import Failure, JobStatus, LogLine
 from oarlock.rules.blame import last_lines, tidy
 
-_MOST_NAMED = 6
-_MOST_READ = 256
+_MAX_NAMED = 6
+_MAX_LOGS_READ = 256
 _Tail = Callable[[str], Sequence[LogLine]]
 
 
 class Silence(msgspec.Struct, frozen=True):
-    """A running replica that has printed nothing lately."""
+    """This describes a running replica that has printed nothing lately."""
 
     replica: str
     since: float
     last_line: str | None
-    """None if it has printed nothing at all."""
+    """This is None if the replica has printed nothing at all."""
 
 
 class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
-    """What a job waits for, or what went wrong. `str()` gives the text that `oarlock why` prints."""
+    """A diagnosis says what a job waits for, or what went wrong. `str()` gives the text that `oarlock why` prints."""
 
     name: str
     state: State
@@ -48,7 +48,10 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def diagnose(status: JobStatus, tail: _Tail, silence: float, evidence: Sequence[str]) -> Diagnosis:
-    """`tail` gives a replica's last lines. One is silent after `silence` seconds without output."""
+    """Diagnose a job. `tail` returns a replica's last lines.
+
+    A replica counts as silent after `silence` seconds without output.
+    """
     diagnosis = _by_state(status, tail, silence)
     return replace(diagnosis, details=(*evidence, *diagnosis.details), hint=status.hint or diagnosis.hint)
 
@@ -72,25 +75,25 @@ def _by_state(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
         State.SUSPENDED: f"oarlock resume {name}",
         State.STOPPED: f"oarlock rerun {name}",
     }
-    return Diagnosis(name=name, state=state, summary=summary, details=_earlier(status), hint=hints.get(state))
+    return Diagnosis(name=name, state=state, summary=summary, details=_earlier_failures(status), hint=hints.get(state))
 
 
 def _failed(status: JobStatus, failure: Failure) -> Diagnosis:
     details = []
     if failure.casualties:
-        details.append(f"{join_words(failure.casualties, most=_MOST_NAMED)} failed only for losing the connection.")
+        details.append(f"{join_words(failure.casualties, most=_MAX_NAMED)} failed only for losing the connection.")
     return Diagnosis(
         name=status.name,
         state=status.state,
         summary=f"{status.name} failed: {failure.message}",
-        details=(*details, *_earlier(status)),
+        details=(*details, *_earlier_failures(status)),
         last_lines=failure.last_lines,
         hint=re.sub(r"(?<=rerun )NAME|(?<=get )NAME", status.name, failure.hint),
         failure=failure,
     )
 
 
-def _earlier(status: JobStatus) -> tuple[str, ...]:
+def _earlier_failures(status: JobStatus) -> tuple[str, ...]:
     earlier = [failure for failure in status.failures if failure is not status.failure]
     return tuple(f"Attempt {failure.attempt} failed: {failure.message}" for failure in earlier[-3:])
 
@@ -98,30 +101,30 @@ def _earlier(status: JobStatus) -> tuple[str, ...]:
 def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
     now = time.time()
     running = [replica for replica in status.replicas if replica.state is State.RUNNING]
-    logs = {each.name: tail(each.name) for each in running[:_MOST_READ] if not each.serves}
-    heard = {
+    logs = {each.name: tail(each.name) for each in running[:_MAX_LOGS_READ] if not each.serves}
+    last_output = {
         each.name: max(each.started_at or 0, each.last_output_at or 0, *(line.time for line in logs[each.name]))
         for each in running
         if each.name in logs
     }
-    quiet = sorted((name for name in heard if now - heard[name] >= silence), key=heard.__getitem__)
+    quiet = sorted((name for name in last_output if now - last_output[name] >= silence), key=last_output.__getitem__)
     tails = {name: tidy([line.text for line in logs[name]]) for name in quiet}
-    silent = tuple(Silence(name, heard[name], next(iter(last_lines(tails[name][-1:])), None)) for name in quiet)
+    silent = tuple(Silence(name, last_output[name], next(iter(last_lines(tails[name][-1:])), None)) for name in quiet)
 
     summary = f"{status.name} has run for {format_duration(status.duration)}, with {len(running)} of "
     summary += f"{pluralize(len(status.replicas), 'replica')} up{': ' if status.reason else ''}{status.reason}."
-    details = [_describe(each, now) for each in silent[:_MOST_NAMED]]
-    if len(silent) > _MOST_NAMED:
-        details.append(f"{len(silent) - _MOST_NAMED} more are silent.")
+    details = [_describe(each, now) for each in silent[:_MAX_NAMED]]
+    if len(silent) > _MAX_NAMED:
+        details.append(f"{len(silent) - _MAX_NAMED} more are silent.")
     # A replica can hang on its way out, so an error at the end of a silent log is worth pointing to.
-    hint = next((sign.hint for name in quiet for sign in find_errors(tails[name][-5:])), None)
-    if silent and len(silent) == len(heard):
+    hint = next((error.hint for name in quiet for error in find_errors(tails[name][-5:])), None)
+    if silent and len(silent) == len(last_output):
         hint = hint or "If it is stuck, the replica that went silent first is the usual cause: the rest wait for it."
     return Diagnosis(
         name=status.name,
         state=status.state,
         summary=summary,
-        details=(*(details or [f"None has been silent for {format_duration(silence)}."]), *_earlier(status)),
+        details=(*(details or [f"None has been silent for {format_duration(silence)}."]), *_earlier_failures(status)),
         hint=hint,
         silent=silent,
     )

@@ -1,4 +1,4 @@
-"""`Client.evaluations`: the results of evaluations, alone and side by side."""
+"""Read and compare the results of evaluations. This is `Client.evaluations`."""
 
 import builtins
 import math
@@ -18,27 +18,27 @@ from oarlock.job.status import JobStatus
 
 
 class Results(msgspec.Struct, kw_only=True):
-    """What an evaluation wrote."""
+    """These are the results that an evaluation wrote."""
 
     status: JobStatus
     evaluation: Evaluation
     values: dict[str, Value] = {}
-    """Nested keys are joined by dots. None is an empty cell, or null."""
+    """Nested keys are joined by dots. An empty cell or a null is None."""
     problem: str = ""
-    """Why there are no values."""
+    """If there are no values, this says why."""
     missed: dict[str, str] = {}
-    """The requirements that they do not meet, each with how."""
+    """This maps each requirement that is not met to how the results miss it."""
 
 
 class ComparedMetric(msgspec.Struct, kw_only=True):
-    """One row of a comparison. Each tuple has an item for each evaluation."""
+    """This is one row of a comparison. Each tuple has an item for each evaluation."""
 
     name: str
     better: Better | None
     values: tuple[Value, ...]
-    """None where an evaluation lacks it."""
+    """A value is None where an evaluation lacks the metric."""
     differences: tuple[float | None, ...]
-    """From the first evaluation that has results."""
+    """Each difference is taken from the first evaluation that has results."""
     best: tuple[bool, ...]
 
 
@@ -48,19 +48,19 @@ class Comparison(msgspec.Struct, kw_only=True):
 
 
 class Evaluations:
-    """An evaluation is a job, so the client's own verbs work on it too."""
+    """An evaluation is a job, so the client's own methods work on it too."""
 
     def __init__(self, backend: Backend, notify: Notify) -> None:
         self._backend, self._notify = backend, notify
 
     def list(self, *, model_name: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
-        """Every evaluation, or those of one model, newest first."""
+        """List every evaluation, or those of one model, newest first."""
         jobs = self._backend.all(self._notify, everywhere=all_namespaces)
         found = (job for job in jobs if job.evaluation and model_name in (None, job.evaluation.model_name))
         return sorted(found, key=lambda job: job.created_at, reverse=True)
 
     def get(self, name: str) -> Results:
-        """Its results, or why there are none."""
+        """Return an evaluation's results, or the reason why it has none."""
         return self._results(self._backend.get(name))
 
     def compare(
@@ -71,9 +71,10 @@ class Evaluations:
         higher: Iterable[str] = (),
         lower: Iterable[str] = (),
     ) -> Comparison:
-        """Those evaluations, or a model's in the order of its versions.
+        """Compare the named evaluations, or all those of one model in the order of its versions.
 
-        Which way is better follows from `higher` and `lower`, else a requirement, else the metric's name.
+        `higher` and `lower` say which direction is better for a metric. Otherwise a requirement does, or else the
+        metric's name.
         """
         if bool(names) == bool(model_name) or isinstance(names, str):
             raise InvalidInputError("Say what to compare: either the names of evaluations, or a model's name.")
@@ -83,10 +84,14 @@ class Evaluations:
             self._notify(f"They were evaluated on different data: {join_words(sorted(map(quote, data)), most=4)}.")
         metrics = list({name.casefold(): name for each in results for name in each.values}.values())
         bounds = (parse_requirement(text) for each in results for text in each.evaluation.require)
-        ways = {each.metric.casefold(): each.better for each in bounds if each.better}
-        ways |= {name.casefold(): way for name, way in directions(metrics, higher, lower).items()}
+        direction_by_metric = {each.metric.casefold(): each.better for each in bounds if each.better}
+        direction_by_metric |= {
+            name.casefold(): direction for name, direction in directions(metrics, higher, lower).items()
+        }
         folded = [{name.casefold(): value for name, value in each.values.items()} for each in results]
-        return Comparison(results=results, metrics=tuple(_compared(name, folded, ways) for name in metrics))
+        return Comparison(
+            results=results, metrics=tuple(_compare_metric(name, folded, direction_by_metric) for name in metrics)
+        )
 
     def _of_model(self, model_name: str) -> builtins.list[JobStatus]:
         jobs = [(job, job.evaluation) for job in reversed(self.list()) if job.evaluation]
@@ -103,7 +108,7 @@ class Evaluations:
                 f"{status.name} is a {status.kind}, not an evaluation. Try: oarlock metrics {status.name}"
             )
         if not (content := self._backend.results(status.name) if status.state.finished else None):
-            return Results(status=status, evaluation=evaluation, problem=_why_none(status, evaluation))
+            return Results(status=status, evaluation=evaluation, problem=_no_results_reason(status, evaluation))
         values, problem = Bundle.decode(content).read()
         misses = {
             text: "there are no results" if problem else parse_requirement(text).miss(values)
@@ -113,7 +118,7 @@ class Evaluations:
         return Results(status=status, evaluation=evaluation, values=values, problem=problem, missed=missed)
 
 
-def _why_none(status: JobStatus, evaluation: Evaluation) -> str:
+def _no_results_reason(status: JobStatus, evaluation: Evaluation) -> str:
     start = f"{evaluation.metrics_path or 'METRICS_PATH'} has not been read"
     if status.state is not State.SUCCEEDED:
         return f"{start}: the evaluation is {status.state}" + (
@@ -125,23 +130,28 @@ def _why_none(status: JobStatus, evaluation: Evaluation) -> str:
 
 
 def _version_order(version: str) -> list[str | int]:
-    """So that 10 follows 9."""
+    """Return a sort key under which version 10 follows version 9."""
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]{1,30})", version))]
 
 
-def _compared(name: str, results: Sequence[dict[str, Value]], ways: dict[str, Better]) -> ComparedMetric:
+def _compare_metric(
+    name: str, results: Sequence[dict[str, Value]], direction_by_metric: dict[str, Better]
+) -> ComparedMetric:
     values = tuple(each.get(name.casefold()) for each in results)
-    way, first = ways.get(name.casefold()) or better(name), next(at for at, each in enumerate(results) if each)
+    direction, first = (
+        direction_by_metric.get(name.casefold()) or better(name),
+        next(at for at, each in enumerate(results) if each),
+    )
 
     def difference(value: Value, base: Value) -> float | None:
         if isinstance(value, float) and isinstance(base, float) and math.isfinite(value - base):
             return float(f"{value - base:.12g}")
         return None
 
-    top, differ = best(values, way), len({value for value in values if value is not None}) > 1
+    top, differ = best(values, direction), len({value for value in values if value is not None}) > 1
     return ComparedMetric(
         name=name,
-        better=way,
+        better=direction,
         values=values,
         differences=tuple(difference(value, values[first]) if at > first else None for at, value in enumerate(values)),
         best=tuple(differ and top is not None and value == top for value in values),

@@ -1,4 +1,7 @@
-"""The Python API. Waiting and diagnosis are written once, here, above the backends."""
+"""Submit and manage jobs through a `Client`, or through the `JobHandle` that it returns.
+
+Waiting is written once, here, for every backend. The two classes share a module because each returns the other.
+"""
 
 from __future__ import annotations
 
@@ -64,25 +67,25 @@ class Client:
 
     @property
     def location(self) -> str:
-        """Where this client's jobs go, in words."""
+        """Describe in words where this client's jobs run."""
         return self._backend.location
 
     @property
     def crons(self) -> client.Crons:
-        """The verbs of jobs that were submitted with a schedule."""
+        """Give access to the crons, which are jobs that were submitted with a schedule."""
 
         return client.Crons(self._backend, self._on, self._kind, self._notify)
 
     @property
     def evaluations(self) -> client.Evaluations:
-        """The results of evaluations."""
+        """Give access to the results of evaluations."""
 
         return client.Evaluations(self._backend, self._notify)
 
     def submit(self, job: Job, *, replace: bool = False) -> JobHandle:
         """Check the job, start it and return at once. `replace` deletes a job of the same name.
 
-        A job with a schedule becomes a cron instead. There, `replace` keeps the old one's runs.
+        A job with a schedule becomes a cron instead. Replacing a cron keeps its runs.
         """
         scoped = self._for_namespace(job.namespace)
         plan = self._planner.plan(client.resolve_model_path(job, scoped._backend, self._notify))
@@ -92,7 +95,7 @@ class Client:
         return JobHandle(scoped, scoped._backend.start(plan, self._notify, replace=replace))
 
     def dry_run(self, job: Job) -> builtins.list[dict[str, Any]]:
-        """What `submit` would start, as plain data. Nothing is created or contacted."""
+        """Return what `submit` would start, as plain data. Nothing is created or contacted."""
         scoped = self._for_namespace(job.namespace)
         plan = self._planner.plan(job)
         if plan.job.evaluation and (trainer := plan.job.evaluation.model_job):
@@ -102,17 +105,17 @@ class Client:
         return scoped._backend.preview(plan, self._notify)
 
     def list(self, *, kind: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
-        """Every job, or those of one kind, newest first."""
+        """List every job, or those of one kind, newest first."""
         kind = client.parse_kind(kind) if kind else self._kind
         jobs = self._backend.all(self._notify, everywhere=all_namespaces)
         return sorted((job for job in jobs if kind in (None, job.kind)), key=lambda job: job.created_at, reverse=True)
 
     def get(self, name: str) -> JobStatus:
-        """The job's status now."""
+        """Return the job's current status."""
         return self._backend.get(name)
 
     def job(self, name: str) -> Job:
-        """The job as it was submitted, with its defaults filled in."""
+        """Return the job as it was submitted, with its defaults filled in."""
         return self._backend.job(name, self._notify)
 
     def wait(
@@ -127,16 +130,16 @@ class Client:
 
         Raises `JobFailedError` unless it succeeded or `check` is false, and `WaitTimeoutError`.
         """
-        patience = None if timeout is None else _seconds("timeout", timeout)
+        timeout_seconds = None if timeout is None else _seconds("timeout", timeout)
         began = time.monotonic()
         for status in self._backend.watch(name):
             if progress:
                 progress(status)
             if status.state.finished:
                 break
-            if patience is not None and time.monotonic() - began >= patience:
+            if timeout_seconds is not None and time.monotonic() - began >= timeout_seconds:
                 raise WaitTimeoutError(
-                    f"Job {name} is still {status.state} after {format_duration(patience)}. It is left as it is."
+                    f"Job {name} is still {status.state} after {format_duration(timeout_seconds)}. It is left as it is."
                 )
         if check and status.state is not State.SUCCEEDED:
             raise JobFailedError(status)
@@ -154,7 +157,7 @@ class Client:
         attempt: int | None = None,
         container: str | None = None,
     ) -> Iterator[LogLine]:
-        """The output of the lead replica, of one such as "worker-1", or of `all` in the order of time.
+        """Yield the output of the lead replica, of one such as "worker-1", or of `all` in the order of time.
 
         `follow` waits for replicas to start and goes on, through retries, until the job has finished. `tail`
         counts lines for each replica. `since` is a time, or how long ago. `attempt` is the latest by default.
@@ -174,7 +177,10 @@ class Client:
         return self._backend.logs(name, LogQuery(replicas, attempt or latest, follow, tail, start, container))
 
     def metrics(self, name: str, replica: str | None = None) -> dict[str, client.Metric]:
-        """The `name=value` pairs and JSON lines that the lead, or that replica, has printed in all attempts."""
+        """Return the metrics that the lead, or the given replica, has printed as `name=value` pairs or JSON lines.
+
+        They cover all attempts.
+        """
 
         status = self.get(name)
         queries = (LogQuery([_replica_name(status, replica)], attempt + 1) for attempt in range(status.attempt))
@@ -183,7 +189,7 @@ class Client:
         )
 
     def why(self, name: str, *, silence: Duration = 60) -> client.Diagnosis:
-        """What the job waits for, why it failed, or which replicas have been silent for `silence`."""
+        """Explain what the job waits for, why it failed, or which replicas have been silent for `silence`."""
 
         seconds = _seconds("silence", silence)
         status, evidence = self._backend.explain(name)
@@ -195,7 +201,7 @@ class Client:
         return client.diagnose(status, tail, seconds, evidence)
 
     def events(self, name: str) -> builtins.list[Event]:
-        """What has happened to the job and its replicas, oldest first. A cluster forgets after an hour or so."""
+        """List the events of the job and its replicas, oldest first. A cluster keeps them for about an hour."""
         return sorted(self._backend.events(name), key=lambda event: event.time)
 
     @contextmanager
@@ -216,17 +222,17 @@ class Client:
         return self._backend.attach(name, _replica_name(self.get(name), replica), command, container)
 
     def doctor(self) -> builtins.list[Check]:
-        """What this backend offers and lacks, and what each gap costs."""
+        """Check what this backend offers and lacks, and what each gap costs."""
         return self._backend.examine()
 
     def nodes(self) -> builtins.list[Node]:
-        """The cluster's nodes, or this machine: what each has, and what is asked of it."""
+        """List the cluster's nodes, or this machine, with the resources that each has and that are requested of it."""
         return self._backend.nodes()
 
     def top(
         self, name: str | None = None, replica: str | None = None, *, all_namespaces: bool = False
     ) -> builtins.list[JobUse]:
-        """What the unfinished jobs use now, or that job, or that replica of it."""
+        """Measure the resources that all unfinished jobs use now, or one job, or one replica of it."""
         if name is None:
             return self._backend.use_of(
                 [job for job in self.list(all_namespaces=all_namespaces) if not job.state.finished]
@@ -237,7 +243,7 @@ class Client:
         return self._backend.use_of([status])
 
     def claims(self, *, all_namespaces: bool = False) -> builtins.list[Claim]:
-        """The cluster's claims, which jobs can mount."""
+        """List the cluster's PersistentVolumeClaims, which jobs can mount."""
         return self._backend.claims(self._notify, everywhere=all_namespaces)
 
     def cp(self, name: str, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
@@ -254,11 +260,11 @@ class Client:
     def suspend(self, name: str) -> JobStatus:
         """End the job's replicas and free what they hold, until `resume`."""
         self._backend.suspend(name)
-        return _unless_finished(self.get(name), "suspended")
+        return _require_unfinished(self.get(name), "suspended")
 
     def resume(self, name: str) -> JobStatus:
         """Start all replicas of a suspended job afresh, as a new attempt that costs no retry."""
-        _unless_finished(self.get(name), "resumed")
+        _require_unfinished(self.get(name), "resumed")
         self._backend.resume(name)
         return self.get(name)
 
@@ -302,7 +308,7 @@ class Client:
         return open_backend(self._on, self._config, self._cluster._replace(namespace=namespace), self._kind)
 
     def _for_namespace(self, namespace: str | None) -> Client:
-        """The client for a job that names a namespace. One that this client was given wins."""
+        """Return a client for the namespace that a job names, unless this client was given one of its own."""
         if not namespace or self._on == "local" or self._cluster.namespace:
             return self
         scoped = copy.copy(self)
@@ -320,12 +326,15 @@ class Client:
 
 
 class JobHandle:
-    """A submitted job. Each verb is the client's, with the name filled in. That of a cron can only `delete`."""
+    """A handle stands for one submitted job. Each method calls the client's method with the job's name.
+
+    The handle of a cron supports only `delete`.
+    """
 
     def __init__(self, client: Client, submitted: JobStatus | CronStatus) -> None:
         self.client, self.name, self._is_cron = client, submitted.name, isinstance(submitted, CronStatus)
         self.submitted = submitted
-        """Its status as it was made."""
+        """This is the status at the time of submission."""
 
     def __repr__(self) -> str:
         return f"<JobHandle {self.name} on {self.client.location}>"
@@ -409,23 +418,23 @@ def _seconds(argument: str, duration: Duration) -> float:
     return seconds
 
 
-def _replica_name(status: JobStatus, asked: str | None) -> str:
-    """Takes `worker-1`, Arena's `JOB-worker-1`, a pod's name, and `worker` for `worker-0`."""
-    if asked is None:
+def _replica_name(status: JobStatus, requested: str | None) -> str:
+    """Resolve `worker-1`, Arena's `JOB-worker-1`, a pod's name, or `worker` for `worker-0`, to a replica's name."""
+    if requested is None:
         return status.lead.name
-    if by_pod := [replica.name for replica in status.replicas if replica.pod == asked]:
+    if by_pod := [replica.name for replica in status.replicas if replica.pod == requested]:
         return by_pod[0]
     names = [replica.name for replica in status.replicas]
-    short = asked.lower().removeprefix(f"{status.name}-")
+    short = requested.lower().removeprefix(f"{status.name}-")
     if short == "chief-0" and len(names) == 1:  # Arena makes a chief of a TensorFlow job's only worker.
         return names[0]
-    for name in (asked.lower(), short, f"{short}-0"):
+    for name in (requested.lower(), short, f"{short}-0"):
         if name in names:
             return name
-    raise InvalidInputError(f"{status.name} has no replica {quote(asked)}. {spelling_hint('', names)}")
+    raise InvalidInputError(f"{status.name} has no replica {quote(requested)}. {spelling_hint('', names)}")
 
 
-def _unless_finished(status: JobStatus, verb: str) -> JobStatus:
+def _require_unfinished(status: JobStatus, verb: str) -> JobStatus:
     if status.state.finished:
         name = status.name
         raise JobStateError(

@@ -1,4 +1,4 @@
-"""A training job's metrics, as curves, from the lines that it prints."""
+"""Collect a training job's metrics, as curves, from the lines that it prints."""
 
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -11,18 +11,18 @@ from oarlock.core.metric_lines import read_line
 from oarlock.core.text import Notify
 from oarlock.job.status import LogLine
 
-_MOST_METRICS = 200
+_MAX_METRICS = 200
 _NOT_METRICS = {*STEP_NAMES, "rank", "ranks", "local_rank", "world_size", "pid", "port", "v_num"}
 
 
 class Metric(msgspec.Struct, kw_only=True):
-    """The values that one name has had, in order."""
+    """A metric holds the values that one name has had, in order."""
 
     name: str
     better: Better | None
-    """As far as its name tells."""
+    """This is the better direction, as far as the metric's name tells."""
     step_name: str | None = None
-    """What `steps` counts, such as epoch. Where the program names nothing, they count its values from 1."""
+    """This names what `steps` counts, such as epoch. If it is None, the steps number the values from 1."""
     steps: list[float] = []
     values: list[float] = []
 
@@ -40,12 +40,12 @@ class Metric(msgspec.Struct, kw_only=True):
 
     @property
     def is_in_order(self) -> bool:
-        """Not so where steps start again in each epoch."""
+        """Return whether the steps never decrease. They do where they start again in each epoch."""
         return all(one <= other for one, other in pairwise(self.steps))
 
 
 def read_metrics(lines: Iterable[LogLine], notify: Notify) -> dict[str, Metric]:
-    """Where an attempt repeats steps of the one before it, its values take their place."""
+    """Collect the metrics in the lines. Where a later attempt repeats steps, its values replace the earlier ones."""
     metrics: dict[str, Metric] = {}
     attempts: dict[str, int] = {}
     latest: dict[str, float] = {}
@@ -59,7 +59,7 @@ def read_metrics(lines: Iterable[LogLine], notify: Notify) -> dict[str, Metric]:
         latest |= counters
         step_name = next((name for name in STEP_NAMES if name in counters), step_name)
         for name, value in found.items():
-            if name.lower() in _NOT_METRICS or (name not in metrics and (has_more := len(metrics) == _MOST_METRICS)):
+            if name.lower() in _NOT_METRICS or (name not in metrics and (has_more := len(metrics) == _MAX_METRICS)):
                 continue
             if name not in metrics:
                 metrics[name] = Metric(name=name, better=better(name), step_name=step_name)
@@ -72,5 +72,5 @@ def read_metrics(lines: Iterable[LogLine], notify: Notify) -> dict[str, Metric]:
             metric.steps.append(step)
             metric.values.append(value)
     if has_more:
-        notify(f"Only the first {_MOST_METRICS} names in the output are read as metrics.")
+        notify(f"Only the first {_MAX_METRICS} names in the output are read as metrics.")
     return metrics

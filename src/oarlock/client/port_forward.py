@@ -1,4 +1,4 @@
-"""Offer, on a loopback port, a web server that a backend can connect to."""
+"""Forward a loopback port to a web server that a backend can connect to."""
 
 import socket
 import threading
@@ -13,12 +13,12 @@ from oarlock.core.text import Notify, format_duration
 Connect = Callable[[], Connection]
 
 _LOOPBACK = "127.0.0.1"
-_PATIENCE = 600  # An image may have to be pulled.
-_QUIET = 10
+_TIMEOUT_SECONDS = 600  # An image may have to be pulled.
+_NOTIFY_AFTER_SECONDS = 10
 
 
 def wait_for_server(connect: Connect, title: str, notify: Notify) -> None:
-    began, said = time.monotonic(), ""
+    began, last_reason = time.monotonic(), ""
     while True:
         try:
             with closing(connect()) as connection:
@@ -28,16 +28,16 @@ def wait_for_server(connect: Connect, title: str, notify: Notify) -> None:
             why = "it does not answer yet"
         except OSError as error:
             why = str(error.strerror or error)
-        if (waited := time.monotonic() - began) > _PATIENCE:
+        if (waited := time.monotonic() - began) > _TIMEOUT_SECONDS:
             raise BackendError(f"{title} has not started after {format_duration(waited)}: {why}.")
-        if waited > _QUIET and why != said:
-            notify(f"Waiting for {title}: {(said := why)}.")
+        if waited > _NOTIFY_AFTER_SECONDS and why != last_reason:
+            notify(f"Waiting for {title}: {(last_reason := why)}.")
         time.sleep(0.3)
 
 
 @contextmanager
 def forward_port(connect: Connect, port: int) -> Iterator[str]:
-    """Gives its URL. Port 0 is any that is free."""
+    """Forward the port for the length of a `with`, and yield its URL. Port 0 picks a free one."""
     try:
         listener = socket.create_server((_LOOPBACK, port))
     except (OSError, OverflowError) as error:
@@ -61,11 +61,11 @@ def _accept(listener: socket.socket, connect: Connect) -> None:
 
 def _serve(client: socket.socket, connect: Connect) -> None:
     with client, suppress(OSError, OarlockError), closing(connect()) as server:
-        threading.Thread(target=_answer, args=(server, client), daemon=True).start()
+        threading.Thread(target=_copy_responses, args=(server, client), daemon=True).start()
         _copy(client, server)
 
 
-def _answer(server: Connection, client: socket.socket) -> None:
+def _copy_responses(server: Connection, client: socket.socket) -> None:
     _copy(server, client)
     with suppress(OSError):
         client.shutdown(socket.SHUT_RDWR)

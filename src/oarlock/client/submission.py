@@ -19,10 +19,10 @@ from oarlock.job.reading import read_job
 
 
 class Planner(NamedTuple):
-    """Plans jobs with one client's settings."""
+    """A planner applies one client's settings to the jobs that it plans."""
 
     namespace: str | None
-    """The namespace that the client was given, which overrides a job's own."""
+    """This is the namespace that the client was given, which overrides a job's own."""
     arena: ArenaSettings | None
     notify: Notify
 
@@ -53,7 +53,7 @@ class Planner(NamedTuple):
 
 
 def resolve_model_path(job: Job, backend: Backend, notify: Notify) -> Job:
-    """Where the model is in another job's output folder, give its whole path, and mount what that needs."""
+    """If an evaluation's model is in another job's output folder, make its path absolute and mount that folder."""
     if not getattr(job, "evaluation", None):  # Leave it to the planner to refuse what is not a job.
         return job
     job = read_job(job)

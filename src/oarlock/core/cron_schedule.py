@@ -1,4 +1,4 @@
-"""When a schedule fires. Both backends go by this file, so it imports only the standard library.
+"""Work out when a schedule fires. This module runs in pods too, so it uses only the standard library.
 
 The fields mean what they do in a Kubernetes CronJob. Where the clocks change, a schedule that names its hours still
 fires once for each: a time that is skipped comes as much later as the clocks went forward, and a time that is repeated
@@ -17,8 +17,8 @@ from oarlock.core.text import match_spelling, near_match, quote, spelling_hint
 from oarlock.core.values import parse_duration
 
 _HOUR, _DAY = 3600, 86400
-_HORIZON = 9 * 366  # Days. Two 29ths of February can be eight years apart.
-_NICKNAMES = {
+_HORIZON_DAYS = 9 * 366  # Two 29ths of February can be eight years apart.
+_MACROS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@midnight": "0 0 * * *",
@@ -48,7 +48,7 @@ _FIELDS = (
 
 
 class Pattern(NamedTuple):
-    """The values that each field allows."""
+    """A pattern holds the values that each field of a schedule allows."""
 
     seconds: set[int]
     minutes: set[int]
@@ -57,7 +57,7 @@ class Pattern(NamedTuple):
     months: set[int]
     weekdays: set[int]
     either_day: bool
-    """Where neither kind of day is `*`, one of the two is enough."""
+    """This is set if neither day field is `*`. A date then needs to match only one of the two."""
 
     def has(self, day: date) -> bool:
         fits = day.day in self.days, day.isoweekday() % 7 in self.weekdays
@@ -65,17 +65,15 @@ class Pattern(NamedTuple):
 
 
 def parse_schedule(text: str) -> Pattern | int:
-    """A number is the seconds of `@every`."""
+    """Parse a schedule into a pattern or, for `@every`, into its interval in seconds."""
     words = text.lower().split()
     try:
         if words[:1] == ["@every"]:
             return _interval("".join(words[1:]))
         if len(words) == 1 and words[0].startswith("@"):
-            if words[0] not in _NICKNAMES:
-                raise InvalidInputError(
-                    f"there is no such name. {spelling_hint(words[0], [*_NICKNAMES, '@every 90m'])}"
-                )
-            words = _NICKNAMES[words[0]].split()
+            if words[0] not in _MACROS:
+                raise InvalidInputError(f"there is no such name. {spelling_hint(words[0], [*_MACROS, '@every 90m'])}")
+            words = _MACROS[words[0]].split()
         return _pattern(words)
     except InvalidInputError as error:
         raise InvalidInputError(f"{quote(text)} is not a schedule: {error}") from None
@@ -100,7 +98,7 @@ def _pattern(words: list[str]) -> Pattern:
     is_any = (re.search(r"(^|,)[*?](/0*1)?(,|$)", word) for word in (words[3], words[5]))
     seconds, minutes, hours, days, months, weekdays = values
     pattern = Pattern(seconds, minutes, hours, days, months, weekdays, either_day=not any(is_any))
-    if not any(pattern.has(date(2000, 1, 1) + timedelta(number)) for number in range(366)):  # A leap year.
+    if not any(pattern.has(date(2000, 1, 1) + timedelta(number)) for number in range(366)):  # 2000 is a leap year.
         raise InvalidInputError("none of its months has such a day. Choose another.")
     return pattern
 
@@ -112,7 +110,7 @@ def _values(item: str, field: _Field) -> Iterator[int]:
     low = _number(first, field) if first else field.low
     high = _number(last, field) if last else low if first and not step else max(field.high, low)
     is_weekday = field is _FIELDS[-1]
-    high = 7 if is_weekday and low > high == 0 else high  # As in sat-sun.
+    high = 7 if is_weekday and low > high == 0 else high  # Sunday counts as 7 at the end of a range, as in sat-sun.
     if low > high:
         raise InvalidInputError(f"its {field.title} has {quote(item)}, which runs backwards. Write two ranges.")
     if step and not 0 < int(step) <= field.high + 1:
@@ -132,7 +130,7 @@ def _number(text: str, field: _Field) -> int:
 
 @cache
 def zone_name(text: str) -> str:
-    """As the time zone database spells it."""
+    """Return a time zone's name as the time zone database spells it."""
     if text.upper() == "UTC":
         return "UTC"
     from zoneinfo import available_timezones  # noqa: PLC0415 (every submit imports this module, and few name a zone)
@@ -155,7 +153,7 @@ def zone(name: str) -> tzinfo:
 
 
 def parse_deadline(text: str, time_zone: str = "UTC") -> float:
-    """An RFC 3339 time. One with no offset is in that zone."""
+    """Parse an RFC 3339 time into seconds since the Unix epoch. A time without an offset is in `time_zone`."""
     try:
         moment = datetime.fromisoformat(text.upper()) if re.match(r"2[0-9]{3}-..-..[Tt ]..:", text) else None
     except ValueError:
@@ -166,7 +164,10 @@ def parse_deadline(text: str, time_zone: str = "UTC") -> float:
 
 
 class CronSchedule:
-    """Ticks are whole seconds since the Unix epoch. Those of `@every` count from `start`."""
+    """A schedule yields ticks: the times when it fires, in whole seconds since the Unix epoch.
+
+    The ticks of `@every` count from `start`.
+    """
 
     def __init__(self, schedule: str, time_zone: str, start: float) -> None:
         self._pattern, self._zone, self._start = parse_schedule(schedule), zone(time_zone), int(start)
@@ -182,13 +183,13 @@ class CronSchedule:
                 break
             if max(starts) + 2 * _HOUR > moment:
                 minutes = (
-                    each for minute in pattern.minutes for each in _moments(pattern, hour.replace(minute=minute))
+                    each for minute in pattern.minutes for each in _timestamps(pattern, hour.replace(minute=minute))
                 )
                 found += (each + second for each in minutes for second in pattern.seconds if each + second > moment)
         return min(found)
 
     def latest(self, since: float, now: float) -> int | None:
-        """The last tick that is after `since` and not after `now`."""
+        """Return the last tick that is after `since` and not after `now`, if there is one."""
         if self.after(since) > now:
             return None
         moments = range(int(since), int(now) + 1)
@@ -199,7 +200,7 @@ class CronSchedule:
         return bool(self._pattern % 60) if isinstance(self._pattern, int) else self._pattern.seconds != {0}
 
     def alarm(self) -> str:
-        """A schedule for a CronJob that fires at every tick. It may fire at other times too.
+        """Return a schedule for a CronJob that fires at every tick. It may fire at other times too.
 
         Kubernetes drops a time that the clocks skip, so this also has the times that stand in for those.
         """
@@ -212,12 +213,12 @@ class CronSchedule:
             hours.add(instead.hour)
             is_daily = is_daily or not pattern.has(instead.date())
         values = (minutes, hours, pattern.days, pattern.months, pattern.weekdays)
-        words = [_word(each, field) for each, field in zip(values, _FIELDS[1:], strict=True)]
+        words = [_format_field(each, field) for each, field in zip(values, _FIELDS[1:], strict=True)]
         if pattern.either_day and "*" in (words[2], words[4]):
             words[2] = words[4] = "*"
         return " ".join([*words[:2], "*", "*", "*"] if is_daily else words)
 
-    def _hours(self, pattern: Pattern, first: date, days: int = _HORIZON) -> Iterator[datetime]:
+    def _hours(self, pattern: Pattern, first: date, days: int = _HORIZON_DAYS) -> Iterator[datetime]:
         for day in filter(pattern.has, (first + timedelta(number) for number in range(days))):
             yield from (datetime.combine(day, time(hour), self._zone) for hour in sorted(pattern.hours))
 
@@ -225,19 +226,19 @@ class CronSchedule:
         def offset(moment: int) -> timedelta:
             return datetime.fromtimestamp(moment, self._zone).utcoffset() or timedelta()
 
-        for moment in range(self._start - _DAY, self._start + _HORIZON * _DAY, _DAY):
+        for moment in range(self._start - _DAY, self._start + _HORIZON_DAYS * _DAY, _DAY):
             if len(pattern.hours) < 24 and offset(moment + _DAY) > offset(moment):
                 hours = self._hours(pattern, datetime.fromtimestamp(moment, self._zone).date(), 3)
                 times = (hour.replace(minute=minute) for hour in hours for minute in pattern.minutes)
                 yield from (each for each in times if each.timestamp() > each.replace(fold=1).timestamp())
 
 
-def _moments(pattern: Pattern, on_the_clock: datetime) -> set[int]:
-    early, late = (int(on_the_clock.replace(fold=fold).timestamp()) for fold in (0, 1))
+def _timestamps(pattern: Pattern, wall_time: datetime) -> set[int]:
+    early, late = (int(wall_time.replace(fold=fold).timestamp()) for fold in (0, 1))
     if len(pattern.hours) < 24:
         return {early}
     return {early, late} if early <= late else set()
 
 
-def _word(values: set[int], field: _Field) -> str:
+def _format_field(values: set[int], field: _Field) -> str:
     return "*" if len(values) > field.high - field.low else ",".join(map(str, sorted(values)))

@@ -1,4 +1,4 @@
-"""The one family of exceptions that Oarlock raises."""
+"""Define the exceptions that Oarlock raises."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ FieldPath = tuple[str | int, ...]
 
 
 class OarlockError(Exception):
-    """Base of every error. Its message is written for the user."""
+    """Every error derives from this class. Its message is written for the user."""
 
 
 class InvalidInputError(OarlockError, ValueError):
@@ -23,11 +23,11 @@ class InvalidJobError(InvalidInputError):
         self.path = path
         self.problem = problem
         self.where = where
-        """How the user wrote the field, if known: a flag, or a file and line."""
+        """If it is known, this says where the user wrote the field: a flag, or a file and line."""
 
     @property
     def field(self) -> str:
-        """The field as a job file has it, such as `roles.worker.replicas` or `mounts[0].path`."""
+        """Return the field's name in a job file, such as `roles.worker.replicas` or `mounts[0].path`."""
         return field_name(self.path)
 
     def __str__(self) -> str:
@@ -83,4 +83,4 @@ class WaitTimeoutError(OarlockError, TimeoutError):
 
 
 class BackendError(OarlockError):
-    """The place where jobs run, or its storage, could not do what was asked."""
+    """The backend, or its storage, could not do what was asked."""

@@ -1,4 +1,7 @@
-"""Named numbers: which way is better, and bounds on them. A cluster runs this, on the standard library."""
+"""Decide which direction is better for a metric, and check requirements on metrics.
+
+This module runs in pods, so it uses only the standard library.
+"""
 
 import math
 import operator
@@ -12,11 +15,11 @@ from oarlock.core.text import format_number, printable, quote, spelling_hint
 
 Better = Literal["higher", "lower"]
 Value = float | str | None
-"""One result. None is an empty cell, or JSON's null."""
+"""A result is a number or text. None stands for an empty cell, or for JSON's null."""
 
 NUMBER = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:nan|inf|infinity))"
 STEP_NAMES = ("global_step", "step", "iteration", "iter", "round", "epoch")
-"""They count progress, the finest first."""
+"""These names count a job's progress. The finest comes first."""
 
 _LOWER = (
     r"\w*loss|err|error|r?ms[el]e?|mae|mape|perplexity|ppl|latency|[wc]er|fid|fpr|fnr|nll|ece|brier|(cross)?entropy"
@@ -45,7 +48,7 @@ class Requirement(NamedTuple):
         return "higher" if self.test[0] == ">" else "lower" if self.test[0] == "<" else None
 
     def miss(self, values: Mapping[str, Value]) -> str:
-        """How the results fall short, if they do."""
+        """Describe how the results miss this requirement. Return "" if they meet it."""
         name = find_metric(self.metric, values)
         if name is None:
             return printable(f"there is no such result. {spelling_hint(self.metric, values)}")
@@ -73,7 +76,7 @@ def parse_requirement(text: str) -> Requirement:
 
 @lru_cache(1024)
 def better(name: str) -> Better | None:
-    """As far as the words of its name tell."""
+    """Guess from the words of a metric's name whether higher or lower is better. Return None if they do not tell."""
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name).lower())
     if {"std", "stderr", "support", "count"} & set(words):
         return None
@@ -82,28 +85,28 @@ def better(name: str) -> Better | None:
     return "higher" if any(re.fullmatch(_HIGHER, word) for word in words) else None
 
 
-def percentage(text: str) -> float:
+def parse_percentage(text: str) -> float:
     return float(f"{float(text) / 100:.15g}")
 
 
 def directions(names: Collection[str], higher: Iterable[str], lower: Iterable[str]) -> dict[str, Better]:
-    """Those that the user gives."""
+    """Map each metric that the user named in `higher` or `lower` to that direction. Refuse unknown names."""
     given: dict[Better, Iterable[str]] = {"higher": higher, "lower": lower}
-    return {known_metric(way, name, names): way for way, each in given.items() for name in each}
+    return {require_metric(direction, name, names): direction for direction, each in given.items() for name in each}
 
 
-def known_metric(argument: str, name: str, names: Collection[str]) -> str:
+def require_metric(argument: str, name: str, names: Collection[str]) -> str:
     if (found := find_metric(name, names)) is None:
         fix = spelling_hint(name, names) if names else "There are none."
         raise InvalidInputError(f"{argument}: no metric is named {quote(name)}. {fix}")
     return found
 
 
-def best(values: Iterable[Value], way: Better | None) -> float | None:
+def best(values: Iterable[Value], direction: Better | None) -> float | None:
     numbers = (value for value in values if isinstance(value, float) and not math.isnan(value))
-    return (max if way == "higher" else min)(numbers, default=None) if way else None
+    return (max if direction == "higher" else min)(numbers, default=None) if direction else None
 
 
 def find_metric(name: str, names: Collection[str]) -> str | None:
-    """In another letter case, if it is not there as it is written."""
+    """Return the name that matches exactly, else one that matches in another letter case, else None."""
     return name if name in names else next((each for each in names if each.casefold() == name.casefold()), None)

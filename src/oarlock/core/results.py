@@ -1,4 +1,7 @@
-"""Read what an evaluation wrote, JSON or CSV, into named values. A cluster runs this, on the standard library."""
+"""Read what an evaluation wrote, JSON or CSV, into named values.
+
+This module runs in pods, so it uses only the standard library.
+"""
 
 import csv
 import io
@@ -11,15 +14,15 @@ from typing import Any
 from unicodedata import normalize
 
 from oarlock.core.errors import InvalidInputError
-from oarlock.core.measures import NUMBER, STEP_NAMES, Value, percentage
+from oarlock.core.measures import NUMBER, STEP_NAMES, Value, parse_percentage
 from oarlock.core.text import decode_text, quote
 
 MOST_BYTES = 512 * 1024
-MOST_VALUES = 100_000
-_LONGEST_NAME = 300
-_DEEPEST = 30
-_TOO_DEEP = f"is nested over {_DEEPEST} levels deep. Flatten it."
-_TOO_MANY = f"has over {MOST_VALUES:,} values, or a name of over {_LONGEST_NAME} characters. Write less."
+MAX_VALUES = 100_000
+_MAX_NAME_LENGTH = 300
+_MAX_DEPTH = 30
+_TOO_DEEP = f"is nested over {_MAX_DEPTH} levels deep. Flatten it."
+_TOO_MANY = f"has over {MAX_VALUES:,} values, or a name of over {_MAX_NAME_LENGTH} characters. Write less."
 _DELIMITER = re.compile(r"[\t;,]")
 _NOT_SPACE = re.compile(r"\S")
 _GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:[{}][0-9]{{3}})+"
@@ -30,7 +33,10 @@ _Pairs = Iterator[tuple[str, Value]]
 
 
 def read_results(files: Mapping[str, bytes], folder: str) -> dict[str, Value]:
-    """`files` are by their paths in the folder. A name that several of them have gets each one's in front."""
+    """Read all results. `files` maps paths within the folder to their contents.
+
+    A name that occurs in several files is prefixed with each file's name.
+    """
     found = {}
     for file, content in sorted(files.items()):
         try:
@@ -48,15 +54,15 @@ def read_results(files: Mapping[str, bytes], folder: str) -> dict[str, Value]:
 
 
 def read_file(content: bytes) -> dict[str, Value]:
-    """Its content says which format it is. The message of an error can follow the file's name."""
+    """Read one file, telling JSON from CSV by its content. An error's message is worded to follow the file's name."""
     text = re.sub(r"\r\n?", "\n", _decode(content).lstrip("\ufeff").rstrip("\x1a"))
-    text = re.sub(r"(?m)^(#|//|```).*", "", text)  # Comments and fences.
+    text = re.sub(r"(?m)^(#|//|```).*", "", text)  # Drop comments and Markdown fences.
     if not text.strip():
         raise InvalidInputError("is empty.")
     values: dict[str, Value] = {}
     for part in _documents(text) if text.lstrip()[0] in "{[" else [_table(text)]:
-        values |= _named_once(part)  # Of JSON lines, the later wins.
-        if len(values) > MOST_VALUES:
+        values |= _unique_names(part)  # In JSON Lines, a later value replaces an earlier one.
+        if len(values) > MAX_VALUES:
             raise InvalidInputError(_TOO_MANY)
     if not any(isinstance(value, float) for value in values.values()):
         raise InvalidInputError(
@@ -75,23 +81,23 @@ def _decode(content: bytes) -> str:
     return text
 
 
-def _named_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_names(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, value in pairs:
         if name in values:
             raise InvalidInputError(f"has {quote(name)} twice. Give each result its own name.")
-        if len(name) > _LONGEST_NAME or len(values) == MOST_VALUES:
+        if len(name) > _MAX_NAME_LENGTH or len(values) == MAX_VALUES:
             raise InvalidInputError(_TOO_MANY)
         values[name] = value
     return values
 
 
 def _documents(text: str) -> Iterator[_Pairs]:
-    decoder, at = json.JSONDecoder(object_pairs_hook=_named_once, parse_int=float), 0
+    decoder, at = json.JSONDecoder(object_pairs_hook=_unique_names, parse_int=float), 0
     try:
         while start := _NOT_SPACE.search(text, at):
             document, at = decoder.raw_decode(text, start.start())
-            yield _flattened(document, "", 0)
+            yield _flatten(document, "", 0)
     except json.JSONDecodeError as error:
         fix = " A Python dict is not JSON: use json.dump." if text[error.pos : error.pos + 1] == "'" else ""
         raise InvalidInputError(
@@ -101,18 +107,19 @@ def _documents(text: str) -> Iterator[_Pairs]:
         raise InvalidInputError(_TOO_DEEP) from None
 
 
-def _flattened(data: object, name: str, depth: int) -> _Pairs:
-    if depth > _DEEPEST:
+def _flatten(data: object, name: str, depth: int) -> _Pairs:
+    if depth > _MAX_DEPTH:
         raise InvalidInputError(_TOO_DEEP)
     if isinstance(data, list) and (entries := _entries(data)):
-        yield from _flattened(_named_once(entries), "" if name == "metrics" else name, depth + 1)
-    elif isinstance(data, list) and len(data) == 1 and isinstance(data[0], dict):  # pandas' two ways to write one row.
-        yield from _flattened(data[0], name, depth + 1)
+        yield from _flatten(_unique_names(entries), "" if name == "metrics" else name, depth + 1)
+    # This and the next branch are how pandas writes a single row.
+    elif isinstance(data, list) and len(data) == 1 and isinstance(data[0], dict):
+        yield from _flatten(data[0], name, depth + 1)
     elif isinstance(data, dict) and depth == 1 and list(data) == ["0"]:
-        yield from _flattened(data["0"], name, depth + 1)
+        yield from _flatten(data["0"], name, depth + 1)
     elif isinstance(data, list | dict):
         for key, item in data.items() if isinstance(data, dict) else enumerate(data):
-            yield from _flattened(item, f"{name}.{key}" if name else str(key), depth + 1)
+            yield from _flatten(item, f"{name}.{key}" if name else str(key), depth + 1)
     elif isinstance(data, str):  # Some writers have no other way to say NaN.
         yield name, float(data) if re.fullmatch(NUMBER, data.strip()) else data
     else:
@@ -120,7 +127,7 @@ def _flattened(data: object, name: str, depth: int) -> _Pairs:
 
 
 def _entries(items: list[Any]) -> list[tuple[str, Any]] | None:
-    """Of a list like [{"name": "accuracy", "value": 0.9}], as Kubeflow Pipelines has it."""
+    """Return the pairs in a list like Kubeflow Pipelines' [{"name": "accuracy", "value": 0.9}], or else None."""
     entries = []
     for item in items:
         folded = (
@@ -139,7 +146,7 @@ def _table(text: str) -> _Pairs:
     header, *rows = cells
     if len(header) == 2 and isinstance(read(header[0]), str) and isinstance(read(header[1]), float):
         header, rows = ["name", "value"], cells
-    elif header == ["", "0"]:  # A pandas Series.
+    elif header == ["", "0"]:  # pandas writes a Series with this header.
         header = ["name", "value"]
     columns = [[read(cell) for cell in column] for column in zip(*rows, strict=True)]
     folded = [name.lower() for name in header]
@@ -150,7 +157,8 @@ def _table(text: str) -> _Pairs:
     numeric = sum(bool(title) and float in map(type, each) for title, each in zip(header, columns, strict=False))
     if name is not None and value is not None and numeric <= 1:
         yield from ((row[name], read(row[value])) for row in rows if row[name])
-    elif len(rows) == 1 or len(header) == 1 or set(folded) & set(STEP_NAMES):  # A history counts by its end.
+    # Of a history, only the last values count.
+    elif len(rows) == 1 or len(header) == 1 or set(folded) & set(STEP_NAMES):
         lasts = (next((each for each in reversed(column) if each is not None), None) for column in columns)
         yield from ((title, last) for title, last in zip(header, lasts, strict=False) if title)
     else:
@@ -160,7 +168,7 @@ def _table(text: str) -> _Pairs:
 
 
 def _rows(text: str) -> tuple[list[list[str]], str]:
-    """All of one length, and their delimiter."""
+    """Return the rows of a CSV table, padded to one length, and its delimiter."""
     lines = [(at, line) for at, line in enumerate(io.StringIO(text), 1) if line.strip()]
     if declared := re.fullmatch(r'(?i)"?sep=([^"\n])"?\s*', lines[0][1]):
         delimiter, lines = declared[1], lines[1:]
@@ -179,7 +187,7 @@ def _rows(text: str) -> tuple[list[list[str]], str]:
             if any(cells[width:]):
                 raise csv.Error("it has more cells than the row of names. With decimal commas, put ; between cells")
             rows += [cells[:width] + [""] * (width - len(cells))] if any(cell.strip("-") for cell in cells) else []
-            if len(rows) * width > 2 * MOST_VALUES:
+            if len(rows) * width > 2 * MAX_VALUES:
                 raise InvalidInputError(_TOO_MANY)
     except csv.Error as error:
         raise InvalidInputError(f"is not valid CSV at line {lines[reader.line_num - 1][0]}: {error}.") from None
@@ -189,7 +197,7 @@ def _rows(text: str) -> tuple[list[list[str]], str]:
 
 
 def _cell_reader(cells: list[str], delimiter: str) -> Callable[[str], Value]:
-    """What 1,234 and 1.234 mean depends on the marks of the file's other numbers."""
+    """Return a parser for this table's cells. What 1,234 and 1.234 mean depends on the table's other numbers."""
 
     def is_decimal(mark: str) -> bool:
         fractions = (
@@ -216,6 +224,6 @@ def _cell_reader(cells: list[str], delimiter: str) -> Callable[[str], Value]:
                 )
         if not re.fullmatch(NUMBER, text := text.replace(",", ".")):
             return cell
-        return percentage(text) if cell.endswith("%") else float(text)
+        return parse_percentage(text) if cell.endswith("%") else float(text)
 
     return read

@@ -1,4 +1,4 @@
-"""Wording shared by messages, and the means to show users' text safely."""
+"""Format values for messages, and decode and show users' text safely."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ _ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -~])?"
 _CONTROLS = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _COLOUR = r"\x1b\[[0-9;]*m"
 _SECRET_NAME = r"pass|secret|token|credential|auth|key"
-_LONGEST_VALUE = 120
+_MAX_VALUE_LENGTH = 120
 
 
 def decode_text(content: bytes) -> str:
@@ -22,7 +22,7 @@ def decode_text(content: bytes) -> str:
 
 
 def printable(text: str, *, colours: bool = False) -> str:
-    """One line with nothing in it that a terminal would obey, other than colours if those are asked for."""
+    """Return the text as one line without terminal control codes. `colours` keeps those that set colours."""
 
     def replace(match: re.Match[str]) -> str:
         if match[0] == "\n":
@@ -44,21 +44,22 @@ def without_secrets(line: str) -> str:
 
 
 def masked(name: str, value: str) -> str:
-    """The value of an environment variable, unless its name suggests a secret."""
+    """Return the value of an environment variable, or a mask if its name suggests a secret."""
     return MASK if re.search(_SECRET_NAME, name.lower()) else without_credentials(value)
 
 
 def masked_argument(word: str) -> str:
-    """Spark's properties are arguments of the form name=value."""
+    """Mask any secret in an argument, including a Spark property of the form name=value."""
     setting = re.fullmatch(r"(?s)(\w+(?:\.[-\w]+)+)=(.*)", word)
     return f"{setting[1]}={masked(setting[1], setting[2])}" if setting else without_credentials(word)
 
 
 def masked_data(data: Any, within: str = "") -> Any:
-    """A job file or a spec, with its secret-looking variables, its passwords and its URLs' credentials masked."""
+    """Return a job file or a spec with its secret-looking variables, passwords and URL credentials masked."""
     if isinstance(data, list):
         return [masked_data(item, within) for item in data]
-    if isinstance(data, dict) and within == "env" and data.keys() == {"name", "value"}:  # As in a pod.
+    # A pod lists its variables this way.
+    if isinstance(data, dict) and within == "env" and data.keys() == {"name", "value"}:
         return data | {"value": masked(str(data["name"]), str(data["value"]))}
     if isinstance(data, dict):
         are_named = within in ("env", "envVars", "conf", "git")
@@ -70,7 +71,7 @@ def masked_data(data: Any, within: str = "") -> Any:
 
 
 def json_value(value: float | str | None) -> float | str | None:
-    """JSON has no NaN and no infinity, so those are text."""
+    """Return NaN and infinity as text, since JSON has neither. Return any other value unchanged."""
     if isinstance(value, float) and value - value != 0:
         return "NaN" if value != value else "Infinity" if value > 0 else "-Infinity"
     return value
@@ -81,19 +82,19 @@ def shorten(text: str, length: int) -> str:
 
 
 def quote(value: object) -> str:
-    """A user's value, fit for an error message. Collections may hold secrets, so they are only named."""
+    """Format a user's value for an error message. A collection may hold secrets, so only its type is named."""
     if isinstance(value, dict):
         return "a mapping"
     if isinstance(value, list | tuple):
         return "a list"
     if isinstance(value, str):
-        text, half = without_credentials(value), _LONGEST_VALUE // 2
-        return repr(text if len(text) <= _LONGEST_VALUE else f"{text[:half]}...{text[-half:]}")
+        text, half = without_credentials(value), _MAX_VALUE_LENGTH // 2
+        return repr(text if len(text) <= _MAX_VALUE_LENGTH else f"{text[:half]}...{text[-half:]}")
     return repr(value) if isinstance(value, int | float | None) else f"a {type(value).__name__} object"
 
 
 def join_words(words: Iterable[str], conjunction: str = "and", most: int = 30) -> str:
-    """`a, b and c`."""
+    """Join words as in `a, b and c`. If there are more than `most`, count the last ones instead."""
     items = list(words)
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
@@ -101,7 +102,7 @@ def join_words(words: Iterable[str], conjunction: str = "and", most: int = 30) -
 
 
 def field_name(path: Iterable[str | int]) -> str:
-    """Such as `roles.worker.replicas` or `mounts[0].path`."""
+    """Format a field's path, as in `roles.worker.replicas` or `mounts[0].path`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
 
 
@@ -116,7 +117,7 @@ def pluralize(number: int, noun: str) -> str:
 
 
 def match_spelling(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that the word is a spelling of: `workingDir` and `working-dir` both do for `working_dir`."""
+    """Return the choice that the word spells, ignoring case, `_` and `-`. So `workingDir` matches `working_dir`."""
     folded = _fold(word)
     return next((choice for choice in choices if _fold(choice) == folded), None)
 
@@ -134,14 +135,14 @@ def near_match(word: str, choices: Iterable[str]) -> str | None:
 
 
 def spelling_hint(word: str, choices: Iterable[str]) -> str:
-    """What to write instead of an unknown word: its near match, else every choice."""
+    """Return a sentence that suggests the choice nearest to an unknown word, or else lists every choice."""
     choices = list(choices)
     match = near_match(word, choices)
     return f"Did you mean {match!r}?" if match else f"Use {join_words(choices, 'or')}."
 
 
 def format_duration(seconds: float) -> str:
-    """A length of time in its two largest units: `45s`, `3m20s`, `2h5m`, `3d4h`."""
+    """Format a duration in its two largest units, as in `45s`, `3m20s`, `2h5m` or `3d4h`."""
     whole = int(max(seconds, 0))
     for size, unit, small_size, small_unit in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
         if whole >= size:
@@ -151,14 +152,14 @@ def format_duration(seconds: float) -> str:
 
 
 def format_number(value: float) -> str:
-    """A measured value, to six digits unless it is whole."""
+    """Format a measured value to six significant digits, or in full if it is whole."""
     if value != value:
         return "NaN"
     return f"{value:.0f}" if float(value).is_integer() and abs(value) < 1e15 else f"{value:.6g}"
 
 
 def format_bytes(number_of_bytes: float) -> str:
-    """`512Mi`, `1.5Gi`."""
+    """Format a size in binary units, as in `512Mi` or `1.5Gi`."""
     for unit, factor in (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)):
         if number_of_bytes >= factor:
             return f"{number_of_bytes / factor:.1f}".removesuffix(".0") + unit

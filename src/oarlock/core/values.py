@@ -1,4 +1,4 @@
-"""Parsers for the values in a job. Each raises `InvalidInputError` with the value and the way out."""
+"""Parse the values in a job. Each parser raises `InvalidInputError` with the value and how to correct it."""
 
 import math
 import os
@@ -10,7 +10,7 @@ from oarlock.core.errors import InvalidInputError
 from oarlock.core.text import match_spelling, quote, spelling_hint
 
 LONGEST_NAME = 49
-"""Arena's limit. It leaves room for a role and an index in the 63 characters of a host name."""
+"""This is Arena's limit. It leaves room for a role and an index in the 63 characters of a host name."""
 
 NAME_PATTERN = r"[a-z]([-a-z0-9]*[a-z0-9])?"
 _NUMBER = r"(?:[0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
@@ -22,7 +22,7 @@ _LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_LONGEST_DURATION = 3650 * 86400
+_MAX_DURATION = 3650 * 86400
 _FACTORS: dict[str, float] = {
     "": 1,
     "m": 1e-3,
@@ -32,7 +32,7 @@ _FACTORS: dict[str, float] = {
 
 
 def as_text(value: object) -> str:
-    """One value from a file, a flag or Python, as the text that the parsers take."""
+    """Convert one value from a file, a flag or Python to the text that the parsers take."""
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if value is None:
@@ -58,17 +58,17 @@ def one_of(text: str, choices: Sequence[str]) -> str:
 
 
 def parse_name(text: str) -> str:
-    """A job's name: a DNS-1035 label, since it becomes part of host names."""
+    """Check a job's name. It must be a DNS-1035 label, since it becomes part of host names."""
     if len(text) <= LONGEST_NAME and re.fullmatch(NAME_PATTERN, text):
         return text
     raise InvalidInputError(
         f"{quote(text)} is not a valid name. A name has at most {LONGEST_NAME} lower-case letters, digits "
-        f"and hyphens, starts with a letter and does not end with a hyphen. Try {mended_name(text)!r}."
+        f"and hyphens, starts with a letter and does not end with a hyphen. Try {to_valid_name(text)!r}."
     )
 
 
-def mended_name(text: str) -> str:
-    """The nearest that can be a job's name."""
+def to_valid_name(text: str) -> str:
+    """Return the valid job name that is nearest to the text."""
     unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
     mended = re.sub(r"[^a-z0-9]+", "-", unaccented.lower()).strip("-")
     return (mended if mended[:1].isalpha() else f"job-{mended}")[:LONGEST_NAME].rstrip("-")
@@ -87,13 +87,13 @@ def parse_folder_name(text: str) -> str:
 
 
 def parse_duration(text: str) -> float:
-    """Seconds from Go's syntax (`90s`, `2h22m`), with `d` for days added."""
+    """Parse a duration in Go's syntax (`90s`, `2h22m`), with `d` for days added, into seconds."""
     if not re.fullmatch(DURATION_PATTERN, text):
         if re.fullmatch(_NUMBER, text):
             raise InvalidInputError(f"{quote(text)} has no unit. Write {text}s, {text}m or {text}h.")
         raise InvalidInputError(f"{quote(text)} is not a duration. Write it like 90s, 15m, 2h30m or 7d.")
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text))
-    if seconds > _LONGEST_DURATION:
+    if seconds > _MAX_DURATION:
         raise InvalidInputError(f"{quote(text)} is too long. The most is 3650d.")
     return seconds
 
@@ -113,7 +113,7 @@ def _quantity(text: str) -> float | None:
 
 
 def parse_cpu(value: str | float) -> float:
-    """Cores from a Kubernetes quantity."""
+    """Parse a Kubernetes quantity into a number of cores."""
     cores = _quantity(str(value))
     if cores is None or not 0.001 <= cores <= 100_000:
         raise InvalidInputError(f"{quote(value)} is not a number of CPUs. Write it like 2, 0.5 or 500m.")
@@ -121,7 +121,7 @@ def parse_cpu(value: str | float) -> float:
 
 
 def parse_memory(value: str | int) -> int:
-    """Bytes from a Kubernetes quantity."""
+    """Parse a Kubernetes quantity into a number of bytes."""
     text = str(value)
     amount = _quantity(text)
     if amount is not None and 2**20 <= amount < 2**63:
@@ -136,7 +136,7 @@ def parse_memory(value: str | int) -> int:
 
 
 def parse_jvm_memory(text: str) -> int:
-    """Bytes from a size as Spark writes it. Its units are binary, and a number alone is MiB."""
+    """Parse a size as Spark writes it into bytes. Its units are binary, and a bare number means MiB."""
     if size := re.fullmatch(r"([0-9]{1,12})(?:([kmgtp])b?)?", text.lower()):
         return int(size[1]) << 10 * ("kmgtp".index(size[2] or "m") + 1)
     fix = "Write it like 500m or 2g."
@@ -146,7 +146,7 @@ def parse_jvm_memory(text: str) -> int:
 
 
 def parse_processes(value: str | int) -> str | int:
-    """Processes to a replica: a number, or the word for what to count."""
+    """Parse the processes per replica: a number, or `auto`, `cpu` or `gpu`."""
     text = str(value).lower()
     if text in ("auto", "cpu", "gpu"):
         return text
@@ -192,7 +192,7 @@ def parse_object_name(text: str) -> str:
 
 
 def parse_secret_key(text: str) -> tuple[str, str]:
-    """A Secret's name and one of its keys. The text is not shown: it may be the secret itself."""
+    """Parse SECRET/KEY. An error does not show the text, which may be the secret itself."""
     if not (match := re.fullmatch(r"([a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)/([-._a-zA-Z0-9]+)", text)):
         raise InvalidInputError("is not a key of a Secret. Write SECRET/KEY, such as wandb/token.")
     return match[1], match[2]
@@ -207,7 +207,7 @@ def parse_device(text: str) -> str:
 
 
 def parse_quantity(text: str) -> float:
-    """Any Kubernetes quantity."""
+    """Parse any Kubernetes quantity."""
     if (amount := _quantity(text)) is None:
         raise InvalidInputError(f"{quote(text)} is not a quantity. Write it like 1 or 2Gi.")
     return amount
@@ -219,7 +219,7 @@ def parse_mount_path(text: str) -> str:
     return text
 
 
-def parse_filled(text: str) -> str:
+def parse_non_empty(text: str) -> str:
     if not text.strip():
         raise InvalidInputError("is empty. Give it a value.")
     return text

@@ -10,14 +10,14 @@ from oarlock.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from oarlock.formats.manifests import read_manifest as read_manifest
     from oarlock.formats.submarine import read_spec as read_spec
-    from oarlock.formats.submarine_stored import filled_template as filled_template
-    from oarlock.formats.submarine_stored import submission_of as submission_of
+    from oarlock.formats.submarine_stored import fill_template as fill_template
+    from oarlock.formats.submarine_stored import parse_template_request as parse_template_request
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             "oarlock.formats.manifests": "read_manifest",
             "oarlock.formats.submarine": "read_spec",
-            "oarlock.formats.submarine_stored": "filled_template submission_of",
+            "oarlock.formats.submarine_stored": "fill_template parse_template_request",
         },
     )

@@ -18,10 +18,10 @@ import yaml
 from oarlock.core.errors import FieldPath, InvalidInputError
 from oarlock.core.text import decode_text, match_spelling, quote
 
-MOST_BYTES = 4 * 2**20
-_DEEPEST = 50
-_TOO_DEEP = f"is nested over {_DEEPEST} levels deep. No job needs that: flatten it."
-_MOST_VALUES = 100_000
+MAX_BYTES = 4 * 2**20
+_MAX_DEPTH = 50
+_TOO_DEEP = f"is nested over {_MAX_DEPTH} levels deep. No job needs that: flatten it."
+_MAX_VALUES = 100_000
 _NULLS = ("", "~", "null", "Null", "NULL")
 _SYNTAX_FIXES = (
     (r"^ *\t", "Indent with spaces, not tabs."),
@@ -45,11 +45,11 @@ class Document(NamedTuple):
     source: str
     data: Any
     layout: Any
-    """The same structure, with lines."""
+    """This has the same structure as `data`, and knows the line of each item."""
     first_line: int
 
     def locate(self, path: FieldPath) -> tuple[int, FieldPath]:
-        """The line of a field, or of the nearest thing around it that was written, and its path as written."""
+        """Return the line of a field, or of its nearest ancestor in the file, and the field's path as it was spelt."""
         return self._find(path)[1:]
 
     def part(self, path: FieldPath) -> "Document":
@@ -62,7 +62,7 @@ class Document(NamedTuple):
             lines = getattr(node, "lines", {})
             key = step if step in lines else match_spelling(str(step), map(str, lines))
             if key is None or key not in lines:
-                if isinstance(node, str):  # A value, which the rest of the path looks into.
+                if isinstance(node, str):  # The rest of the path points inside this one value.
                     del written[at:]
                 break
             node, line, written[at] = node[key], lines[key], key
@@ -70,18 +70,18 @@ class Document(NamedTuple):
 
 
 def read_documents(file: str | Path) -> list[Document]:
-    """The documents in a file, or for `-` on standard input, less the empty ones."""
+    """Read the documents that are not empty from a file, or from standard input for `-`."""
     source = "stdin" if file == "-" else str(file)
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
-            content = stream.read(MOST_BYTES + 1)
+            content = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise InvalidInputError(f"{source}: cannot be read: {error.strerror}. Check the path.") from None
     return parse_documents(content, source)
 
 
 def parse_documents(content: bytes, source: str) -> list[Document]:
-    if len(content) > MOST_BYTES:
+    if len(content) > MAX_BYTES:
         raise InvalidInputError(f"{source}: is over 4 MiB. Keep code and data out of the job file.")
     try:
         text = decode_text(content)
@@ -113,7 +113,7 @@ def _as_json(text: str) -> object:
 
 
 def _syntax_error(error: yaml.YAMLError, text: str, source: str) -> str:
-    """PyYAML's own message quotes the line, which may hold a secret."""
+    """Word a syntax error. PyYAML's own message is not used, because it quotes the line, which may hold a secret."""
     if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
         control = re.search("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]", text)
         line = text.count("\n", 0, control.start() if control else 0) + 1
@@ -127,13 +127,13 @@ def _syntax_error(error: yaml.YAMLError, text: str, source: str) -> str:
 
 
 class _Builder:
-    """Builds from the parser's events, so that a limit is met before the work that it guards against."""
+    """This builds data from the parser's events, so that each limit is checked before the work that it bounds."""
 
     def __init__(self, text: str, source: str) -> None:
         self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
         self._source = source
         self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._values = self._characters = 0  # As if every alias were written out.
+        self._values = self._characters = 0  # These count as if every alias were written out.
 
     def documents(self) -> Iterator[Document]:
         for event in self._events:
@@ -141,7 +141,7 @@ class _Builder:
                 yield Document(self._source, data, data, _line(event))
 
     def _node(self, event: Any, depth: int) -> Any:
-        if depth > _DEEPEST:
+        if depth > _MAX_DEPTH:
             self._refuse(event, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
@@ -199,8 +199,8 @@ class _Builder:
     def _count(self, event: Any, values: int, characters: int) -> None:
         self._values += values
         self._characters += characters
-        if self._values > _MOST_VALUES or self._characters > MOST_BYTES:
-            problem = f"holds over {_MOST_VALUES:,} values or 4 MiB once its aliases are written out."
+        if self._values > _MAX_VALUES or self._characters > MAX_BYTES:
+            problem = f"holds over {_MAX_VALUES:,} values or 4 MiB once its aliases are written out."
             self._refuse(event, f"{problem} Use fewer.")
 
     def _refuse(self, event: Any, problem: str) -> NoReturn:
@@ -216,7 +216,7 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        """PyYAML leaves `1e3` and `y` bare, which Kubernetes reads as a number and as true."""
+        """Quote text such as `1e3` and `y`, which PyYAML leaves bare and Kubernetes reads as a number and as true."""
         is_quantity = re.fullmatch(r"[0-9.]+[a-df-zA-DF-Z]i?", text)
         is_ambiguous = re.fullmatch(r"[-+.]?[0-9][\w.+-]*|[yYnN]", text) and not is_quantity
         has_odd_break = re.search("[\x85\u2028\u2029]", text)

@@ -1,4 +1,4 @@
-"""A job on its way in from another project's format."""
+"""Collect a job's fields while it is read from another project's format."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from oarlock.job.schema import Data
 
 
 class Draft:
-    """The fields of a job file, not yet checked, with the place in the original that each came from."""
+    """A draft holds unchecked fields of a job file, and remembers where in the original each came from."""
 
     def __init__(self, title: str) -> None:
         self.title = title
@@ -21,11 +21,16 @@ class Draft:
         self._origins: dict[FieldPath, FieldPath] = {}
 
     @classmethod
-    def within(cls, outer: "Draft", places: Mapping[FieldPath, FieldPath], read: Callable[[], "Draft"]) -> "Draft":
-        """The draft of a manifest that stands inside another. `places` say where, the longest first."""
+    def within(cls, outer: "Draft", locations: Mapping[FieldPath, FieldPath], read: Callable[[], "Draft"]) -> "Draft":
+        """Read a manifest that is nested in another.
+
+        `locations` maps path prefixes in the inner manifest, longest first, to paths in the outer one.
+        """
 
         def moved(path: FieldPath) -> FieldPath:
-            return next((*there, *path[len(start) :]) for start, there in places.items() if path[: len(start)] == start)
+            return next(
+                (*there, *path[len(start) :]) for start, there in locations.items() if path[: len(start)] == start
+            )
 
         try:
             draft = read()
@@ -36,7 +41,7 @@ class Draft:
         return draft
 
     def set(self, field: FieldPath, origin: FieldPath, value: object) -> None:
-        """None sets nothing, but errors about the field still point to the origin."""
+        """Set a field and record its origin. None sets no value, but errors about the field still name the origin."""
         self._origins[field] = origin
         if value is not None:
             parent: Any = self.fields
@@ -44,15 +49,15 @@ class Draft:
                 parent = parent.setdefault(step, {})
             parent[field[-1]] = value
 
-    def note(self, origin: FieldPath, notice: str) -> None:
+    def add_notice(self, origin: FieldPath, notice: str) -> None:
         self.notices.append((origin, notice))
 
-    def note_unknown(self, origin: FieldPath, known: Iterable[str]) -> None:
+    def add_unknown_field_notice(self, origin: FieldPath, known: Iterable[str]) -> None:
         meant = near_match(str(origin[-1]), known)
         fix = f" Did you mean {meant!r}?" if meant else ""
-        self.note(origin, f"is not a field of {self.title}, so it is left out.{fix}")
+        self.add_notice(origin, f"is not a field of {self.title}, so it is left out.{fix}")
 
-    def share(self, *keys: str) -> None:
+    def hoist_shared(self, *keys: str) -> None:
         """Where all roles agree on these fields, make them the job's."""
         roles = self.fields.get("roles", {})
         values = [[role.get(key) for key in keys] for role in roles.values()]
@@ -70,14 +75,14 @@ class Draft:
         return (*self._origins[field[:length]], *field[length:]) if length else field
 
     def job(self, notify: Notify) -> Job:
-        """For data that came from no file. Errors and notices name the original's fields."""
+        """Check and return the job, for data that came from no file. Errors and notices name the original's fields."""
         try:
             job = checked_job(read_job(self.fields))
         except InvalidJobError as error:
             raise InvalidJobError(self.origin_of(error.path), error.problem) from None
-        self.tell(notify)
+        self.send_notices(notify)
         return job
 
-    def tell(self, notify: Notify) -> None:
+    def send_notices(self, notify: Notify) -> None:
         for origin, notice in self.notices:
             notify(f"{field_name(origin)}: {notice}")

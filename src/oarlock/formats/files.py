@@ -29,41 +29,41 @@ def load_jobs(file: str | os.PathLike[str], *, notify: Notify = log_notice) -> l
 
 
 def load_job(file: str | os.PathLike[str], *, notify: Notify = log_notice) -> Job:
-    """As `load_jobs`, for a file that holds one."""
+    """Read and check a file that holds exactly one job, as `load_jobs` does."""
     job, *more = load_jobs(file, notify=notify)
     if more:
         raise InvalidInputError(f"{file}: holds {len(more) + 1} jobs. Read it with load_jobs.")
     return job
 
 
-class Stock(NamedTuple):
-    """What a Submarine spec or template may draw on."""
+class SubmarineInputs(NamedTuple):
+    """A Submarine spec or template may refer to these parameters, stored templates and stored environments."""
 
     params: Mapping[str, str] = {}
     stored: Callable[[Literal["template", "environment"]], Iterable[Data]] = lambda _: ()
 
 
-class Entry:
-    """One job of a file. It is parsed but not yet checked, since flags may still complete it."""
+class FileEntry:
+    """An entry is one job of a file. It is parsed but not yet checked, since flags may still complete it."""
 
-    def __init__(self, document: Document, folder: Path, stock: Stock) -> None:
-        self._document, self._folder, self._stock = document, folder, stock
+    def __init__(self, document: Document, folder: Path, inputs: SubmarineInputs) -> None:
+        self._document, self._folder, self._inputs = document, folder, inputs
         self._within: FieldPath = ()
         self._draft: Draft | None = None
         self._is_foreign = False
 
     def read(self, notify: Notify, kind: str | None = None) -> Job:
-        """`kind` stands in where the file gives none."""
+        """Read the job. `kind` is used if the file gives none."""
         data = self._document.data
         if not isinstance(data, dict):
             raise InvalidJobError((), "is not a job file, a Kubeflow manifest or a Submarine spec: each is a mapping.")
-        data = self._filled(data)
+        data = self._expand_template(data)
         self._is_foreign = any(match_spelling(key, data) for key in ("apiVersion", "meta", "spec"))
         if not self._is_foreign:
             return anchor_paths(jobfile.read_fields(data, kind), self._folder)
-        self._draft = _read_foreign(data, self._stock)
+        self._draft = _read_foreign(data, self._inputs)
         for origin, notice in self._draft.notices:
-            notify(f"{self._place(origin)}: {notice}")
+            notify(f"{self._location(origin)}: {notice}")
         return anchor_paths(read_job(self._draft.fields), self._folder)
 
     @contextmanager
@@ -75,53 +75,53 @@ class Entry:
             if error.where:
                 raise
             origin = self._draft.origin_of(error.path) if self._draft else error.path
-            raise InvalidJobError(error.path, error.problem, self._place(origin)) from None
+            raise InvalidJobError(error.path, error.problem, self._location(origin)) from None
 
-    def _filled(self, data: Data) -> Data:
-        """Of a template, or of a request to submit a stored one, the spec. Anything else stays as it is."""
-        params = self._stock.params
+    def _expand_template(self, data: Data) -> Data:
+        """Return the spec that a template, or a request for a stored one, expands to. Return other data unchanged."""
+        params = self._inputs.params
         if not (key := match_spelling("experimentSpec", data)) and not match_spelling("params", data):
             if params:
                 raise InvalidJobError((), "is not a Submarine template, so it has no parameters. Leave out --param.")
             return data
 
         if not key:
-            name, own = formats.submission_of(data)
-            templates = {each["name"]: each for each in self._stock.stored("template")}
+            name, own = formats.parse_template_request(data)
+            templates = {each["name"]: each for each in self._inputs.stored("template")}
             if name not in templates:
                 fix = spelling_hint(str(name), templates) if templates else "The server's /api/v1/template stores one."
                 raise InvalidJobError(("name",), f"{quote(name)} is not a stored template. {fix}")
             data, params = templates[name], {**own, **params}
-        spec = formats.filled_template(data, params)
+        spec = formats.fill_template(data, params)
         self._within = (key or "experimentSpec",)
         return spec
 
-    def _place(self, path: FieldPath) -> str:
+    def _location(self, path: FieldPath) -> str:
         line, written = self._document.locate(path := (*self._within, *path))
         source = f"{self._document.source}:{line}".removesuffix(":0")
         return f"{source}: {field_name(written if self._is_foreign else path)}".removesuffix(": ")
 
 
-def open_entries(file: str, stock: Stock = Stock()) -> list[Entry]:  # noqa: B008 (immutable)
-    return entries_of(read_documents(file), file, stock)
+def open_entries(file: str, inputs: SubmarineInputs = SubmarineInputs()) -> list[FileEntry]:  # noqa: B008 (immutable)
+    return entries_from_documents(read_documents(file), file, inputs)
 
 
-def entries_of(documents: list[Document], file: str, stock: Stock) -> list[Entry]:
+def entries_from_documents(documents: list[Document], file: str, inputs: SubmarineInputs) -> list[FileEntry]:
     if not (items := [item for document in documents for item in _items(document)]):
         raise InvalidInputError(f"{file}: is empty. A job file starts with 'version: {jobfile.VERSION}'.")
-    return [Entry(item, Path(file).parent, stock) for item in items]
+    return [FileEntry(item, Path(file).parent, inputs) for item in items]
 
 
 def _items(document: Document) -> list[Document]:
-    """kubectl prints several objects as one List."""
+    """Split a `List`, which is how kubectl prints several objects, into its items."""
     data = document.data
     if isinstance(data, dict) and str(data.get("kind")).endswith("List") and isinstance(data.get("items"), list):
         return [document.part(("items", at)) for at in range(len(data["items"]))]
     return [document]
 
 
-def _read_foreign(data: Mapping[str, Any], stock: Stock) -> Draft:
+def _read_foreign(data: Mapping[str, Any], inputs: SubmarineInputs) -> Draft:
     if match_spelling("apiVersion", data) or match_spelling("kind", data):
         return formats.read_manifest(data)
 
-    return formats.read_spec(data, lambda: stock.stored("environment"))
+    return formats.read_spec(data, lambda: inputs.stored("environment"))

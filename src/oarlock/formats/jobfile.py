@@ -1,4 +1,4 @@
-"""Oarlock's own job file: the fields of `Job`, and a version."""
+"""Read and write Oarlock's own job file, which has a version and the fields of `Job`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,7 +17,7 @@ VERSION = 1
 
 
 def read_fields(data: Mapping[str, Any], kind: str | None = None) -> Job:
-    """`kind` stands in where the file gives none."""
+    """Read the job. `kind` is used if the file gives none."""
     version = match_spelling("version", data)
     if version is None:
         raise InvalidJobError(("version",), f"is missing. Start the file with 'version: {VERSION}'.")
@@ -31,29 +31,33 @@ def read_fields(data: Mapping[str, Any], kind: str | None = None) -> Job:
 
 
 def write_fields(job: Job, *, defaults: bool = False) -> dict[str, Any]:
-    """With `defaults`, those of the roles and the run policy are written out too."""
+    """Return the data of a job file. With `defaults`, include the default values of the roles and the run policy."""
     job = read_job(job)
-    data = {"version": VERSION, **_unlike(job, Job(kind=""))}
+    data = {"version": VERSION, **_changed_fields(job, Job(kind=""))}
     for name, role in job.roles.items():
         usual = {"restart_policy": role.restart_policy, "port": framework_for(job.kind).resource.port}
-        data["roles"][name] = {"replicas": role.replicas, **(usual if defaults else {}), **_unlike(role, Role())}
+        data["roles"][name] = {
+            "replicas": role.replicas,
+            **(usual if defaults else {}),
+            **_changed_fields(role, Role()),
+        }
     if defaults:
         data["run"] = {key: value for key, value in asdict(job.run).items() if value is not None}
     return data
 
 
-def _unlike(given: Job | Role, blank: Job | Role) -> dict[str, Any]:
+def _changed_fields(given: Job | Role, blank: Job | Role) -> dict[str, Any]:
     fields = msgspec.to_builtins(given).items()
     return {key: value for key, value in fields if getattr(given, key) != getattr(blank, key)}
 
 
 def dump_job(job: Job) -> str:
-    """The job as the YAML of a job file."""
+    """Return the job as the YAML of a job file."""
     return to_yaml(write_fields(job))
 
 
 def job_schema() -> dict[str, Any]:
-    """The JSON Schema of a job file, for editors. It describes the usual spelling; the reader takes more."""
+    """Return the JSON Schema of a job file, for editors. It describes the usual spelling; the reader accepts more."""
     definitions = msgspec.json.schema(Job)["$defs"]
     for definition in definitions.values():
         for field in definition["properties"].values():

@@ -1,4 +1,4 @@
-"""Jobs to and from the custom resources of Kubeflow's operators, whatever their kind."""
+"""Convert jobs to and from the custom resources of Kubeflow's operators, whatever their kind."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -21,29 +21,29 @@ from oarlock.job.schema import Data
 from oarlock.job.template import OPERATOR_LABEL
 
 _KINDS = [resource.kind for resource in RESOURCES.values() if resource.kind]
-_STAND_INS = {"OARLOCK_OUTPUT_DIR": "/tmp", "OARLOCK_LOGDIR": "/tmp/tensorboard", "OARLOCK_ATTEMPT": "1"}
+_FALLBACK_ENV = {"OARLOCK_OUTPUT_DIR": "/tmp", "OARLOCK_LOGDIR": "/tmp/tensorboard", "OARLOCK_ATTEMPT": "1"}
 
 
 def kubeflow_defaults(manifest: Mapping[str, Any], *, notify: Notify = log_notice) -> dict[str, Any]:
-    """A copy of a TFJob, PyTorchJob or any other kind that Oarlock runs, with its operator's defaults filled in."""
+    """Return a copy of a TFJob, PyTorchJob or any other kind that Oarlock runs, with its operator's defaults."""
     kind, given = _kind_of(manifest), dict(manifest)
     draft, result = spark_defaults.with_defaults(given) if kind == spark.KIND else defaults.with_defaults(given, kind)
-    draft.tell(notify)
+    draft.send_notices(notify)
     return result
 
 
 def job_from_kubeflow(manifest: Mapping[str, Any], *, notify: Notify = log_notice) -> Job:
-    """The job that such a manifest describes."""
+    """Return the job that a Kubeflow or Spark manifest describes."""
     return read_manifest(manifest).job(notify)
 
 
 def kubeflow_manifest(job: Job, *, notify: Notify = log_notice) -> dict[str, Any]:
-    """The job as a custom resource that needs nothing of Oarlock's. Notices name what that cannot hold."""
+    """Return the job as a custom resource that needs nothing of Oarlock's. Notices name what that cannot hold."""
     plan = make_plan(job, for_operator=True)
     for role in (role for role in plan.roles if not role.image):
         problem = f"is missing: the {role.name} needs one. Give --image."
         raise InvalidJobError(plan.job.path_of(role.name, "image"), problem)
-    notices = [*plan.notices, *differences(plan), *_left_out(plan)]
+    notices = [*plan.notices, *differences(plan), *_omission_notices(plan)]
     resource = write_resource(plan, {role.name: _plain_pod(plan, role) for role in plan.roles})
     lay_over(resource["metadata"], {"namespace": plan.job.namespace})
     for notice in notices:
@@ -59,12 +59,12 @@ def read_manifest(manifest: Mapping[str, Any], kinds: Sequence[str] = (*_KINDS, 
 
 
 def write_resource(plan: Plan, pods: Mapping[str, PodDraft], version: str | None = None) -> Data:
-    """`version` is the API version that a cluster serves the kind in."""
+    """Return the plan's custom resource. `version` is the API version in which a cluster serves its kind."""
     return write_application(plan, pods) if plan.job.spark else writer.write_resource(plan, pods, version)
 
 
 def differences(plan: Plan, version: str | None = None) -> Iterator[str]:
-    """Notices of settings that mean something else to the operator."""
+    """Yield a notice for each setting that means something else to the operator."""
     job = plan.job
     has_own_ends = any(role.serves is not None for role in job.roles.values())
     if has_own_ends or job.run.finish_timeout != RunPolicy().finish_timeout:
@@ -88,11 +88,11 @@ def _kind_of(manifest: object, known: Sequence[str] = _KINDS) -> str:
 
 def _plain_pod(plan: Plan, role: RolePlan) -> PodDraft:
     job = plan.job
-    stand_ins = _STAND_INS | {"OARLOCK_JOB": plan.name}
-    variables = {name: value for name, value in stand_ins.items() if name in plan.text_of(role)}
+    fallbacks = _FALLBACK_ENV | {"OARLOCK_JOB": plan.name}
+    variables = {name: value for name, value in fallbacks.items() if name in plan.text_of(role)}
     if not plan.expands:
-        helpful = {name: value for name, value in role.env.items() if name not in role.operator_env}
-        variables |= role.thread_variables() | {name: text for name, text in helpful.items() if isinstance(text, str)}
+        extra = {name: value for name, value in role.env.items() if name not in role.operator_env}
+        variables |= role.thread_variables() | {name: text for name, text in extra.items() if isinstance(text, str)}
     peers = {f"{OPERATOR_LABEL}job-name": plan.name, f"{OPERATOR_LABEL}replica-type": role.name}
     if job.spark:
         peers = {"sparkoperator.k8s.io/app-name": plan.name, "spark-role": role.name}
@@ -102,7 +102,7 @@ def _plain_pod(plan: Plan, role: RolePlan) -> PodDraft:
     return pod
 
 
-def _left_out(plan: Plan) -> Iterator[str]:
+def _omission_notices(plan: Plan) -> Iterator[str]:
     job = plan.job
     given = {
         "code": job.code,
@@ -117,7 +117,7 @@ def _left_out(plan: Plan) -> Iterator[str]:
     if lost := [name for name, value in given.items() if value]:
         yield f"A manifest cannot hold the job's {join_words(lost)}. Left out."
     text = "\n".join(map(plan.text_of, plan.roles))
-    if named := [f"{name} is {value}" for name, value in _STAND_INS.items() if name in text]:
+    if named := [f"{name} is {value}" for name, value in _FALLBACK_ENV.items() if name in text]:
         yield f"Without Oarlock, {join_words(named)}, in each pod alone."
     ours = {
         name: None

@@ -1,4 +1,4 @@
-"""What all custom resources share."""
+"""Read and write the fields that all custom resources share."""
 
 import os
 from collections.abc import Sequence
@@ -6,26 +6,30 @@ from collections.abc import Sequence
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.formats.draft import Draft
 from oarlock.formats.pod_writer import lay_over
-from oarlock.job.kubernetes_schema import SET_BY_THE_SERVER
+from oarlock.job.kubernetes_schema import SERVER_SET_METADATA
 from oarlock.job.plan import Plan
-from oarlock.job.schema import IGNORED, TEXTS, Data, Form, conform, record
+from oarlock.job.schema import IGNORED, STRING_MAP, Data, Schema, object_of, validate
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 KUBE_QUEUE = {"scheduling.x-k8s.io/suspend": "true"}
 """Arena's --queue writes this annotation."""
 _NOT_KEPT = ("finalizers", "ownerReferences")
-_METADATA = record("name generateName namespace", labels=TEXTS, annotations=TEXTS)
-_METADATA |= SET_BY_THE_SERVER | dict.fromkeys(_NOT_KEPT, IGNORED)
+_METADATA = object_of("name generateName namespace", labels=STRING_MAP, annotations=STRING_MAP)
+_METADATA |= SERVER_SET_METADATA | dict.fromkeys(_NOT_KEPT, IGNORED)
 
 
-def read_resource(manifest: Data, kind: str, versions: Sequence[str], spec: Form) -> tuple[Draft, Data]:
-    """A draft with no fields yet, and a typed copy of the manifest."""
+def read_resource(manifest: Data, kind: str, versions: Sequence[str], spec: Schema) -> tuple[Draft, Data]:
+    """Validate a manifest. Return a draft that has no fields yet, and a typed copy of the manifest."""
     draft = Draft(f"the {kind} CRD")
-    form = record("kind", apiVersion=tuple(versions), metadata=_METADATA, spec=spec, status=IGNORED)
-    result = {"apiVersion": versions[0]} | conform(manifest, form, unknown=draft.note_unknown) | {"kind": kind}
+    schema = object_of("kind", apiVersion=tuple(versions), metadata=_METADATA, spec=spec, status=IGNORED)
+    result = (
+        {"apiVersion": versions[0]}
+        | validate(manifest, schema, unknown=draft.add_unknown_field_notice)
+        | {"kind": kind}
+    )
     result.setdefault("spec", {})
     for key in (key for key in _NOT_KEPT if (manifest.get("metadata") or {}).get(key)):
-        draft.note(("metadata", key), "is not carried over.")
+        draft.add_notice(("metadata", key), "is not carried over.")
     return draft, result
 
 
@@ -43,12 +47,12 @@ def read_metadata(draft: Draft, resource: Data) -> None:
 
 
 def read_seconds(draft: Draft, field: str, origin: FieldPath, seconds: int | None) -> None:
-    """Into a field of the run policy."""
+    """Set a duration in the draft's run policy from a number of seconds."""
     least = 1 if field == "running_timeout" else 0
     if seconds is not None and seconds < least:
         raise InvalidJobError(origin, f"{seconds} is too few. Use {least} or more, or leave it out.")
     if seconds == 0 and field == "ttl_after_finished":  # To a job file, 0 is never.
-        draft.note(origin, "0 becomes 1, the least that a job can be kept for.")
+        draft.add_notice(origin, "0 becomes 1, the least that a job can be kept for.")
         seconds = 1
     draft.set(("run", field), origin, f"{seconds}s" if seconds else None)
 

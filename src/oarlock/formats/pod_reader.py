@@ -10,31 +10,31 @@ from oarlock.frameworks.base import Framework
 from oarlock.job.schema import Data
 from oarlock.job.template import containers, variable_names
 
-_OF_EVERY_POD: dict[str, FieldPath] = {
+_SHARED_POD_FIELDS: dict[str, FieldPath] = {
     "priorityClassName": ("placement", "priority"),
     "schedulerName": ("placement", "scheduler"),
     "serviceAccountName": ("pod", "service_account"),
 }
-_OF_EVERY_CONTAINER: dict[str, FieldPath] = {
+_SHARED_CONTAINER_FIELDS: dict[str, FieldPath] = {
     "imagePullPolicy": ("pod", "image_pull_policy"),
     "workingDir": ("working_dir",),
 }
 
 
-class _Place(NamedTuple):
+class _Located(NamedTuple):
     data: Data
     path: FieldPath
 
 
 def lead_container(template: Data, name: str) -> Data | None:
-    """As the operator finds the training container: by its name, else the first."""
+    """Find the training container as the operator does: by its name, else as the first."""
     listed = containers(template)
     return next((each for each in listed if each.get("name") == name), listed[0] if listed else None)
 
 
 def read_pods(draft: Draft, templates: Mapping[str, tuple[Data, FieldPath]], framework: Framework) -> None:
-    """`templates` has each role's and its place, and is used up."""
-    resource, commanded = framework.resource, framework.commanded_roles
+    """Move fields from the roles' templates into the draft. `templates` maps a role to its template and its path."""
+    resource, commanded = framework.resource, framework.command_roles
     specs, mains, container = {}, {}, resource.container
     for role, (template, path) in templates.items():
         main = lead_container(template, container)
@@ -45,20 +45,20 @@ def read_pods(draft: Draft, templates: Mapping[str, tuple[Data, FieldPath]], fra
             notice = (
                 f"has none named {container}, so the first, {main.get('name')}, is the one that trains and decides."
             )
-            draft.note((*path, "spec", "containers"), notice)
-        specs[role] = _Place(template["spec"], (*path, "spec"))
-        mains[role] = _Place(main, (*path, "spec", "containers", at))
+            draft.add_notice((*path, "spec", "containers"), notice)
+        specs[role] = _Located(template["spec"], (*path, "spec"))
+        mains[role] = _Located(main, (*path, "spec", "containers", at))
 
-    for key, field in _OF_EVERY_POD.items():
+    for key, field in _SHARED_POD_FIELDS.items():
         draft.set(field, *_take_shared(specs, key))
-    for key, field in _OF_EVERY_CONTAINER.items():
+    for key, field in _SHARED_CONTAINER_FIELDS.items():
         draft.set(field, *_take_shared(mains, key))
     origin, seconds = _take_shared(specs, "terminationGracePeriodSeconds")
     draft.set(("run", "grace_period"), origin, None if seconds is None else f"{seconds}s")
 
     for role, (template, path) in templates.items():
         _read_container(
-            draft, role, mains[role], resource.port_name, is_commanded=commanded is None or role in commanded
+            draft, role, mains[role], resource.port_name, runs_command=commanded is None or role in commanded
         )
         spec, where = specs[role]
         draft.set(("roles", role, "selector"), (*where, "nodeSelector"), spec.pop("nodeSelector", None))
@@ -67,23 +67,23 @@ def read_pods(draft: Draft, templates: Mapping[str, tuple[Data, FieldPath]], fra
         rest = {key: value for key, value in template.items() if value}
         draft.set(("roles", role, "template"), path, rest or None)
     for keys in (["image"], ["command", "args"] if commanded is None else [], ["env"], ["template"]):
-        draft.share(*keys)
+        draft.hoist_shared(*keys)
     if not any("gpus" in role.get("resources", ()) for role in draft.fields["roles"].values()):
-        draft.share("resources")  # A job's GPUs would not reach its parameter servers.
+        draft.hoist_shared("resources")  # A job's GPUs would not reach its parameter servers.
 
 
-def _take_shared(places: Mapping[str, _Place], key: str) -> tuple[FieldPath, object]:
-    first, *others = places.values()
+def _take_shared(locations: Mapping[str, _Located], key: str) -> tuple[FieldPath, object]:
+    first, *others = locations.values()
     value = first.data.get(key)
     if value in (None, "") or any(each.data.get(key) != value for each in others):
         return (*first.path, key), None
-    for each in places.values():
+    for each in locations.values():
         del each.data[key]
     return (*first.path, key), value
 
 
-def _read_container(draft: Draft, role: str, place: _Place, port: str | None, *, is_commanded: bool) -> None:
-    main, path = place
+def _read_container(draft: Draft, role: str, container: _Located, port: str | None, *, runs_command: bool) -> None:
+    main, path = container
 
     def put(field: FieldPath, origin: FieldPath, value: object) -> None:
         draft.set(("roles", role, *field), (*path, *origin), value)
@@ -91,7 +91,7 @@ def _read_container(draft: Draft, role: str, place: _Place, port: str | None, *,
     command, args = main.pop("command", None) or None, main.pop("args", None) or None
     put(("image",), ("image",), main.pop("image", None))
     put(("command",), ("command",), command)
-    put(("args",), ("args",), args or [] if is_commanded and not command else args)
+    put(("args",), ("args",), args or [] if runs_command and not command else args)
     put(("env",), ("env",), _take_variables(main) or None)
 
     ports = main.get("ports", [])
@@ -119,7 +119,7 @@ def _read_container(draft: Draft, role: str, place: _Place, port: str | None, *,
 
 
 def _take_variables(main: Data) -> dict[str, str]:
-    """Only the plain ones at the end, since their order decides what $(NAME) means."""
+    """Remove and return the plain variables at the end of `env`. Others stay, as order decides what $(NAME) is."""
     names, variables, taken = variable_names(main), main.pop("env", []), dict[str, str]()
     while variables and "valueFrom" not in variables[-1]:
         name = variables[-1].get("name", "")

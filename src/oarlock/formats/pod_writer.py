@@ -1,4 +1,4 @@
-"""A role's settings, laid over its pod template. The result needs nothing of Oarlock's in order to run."""
+"""Merge a role's settings into its pod template. The result needs nothing of Oarlock's in order to run."""
 
 import copy
 import shlex
@@ -19,11 +19,11 @@ _SYNC_IMAGES = {"git": "buildpack-deps:scm", "rsync": "instrumentisto/rsync-ssh"
 _SSH = "/etc/git-secret"
 
 SecretKeys = Mapping[str, tuple[str, str]]
-"""Variables, each with the Secret and the key that hold its value."""
+"""This maps each variable to the Secret and the key that hold its value."""
 
 
 def lay_over(base: Data, changes: Mapping[str, Any]) -> Data:
-    """Change `base` by all in `changes` that is not None or empty. Items of lists are matched by name."""
+    """Merge `changes` into `base` and return it. None and empty values are skipped, and list items match by name."""
     for key, value in changes.items():
         if isinstance(value, dict):
             value = lay_over(base.get(key, {}), value)
@@ -48,7 +48,7 @@ def _named(items: list[Data], name: str) -> Data | None:
 
 
 class PodDraft:
-    """A copy of a pod template that is being filled in. `container` names its main one."""
+    """This is a copy of a pod template that is being filled in. `container` names its main container."""
 
     def __init__(self, template: Data, container: str) -> None:
         self.template: Data = {"metadata": {}, "spec": {}} | copy.deepcopy(template)
@@ -59,7 +59,7 @@ class PodDraft:
         main.setdefault("name", container)
 
     def mount(self, name: str, source: Data, path: str, container: Data | None = None, **options: object) -> None:
-        """Takes the place of what is mounted there."""
+        """Mount a volume at the path, replacing any mount that is there."""
         volumes = self.spec.setdefault("volumes", [])
         if claim := source.get("persistentVolumeClaim"):  # A pod that names one claim twice never starts.
             named = (
@@ -73,7 +73,7 @@ class PodDraft:
         container["volumeMounts"] = [*others, {"name": name, "mountPath": path, **options}]
 
     def mount_holding(self, path: str) -> tuple[Data, Data] | None:
-        """The training container's innermost mount that the path is in, and its volume."""
+        """Return the training container's innermost mount that contains the path, and that mount's volume."""
         mounts = self.main.get("volumeMounts", ())
         holding = [each for each in mounts if PurePosixPath(path).is_relative_to(each.get("mountPath", ""))]
         mount = max(holding, key=lambda each: len(each.get("mountPath", "")), default=None)
@@ -84,7 +84,10 @@ class PodDraft:
 
 
 def put_variables(container: Data, *, first: Sequence[Data] = (), last: Sequence[Data] = ()) -> None:
-    """In place of any of the same names. A variable can name as $(NAME) only those before it."""
+    """Put variables before and after the container's own, replacing any of the same names.
+
+    The order matters, because $(NAME) can refer only to an earlier variable.
+    """
     names = {each["name"] for each in (*first, *last)}
     kept = (each for each in container.get("env", ()) if each.get("name") not in names)
     if variables := [*first, *kept, *last]:
@@ -92,7 +95,7 @@ def put_variables(container: Data, *, first: Sequence[Data] = (), last: Sequence
 
 
 def working_folder(job: Job, role: RolePlan) -> str | None:
-    """Where the command runs in a cluster. None leaves that to the image."""
+    """Return the folder where the command runs in a cluster, or None to leave that to the image."""
     given = PurePosixPath(job.working_dir or role.main.get("workingDir", ""))
     if job.code:
         return WORK if given.is_absolute() else str(WORK / given)
@@ -104,7 +107,7 @@ def working_folder(job: Job, role: RolePlan) -> str | None:
 def write_pod(
     plan: Plan, role: RolePlan, peers: Mapping[str, str], defaults: Mapping[str, str], secrets: SecretKeys
 ) -> PodDraft:
-    """`peers` are labels that all pods of the role have. `defaults` are variables that the job's own win over."""
+    """Return a role's pod. All its pods have the labels in `peers`. The job's variables override `defaults`."""
     job, pod, draft = plan.job, plan.job.pod, PodDraft(role.template, role.container)
     _write_container(draft, plan, role, defaults, secrets)
     grace = job.run.grace_period
@@ -130,12 +133,12 @@ def write_pod(
 
 
 def as_written(plan: Plan, words: list[str]) -> list[str]:
-    """Words of a command, as a container's fields must have them."""
+    """Escape a command's words for a container's fields, unless the job wants $(NAME) expanded."""
     return words if plan.expands else [literal(word) for word in words]
 
 
 def admittance(job: Job) -> Data:
-    """What a pod needs in order to run wherever the replicas may."""
+    """Return the priority class, pull secrets and tolerations that let a pod run wherever the replicas may."""
     return {
         "priorityClassName": job.placement.priority,
         "imagePullSecrets": [{"name": name} for name in job.pod.image_pull_secrets],
@@ -202,7 +205,7 @@ def container_resources(role: RolePlan, *, rdma: bool = False) -> Data:
 
 
 def _variables(job: Job, values: Mapping[str, str], secrets: SecretKeys) -> Iterator[Data]:
-    """Those from Secrets come first, so that the others can name them."""
+    """Yield a container's `env`. Variables from Secrets come first, so that the others can refer to them."""
     hidden = {name: key for name, key in secrets.items() if name in values}
     hidden |= {name: parse_secret_key(reference) for name, reference in job.secret_env.items()}
     for name, (secret, key) in hidden.items():

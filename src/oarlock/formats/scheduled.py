@@ -1,4 +1,4 @@
-"""Arena's Cron and the Spark operator's ScheduledSparkApplication: a schedule around another manifest."""
+"""Read Arena's Cron and the Spark operator's ScheduledSparkApplication. Each wraps another manifest in a schedule."""
 
 import re
 from collections.abc import Callable
@@ -8,23 +8,23 @@ from oarlock.core.text import match_spelling
 from oarlock.formats import spark
 from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_metadata, read_resource
-from oarlock.job.schema import IGNORED, Data, as_mapping, record
+from oarlock.job.schema import IGNORED, Data, as_mapping, object_of
 
 _CRON, _SPARK = "Cron", "ScheduledSparkApplication"
 KINDS = (_CRON, _SPARK)
-_SHARED = record("schedule concurrencyPolicy", suspend=bool, template=IGNORED)
+_SHARED = object_of("schedule concurrencyPolicy", suspend=bool, template=IGNORED)
 _SPARK_LIMITS = ("successfulRunHistoryLimit", "failedRunHistoryLimit")
-_FORMS = {
-    _CRON: ("apps.kubedl.io/v1alpha1", _SHARED | record("deadline historyLimit")),
-    _SPARK: (spark.API_VERSION, _SHARED | record("timeZone") | dict.fromkeys(_SPARK_LIMITS, int)),
+_SCHEMAS = {
+    _CRON: ("apps.kubedl.io/v1alpha1", _SHARED | object_of("deadline historyLimit")),
+    _SPARK: (spark.API_VERSION, _SHARED | object_of("timeZone") | dict.fromkeys(_SPARK_LIMITS, int)),
 }
 
 
 def read_scheduled(manifest: Data, kind: str, read_inner: Callable[[Data], Draft]) -> Draft:
-    version, form = _FORMS[kind]
-    outer, resource = read_resource(manifest, kind, [version], form)
-    inner, places = _inner(_part(_part(manifest, ("spec",)), ("spec", "template")), kind)
-    draft = Draft.within(outer, places, lambda: read_inner(inner))
+    version, schema = _SCHEMAS[kind]
+    outer, resource = read_resource(manifest, kind, [version], schema)
+    inner, locations = _inner(_part(_part(manifest, ("spec",)), ("spec", "template")), kind)
+    draft = Draft.within(outer, locations, lambda: read_inner(inner))
     labels, annotations = draft.fields.get("labels", {}), draft.fields.get("annotations", {})
     read_metadata(draft, resource)
     draft.fields["labels"] = labels | draft.fields["labels"]
@@ -41,14 +41,16 @@ def read_scheduled(manifest: Data, kind: str, read_inner: Callable[[Data], Draft
     if zone != "Local":
         draft.set(("schedule", "time_zone"), ("spec", "schedule" if zoned else "timeZone"), zone)
     elif not spec.get("schedule", "@every").startswith("@every"):
-        draft.note(("spec", "schedule"), "is in UTC, not in an operator's own zone, unless --time-zone gives another.")
+        draft.add_notice(
+            ("spec", "schedule"), "is in UTC, not in an operator's own zone, unless --time-zone gives another."
+        )
     if kind == _SPARK:
         _read_spark_limits(draft, spec)
     return draft
 
 
 def _part(holder: object, path: FieldPath) -> Data:
-    """The mapping at the end of the path, in the mapping before it."""
+    """Return the mapping that `holder` has under the last key of the path. Refuse one that is missing."""
     given = as_mapping(holder, path[:-1], f"{{{path[-1]}: ...}}")
     if not (part := given.get(match_spelling(str(path[-1]), map(str, given)))):
         raise InvalidJobError(path, "is missing. It holds the job that is scheduled.")
@@ -56,7 +58,7 @@ def _part(holder: object, path: FieldPath) -> Data:
 
 
 def _inner(template: Data, kind: str) -> tuple[Data, dict[FieldPath, FieldPath]]:
-    """The manifest of a run, and where its parts stand in the file."""
+    """Return the manifest of one run, and where its parts stand in the file."""
     here: FieldPath = ("spec", "template")
     if kind == _SPARK:
         return {"kind": spark.KIND, "spec": template}, {("spec",): here, (): here}
@@ -72,4 +74,6 @@ def _read_spark_limits(draft: Draft, spec: Data) -> None:
         raise InvalidJobError(("spec", key), f"{limits[key]} is negative. Use 0 or more.")
     draft.set(("schedule", "history_limit"), ("spec", _SPARK_LIMITS[0]), sum(limits.values()))
     if given := [key for key in limits if key in spec]:
-        draft.note(("spec", given[0]), f"the last {sum(limits.values())} finished runs are kept, however they ended.")
+        draft.add_notice(
+            ("spec", given[0]), f"the last {sum(limits.values())} finished runs are kept, however they ended."
+        )

@@ -1,4 +1,4 @@
-"""Apache Submarine's ExperimentSpec."""
+"""Read Apache Submarine's ExperimentSpec."""
 
 import re
 from collections import Counter
@@ -9,56 +9,58 @@ from urllib.parse import quote as percent_encoded
 
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import Notify, join_words, log_notice, match_spelling, near_match, quote
-from oarlock.core.values import mended_name, parse_memory
+from oarlock.core.values import parse_memory, to_valid_name
 from oarlock.formats.draft import Draft
 from oarlock.job.model import Job
-from oarlock.job.schema import TEXTS, Data, Form, MapOf, conform, record
+from oarlock.job.schema import STRING_MAP, Data, MapOf, Schema, object_of, validate
 from oarlock.job.status import JobStatus
 from oarlock.job.template import OPERATOR_LABEL
 
 _KINDS = {"tensorflow": "tfjob", "pytorch": "pytorchjob", "xgboost": "xgboostjob"}
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "nvidia.com/gpu": "gpus", "gpu": "gpus"}
 _CODE = "/code"
-ENVIRONMENT = record(
+ENVIRONMENT = object_of(
     "name image dockerImage description",
-    kernelSpec=record("name", channels=[str], condaDependencies=[str], pipDependencies=[str]),
+    kernelSpec=object_of("name", channels=[str], condaDependencies=[str], pipDependencies=[str]),
 )
 
 
-def _form(number: Form, truth: Form) -> Form:
-    return record(
-        meta=record("name namespace framework cmd experimentId", envVars=TEXTS, tags=[str]),
+def _spec_schema(number: Schema, boolean: Schema) -> Schema:
+    return object_of(
+        meta=object_of("name namespace framework cmd experimentId", envVars=STRING_MAP, tags=[str]),
         environment=ENVIRONMENT,
         spec=MapOf(
-            record("name image cmd resources cpu memory gpu", replicas=number, envVars=TEXTS, resourceMap=TEXTS)
+            object_of(
+                "name image cmd resources cpu memory gpu", replicas=number, envVars=STRING_MAP, resourceMap=STRING_MAP
+            )
         ),
-        code=record("syncMode url", git=record("url branch username password", trustCerts=truth)),
-        experimentHandlerSpec=TEXTS,
+        code=object_of("syncMode url", git=object_of("url branch username password", trustCerts=boolean)),
+        experimentHandlerSpec=STRING_MAP,
     )
 
 
-SPEC = _form(int, bool)
-SPEC_TEXTS = _form(str, str)
+SPEC = _spec_schema(int, bool)
+TEMPLATE_SPEC = _spec_schema(str, str)
 """In a template, any value may still be a placeholder."""
 NAME_LABEL = "submarine-experiment-name"
 Environments = Callable[[], Iterable[Data]]
-"""Gives those that are stored."""
+"""Such a function returns the stored environments."""
 
 
 def job_from_submarine(spec: Mapping[str, Any], *, notify: Notify = log_notice) -> Job:
-    """The job that an ExperimentSpec describes."""
+    """Return the job that an ExperimentSpec describes."""
     return read_spec(spec).job(notify)
 
 
 def submarine_selector(spec: Mapping[str, Any], *, legacy: bool = False) -> str:
-    """The label selector for the pods of an ExperimentSpec's job. `legacy` is for operators up to 1.5."""
-    meta = conform(spec, SPEC, unknown=lambda *_: None).get("meta", {})
+    """Return the label selector for the pods of an ExperimentSpec's job. `legacy` is for operators up to 1.5."""
+    meta = validate(spec, SPEC, unknown=lambda *_: None).get("meta", {})
     return f"{'' if legacy else OPERATOR_LABEL}job-name={_job_name(meta)}"
 
 
 def as_stored(written: Mapping[str, Any], experiment_id: str) -> Data:
-    """As Submarine gives a spec back: typed, with its id, its defaults and each role's resources as a mapping."""
-    spec: Data = conform(written, SPEC, unknown=lambda *_: None)
+    """Return a spec as Submarine does: typed, with its id, its defaults and each role's resources as a mapping."""
+    spec: Data = validate(written, SPEC, unknown=lambda *_: None)
     meta = spec["meta"]
     spec["meta"] = {
         "envVars": {},
@@ -74,7 +76,7 @@ def as_stored(written: Mapping[str, Any], experiment_id: str) -> Data:
 
 
 def outline(status: JobStatus) -> Data:
-    """As much of a job's spec as its status tells."""
+    """Reconstruct as much of an ExperimentSpec as the job's status allows."""
     framework = next((name for name, kind in _KINDS.items() if kind == status.kind), status.kind)
     meta = {"name": status.labels[NAME_LABEL], "framework": framework, "experimentId": status.name}
     counts = Counter(replica.role.capitalize() for replica in status.replicas)
@@ -83,7 +85,7 @@ def outline(status: JobStatus) -> Data:
 
 def read_spec(written: Mapping[str, Any], environments: Environments = tuple) -> Draft:
     draft = Draft("an ExperimentSpec")
-    spec = conform(written, SPEC, unknown=draft.note_unknown)
+    spec = validate(written, SPEC, unknown=draft.add_unknown_field_notice)
     if "meta" not in spec:
         stray = match_spelling("metadata", map(str, written))
         fix = "Write meta, or for a Kubeflow manifest add its apiVersion and kind."
@@ -96,7 +98,7 @@ def read_spec(written: Mapping[str, Any], environments: Environments = tuple) ->
     variables = {"JOB_ID": "$(OARLOCK_JOB)", "SUBMARINE_TENSORBOARD_LOG_DIR": "$(OARLOCK_LOGDIR)"}
     variables |= _read_code(draft, spec.get("code", {}))
     if spec.get("experimentHandlerSpec"):
-        draft.note(("experimentHandlerSpec",), "is left out: no data is copied from HDFS. Mount it with --data.")
+        draft.add_notice(("experimentHandlerSpec",), "is left out: no data is copied from HDFS. Mount it with --data.")
 
     if not (roles := spec.get("spec")):
         raise InvalidJobError(("spec",), "is missing. Add it, with a role such as Worker.")
@@ -105,11 +107,12 @@ def read_spec(written: Mapping[str, Any], environments: Environments = tuple) ->
         if name.lower() in draft.fields["roles"]:
             raise InvalidJobError(("spec", name), "is a second spelling of a role. Keep one of the two.")
         _read_role(draft, name, role)
-        own: FieldPath = ("spec", name) if role.get("envVars") else ("meta",)  # A role's replace the experiment's.
+        # A role's variables replace the experiment's.
+        own: FieldPath = ("spec", name) if role.get("envVars") else ("meta",)
         draft.set(("roles", name.lower(), "env"), (*own, "envVars"), role.get("envVars") or meta.get("envVars"))
-    draft.share("env")
+    draft.hoist_shared("env")
     if "ps" not in draft.fields["roles"]:  # A job's GPUs would not reach its parameter servers.
-        draft.share("resources")
+        draft.hoist_shared("resources")
     draft.fields["env"] = variables | draft.fields.get("env", {})
     draft.set(("run",), ("spec",), {"backoff_limit": 3, "clean_task_policy": "None"})
     return draft
@@ -118,7 +121,7 @@ def read_spec(written: Mapping[str, Any], environments: Environments = tuple) ->
 def _job_name(meta: Data) -> str:
     if not (name := meta.get("experimentId") or meta.get("name", "").strip()):
         raise InvalidJobError(("meta", "name"), "is missing. Give the experiment a name.")
-    return mended_name(name)
+    return to_valid_name(name)
 
 
 def _read_meta(draft: Draft, meta: Data) -> None:
@@ -130,10 +133,10 @@ def _read_meta(draft: Draft, meta: Data) -> None:
     name, origin = _job_name(meta), "experimentId" if meta.get("experimentId") else "name"
     draft.set(("name",), ("meta", origin), name)
     if name != meta[origin].lower():
-        draft.note(("meta", origin), f"cannot be a job's name as it is, so the job is {name!r}.")
+        draft.add_notice(("meta", origin), f"cannot be a job's name as it is, so the job is {name!r}.")
     if meta.get("namespace"):
-        draft.note(("meta", "namespace"), "is not used, as in Submarine. -n picks the namespace.")
-    draft.set(("labels",), ("meta", "name"), {NAME_LABEL: mended_name(meta.get("name") or name)})
+        draft.add_notice(("meta", "namespace"), "is not used, as in Submarine. -n picks the namespace.")
+    draft.set(("labels",), ("meta", "name"), {NAME_LABEL: to_valid_name(meta.get("name") or name)})
     if tags := meta.get("tags"):
         draft.set(("annotations",), ("meta", "tags"), {"submarine-experiment-tags": ",".join(tags)})
     draft.set(("command",), ("meta", "cmd"), _words(draft, ("meta", "cmd"), meta.get("cmd")))
@@ -146,15 +149,19 @@ def _read_environment(draft: Draft, environment: Data, environments: Environment
     draft.set(("image",), ("environment", "image"), whole.get("image") or whole.get("dockerImage") or None)
     if name and name not in stored:
         fix = f" Did you mean {meant!r}?" if (meant := near_match(name, stored)) else ""
-        draft.note(origin, f"is left out: no stored environment is named {quote(name)}.{fix}")
+        draft.add_notice(origin, f"is left out: no stored environment is named {quote(name)}.{fix}")
     if whole.get("kernelSpec"):
-        draft.note(origin, "gives only its image: no conda environment is made. --requirements installs with pip.")
+        draft.add_notice(
+            origin, "gives only its image: no conda environment is made. --requirements installs with pip."
+        )
 
 
 def _words(draft: Draft, origin: FieldPath, command: str | None) -> list[str] | None:
     words = (command or "").split()
     if any(word in ("&&", "||", "|", ">", ";") or word[0] in "'\"" or word[-1] == ";" for word in words):
-        draft.note(origin, "is split at spaces and read by no shell, as in Submarine. Put shell text in a script.")
+        draft.add_notice(
+            origin, "is split at spaces and read by no shell, as in Submarine. Put shell text in a script."
+        )
     return words or None
 
 
@@ -172,7 +179,7 @@ def _read_role(draft: Draft, name: str, role: Data) -> None:
 
 
 def parse_resources(text: str) -> dict[str, str]:
-    """From `cpu=1,memory=1024M,nvidia.com/gpu=1`."""
+    """Parse text such as `cpu=1,memory=1024M,nvidia.com/gpu=1`."""
     amounts: dict[str, str] = {}
     for item in filter(str.strip, text.split(",")):
         key, _, amount = (part.strip() for part in item.partition("="))
@@ -197,11 +204,11 @@ def _resources(amounts: Mapping[str, str]) -> Iterator[tuple[str, object]]:
 
 
 def _read_code(draft: Draft, code: Data) -> dict[str, str]:
-    """Returns the variables that go with it."""
+    """Read the spec's `code` into the draft, and return the variables that go with it."""
     git = code.get("git", {})
     url = git.get("url") or code.get("url")  # Up to 0.7, it stood beside the mode.
     if code.get("syncMode", "").lower() in ("hdfs", "nfs", "s3"):
-        draft.note(("code", "syncMode"), f"{quote(code['syncMode'])} fetches nothing, as in Submarine. Use git.")
+        draft.add_notice(("code", "syncMode"), f"{quote(code['syncMode'])} fetches nothing, as in Submarine. Use git.")
         return {}
     if not url:
         if code:
@@ -211,7 +218,7 @@ def _read_code(draft: Draft, code: Data) -> dict[str, str]:
         login = ":".join(percent_encoded(git.get(key, ""), safe="") for key in ("username", "password"))
         url, uses = re.subn(r"^(https?://)([^/]*@)?", lambda start: f"{start[1]}{login}@", url)
         if not uses:
-            draft.note(("code", "git", "username"), "is not used: only an http or https URL takes a login.")
+            draft.add_notice(("code", "git", "username"), "is not used: only an http or https URL takes a login.")
     sync = {"source": url, "branch": git.get("branch") or None, "root": _CODE, "folder": "current"}
     draft.set(("sync",), ("code", "git"), sync | {"ssh_secret": "git-creds" if url.startswith("ssh://") else None})
     draft.set(("sync", "source"), ("code", "git", "url") if git.get("url") else ("code", "url"), None)

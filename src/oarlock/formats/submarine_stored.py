@@ -1,4 +1,4 @@
-"""What Submarine stores for experiments to use: templates, with their parameters, and environments."""
+"""Check and expand what Submarine stores for experiments: templates, with their parameters, and environments."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -6,23 +6,28 @@ from typing import Any
 
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.text import match_spelling, quote, spelling_hint
-from oarlock.formats.submarine import ENVIRONMENT, SPEC_TEXTS, parse_resources
-from oarlock.job.schema import TEXTS, Data, conform, record
+from oarlock.formats.submarine import ENVIRONMENT, TEMPLATE_SPEC, parse_resources
+from oarlock.job.schema import STRING_MAP, Data, object_of, validate
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
-_TEMPLATE = record(
-    "name author description", parameters=[record("name value description", required=bool)], experimentSpec=SPEC_TEXTS
+_TEMPLATE = object_of(
+    "name author description",
+    parameters=[object_of("name value description", required=bool)],
+    experimentSpec=TEMPLATE_SPEC,
 )
 _ROLE_SETTING = re.compile(r"spec\.([^.]+)\.(replicas|resourceMap\.(cpu|memory))")
 
 
 def checked_environment(written: object) -> Data:
-    return _named(conform(written, ENVIRONMENT), "environment")
+    return _named(validate(written, ENVIRONMENT), "environment")
 
 
 def checked_template(written: object) -> Data:
-    """As Submarine stores it: with text for `required`, and optional parameters for each role's size."""
-    template = _named(conform(written, _TEMPLATE), "template")
+    """Check a template and return it as Submarine stores it.
+
+    `required` becomes text, and each role gains optional parameters for its size.
+    """
+    template = _named(validate(written, _TEMPLATE), "template")
     if not (spec := template.get("experimentSpec")):
         raise InvalidJobError(("experimentSpec",), "is missing. It holds the experiment that the parameters fill in.")
     parameters: dict[str, Data] = {}
@@ -30,7 +35,7 @@ def checked_template(written: object) -> Data:
     for at, parameter in enumerate(template.get("parameters", ())):
         if not (name := parameter.get("name")) or name in parameters:
             raise InvalidJobError(("parameters", at, "name"), "is missing, or is there twice. Give each its own.")
-        if name not in used and not _holder(spec, name):
+        if name not in used and not _parent_of(spec, name):
             raise InvalidJobError(("parameters", at), f"{quote(name)} is not used. Write {{{{{name}}}}}, or remove it.")
         parameters[name] = {"value": None, "description": "", **parameter, "required": _text(parameter.get("required"))}
     for name in (name for name in used if name not in parameters):
@@ -41,8 +46,8 @@ def checked_template(written: object) -> Data:
     return template | {"parameters": list(parameters.values())}
 
 
-def filled_template(written: object, given: Mapping[str, str]) -> Data:
-    """The ExperimentSpec that a template gives with those values."""
+def fill_template(written: object, given: Mapping[str, str]) -> Data:
+    """Return the ExperimentSpec that a template gives with those values."""
     template = checked_template(written)
     parameters = {each["name"]: each for each in template["parameters"]}
     for name in (name for name in given if name not in parameters):
@@ -54,16 +59,18 @@ def filled_template(written: object, given: Mapping[str, str]) -> Data:
             raise InvalidJobError(
                 ("parameters", at), f"{quote(name)} needs a value. Give one with --param, or in a request's params."
             )
-    spec: Data = _mapped(template["experimentSpec"], lambda text: _PLACEHOLDER.sub(lambda hole: values[hole[1]], text))
+    spec: Data = _map_strings(
+        template["experimentSpec"], lambda text: _PLACEHOLDER.sub(lambda placeholder: values[placeholder[1]], text)
+    )
     for name, value in values.items():
         if name not in used and value is not None:
             _overwrite(spec, name, value)
     return spec
 
 
-def submission_of(written: Mapping[str, Any]) -> tuple[str | None, dict[str, str]]:
-    """Of a request to submit a stored template: its name, and the values."""
-    request = conform(written, record("name", params=TEXTS))
+def parse_template_request(written: Mapping[str, Any]) -> tuple[str | None, dict[str, str]]:
+    """Return the template's name and the parameter values in a request to submit a stored template."""
+    request = validate(written, object_of("name", params=STRING_MAP))
     return request.get("name"), request.get("params", {})
 
 
@@ -75,8 +82,8 @@ def _named(entry: Data, title: str) -> Data:
     return entry
 
 
-def _text(truth: bool | None) -> str:
-    return "true" if truth else "false"
+def _text(boolean: bool | None) -> str:
+    return "true" if boolean else "false"
 
 
 def _placeholders(data: object, path: FieldPath) -> Iterator[tuple[str, FieldPath]]:
@@ -87,14 +94,14 @@ def _placeholders(data: object, path: FieldPath) -> Iterator[tuple[str, FieldPat
             yield from _placeholders(item, (*path, key))
 
 
-def _mapped(data: Any, change: Callable[[str], str]) -> Any:
+def _map_strings(data: Any, change: Callable[[str], str]) -> Any:
     if isinstance(data, dict):
-        return {key: _mapped(item, change) for key, item in data.items()}
-    return [_mapped(item, change) for item in data] if isinstance(data, list) else change(data)
+        return {key: _map_strings(item, change) for key, item in data.items()}
+    return [_map_strings(item, change) for item in data] if isinstance(data, list) else change(data)
 
 
-def _holder(spec: Data, name: str) -> Data | None:
-    """The mapping with the field that a parameter's name is the dotted path of."""
+def _parent_of(spec: Data, name: str) -> Data | None:
+    """Treat a parameter's name as a dotted path, and return the mapping that holds its last field."""
     setting, holder = _ROLE_SETTING.fullmatch(name), spec
     for step in ("spec", setting[1]) if setting else name.split(".")[:-1]:
         if not isinstance(holder := holder.get(str(match_spelling(step, holder))), dict):  # type: ignore[assignment]
@@ -103,7 +110,7 @@ def _holder(spec: Data, name: str) -> Data | None:
 
 
 def _overwrite(spec: Data, name: str, value: str) -> None:
-    holder, field = _holder(spec, name) or {}, name.rpartition(".")[2]
+    holder, field = _parent_of(spec, name) or {}, name.rpartition(".")[2]
     if (setting := _ROLE_SETTING.fullmatch(name)) and setting[3]:  # Its GPUs stay, which Submarine would drop.
         amounts = parse_resources(holder.get("resources", "")) | {field: value}
         field, value = "resources", ",".join(f"{key}={amount}" for key, amount in amounts.items())

@@ -1,4 +1,4 @@
-"""What each framework needs, one file to a framework. Pure functions of the job."""
+"""This package says what each framework needs, in one file for each, as pure functions of the job."""
 
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.text import join_words, near_match, quote, spelling_hint
@@ -14,7 +14,7 @@ from oarlock.frameworks.xgboost import XGBoost
 
 FRAMEWORKS: tuple[Framework, ...] = (TensorFlow(), PyTorch(), XGBoost(), Paddle(), JAX(), MPI(), Spark(), Evaluate())
 _BY_NAME = {name: each for each in FRAMEWORKS for name in (each.kind, *each.aliases)}
-ARENAS_OTHER_KINDS = {
+UNSUPPORTED_ARENA_KINDS = {
     name: kind
     for kind, aliases in {
         "deepspeedjob": ("dp", "deepspeed"),
@@ -35,7 +35,7 @@ def framework_for(kind: str) -> Framework:
     if framework := find_framework(kind):
         return framework
     kinds = [each.kind for each in FRAMEWORKS]
-    if other := ARENAS_OTHER_KINDS.get(kind.lower()):
+    if other := UNSUPPORTED_ARENA_KINDS.get(kind.lower()):
         raise InvalidJobError(("kind",), f"Oarlock does not have Arena's {other}. It runs {join_words(kinds)}.")
     meant = _BY_NAME[near].kind if (near := near_match(kind, _BY_NAME)) else kind
     raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job. {spelling_hint(meant, kinds)}")

@@ -1,4 +1,4 @@
-"""What a framework tells the planner."""
+"""Define what a framework tells the planner."""
 
 import sys
 from abc import ABC, abstractmethod
@@ -8,73 +8,73 @@ from typing import ClassVar, NamedTuple
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Need, Part, Port, Quorum, RolePlan, Success, Template
-from oarlock.job.schema import Data, Form
+from oarlock.job.schema import Data, Schema
 from oarlock.job.types import RestartPolicy
 
 LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 
 
 class Wiring(NamedTuple):
-    """The variables of one role's replicas."""
+    """These are the environment variables that a framework gives one role's replicas."""
 
     operator: Mapping[str, Template]
-    """Those that Kubeflow's operator sets. As there, they win over the user's."""
-    helpful: Mapping[str, Template] = {}
-    """Those that remove the framework's traps. The user's win over them."""
+    """Kubeflow's operator sets these too. As under the operator, they override the user's."""
+    defaults: Mapping[str, Template] = {}
+    """These avoid the framework's known pitfalls. The user's variables override them."""
     one_host: Mapping[str, Template] = {}
-    """More of those, for replicas that share a machine."""
+    """These further defaults apply when all replicas share one machine."""
 
 
 class Resource(NamedTuple):
-    """How Kubeflow's custom resource for a framework names things."""
+    """This holds the names and defaults in Kubeflow's custom resource for a framework."""
 
     kind: str
-    """Empty where it has none."""
+    """The kind is empty if the framework has no custom resource."""
     replicas_field: str
     container: str
     port_name: str | None
-    """None where the operator adds no port, and goes by a container's place rather than its name."""
+    """This is None if the operator adds no port, and finds the container by its position rather than its name."""
     port: int
     restart_policy: RestartPolicy = "Never"
-    """The operator's default."""
+    """This is the operator's default."""
 
 
 class Framework(ABC):
-    """A kind of job.
+    """A framework defines one kind of job.
 
-    The methods other than `spread` and `complete` get a job whose roles all have replicas, stand in the order of
-    `roles`, and have inherited the job's command and resources.
+    Every method other than `replicas_for_workers` and `normalize` gets a job whose roles all have replicas, stand in
+    the order of `roles`, and have inherited the job's command and resources.
     """
 
     kind: ClassVar[str]
     title: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]]
     roles: ClassVar[tuple[str, ...]]
-    """In the order of rank."""
+    """The roles are listed in the order of rank."""
     single_roles: ClassVar[tuple[str, ...]] = ()
-    """Roles that have one replica at most."""
+    """These roles have at most one replica."""
     server_role: ClassVar[str | None] = None
-    """The role of parameter servers."""
-    commanded_roles: ClassVar[tuple[str, ...] | None] = None
-    """Those that run the job's command, if not all do."""
+    """This is the role of the parameter servers, if the framework has them."""
+    command_roles: ClassVar[tuple[str, ...] | None] = None
+    """Only these roles run the job's command. None means that all do."""
     gpuless_roles: ClassVar[tuple[str, ...]] = ()
-    """Those, besides parameter servers, that do not get the job's GPUs."""
+    """These roles, like parameter servers, do not get the job's GPUs."""
     resource: ClassVar[Resource]
     options: ClassVar[tuple[str, ...]] = ()
-    """The fields of `Job` that only some frameworks have, this one among them."""
-    resource_form: ClassVar[dict[str, Form]] = {}
-    """The fields that its custom resource has for those."""
+    """This framework accepts these fields of `Job`, which not every framework does."""
+    resource_schema: ClassVar[dict[str, Schema]] = {}
+    """This is the schema of the custom resource's fields for those `options`."""
 
-    def spread(self, job: Job, workers: int) -> dict[str, int]:
-        """Replicas by role for `--workers N`."""
+    def replicas_for_workers(self, job: Job, workers: int) -> dict[str, int]:
+        """Return the replicas of each role that `--workers N` asks for."""
         return {"worker": workers}
 
-    def complete(self, job: Job) -> Job:
-        """Put settings that can be given in several ways in their one place. Doing it again changes nothing."""
+    def normalize(self, job: Job) -> Job:
+        """Move each setting that can be given in several ways to its one field. Doing so again changes nothing."""
         return job
 
     def workers(self, job: Job) -> int:
-        """The N of `--workers N`."""
+        """Return the N of the `--workers N` that would give this job."""
         return replicas(job, "worker")
 
     def check(self, job: Job) -> Iterable[str]:
@@ -84,8 +84,8 @@ class Framework(ABC):
     @abstractmethod
     def wire(self, job: Job, role: str) -> Wiring: ...
 
-    def shape(self, job: Job, role: RolePlan) -> RolePlan:
-        """A last word on a role's plan."""
+    def adjust_role(self, job: Job, role: RolePlan) -> RolePlan:
+        """Return the role's plan with any final changes that the framework needs."""
         return role
 
     def needs(self, job: Job) -> Iterable[Need]:
@@ -104,35 +104,37 @@ class Framework(ABC):
         return None
 
     def resource_fields(self, job: Job) -> dict[str, object]:
-        """The framework's own `options`, as fields of its custom resource's spec."""
+        """Return the framework's own `options` as fields of its custom resource's spec."""
         return {}
 
     def take_resource_fields(self, spec: Data) -> Iterable[tuple[FieldPath, FieldPath, object]]:
-        """The reverse: take them out of a spec, and give for each the job's field, the spec's, and the value."""
+        """Remove the framework's own `options` from a spec. Yield each one's path in the job, path in the spec, and
+        value.
+        """
         return ()
 
     def serves(self, job: Job, role: str) -> bool:
-        """Whether the role's replicas run until they are stopped."""
+        """Return whether the role's replicas run until they are stopped."""
         return role == self.server_role
 
     def processes(self, job: Job, role: str) -> int:
-        """How many training processes run in each replica."""
+        """Return how many training processes run in each replica."""
         return 1
 
 
 def replicas(job: Job, role: str | None = None) -> int:
-    """How many replicas a role has, or the whole job."""
+    """Count the replicas of a role, or of the whole job."""
     return sum(each.replicas for name, each in job.roles.items() if role in (None, name))
 
 
 def first_rank(job: Job, role: str) -> int:
-    """The rank of the role's replica 0, counting through the roles in order."""
+    """Return the rank of the role's replica 0, counting through the roles in order."""
     names = list(job.roles)
     return sum(replicas(job, name) for name in names[: names.index(role)])
 
 
 def with_master(workers: int) -> dict[str, int]:
-    """`--workers N` where, as in Arena, N counts the master."""
+    """Split `--workers N` into one master and the other workers, as Arena does."""
     if workers < 1:
         raise InvalidJobError(("roles", "worker", "replicas"), "0 leaves no master. Use 1 or more.")
     return {"master": 1, "worker": workers - 1}

@@ -1,4 +1,4 @@
-"""An evaluation: one replica, whose results are gathered when its command ends."""
+"""An evaluation has one replica, whose results are gathered when its command ends."""
 
 import json
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ class Evaluate(Framework):
     resource = Resource("", "", "evaluatejob", None, 0)
     options = ("evaluation",)
 
-    def complete(self, job: Job) -> Job:
+    def normalize(self, job: Job) -> Job:
         if not job.evaluation:
             raise InvalidJobError(("evaluation", "model_name"), "is missing. Say which model is evaluated.")
         # As in Arena, the image's own command may do the work.
@@ -56,7 +56,7 @@ class Evaluate(Framework):
         }
         return Wiring({name: value for name, value in variables.items() if value}, {"PYTHONUNBUFFERED": "1"})
 
-    def shape(self, job: Job, role: RolePlan) -> RolePlan:
+    def adjust_role(self, job: Job, role: RolePlan) -> RolePlan:
         return replace(role, scripts=["evaluate.sh"]) if role.has_command else role
 
 

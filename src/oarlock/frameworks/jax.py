@@ -1,4 +1,4 @@
-"""JAX: worker 0 is the coordinator."""
+"""In a JAX job, worker 0 is the coordinator."""
 
 from oarlock.frameworks.base import Framework, Resource, Wiring, address, replicas
 from oarlock.job.model import Job
@@ -21,6 +21,6 @@ class JAX(Framework):
                 "NUM_PROCESSES": str(replicas(job)),
                 "PROCESS_ID": (Index(),),
             },
-            helpful={"JAX_COORDINATOR_ADDRESS": address("worker")},  # The only one that JAX reads itself.
+            defaults={"JAX_COORDINATOR_ADDRESS": address("worker")},  # JAX reads only this one itself.
             one_host={"JAX_COORDINATOR_BIND_ADDRESS": address("worker")},
         )

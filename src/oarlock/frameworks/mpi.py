@@ -1,4 +1,4 @@
-"""MPI: the launcher runs mpirun, which starts ranks on the workers through an agent of ours. See scripts/mpi.sh."""
+"""In an MPI job, the launcher runs mpirun, which starts ranks on the workers through our agent. See scripts/mpi.sh."""
 
 import re
 from collections.abc import Iterator
@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.frameworks.base import Framework, Resource, Wiring, joined, replicas
 from oarlock.job import launchers
-from oarlock.job.kubernetes_schema import MPI_OPERATORS
+from oarlock.job.kubernetes_schema import MPI_OPERATOR_FIELDS
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Part, RolePlan, Scratch, Success, Template
-from oarlock.job.schema import Data, record
+from oarlock.job.schema import Data, object_of
 
 _ALIYUN_GPU = "aliyun.com/gpu"
 
@@ -22,18 +22,18 @@ class MPI(Framework):
     aliases = ("mpi", "mj")
     roles = ("launcher", "worker")
     single_roles = ("launcher",)
-    commanded_roles = ("launcher",)
+    command_roles = ("launcher",)
     gpuless_roles = ("launcher",)
     resource = Resource("MPIJob", "mpiReplicaSpecs", "mpi", None, 9999)
     options = ("mpi",)
-    resource_form = MPI_OPERATORS | record(
+    resource_schema = MPI_OPERATOR_FIELDS | object_of(
         slotsPerWorker=int, runLauncherAsWorker=bool, mpiImplementation=("OpenMPI", "Intel", "MPICH")
     )
 
-    def spread(self, job: Job, workers: int) -> dict[str, int]:
+    def replicas_for_workers(self, job: Job, workers: int) -> dict[str, int]:
         return {"launcher": 1, "worker": workers}
 
-    def complete(self, job: Job) -> Job:
+    def normalize(self, job: Job) -> Job:
         if not _settings(job).gpu_topology:
             return job
         roles = dict(job.roles)
@@ -60,28 +60,30 @@ class MPI(Framework):
 
     def wire(self, job: Job, role: str) -> Wiring:
         workers, slots = replicas(job, "worker"), _slots(job)
-        hosts: list[list[Part]] = [["localhost"]] if _launcher_works(job) else []
+        hosts: list[list[Part]] = [["localhost"]] if _launcher_runs_ranks(job) else []
         hosts += [[Host("worker", index)] for index in range(workers)]
-        ours: dict[str, Template] = {
-            "OARLOCK_MPI_PART": role if role == "launcher" or not _has_own_work(job) else "worker-with-command",
+        oarlock_env: dict[str, Template] = {
+            "OARLOCK_MPI_PART": role if role == "launcher" or not _worker_has_command(job) else "worker-with-command",
             "OARLOCK_MPI_PORT": str(job.roles.get("worker", job.roles[role]).port or self.resource.port),
             "OARLOCK_MPI_FOLDER": (Scratch(),),
         }
-        helpful: dict[str, Template] = {
+        defaults: dict[str, Template] = {
             "PYTHONUNBUFFERED": "1",
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         }
         if role != "launcher":
-            return Wiring(ours, helpful)
-        ours |= {
+            return Wiring(oarlock_env, defaults)
+        oarlock_env |= {
             "OARLOCK_MPI_HOSTS": joined(hosts, " "),
             "OARLOCK_MPI_SLOTS": str(slots),
             "OARLOCK_MPI_FORMAT": "openmpi" if _settings(job).implementation == "OpenMPI" else "hydra",
         }
-        return Wiring(ours, helpful, {"OARLOCK_MPI_HOSTS": "localhost", "OARLOCK_MPI_SLOTS": str(slots * len(hosts))})
+        return Wiring(
+            oarlock_env, defaults, {"OARLOCK_MPI_HOSTS": "localhost", "OARLOCK_MPI_SLOTS": str(slots * len(hosts))}
+        )
 
-    def shape(self, job: Job, role: RolePlan) -> RolePlan:
+    def adjust_role(self, job: Job, role: RolePlan) -> RolePlan:
         joins = "launcher" if role.name == "worker" else None
         return replace(role, scripts=["mpi.sh", "mpi_agent.py"], scratch="/etc/mpi", joins=joins)
 
@@ -89,7 +91,7 @@ class MPI(Framework):
         return Success("launcher")
 
     def clean_policy(self, job: Job) -> str:
-        """To Arena and the MPI operator, All is all workers."""
+        """Keep the launcher's pod. To Arena and the MPI operator, All means only all workers."""
         return "Running" if job.run.clean_task_policy == "All" else job.run.clean_task_policy
 
     def resource_fields(self, job: Job) -> dict[str, object]:
@@ -125,15 +127,15 @@ def _slots(job: Job) -> int:
     return _settings(job).slots_per_worker or gpus or int(resources.devices.get(_ALIYUN_GPU, 0)) or 1
 
 
-def _launcher_works(job: Job) -> bool:
-    """Under the training operator, one with GPUs does."""
+def _launcher_runs_ranks(job: Job) -> bool:
+    """Return whether the launcher runs ranks too. Under the training operator, a launcher with GPUs does."""
     is_v1 = (job.operator_fields or {}).get("apiVersion") == "kubeflow.org/v1"
     has_gpus = bool(job.roles["launcher"].resources.gpus)
     return _settings(job).launcher_is_worker or "worker" not in job.roles or (is_v1 and has_gpus)
 
 
-def _has_own_work(job: Job) -> bool:
-    """The agent takes the place of a command that only waits for the launcher."""
+def _worker_has_command(job: Job) -> bool:
+    """Return whether workers have a command to run. Our agent replaces an sshd that only waits for the launcher."""
     worker = job.roles["worker"]
     words = [worker.command] if isinstance(worker.command, str) else [*(worker.command or ()), *(worker.args or ())]
     return bool(words) and not re.search(r"\bsshd\b", " ".join(words))

@@ -1,4 +1,4 @@
-"""PaddlePaddle, through `python -m paddle.distributed.launch`. Masters are parameter servers."""
+"""A PaddlePaddle job runs through `python -m paddle.distributed.launch`. Its masters are parameter servers."""
 
 from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wiring, first_rank, replicas
 from oarlock.job.kubernetes_schema import ELASTIC_POLICY
@@ -13,7 +13,7 @@ class Paddle(Framework):
     roles = ("master", "worker")
     server_role = "master"
     resource = Resource("PaddleJob", "paddleReplicaSpecs", "paddle", "master", 36543, "OnFailure")
-    resource_form = {"elasticPolicy": ELASTIC_POLICY}
+    resource_schema = {"elasticPolicy": ELASTIC_POLICY}
 
     def wire(self, job: Job, role: str) -> Wiring:
         first = next(iter(job.roles))
@@ -24,7 +24,7 @@ class Paddle(Framework):
             # The launcher becomes the master only if it finds its own IP address here.
             "PADDLE_MASTER": (Host(first, numeric=True), ":", Port(first)),
         }
-        helpful: dict[str, Template] = {
+        defaults: dict[str, Template] = {
             "PADDLE_RANK": (Index(first_rank(job, role)),),  # Without it, the launchers race for ranks.
             "PADDLE_LOG_DIR": (Scratch(),),  # Launchers that share one print each other's output.
         }
@@ -33,5 +33,5 @@ class Paddle(Framework):
             operator[f"PADDLE_{own}_NUM"] = "1"
             if "worker" in job.roles:
                 # The launcher takes 0 for "unset" and starts one all the same. With -1 it starts none.
-                helpful[f"PADDLE_{other}_NUM"] = "-1"
-        return Wiring(operator, helpful, {"POD_IP": (Host(),), "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE})
+                defaults[f"PADDLE_{other}_NUM"] = "-1"
+        return Wiring(operator, defaults, {"POD_IP": (Host(),), "GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE})

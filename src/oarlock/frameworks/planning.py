@@ -1,4 +1,4 @@
-"""From a job to its plan: defaults, the checks that span fields, and the framework's wiring."""
+"""Turn a job into its plan: apply defaults, run the checks that span fields, and add the framework's variables."""
 
 import os
 from collections.abc import Iterator
@@ -17,9 +17,9 @@ from oarlock.job.reading import read_job
 from oarlock.job.schema import Data
 from oarlock.job.status import MODEL_NAME
 from oarlock.job.template import containers, training_container, variable_names
-from oarlock.job.types import MOST_REPLICAS
+from oarlock.job.types import MAX_REPLICAS
 
-_LONGEST_ARGUMENT = 128 * 1024  # Linux refuses to start a program with a longer argument or variable.
+_MAX_ARGUMENT_BYTES = 128 * 1024  # Linux refuses to start a program with a longer argument or variable.
 
 
 def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
@@ -27,7 +27,7 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
     job = with_defaults(read_job(job))
     name = job.name or f"{job.kind}-{os.urandom(3).hex()}"
     framework = framework_for(job.kind)
-    job = framework.complete(replace(job, name=name))
+    job = framework.normalize(replace(job, name=name))
     _check_options(job, framework)
     _check_counts(job, framework)
     _check_mounts(job)
@@ -35,29 +35,31 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
     _check_secrets(job)
 
     roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
-    whole = replace(job, roles=roles, via="operator" if for_operator else job.via)
-    notices = [*framework.check(whole), *_idle_settings(job)]
-    wirings = {role: framework.wire(whole, role) for role in roles}
+    resolved = replace(job, roles=roles, via="operator" if for_operator else job.via)
+    notices = [*framework.check(resolved), *_unused_setting_notices(job)]
+    wirings = {role: framework.wire(resolved, role) for role in roles}
     plan = Plan(
         name=name,
         job=job,
-        roles=[framework.shape(whole, _plan_role(whole, framework, role, wirings[role])) for role in roles],
-        success=framework.success(whole),
-        quorum=framework.quorum(whole),
-        clean_policy=framework.clean_policy(whole),
-        needs=list(framework.needs(whole)),
-        notices=[*notices, *_overridden_variables(whole, wirings)],
+        roles=[framework.adjust_role(resolved, _plan_role(resolved, framework, role, wirings[role])) for role in roles],
+        success=framework.success(resolved),
+        quorum=framework.quorum(resolved),
+        clean_policy=framework.clean_policy(resolved),
+        needs=list(framework.needs(resolved)),
+        notices=[*notices, *_overridden_variable_notices(resolved, wirings)],
     )
     return plan.for_operator() if for_operator else plan
 
 
 def checked_job(job: Job) -> Job:
-    """The job as it would be planned, but with no name made up."""
+    """Check the job and return it as it would be planned, but without generating a name."""
     return replace(make_plan(job).job, name=job.name)
 
 
 def with_defaults(job: Job) -> Job:
-    """Spell the kind and the roles one way, put the roles in order, and give a job without any its one."""
+    """Normalize the spelling of the kind and the roles, and put the roles in order. A job without roles gets the
+    default.
+    """
     framework = framework_for(job.kind)
     roles: dict[str, Role] = {}
     for written, role in job.roles.items():
@@ -68,7 +70,7 @@ def with_defaults(job: Job) -> Job:
         if name in roles:
             raise InvalidJobError(("roles", written), f"is a second spelling of {name!r}. Keep one of the two.")
         roles[name] = role
-    roles = roles or {name: Role() for name, number in framework.spread(job, 1).items() if number}
+    roles = roles or {name: Role() for name, number in framework.replicas_for_workers(job, 1).items() if number}
     roles = {name: roles[name] for name in framework.roles if name in roles}
     placement = replace(job.placement, role_sequence=_role_sequence(job, framework))
     schedule = job.schedule and replace(job.schedule, time_zone=zone_name(job.schedule.time_zone))
@@ -76,7 +78,7 @@ def with_defaults(job: Job) -> Job:
 
 
 def _role_sequence(job: Job, framework: Framework) -> list[str]:
-    """As in Arena, a role may be given by its first letter."""
+    """Return the full names in the role sequence. As in Arena, a role may be given by its first letter."""
     sequence: list[str] = []
     for at, written in enumerate(job.placement.role_sequence):
         name = next((role for role in framework.roles if written.lower() in (role, role[0])), None)
@@ -99,9 +101,9 @@ def _check_counts(job: Job, framework: Framework) -> None:
         if replicas(job, role) > 1:
             problem = f"{replicas(job, role)} is too many: a {job.kind} has one {role} at most. Use 1."
             raise InvalidJobError(("roles", role, "replicas"), problem)
-    if not 1 <= replicas(job) <= MOST_REPLICAS:
+    if not 1 <= replicas(job) <= MAX_REPLICAS:
         largest = max(job.roles, key=lambda role: replicas(job, role))
-        problem = f"gives the job {replicas(job):,} replicas. It needs from 1 to {MOST_REPLICAS:,} in all."
+        problem = f"gives the job {replicas(job):,} replicas. It needs from 1 to {MAX_REPLICAS:,} in all."
         raise InvalidJobError(("roles", largest, "replicas"), problem)
 
 
@@ -143,13 +145,13 @@ def _check_secrets(job: Job) -> None:
 def _inherit(job: Job, framework: Framework, name: str) -> Role:
     role = job.roles[name]
     shared = job.resources if framework.shares_gpus(name) else replace(job.resources, gpus=None)
-    is_commanded = name in (framework.roles if framework.commanded_roles is None else framework.commanded_roles)
+    runs_command = name in (framework.roles if framework.command_roles is None else framework.command_roles)
     own = {field: value for field, value in asdict(role.resources).items() if value is not None}
     own["devices"] = job.resources.devices | role.resources.devices
-    whole = replace(
+    resolved = replace(
         role,
-        command=job.command if is_commanded and role.command is None else role.command,
-        args=job.args if is_commanded and role.args is None and role.command is None else role.args,
+        command=job.command if runs_command and role.command is None else role.command,
+        args=job.args if runs_command and role.args is None and role.command is None else role.args,
         template=job.template if role.template is None else role.template,
         image=role.image or job.image,
         resources=replace(shared, **own),
@@ -160,21 +162,25 @@ def _inherit(job: Job, framework: Framework, name: str) -> Role:
     def path_of(*field: str, is_own: bool) -> FieldPath:
         return ("roles", name, *field) if is_own else field
 
-    if (is_commanded and whole.args is None) if whole.command is None else not (whole.command and whole.command[0]):
+    if (
+        (runs_command and resolved.args is None)
+        if resolved.command is None
+        else not (resolved.command and resolved.command[0])
+    ):
         problem = f'is missing: the {name} has nothing to run. Give one, such as "python train.py".'
         raise InvalidJobError(path_of("command", is_own=role.command is not None), problem)
-    if limit := _limit_below_request(whole.resources):
+    if limit := _limit_below_request(resolved.resources):
         field, problem = limit
         raise InvalidJobError(path_of("resources", field, is_own=field in own), problem)
-    texts = {("env", key): [f"{key}={value}"] for key, value in whole.env.items()}
-    words = _argv(job, whole)
+    texts = {("env", key): [f"{key}={value}"] for key, value in resolved.env.items()}
+    words = _argv(job, resolved)
     for field_path, each in [(("command",), words), *texts.items()]:
-        if any(len(text.encode()) >= _LONGEST_ARGUMENT for text in each):
+        if any(len(text.encode()) >= _MAX_ARGUMENT_BYTES for text in each):
             is_own = role.command is not None if field_path == ("command",) else field_path[-1] in role.env
             problem = "is over 128 KiB, too long to pass to a program. Put it in a file."
             raise InvalidJobError(path_of(*field_path, is_own=is_own), problem)
-    _check_template(whole.template or {}, framework, path_of("template", is_own=role.template is not None))
-    return whole
+    _check_template(resolved.template or {}, framework, path_of("template", is_own=role.template is not None))
+    return resolved
 
 
 def _argv(job: Job, role: Role) -> list[str]:
@@ -209,15 +215,15 @@ def _plan_role(job: Job, framework: Framework, name: str, wiring: Wiring) -> Rol
     role = job.roles[name]
     container, template = framework.resource.container, role.template or {}
     given = {*role.env, *variable_names(training_container(template, container) or {})}
-    helpful = dict(wiring.helpful)
+    defaults = dict(wiring.defaults)
     if job.conventions == "arena":
-        helpful |= {"workers": str(framework.workers(job)), "gpus": str(job.resources.gpus or 0)}
+        defaults |= {"workers": str(framework.workers(job)), "gpus": str(job.resources.gpus or 0)}
     return RolePlan(
         name=name,
         replicas=role.replicas,
         argv=_argv(job, role),
         arguments=len(role.args or ()),
-        env={key: value for key, value in helpful.items() if key not in given} | role.env | dict(wiring.operator),
+        env={key: value for key, value in defaults.items() if key not in given} | role.env | dict(wiring.operator),
         one_host_env={
             key: value for key, value in wiring.one_host.items() if key not in given or key in wiring.operator
         },
@@ -235,7 +241,7 @@ def _plan_role(job: Job, framework: Framework, name: str, wiring: Wiring) -> Rol
     )
 
 
-def _idle_settings(job: Job) -> Iterator[str]:
+def _unused_setting_notices(job: Job) -> Iterator[str]:
     for name, role in job.roles.items():
         if role != Role(replicas=0) and not role.replicas:
             yield f"The {name} role has no replicas, so its settings have no effect."
@@ -251,7 +257,7 @@ def _idle_settings(job: Job) -> Iterator[str]:
         yield f"A {job.kind}'s elasticPolicy has no effect, here or under Kubeflow's operator."
 
 
-def _overridden_variables(job: Job, wirings: dict[str, Wiring]) -> Iterator[str]:
+def _overridden_variable_notices(job: Job, wirings: dict[str, Wiring]) -> Iterator[str]:
     lost = {
         key: None
         for name, role in job.roles.items()

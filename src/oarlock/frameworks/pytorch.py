@@ -1,4 +1,4 @@
-"""PyTorch: `RANK` and its like for plain programs, `PET_*` for torchrun, elastic or not."""
+"""A PyTorch job gets `RANK` and its like for plain programs, and `PET_*` for torchrun, whether elastic or not."""
 
 import re
 from collections.abc import Iterator
@@ -9,9 +9,9 @@ from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wir
 from oarlock.job.kubernetes_schema import ELASTIC_POLICY
 from oarlock.job.model import Elastic, Job
 from oarlock.job.plan import Host, IfFirst, Index, Port, Quorum, Success, Template
-from oarlock.job.schema import Data, record
+from oarlock.job.schema import Data, object_of
 
-_RESTARTS = 3  # torchrun's own default is 0, so losing one worker would end the others.
+_DEFAULT_MAX_RESTARTS = 3  # torchrun's own default is 0, so losing one worker would end the others.
 
 
 class PyTorch(Framework):
@@ -22,19 +22,19 @@ class PyTorch(Framework):
     single_roles = ("master",)
     resource = Resource("PyTorchJob", "pytorchReplicaSpecs", "pytorch", "pytorchjob-port", 23456, "OnFailure")
     options = ("nproc_per_node", "elastic")
-    resource_form = record(
+    resource_schema = object_of(
         "nprocPerNode",
         elasticPolicy=ELASTIC_POLICY
-        | record(
+        | object_of(
             "rdzvBackend rdzvHost rdzvId",
             rdzvPort=int,
-            rdzvConf=[record("key value")],
+            rdzvConf=[object_of("key value")],
             standalone=bool,
             nProcPerNode=int,
         ),
     )
 
-    def spread(self, job: Job, workers: int) -> dict[str, int]:
+    def replicas_for_workers(self, job: Job, workers: int) -> dict[str, int]:
         has_master = replicas(job, "master") if job.roles else not job.elastic
         return with_master(workers) if has_master else {"worker": workers}
 
@@ -47,7 +47,7 @@ class PyTorch(Framework):
         elif "master" not in job.roles and replicas(job) > 1:
             yield "With no master and no elastic policy, replicas get no rank or address. Add a master role."
         for role in job.roles:
-            if _asked(job) == "gpu" and not job.roles[role].resources.gpus:
+            if _requested_nproc(job) == "gpu" and not job.roles[role].resources.gpus:
                 raise InvalidJobError(("nproc_per_node",), f"'gpu' gives the {role} no process. Give it GPUs.")
         needs_torchrun = job.elastic or (job.nproc_per_node and any(_nproc(job, role) > 1 for role in job.roles))
         if needs_torchrun and not all(_uses_torchrun(job, role) for role in job.roles):
@@ -58,32 +58,33 @@ class PyTorch(Framework):
 
     def wire(self, job: Job, role: str) -> Wiring:
         operator: dict[str, Template] = {"PYTHONUNBUFFERED": "1", "PET_NPROC_PER_NODE": str(_nproc(job, role))}
-        helpful: dict[str, Template] = {"LOCAL_RANK": "0"}  # torchrun sets its own.
+        defaults: dict[str, Template] = {"LOCAL_RANK": "0"}  # torchrun sets its own.
         # Left alone, gloo and torchrun go by the machine's host name, which on a laptop may not resolve.
         one_host: dict[str, Template] = {"GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE}
         if "master" in job.roles:
-            asked, rank = _asked(job), (Index(first_rank(job, role)),)
+            requested, rank = _requested_nproc(job), (Index(first_rank(job, role)),)
             operator |= {
                 "MASTER_ADDR": (Host("master"),),
                 "MASTER_PORT": (Port("master"),),
                 "PET_MASTER_ADDR": (Host("master"),),
                 "PET_MASTER_PORT": (Port("master"),),
-                "WORLD_SIZE": str(replicas(job) * (asked if isinstance(asked, int) else 1)),
+                "WORLD_SIZE": str(replicas(job) * (requested if isinstance(requested, int) else 1)),
                 "RANK": rank,
                 "PET_NODE_RANK": rank,
             }
         if not (elastic := job.elastic):
-            return Wiring(operator | {"PET_NNODES": str(replicas(job))}, helpful, one_host)
+            return Wiring(operator | {"PET_NNODES": str(replicas(job))}, defaults, one_host)
 
         operator |= _elastic_variables(job, elastic)
-        helpful["PET_MAX_RESTARTS"] = str(_RESTARTS)
-        helpful["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"  # Else a restarted rank can read a peer's old address.
+        defaults["PET_MAX_RESTARTS"] = str(_DEFAULT_MAX_RESTARTS)
+        # Otherwise a restarted rank can read a peer's old address.
+        defaults["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
         one_host["PET_LOCAL_ADDR"] = (Host(),)
         if elastic.rdzv_backend == "c10d" and not elastic.rdzv_host and "is_host" not in elastic.rdzv_conf:
             # On one machine every agent takes the endpoint for its own, and any could end up holding the store.
             settings = (f"{key}={value}," for key, value in elastic.rdzv_conf.items())
             one_host["PET_RDZV_CONF"] = (*settings, "is_host=", IfFirst("1", "0") if role == "worker" else "0")
-        return Wiring(operator, helpful, one_host)
+        return Wiring(operator, defaults, one_host)
 
     def success(self, job: Job) -> Success:
         if "master" in job.roles:
@@ -96,12 +97,12 @@ class PyTorch(Framework):
         return Quorum("worker", min(_bounds(job, job.elastic)[0], replicas(job)) - replicas(job, "master"))
 
     def resource_fields(self, job: Job) -> dict[str, object]:
-        fields: dict[str, object] = {"nprocPerNode": None if job.nproc_per_node is None else str(_asked(job))}
+        fields: dict[str, object] = {"nprocPerNode": None if job.nproc_per_node is None else str(_requested_nproc(job))}
         if elastic := job.elastic:
-            least, most = _bounds(job, elastic)  # Always written: without them, the operator can crash.
+            minimum, maximum = _bounds(job, elastic)  # The operator can crash without both bounds.
             fields["elasticPolicy"] = {
-                "minReplicas": least,
-                "maxReplicas": most,
+                "minReplicas": minimum,
+                "maxReplicas": maximum,
                 "maxRestarts": elastic.max_restarts,
                 "rdzvBackend": elastic.rdzv_backend,
                 "rdzvHost": elastic.rdzv_host,
@@ -120,8 +121,8 @@ class PyTorch(Framework):
             if "nprocPerNode" in spec:
                 raise InvalidJobError(("spec", *old), "is an older name for nprocPerNode. Keep one of the two.")
             yield ("nproc_per_node",), old, policy.pop("nProcPerNode")
-        elif (asked := spec.pop("nprocPerNode", "auto")) != "auto":
-            yield ("nproc_per_node",), ("nprocPerNode",), asked
+        elif (requested := spec.pop("nprocPerNode", "auto")) != "auto":
+            yield ("nproc_per_node",), ("nprocPerNode",), requested
         if "elasticPolicy" in spec:
             settings = {each.get("key", ""): each.get("value", "") for each in policy.pop("rdzvConf", ())}
             taken = {key: policy.pop(key) for key in list(policy) if key != "metrics"}
@@ -131,38 +132,38 @@ class PyTorch(Framework):
         return _nproc(job, role) if job.nproc_per_node or _uses_torchrun(job, role) else 1
 
 
-def _asked(job: Job) -> str | int:
+def _requested_nproc(job: Job) -> str | int:
     return parse_processes(job.nproc_per_node or "auto")
 
 
 def _nproc(job: Job, role: str) -> int:
-    """Resolved here because torchrun would count the whole machine's cores."""
-    asked, resources = _asked(job), job.roles[role].resources
-    if isinstance(asked, int):
-        return asked
-    return (resources.gpus if asked != "cpu" else 0) or int(resources.most_cpus or 0) or 1
+    """Return the processes per replica as a number. Left to itself, torchrun would count the whole machine's cores."""
+    requested, resources = _requested_nproc(job), job.roles[role].resources
+    if isinstance(requested, int):
+        return requested
+    return (resources.gpus if requested != "cpu" else 0) or int(resources.most_cpus or 0) or 1
 
 
 def _uses_torchrun(job: Job, role: str) -> bool:
-    """The image's own command may."""
+    """Return whether the role may run torchrun. An image's own command is assumed to."""
     command, args = job.roles[role].command, job.roles[role].args
     return command is None or bool(re.search(r"torchrun|torch\.distributed\.(run|launch)", f"{command} {args}"))
 
 
 def _bounds(job: Job, elastic: Elastic) -> tuple[int, int]:
-    least = elastic.min_replicas or elastic.max_replicas or replicas(job, "worker")
-    return least, elastic.max_replicas or least
+    minimum = elastic.min_replicas or elastic.max_replicas or replicas(job, "worker")
+    return minimum, elastic.max_replicas or minimum
 
 
 def _check_elastic(job: Job, elastic: Elastic) -> Iterator[str]:
     if "worker" not in job.roles:
         raise InvalidJobError(("elastic",), "needs workers, and the job has none. Add a worker role.")
-    least, most = _bounds(job, elastic)
-    if least > most:
-        raise InvalidJobError(("elastic", "min_replicas"), f"{least} is above the maximum, {most}. Lower it.")
-    if not least <= replicas(job) <= most:
+    minimum, maximum = _bounds(job, elastic)
+    if minimum > maximum:
+        raise InvalidJobError(("elastic", "min_replicas"), f"{minimum} is above the maximum, {maximum}. Lower it.")
+    if not minimum <= replicas(job) <= maximum:
         yield (
-            f"The job's replica count, {replicas(job)}, is outside its elastic range, {least}:{most}, "
+            f"The job's replica count, {replicas(job)}, is outside its elastic range, {minimum}:{maximum}, "
             "so torchrun will keep replicas waiting. Give both bounds, around the count."
         )
 

@@ -1,4 +1,7 @@
-"""Spark, in its standalone mode: a master beside the driver, and a worker for each executor. See scripts/spark.sh."""
+"""A Spark job runs in standalone mode, with a master beside the driver and a worker for each executor.
+
+See scripts/spark.sh.
+"""
 
 import re
 import shlex
@@ -10,14 +13,14 @@ from msgspec.structs import replace
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.text import join_words, pluralize, quote
 from oarlock.frameworks.base import Framework, Resource, Wiring, address, replicas
-from oarlock.frameworks.spark_sizes import DAEMON, application, language, mebibytes, settings, size_of
+from oarlock.frameworks.spark_sizes import DAEMON_MIB, application, language, mebibytes, process_size, settings
 from oarlock.job import launchers
 from oarlock.job.model import Job, Role
 from oarlock.job.plan import Host, Need, Quorum, RolePlan, Scratch, Success, Template
 from oarlock.job.template import literal
 
 LISTS = ("jars", "py_files", "files", "packages")
-_OURS = (
+_RESERVED_CONF = (
     "spark.master",
     "spark.submit.deployMode",
     "spark.driver.host",
@@ -35,19 +38,19 @@ class Spark(Framework):
     aliases = ("spark", "sparkapplication")
     roles = ("driver", "executor")
     single_roles = ("driver",)
-    commanded_roles = ()
+    command_roles = ()
     gpuless_roles = ("driver",)
     resource = Resource("SparkApplication", "", "spark", None, 7077)
     options = ("spark",)
 
-    def spread(self, job: Job, workers: int) -> dict[str, int]:
+    def replicas_for_workers(self, job: Job, workers: int) -> dict[str, int]:
         return {"driver": 1, "executor": workers}
 
     def workers(self, job: Job) -> int:
         return replicas(job, "executor")
 
-    def complete(self, job: Job) -> Job:
-        """The COMMAND is the application and its arguments, and sizes in conf are the fields of those names."""
+    def normalize(self, job: Job) -> Job:
+        """Split the command into the application and its arguments, and move sizes from conf to their own fields."""
         spark = settings(job)
         if job.command is not None:
             words = _words(job.command)
@@ -73,8 +76,8 @@ class Spark(Framework):
                 raise InvalidJobError(
                     ("roles", role, "command"), "is Spark's to give. Put arguments in the job's args."
                 )
-            size_of(job, role)
-        for key in (key for key in _OURS if key in spark.conf):
+            process_size(job, role)
+        for key in (key for key in _RESERVED_CONF if key in spark.conf):
             raise InvalidJobError(
                 ("spark", "conf", key), f"{key} is set by Oarlock, for the job's own cluster. Remove it."
             )
@@ -86,32 +89,32 @@ class Spark(Framework):
         if job.shell != "sh":
             yield "A Spark job has no shell text, so its shell is not used."
         if job.via != "operator":
-            yield from _for_the_operator(job)
+            yield from _operator_only_notices(job)
             if unused := [key for key in spark.conf if key.startswith("spark.kubernetes.") and "Overhead" not in key]:
                 yield f"In standalone mode, Spark does not use {join_words(unused, most=5)}. --via operator does."
             if job.image and job.conventions == "arena" and spark.version != launchers.Spark().version:
                 yield "The image's own Spark runs: the version is only for --via operator, and for the default image."
 
     def wire(self, job: Job, role: str) -> Wiring:
-        size = size_of(job, "executor")
-        ours: dict[str, Template] = {
+        size = process_size(job, "executor")
+        oarlock_env: dict[str, Template] = {
             "OARLOCK_SPARK_PART": role,
             "OARLOCK_SPARK_MASTER": address("driver"),
             "OARLOCK_SPARK_HOST": (Host(numeric=True),),
             "OARLOCK_SPARK_FOLDER": (Scratch(),),
             "OARLOCK_SPARK_OFFER": f"--cores {size.cores} --memory {size.heap}m",
         }
-        return Wiring(ours, {"PYTHONUNBUFFERED": "1"})
+        return Wiring(oarlock_env, {"PYTHONUNBUFFERED": "1"})
 
-    def shape(self, job: Job, role: RolePlan) -> RolePlan:
-        spark, size, given = settings(job), size_of(job, role.name), role.resources
+    def adjust_role(self, job: Job, role: RolePlan) -> RolePlan:
+        spark, size, given = settings(job), process_size(job, role.name), role.resources
         total = size.heap + size.overhead
         resources = replace(
             given, cpu=given.cpu or str(min(size.cores, given.most_cpus or size.cores)).removesuffix(".0")
         )
         if not given.memory:
             resources = replace(
-                resources, memory=f"{total}Mi", memory_limit=given.memory_limit or f"{total + DAEMON}Mi"
+                resources, memory=f"{total}Mi", memory_limit=given.memory_limit or f"{total + DAEMON_MIB}Mi"
             )
         is_driver = role.name == "driver"
         return replace(
@@ -154,7 +157,7 @@ class Spark(Framework):
         return role == "executor"
 
 
-def _for_the_operator(job: Job) -> Iterator[str]:
+def _operator_only_notices(job: Job) -> Iterator[str]:
     fields = job.operator_fields or {}
     if fields.get("dynamicAllocation", {}).get("enabled"):
         executors = pluralize(replicas(job, "executor"), "executor")
@@ -181,10 +184,10 @@ def _words(command: str | list[str]) -> list[str]:
 
 def _submit_arguments(job: Job) -> Iterator[str]:
     spark, (file, main_class) = settings(job), application(job)
-    driver, executor = size_of(job, "driver"), size_of(job, "executor")
+    driver, executor = process_size(job, "driver"), process_size(job, "executor")
     conf = {
         "spark.app.name": job.name,
-        # Else the first executor to come up would get all tasks of a short job.
+        # Otherwise the first executor to come up would get all tasks of a short job.
         "spark.scheduler.minRegisteredResourcesRatio": "1.0",
         "spark.scheduler.maxRegisteredResourcesWaitingTime": "120s",
         "spark.cores.max": executor.cores * replicas(job, "executor"),

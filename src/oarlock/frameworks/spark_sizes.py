@@ -1,4 +1,4 @@
-"""What a Spark job's settings come to: its application, and the sizes of its driver and executors."""
+"""Work out a Spark job's application, and the sizes of its driver and executors."""
 
 import re
 from typing import NamedTuple
@@ -10,16 +10,16 @@ from oarlock.job import launchers
 from oarlock.job.model import Job
 
 MIB = 2**20
-DAEMON = 256
-"""MiB beyond Spark's own sum, for the master or the worker."""
+DAEMON_MIB = 256
+"""The master or the worker daemon needs this much beyond what Spark itself counts."""
 
 _EXAMPLES = "local:///opt/spark/examples/jars/spark-examples_2.12-3.5.0.jar"
-_LEAST_HEAP = 472  # Spark refuses a JVM that reports under 450 MiB, and some collectors report less than they have.
-_LEAST_OVERHEAD = 384
+_MIN_HEAP = 472  # Spark refuses a JVM that reports under 450 MiB, and some collectors report less than they have.
+_MIN_OVERHEAD = 384
 
 
 class Size(NamedTuple):
-    """Of the driver or an executor. Memory is in MiB."""
+    """This is the size of the driver or of one executor. Memory is in MiB."""
 
     cores: int
     heap: int
@@ -31,7 +31,7 @@ def settings(job: Job) -> launchers.Spark:
 
 
 def application(job: Job) -> tuple[str, str | None]:
-    """Its file and its class, with Arena's defaults."""
+    """Return the application's file and main class, with Arena's defaults."""
     spark = settings(job)
     file = spark.application or _EXAMPLES
     is_examples = file.rpartition("/")[2].startswith("spark-examples")
@@ -43,30 +43,36 @@ def language(job: Job) -> str:
     return "Python" if file.endswith(".py") else "R" if file.endswith(".r") else "Scala"
 
 
-def size_of(job: Job, role: str) -> Size:
-    """As Spark's Kubernetes mode reckons it. A replica's cpu and memory stand in for sizes left at their default."""
-    spark, usual, own = settings(job), launchers.Spark(), job.roles[role].resources
+def process_size(job: Job, role: str) -> Size:
+    """Size a role's process as Spark's Kubernetes mode does.
+
+    Where Spark's own sizes are left at their defaults, the replica's cpu and memory decide.
+    """
+    spark, standard, own = settings(job), launchers.Spark(), job.roles[role].resources
     cores, memory = getattr(spark, f"{role}_cores"), getattr(spark, f"{role}_memory")
-    if (cpu := own.cpu or job.resources.cpu) and cores == usual.driver_cores and job.conventions == "arena":
+    if (cpu := own.cpu or job.resources.cpu) and cores == standard.driver_cores and job.conventions == "arena":
         cores = max(int(parse_cpu(cpu)), 1)
     heap, factor = parse_jvm_memory(memory) // MIB, _overhead_factor(job, role)
-    fixed, apart = mebibytes(job, f"spark.{role}.memoryOverhead"), _outside_the_heap(job) if role == "executor" else 0
-    if heap < _LEAST_HEAP:
-        problem = f"{quote(memory)} is too little for Spark to start. Use {_LEAST_HEAP}m or more."
+    fixed, off_heap_mib = (
+        mebibytes(job, f"spark.{role}.memoryOverhead"),
+        _outside_the_heap(job) if role == "executor" else 0,
+    )
+    if heap < _MIN_HEAP:
+        problem = f"{quote(memory)} is too little for Spark to start. Use {_MIN_HEAP}m or more."
         raise InvalidJobError(("spark", f"{role}_memory"), problem)
-    if whole := own.memory or job.resources.memory:
-        room = parse_memory(whole) // MIB - DAEMON - apart
-        fitting = min(room - _LEAST_OVERHEAD, int(room / (1 + factor))) if fixed is None else room - fixed
+    if resolved := own.memory or job.resources.memory:
+        available = parse_memory(resolved) // MIB - DAEMON_MIB - off_heap_mib
+        fitting = min(available - _MIN_OVERHEAD, int(available / (1 + factor))) if fixed is None else available - fixed
         if fitting < heap:
-            at: FieldPath = () if whole == job.resources.memory else ("roles", role)
+            at: FieldPath = () if resolved == job.resources.memory else ("roles", role)
             problem = f"leaves the {role} {max(fitting, 0)} MiB of heap after Spark's overhead, and it needs {heap}."
-            raise InvalidJobError((*at, "resources", "memory"), f"{quote(whole)} {problem} Raise it.")
-        heap = fitting if memory == usual.driver_memory else heap
-    return Size(cores, heap, (max(int(heap * factor), _LEAST_OVERHEAD) if fixed is None else fixed) + apart)
+            raise InvalidJobError((*at, "resources", "memory"), f"{quote(resolved)} {problem} Raise it.")
+        heap = fitting if memory == standard.driver_memory else heap
+    return Size(cores, heap, (max(int(heap * factor), _MIN_OVERHEAD) if fixed is None else fixed) + off_heap_mib)
 
 
 def mebibytes(job: Job, key: str) -> int | None:
-    """Of one of Spark's properties."""
+    """Return the size in one of Spark's properties in MiB, or None if it is not set."""
     conf = settings(job).conf
     try:
         return parse_jvm_memory(conf[key]) // MIB if key in conf else None
@@ -78,7 +84,7 @@ def _outside_the_heap(job: Job) -> int:
     python = mebibytes(job, "spark.executor.pyspark.memory") if language(job) == "Python" else None
     is_off_heap = settings(job).conf.get("spark.memory.offHeap.enabled", "").lower() == "true"
     off_heap = settings(job).conf.get("spark.memory.offHeap.size", "0") if is_off_heap else "0"
-    in_bytes = off_heap.isascii() and off_heap.isdigit()  # Alone among these, a bare number is bytes.
+    in_bytes = off_heap.isascii() and off_heap.isdigit()  # For this property alone, a bare number means bytes.
     return (python or 0) + (int(off_heap[:18]) // MIB if in_bytes else mebibytes(job, "spark.memory.offHeap.size") or 0)
 
 

@@ -1,4 +1,4 @@
-"""TensorFlow: every task finds the cluster, and its place in it, in TF_CONFIG."""
+"""In a TensorFlow job, every task finds the cluster, and its own position in it, in TF_CONFIG."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.frameworks.base import Framework, Resource, Wiring, address, joined, replicas
 from oarlock.job.model import Job
 from oarlock.job.plan import Index, Part, Quorum, Success
-from oarlock.job.schema import Data, record
+from oarlock.job.schema import Data, object_of
 
 
 class TensorFlow(Framework):
@@ -18,7 +18,7 @@ class TensorFlow(Framework):
     server_role = "ps"
     resource = Resource("TFJob", "tfReplicaSpecs", "tensorflow", "tfjob-port", 2222)
     options = ("success_policy", "dynamic_workers")
-    resource_form = record("successPolicy", enableDynamicWorker=bool)
+    resource_schema = object_of("successPolicy", enableDynamicWorker=bool)
 
     def check(self, job: Job) -> Iterator[str]:
         if "chief" in job.roles and "master" in job.roles:

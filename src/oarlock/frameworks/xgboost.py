@@ -1,4 +1,4 @@
-"""XGBoost: the program starts a tracker on the master, and every rank connects to it."""
+"""In an XGBoost job, the program starts a tracker on the master, and every rank connects to it."""
 
 from collections.abc import Iterable
 
@@ -16,7 +16,7 @@ class XGBoost(Framework):
     single_roles = ("master",)
     resource = Resource("XGBoostJob", "xgbReplicaSpecs", "xgboost", "xgboostjob-port", 9999)
 
-    def spread(self, job: Job, workers: int) -> dict[str, int]:
+    def replicas_for_workers(self, job: Job, workers: int) -> dict[str, int]:
         return with_master(workers)
 
     def workers(self, job: Job) -> int:
@@ -39,12 +39,12 @@ class XGBoost(Framework):
         if workers := replicas(job, "worker"):
             operator["WORKER_PORT"] = (Port("worker"),)
             operator["WORKER_ADDRS"] = joined([Host("worker", index)] for index in range(workers))
-        # CommunicatorContext's arguments. XGBoost does not read them from the environment itself.
-        helpful: dict[str, Template] = {
+        # These are CommunicatorContext's arguments. XGBoost does not read them from the environment itself.
+        defaults: dict[str, Template] = {
             "DMLC_TRACKER_URI": (Host("master"),),
             "DMLC_TRACKER_PORT": (Port("master"),),
             "DMLC_NUM_WORKER": size,
             "DMLC_TASK_ID": (Index(rank, width=len(size)),),  # The tracker sorts these as text.
             "DMLC_RETRY": "10",  # The default gives a late master six seconds.
         }
-        return Wiring(operator, helpful)
+        return Wiring(operator, defaults)

@@ -1,1 +1,1 @@
-"""The one typed model: a job, the plan made from it, and its status. No I/O."""
+"""This package is the typed model: a job, the plan made from it, and its status. It does no I/O."""

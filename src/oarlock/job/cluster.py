@@ -1,4 +1,4 @@
-"""The parts of a job that only a cluster acts on."""
+"""Define the parts of a job that only a cluster acts on."""
 
 from typing import Annotated, Literal
 
@@ -6,11 +6,11 @@ import msgspec
 
 from oarlock.job import options
 from oarlock.job.options import Flag, option
-from oarlock.job.types import Filled, LabelKey, Labels, Memory, Model, ObjectName, pairs
+from oarlock.job.types import LabelKey, Labels, Memory, Model, NonEmpty, ObjectName, pairs
 
 
 class Affinity(Model, frozen=True, kw_only=True):
-    """How a role's replicas are laid out over nodes."""
+    """This says how a role's replicas are laid out over nodes."""
 
     policy: Annotated[
         Literal["none", "spread", "binpack"],
@@ -27,7 +27,7 @@ class Affinity(Model, frozen=True, kw_only=True):
 
 
 class Toleration(Model, frozen=True, kw_only=True):
-    """A node taint that the job accepts. An empty one accepts every taint."""
+    """A toleration names a node taint that the job accepts. An empty one accepts every taint."""
 
     key: Annotated[LabelKey | None, option("The taint's key.")] = None
     value: Annotated[str | None, option("The taint's value.")] = None
@@ -36,7 +36,7 @@ class Toleration(Model, frozen=True, kw_only=True):
 
 
 class Placement(Model, frozen=True, kw_only=True):
-    """Where and when a cluster runs the replicas."""
+    """This says where and when a cluster runs the replicas."""
 
     selector: Annotated[Labels, option("Run only on nodes with this label.", pairs("--selector"))] = {}
     tolerations: Annotated[
@@ -55,7 +55,7 @@ class Placement(Model, frozen=True, kw_only=True):
         bool, option("Mark the job for kube-queue, which an operator must support.", Flag("--queue"))
     ] = False
     role_sequence: Annotated[
-        list[Filled],
+        list[NonEmpty],
         option(
             "Start roles in this order, each once the last is running.",
             Flag("--role-sequence", "ROLE,ROLE", options.parse_words),
@@ -64,7 +64,7 @@ class Placement(Model, frozen=True, kw_only=True):
 
 
 class Pod(Model, frozen=True, kw_only=True):
-    """What every replica's pod is given."""
+    """These settings apply to every replica's pod."""
 
     image_pull_policy: Annotated[
         Literal["Always", "IfNotPresent", "Never"] | None,

@@ -1,4 +1,4 @@
-"""The part of a job that makes it an evaluation: the model, the data, and where the results go."""
+"""Define the part of a job that makes it an evaluation: the model, the data, and where the results go."""
 
 from typing import Annotated
 
@@ -7,24 +7,24 @@ from msgspec.structs import replace
 from oarlock.core.measures import parse_requirement
 from oarlock.core.text import without_credentials
 from oarlock.job.options import Flag, checked, option
-from oarlock.job.types import Filled, Model, Name
+from oarlock.job.types import Model, Name, NonEmpty
 
 
 class Evaluation(Model, frozen=True, kw_only=True):
-    """What the command evaluates. It gets the model's fields and the paths as variables, in upper case."""
+    """This says what is evaluated. The command gets the model's fields and the paths as upper-case variables."""
 
-    model_name: Annotated[Filled, option("The model's name, which its versions share.", Flag("--model-name", "NAME"))]
-    model_version: Annotated[Filled | None, option("The model's version.", Flag("--model-version", "VERSION"))] = None
-    model_path: Annotated[Filled, option("Where the command finds the model.", Flag("--model-path", "PATH"))]
+    model_name: Annotated[NonEmpty, option("The model's name, which its versions share.", Flag("--model-name", "NAME"))]
+    model_version: Annotated[NonEmpty | None, option("The model's version.", Flag("--model-version", "VERSION"))] = None
+    model_path: Annotated[NonEmpty, option("Where the command finds the model.", Flag("--model-path", "PATH"))]
     model_job: Annotated[
         Name | None,
         option("The job that saved it. The path then starts at that job's output folder.", Flag("--model-job", "NAME")),
     ] = None
     dataset_path: Annotated[
-        Filled | None, option("Where the command finds the data.", Flag("--dataset-path", "PATH"))
+        NonEmpty | None, option("Where the command finds the data.", Flag("--dataset-path", "PATH"))
     ] = None
     metrics_path: Annotated[
-        Filled | None,
+        NonEmpty | None,
         option(
             "The JSON or CSV file, or folder of them, that it writes. By default metrics.json in its output folder.",
             Flag("--metrics-path", "PATH"),
@@ -36,6 +36,6 @@ class Evaluation(Model, frozen=True, kw_only=True):
     ] = []
 
     def shown(self) -> "Evaluation":
-        """For a status, which holds no secret."""
+        """Return a copy without credentials in its paths, since a status must hold no secret."""
         paths = {"model_path": self.model_path, "dataset_path": self.dataset_path}
         return replace(self, **{field: without_credentials(path) for field, path in paths.items() if path})

@@ -1,37 +1,40 @@
-"""The settings of the kinds of job that have a launcher of their own: Spark and MPI."""
+"""Define the settings of the kinds of job that have a launcher of their own: Spark and MPI."""
 
 from typing import Annotated, Literal
 
 from oarlock.core import values
 from oarlock.job import options
 from oarlock.job.options import Flag, checked, option
-from oarlock.job.types import Filled, Model, ObjectName, Positive, pairs
+from oarlock.job.types import Model, NonEmpty, ObjectName, Positive, pairs
 
 JvmMemory = Annotated[str, checked(values.parse_jvm_memory, "[0-9]+([kKmMgGtTpP][bB]?)?")]
 
 
-def _listed(name: str) -> Flag:
+def _list_flag(name: str) -> Flag:
     return Flag(name, "A,B", options.parse_words)
 
 
 class Spark(Model, frozen=True, kw_only=True):
-    """A Spark application. Its arguments are the job's args, and its sizes are in the JVM's units: 500m is 500 MiB."""
+    """This describes a Spark application. Its arguments are the job's args. Sizes are in JVM units: 500m is 500 MiB."""
 
     application: Annotated[
-        Filled | None,
+        NonEmpty | None,
         option(
             "The jar, Python or R file, unless the COMMAND starts with it. By default, Spark's examples.",
             Flag("--jar", "FILE"),
         ),
     ] = None
     main_class: Annotated[
-        Filled | None, option("The class to run. By default the jar's own, or SparkPi.", Flag("--main-class", "CLASS"))
+        NonEmpty | None,
+        option("The class to run. By default the jar's own, or SparkPi.", Flag("--main-class", "CLASS")),
     ] = None
-    conf: Annotated[dict[Filled, str], option("Spark's properties.", pairs("--conf"))] = {}
-    jars: Annotated[list[Filled], option("More jars, for the driver and the executors.", _listed("--jars"))] = []
-    py_files: Annotated[list[Filled], option("More .py and .zip files to import from.", _listed("--py-files"))] = []
-    files: Annotated[list[Filled], option("Files for the executors' working folders.", _listed("--files"))] = []
-    packages: Annotated[list[Filled], option("Maven coordinates of more jars.", _listed("--packages"))] = []
+    conf: Annotated[dict[NonEmpty, str], option("Spark's properties.", pairs("--conf"))] = {}
+    jars: Annotated[list[NonEmpty], option("More jars, for the driver and the executors.", _list_flag("--jars"))] = []
+    py_files: Annotated[
+        list[NonEmpty], option("More .py and .zip files to import from.", _list_flag("--py-files"))
+    ] = []
+    files: Annotated[list[NonEmpty], option("Files for the executors' working folders.", _list_flag("--files"))] = []
+    packages: Annotated[list[NonEmpty], option("Maven coordinates of more jars.", _list_flag("--packages"))] = []
     driver_cores: Annotated[Positive, option("The driver's cores.", Flag("--driver-cpu-request", "N"))] = 1
     driver_memory: Annotated[JvmMemory, option("The driver's heap.", Flag("--driver-memory-request", "JVM-SIZE"))] = (
         "500m"
@@ -48,16 +51,16 @@ class Spark(Model, frozen=True, kw_only=True):
         ),
     ] = None
     version: Annotated[
-        Filled,
+        NonEmpty,
         option(
             "The version that the operator is told, and the tag of the default image.", Flag("--spark-version", "X.Y.Z")
         ),
     ] = "3.5.0"
-    proxy_user: Annotated[Filled | None, option("The user to impersonate.")] = None
+    proxy_user: Annotated[NonEmpty | None, option("The user to impersonate.")] = None
 
 
 class MPI(Model, frozen=True, kw_only=True):
-    """Where mpirun puts its ranks."""
+    """This says where mpirun puts its ranks."""
 
     slots_per_worker: Annotated[
         Positive | None, option("Ranks on each worker. By default its GPUs, else 1.", Flag("--slots-per-worker", "N"))

@@ -1,4 +1,4 @@
-"""The job as its author describes it. A job file has exactly these fields.
+"""Define the job as its author describes it. A job file has exactly these fields.
 
 Fields hold values as they were written (`"90s"`, `"4Gi"`). Constructing a `Job` checks nothing:
 `oarlock.job.reading` and the job's framework do, when it is loaded or submitted.
@@ -22,7 +22,6 @@ from oarlock.job.types import (
     Devices,
     Duration,
     Environment,
-    Filled,
     FolderName,
     LabelKey,
     Labels,
@@ -31,6 +30,7 @@ from oarlock.job.types import (
     MountPath,
     Name,
     Namespace,
+    NonEmpty,
     ObjectName,
     OperatorFields,
     PodTemplate,
@@ -45,7 +45,7 @@ from oarlock.job.types import (
 
 
 class Resources(Model, frozen=True, kw_only=True):
-    """What one replica needs."""
+    """These are the resources that one replica needs."""
 
     cpu: Annotated[
         Cpu | None, option("CPUs for each replica, such as 2 or 500m.", Flag("--cpu", "CPUS"), per_role=True)
@@ -84,12 +84,14 @@ class Resources(Model, frozen=True, kw_only=True):
 
 
 class Role(Model, frozen=True, kw_only=True):
-    """Replicas that do the same thing. What a role leaves out, it takes from the job."""
+    """A role is a set of replicas that do the same thing. What it leaves out, it takes from the job."""
 
     replicas: Annotated[Count, option("How many replicas.")] = 1
     command: Annotated[Command | None, option("Replaces the job's command, and its args.")] = None
     args: Annotated[list[str] | None, option("Replaces the job's args.")] = None
-    image: Annotated[Filled | None, option("Replaces the job's image.", Flag("--image", "IMAGE"), per_role=True)] = None
+    image: Annotated[NonEmpty | None, option("Replaces the job's image.", Flag("--image", "IMAGE"), per_role=True)] = (
+        None
+    )
     resources: Annotated[Resources, option("Replaces the job's resources, one by one.")] = Resources()
     env: Annotated[Environment, option("Adds to the job's variables.")] = {}
     selector: Annotated[Labels, option("Replaces the job's node selector.", pairs("--selector"), per_role=True)] = {}
@@ -107,17 +109,17 @@ class Role(Model, frozen=True, kw_only=True):
 
 
 class Sync(Model, frozen=True, kw_only=True):
-    """Code that is fetched before the job starts."""
+    """This describes code that is fetched before the job starts."""
 
     mode: Annotated[
         Literal["git", "rsync"], option("How to fetch the code into ./code.", Flag("--sync-mode", "git|rsync"))
     ] = "git"
-    source: Annotated[Filled, option("The repository or rsync source.", Flag("--sync-source", "URL"))]
-    branch: Annotated[Filled | None, option("The git branch or tag.", Flag("--sync-branch", "NAME"))] = None
+    source: Annotated[NonEmpty, option("The repository or rsync source.", Flag("--sync-source", "URL"))]
+    branch: Annotated[NonEmpty | None, option("The git branch or tag.", Flag("--sync-branch", "NAME"))] = None
     image: Annotated[
-        Filled | None, option("The image that fetches it, in a cluster.", Flag("--sync-image", "IMAGE"))
+        NonEmpty | None, option("The image that fetches it, in a cluster.", Flag("--sync-image", "IMAGE"))
     ] = None
-    revision: Annotated[Filled | None, option("The git commit.", Flag("--sync-revision", "COMMIT"))] = None
+    revision: Annotated[NonEmpty | None, option("The git commit.", Flag("--sync-revision", "COMMIT"))] = None
     ssh_secret: Annotated[
         ObjectName | None,
         option("In a cluster, a Secret whose keys ssh and known_hosts git uses.", Flag("--sync-ssh-secret", "SECRET")),
@@ -130,11 +132,11 @@ TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.20.0"
 
 
 class TensorBoard(Model, frozen=True, kw_only=True):
-    """A TensorBoard that runs from when the job is submitted until it is deleted."""
+    """A job's TensorBoard runs from when the job is submitted until it is deleted."""
 
     enabled: Annotated[bool, option("Start a TensorBoard for the job.", Flag("--tensorboard"))] = False
     logdir: Annotated[
-        Filled | None,
+        NonEmpty | None,
         option(
             "The folder or URL that it reads, which replicas get as OARLOCK_LOGDIR. By default /training_logs in a "
             "cluster, and locally a folder of the job's output.",
@@ -142,22 +144,22 @@ class TensorBoard(Model, frozen=True, kw_only=True):
         ),
     ] = None
     image: Annotated[
-        Filled | None,
+        NonEmpty | None,
         option(f"Its image in a cluster. By default {TENSORBOARD_IMAGE}.", Flag("--tensorboard-image", "IMAGE")),
     ] = None
 
 
 class Mount(Model, frozen=True, kw_only=True):
-    """Data that replicas see at a path: one claim, host folder or file."""
+    """A mount shows replicas one claim, host folder or file at a path."""
 
     claim: Annotated[ObjectName | None, option("A PersistentVolumeClaim.")] = None
     host_path: Annotated[MountPath | None, option("A folder on the machine that runs the replica.")] = None
-    file: Annotated[Filled | None, option("A file on the submitting machine.")] = None
+    file: Annotated[NonEmpty | None, option("A file on the submitting machine.")] = None
     path: Annotated[MountPath | None, option("Where replicas see it. By default, where it is.")] = None
 
 
 class RunPolicy(Model, frozen=True, kw_only=True):
-    """Retries, deadlines and what happens at the end. A timeout or TTL of 0 is none."""
+    """This sets retries, deadlines and what happens at the end. A timeout or TTL of 0 means none."""
 
     retry: Annotated[
         Count, option("More attempts after a failed one. Each starts all replicas afresh.", Flag("--retry", "N"))
@@ -198,7 +200,7 @@ class RunPolicy(Model, frozen=True, kw_only=True):
 
 
 class Elastic(Model, frozen=True, kw_only=True):
-    """torchrun's elastic mode. One bound alone stands for both; with neither, both are the worker count."""
+    """This sets torchrun's elastic mode. One bound alone stands for both; with neither, both are the worker count."""
 
     min_replicas: Annotated[Positive | None, option("The job goes on while it has this many replicas.")] = None
     max_replicas: Annotated[Positive | None, option("The most replicas that may take part.")] = None
@@ -207,28 +209,28 @@ class Elastic(Model, frozen=True, kw_only=True):
         option("Makes the job elastic, with this many restarts for torchrun; 3 if unset.", Flag("--max-restarts", "N")),
     ] = None
     rdzv_backend: Annotated[Literal["c10d", "etcd", "etcd-v2"], option("The rendezvous backend.")] = "c10d"
-    rdzv_host: Annotated[Filled | None, option("The rendezvous host; worker 0 if unset.")] = None
+    rdzv_host: Annotated[NonEmpty | None, option("The rendezvous host; worker 0 if unset.")] = None
     rdzv_port: Annotated[PortNumber | None, option("The rendezvous port.")] = None
-    rdzv_id: Annotated[Filled | None, option("The rendezvous id.")] = None
-    rdzv_conf: Annotated[dict[Filled, str], option("More rendezvous settings.")] = {}
+    rdzv_id: Annotated[NonEmpty | None, option("The rendezvous id.")] = None
+    rdzv_conf: Annotated[dict[NonEmpty, str], option("More rendezvous settings.")] = {}
     standalone: Annotated[bool, option("Sets PET_STANDALONE.")] = False
 
 
 class Job(Model, frozen=True, kw_only=True):
-    """A distributed training job."""
+    """This describes a distributed training job."""
 
     name: Annotated[Name | None, option("The job's name. By default one is made up.", Flag("--name", "NAME"))] = None
     namespace: Annotated[Namespace | None, option("Its namespace in a cluster, unless -n names another.")] = None
-    kind: Annotated[Filled, option("The framework, such as pytorchjob.")]
+    kind: Annotated[NonEmpty, option("The framework, such as pytorchjob.")]
     command: Annotated[Command | None, option("Shell text, or a list of arguments that no shell reads.")] = None
     args: Annotated[
         list[str] | None,
         option("More arguments for the command. With no command, the image's own runs; [] keeps its arguments too."),
     ] = None
-    shell: Annotated[Filled, option("The shell that runs shell text.", Flag("--shell", "SHELL"))] = "sh"
-    image: Annotated[Filled | None, option("The container image, for a cluster.", Flag("--image", "IMAGE"))] = None
+    shell: Annotated[NonEmpty, option("The shell that runs shell text.", Flag("--shell", "SHELL"))] = "sh"
+    image: Annotated[NonEmpty | None, option("The container image, for a cluster.", Flag("--image", "IMAGE"))] = None
     working_dir: Annotated[
-        Filled | None, option("The folder that the command runs in.", Flag("--working-dir", "DIR"))
+        NonEmpty | None, option("The folder that the command runs in.", Flag("--working-dir", "DIR"))
     ] = None
     env: Annotated[Environment, option("Environment variables.", pairs("--env -e"))] = {}
     secret_env: Annotated[
@@ -256,9 +258,9 @@ class Job(Model, frozen=True, kw_only=True):
             Flag("--model-source", "URI", help="Note where that model is kept.", key=MODEL_SOURCE),
         ),
     ] = {}
-    code: Annotated[Filled | None, option("Run from a snapshot of this folder.", Flag("--code", "DIR"))] = None
+    code: Annotated[NonEmpty | None, option("Run from a snapshot of this folder.", Flag("--code", "DIR"))] = None
     requirements: Annotated[
-        Filled | None, option("Install this file's packages with pip at the start.", Flag("--requirements", "FILE"))
+        NonEmpty | None, option("Install this file's packages with pip at the start.", Flag("--requirements", "FILE"))
     ] = None
     sync: Annotated[Sync | None, option("Code to fetch before the start.")] = None
     roles: Annotated[dict[str, Role], option("The replicas, by role. By default, one replica.")] = {}
@@ -332,5 +334,5 @@ class Job(Model, frozen=True, kw_only=True):
     evaluation: Annotated[Evaluation | None, option("The model that is evaluated, and how.")] = None
 
     def path_of(self, role: str, field: str) -> FieldPath:
-        """Where the value stands that a role has for a field which it may take from the job."""
+        """Return the path of a field's value for a role: the role's own if it has one, else the job's."""
         return (field,) if getattr(self.roles[role], field) is None else ("roles", role, field)

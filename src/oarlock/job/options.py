@@ -1,4 +1,4 @@
-"""How a field of the model declares its help, its check and its flags.
+"""Let a field of the model declare its help, its check and its flags.
 
 Validation, the command line, the JSON Schema and the reference tables in docs/ are all derived from these.
 """
@@ -16,14 +16,14 @@ from oarlock.core.text import quote
 
 class Flag(NamedTuple):
     names: str
-    """Its spellings, such as `--env -e`."""
+    """The flag's spellings are separated by spaces, as in `--env -e`."""
     metavar: str | None = None
     parse: Callable[[str], object] | None = None
-    """Turns the flag's text into what a job file would hold. Without it, the text is that value."""
+    """This turns the flag's text into what a job file would hold. Without it, the text is the value."""
     help: str | None = None
-    """Replaces the field's help, where several flags fill one field."""
+    """This replaces the field's help, where several flags fill one field."""
     key: str | None = None
-    """The one entry of a mapping that it sets."""
+    """If the field is a mapping, the flag sets only the entry with this key."""
 
 
 def option(help: str, *flags: Flag, per_role: bool = False, same: str | None = None) -> msgspec.Meta:
@@ -41,19 +41,19 @@ def checked(parse: Callable[[Any], object], pattern: str | None = None) -> msgsp
     return msgspec.Meta(extra={"check": parse}, extra_json_schema=schema)
 
 
-def formed(form: object) -> msgspec.Meta:
-    """Declare that a mapping has another project's fields, which `oarlock.job.forms` checks."""
-    return msgspec.Meta(extra={"form": form})
+def with_schema(schema: object) -> msgspec.Meta:
+    """Declare that a mapping has another project's fields, which `oarlock.job.schema` checks."""
+    return msgspec.Meta(extra={"schema": schema})
 
 
-class Shape(NamedTuple):
-    """A declared type, with its annotations gathered and `| None` set aside."""
+class FieldType(NamedTuple):
+    """This is a field's type, with its annotations gathered and `| None` removed."""
 
     types: tuple[inspect.Type, ...]
     declared: dict[str, Any]
 
     @classmethod
-    def of(cls, annotated: inspect.Type) -> "Shape":
+    def of(cls, annotated: inspect.Type) -> "FieldType":
         if isinstance(annotated, inspect.Metadata):
             inner = cls.of(annotated.type)
             declared = {**(annotated.extra_json_schema or {}), **(annotated.extra or {})}
@@ -67,14 +67,14 @@ class Shape(NamedTuple):
         return cls((annotated,), {})
 
 
-def fields(struct: inspect.Type, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Shape, object]]:
-    """Every field of a struct and of the structs directly in it: its path, shape and default."""
+def fields(struct: inspect.Type, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], FieldType, object]]:
+    """Yield the path, type and default of every field of a struct, and of the structs directly in it."""
     assert isinstance(struct, inspect.StructType)
     for field in struct.fields:
-        shape = Shape.of(field.type)
-        yield (*path, field.name), shape, None if field.default is msgspec.NODEFAULT else field.default
-        if isinstance(shape.types[0], inspect.StructType):
-            yield from fields(shape.types[0], (*path, field.name))
+        field_type = FieldType.of(field.type)
+        yield (*path, field.name), field_type, None if field.default is msgspec.NODEFAULT else field.default
+        if isinstance(field_type.types[0], inspect.StructType):
+            yield from fields(field_type.types[0], (*path, field.name))
 
 
 def parse_pair(text: str) -> dict[str, str]:
@@ -102,7 +102,7 @@ def parse_config_file(text: str) -> dict[str, str]:
 
 
 def parse_toleration(text: str) -> dict[str, str]:
-    """Arena's `key=value:effect,operator`. Every part after the key may be left out; `all` tolerates all."""
+    """Parse Arena's `key=value:effect,operator`. Parts after the key are optional, and `all` tolerates every taint."""
     if text == "all":
         return {}
     match = re.fullmatch(r"(?P<key>[^=:,]*)(=(?P<value>[^=:,]*))?(:(?P<effect>\w*))?(,(?P<operator>\w*))?", text)

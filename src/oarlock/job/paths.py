@@ -1,4 +1,4 @@
-"""The fields of a job that name something on the submitting machine."""
+"""Resolve the fields of a job that name a path on the submitting machine."""
 
 import os
 import re
@@ -10,13 +10,13 @@ from oarlock.job.model import Job
 
 
 def anchor_paths(job: Job, folder: Path) -> Job:
-    """Make those paths absolute, so that they mean the same wherever the job is used next."""
+    """Make the job's local paths absolute, so that they mean the same wherever the job is used next."""
 
     def anchor(path: str) -> str:
         return os.path.abspath(folder / os.path.expanduser(path))  # noqa: PTH100, PTH111 (no I/O, no raising)
 
     sync = job.sync
-    if sync and not re.match(r"[^/]+:|-", sync.source):  # Neither a URL nor host:path.
+    if sync and not re.match(r"[^/]+:|-", sync.source):  # The source is neither a URL nor host:path.
         sync = replace(sync, source=anchor(sync.source) + ("/" if sync.source.endswith("/") else ""))
     return replace(
         job,

@@ -15,8 +15,8 @@ from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import match_spelling, near_match, quote, spelling_hint
 from oarlock.core.values import as_text, one_of, parse_boolean
 from oarlock.job.model import Job
-from oarlock.job.options import Shape, fields
-from oarlock.job.schema import as_list, as_mapping, conform
+from oarlock.job.options import FieldType, fields
+from oarlock.job.schema import as_list, as_mapping, validate
 
 
 @cache
@@ -33,18 +33,18 @@ def read_job(data: object) -> Job:
 
 
 def _read(value: object, annotated: inspect.Type, path: FieldPath) -> Any:
-    shape = Shape.of(annotated)
-    kind = shape.types[0]
-    if form := shape.declared.get("form"):
-        return conform(value, form, path)
+    field_type = FieldType.of(annotated)
+    kind = field_type.types[0]
+    if schema := field_type.declared.get("schema"):
+        return validate(value, schema, path)
     if isinstance(kind, inspect.StructType):
         return _read_struct(value, kind, path)
     if isinstance(kind, inspect.DictType):
         return _read_dict(value, kind, path)
-    if isinstance(last := shape.types[-1], inspect.ListType) and (kind is last or isinstance(value, list | tuple)):
+    if isinstance(last := field_type.types[-1], inspect.ListType) and (kind is last or isinstance(value, list | tuple)):
         return [_read(item, last.item_type, (*path, at)) for at, item in enumerate(as_list(value, path))]
     try:
-        return _read_scalar(value, shape)
+        return _read_scalar(value, field_type)
     except InvalidInputError as error:
         raise InvalidJobError(path, str(error)) from None
 
@@ -65,27 +65,27 @@ def _read_struct(value: object, kind: inspect.StructType, path: FieldPath) -> An
     for key, item in as_mapping({} if value is None else value, path, f"{{{next(iter(known))}: ...}}").items():
         name = key if key in known else match_spelling(str(key), known)
         if name is None:
-            raise InvalidJobError((*path, str(key)), f"is not a known key. {_instead_of(str(key), kind)}")
+            raise InvalidJobError((*path, str(key)), f"is not a known key. {_suggest_key(str(key), kind)}")
         if name in given:
             raise InvalidJobError((*path, key), f"repeats {name!r}. Keep one of the two.")
         given[name] = None if item is None else _read(item, known[name].type, (*path, name))
     for name, field in known.items():
         if field.required and given.get(name) is None:
-            purpose = Shape.of(field.type).declared["description"]
+            purpose = FieldType.of(field.type).declared["description"]
             raise InvalidJobError((*path, name), f"is missing. Add it: {purpose[0].lower()}{purpose[1:]}")
     return kind.cls(**{name: item for name, item in given.items() if item is not None})
 
 
-def _instead_of(key: str, kind: inspect.StructType) -> str:
-    """A key is often right, but a level too high: `retry` for `run.retry`."""
+def _suggest_key(key: str, kind: inspect.StructType) -> str:
+    """Suggest a key in place of an unknown one. It is often only a level too high, as `retry` is for `run.retry`."""
     own = [field.name for field in kind.fields]
     nested = {path[-1]: ".".join(path) for path, _, _ in fields(kind) if len(path) > 1}
     match = near_match(key, [*nested, *own])
     return f"Did you mean {nested[match]!r}?" if match and match not in own else spelling_hint(key, own)
 
 
-def _read_scalar(value: object, shape: Shape) -> object:
-    text, kind = as_text(value), shape.types[0]
+def _read_scalar(value: object, field_type: FieldType) -> object:
+    text, kind = as_text(value), field_type.types[0]
     if isinstance(kind, inspect.BoolType):
         return parse_boolean(text)
     if isinstance(kind, inspect.IntType):
@@ -96,6 +96,6 @@ def _read_scalar(value: object, shape: Shape) -> object:
         return int(text)
     if isinstance(kind, inspect.LiteralType):
         return one_of(text, [str(choice) for choice in kind.values])
-    if check := shape.declared.get("check"):
+    if check := field_type.declared.get("check"):
         check(text)
     return text

@@ -1,4 +1,4 @@
-"""A job under another name."""
+"""Copy a job under another name."""
 
 import json
 import re
@@ -10,7 +10,10 @@ from oarlock.job.model import Job
 
 
 def renamed(job: Job, name: str) -> Job:
-    """Ready to start. A manifest may name its replicas by the hosts that the job's name gives them, so those follow."""
+    """Return the job with a new name, and not suspended.
+
+    A manifest may refer to its replicas by host names that start with the job's name, so those are renamed too.
+    """
     if job.conventions == "kubernetes":
         hosts = rf"(?<![\w-]){job.name}(?=-(?:{'|'.join(job.roles)})-[0-9]{{1,4}}(?![\w-]))"
         text = re.sub(hosts, lambda _: json.dumps(name)[1:-1], msgspec.json.encode(job).decode())

@@ -1,4 +1,4 @@
-"""The part of a job that makes it a cron: one that is started again and again."""
+"""Define the part of a job that makes it a cron, which is started again and again."""
 
 from typing import Annotated, Literal
 
@@ -8,7 +8,7 @@ from oarlock.job.types import Count, Model
 
 
 class Schedule(Model, frozen=True, kw_only=True):
-    """When the job runs. Each run is a job of its own."""
+    """A schedule says when the job runs. Each run is a job of its own."""
 
     cron: Annotated[
         str,

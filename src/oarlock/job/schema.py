@@ -1,7 +1,7 @@
-"""Give types to data whose fields are another project's, such as a pod template, and find what does not belong.
+"""Validate and type data whose fields are another project's, such as a pod template.
 
-A form is `str`, `int`, `bool`, a tuple of choices, a parser that must accept the text, a list of one form, a
-`MapOf`, a `record`, or one of the two markers below.
+A schema is `str`, `int`, `bool`, a tuple of choices, a parser that must accept the text, a list that holds the schema
+of its items, a `MapOf`, an `object_of`, `INT_OR_STRING` or `IGNORED`.
 """
 
 import re
@@ -12,41 +12,44 @@ from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import match_spelling, quote, spelling_hint
 from oarlock.core.values import as_text, one_of, parse_boolean
 
-Form = Any
+Schema = Any
 Data = dict[str, Any]
-Unknown = Callable[[FieldPath, Iterable[str]], None]
-"""Gets the path of a key that its form lacks, and the keys that it has."""
+UnknownKeyHandler = Callable[[FieldPath, Iterable[str]], None]
+"""A handler is called with the path of a key that the schema lacks, and with the keys that the schema has."""
 
-NUMBER_OR_NAME, IGNORED = object(), object()
+INT_OR_STRING, IGNORED = object(), object()
 
 
 class MapOf(NamedTuple):
-    value: Form
+    value: Schema
 
 
-TEXTS = MapOf(str)
+STRING_MAP = MapOf(str)
 
 
-def record(texts: str = "", /, **others: Form) -> dict[str, Form]:
-    """The form of a mapping with fixed keys. Those in `texts` hold text."""
-    return dict.fromkeys(texts.split(), str) | others
+def object_of(strings: str = "", /, **others: Schema) -> dict[str, Schema]:
+    """Return the schema of a mapping with fixed keys. `strings` lists the keys that hold text, separated by spaces."""
+    return dict.fromkeys(strings.split(), str) | others
 
 
 def _refuse_unknown(path: FieldPath, known: Iterable[str]) -> NoReturn:
     raise InvalidJobError(path, f"is not a known key. {spelling_hint(str(path[-1]), known)}")
 
 
-def conform(value: object, form: Form, path: FieldPath = (), unknown: Unknown = _refuse_unknown) -> Any:
-    """A typed copy, with keys spelt as the form has them. Null fields and unknown ones are left out."""
-    if isinstance(form, MapOf):
+def validate(value: object, schema: Schema, path: FieldPath = (), unknown: UnknownKeyHandler = _refuse_unknown) -> Any:
+    """Return a typed copy with keys spelt as in the schema, or raise `InvalidJobError`.
+
+    Null and ignored fields are left out. So are unknown ones, if the `unknown` handler does not raise.
+    """
+    if isinstance(schema, MapOf):
         entries = as_mapping(value, path, "{NAME: value}").items()
-        return {str(key): conform(item, form.value, (*path, str(key)), unknown) for key, item in entries}
-    if isinstance(form, dict):
-        return _record({} if value is None else value, form, path, unknown)
-    if isinstance(form, list):
-        return [conform(item, form[0], (*path, at), unknown) for at, item in enumerate(as_list(value, path))]
+        return {str(key): validate(item, schema.value, (*path, str(key)), unknown) for key, item in entries}
+    if isinstance(schema, dict):
+        return _validate_object({} if value is None else value, schema, path, unknown)
+    if isinstance(schema, list):
+        return [validate(item, schema[0], (*path, at), unknown) for at, item in enumerate(as_list(value, path))]
     try:
-        return _scalar(value, form)
+        return _validate_scalar(value, schema)
     except InvalidInputError as error:
         raise InvalidJobError(path, str(error)) from None
 
@@ -54,50 +57,50 @@ def conform(value: object, form: Form, path: FieldPath = (), unknown: Unknown = 
 def as_mapping(value: object, path: FieldPath, example: str) -> Mapping[Any, Any]:
     if isinstance(value, Mapping):
         return value
-    raise InvalidJobError(path, f"{_shown(value)} stands where a mapping belongs. Write it like {example}.")
+    raise InvalidJobError(path, f"{_describe(value)} stands where a mapping belongs. Write it like {example}.")
 
 
 def as_list(value: object, path: FieldPath) -> list[Any]:
     if isinstance(value, list | tuple):
         return list(value)
-    raise InvalidJobError(path, f"{_shown(value)} is not a list. Start each item with '- '.")
+    raise InvalidJobError(path, f"{_describe(value)} is not a list. Start each item with '- '.")
 
 
-def _shown(value: object) -> str:
-    """Text in place of variables is usually NAME=value, and that value may be a secret."""
+def _describe(value: object) -> str:
+    """Quote a misplaced value, unless it looks like NAME=value, where the value may be a secret."""
     return "text" if isinstance(value, str) and "=" in value else quote(value)
 
 
-def _record(value: object, form: dict[str, Form], path: FieldPath, unknown: Unknown) -> Data:
+def _validate_object(value: object, schema: dict[str, Schema], path: FieldPath, unknown: UnknownKeyHandler) -> Data:
     result, seen = {}, set()
-    for key, item in as_mapping(value, path, f"{{{next(iter(form))}: ...}}").items():
-        name = key if key in form else match_spelling(str(key), form)
+    for key, item in as_mapping(value, path, f"{{{next(iter(schema))}: ...}}").items():
+        name = key if key in schema else match_spelling(str(key), schema)
         if name is None:
-            unknown((*path, str(key)), form)
+            unknown((*path, str(key)), schema)
         elif name in seen:
             raise InvalidJobError((*path, key), f"is a second spelling of {name!r}. Keep one of the two.")
-        elif form[name] is not IGNORED and item is not None and (item != "" or not isinstance(form[name], tuple)):
-            result[name] = conform(item, form[name], (*path, name), unknown)
+        elif schema[name] is not IGNORED and item is not None and (item != "" or not isinstance(schema[name], tuple)):
+            result[name] = validate(item, schema[name], (*path, name), unknown)
         seen.add(name)
     return result
 
 
-def _scalar(value: object, form: Form) -> object:
+def _validate_scalar(value: object, schema: Schema) -> object:
     text = as_text(value)
-    if form is bool:
+    if schema is bool:
         return parse_boolean(text)
-    if form is int or (form is NUMBER_OR_NAME and text.isdigit()):
-        return _whole_number(text)
-    if isinstance(form, tuple):
-        return one_of(text, form)
-    if form is str or form is NUMBER_OR_NAME:
+    if schema is int or (schema is INT_OR_STRING and text.isdigit()):
+        return _parse_integer(text)
+    if isinstance(schema, tuple):
+        return one_of(text, schema)
+    if schema is str or schema is INT_OR_STRING:
         return text
-    form(text)
+    schema(text)
     return value
 
 
-def _whole_number(text: str) -> int:
-    if re.fullmatch(r"0o?[0-7]{1,18}", text):  # As in `defaultMode: 0644`.
+def _parse_integer(text: str) -> int:
+    if re.fullmatch(r"0o?[0-7]{1,18}", text):  # A leading zero means octal, as in `defaultMode: 0644`.
         return int(text, 8)
     if re.fullmatch(r"-?[0-9]{1,18}(\.0)?", text):
         return int(text.removesuffix(".0"))

@@ -1,4 +1,4 @@
-"""The commands that fetch a job's code into `code/` under its working folder, where Arena puts it."""
+"""Build the commands that fetch a job's code into `code/` under its working folder, where Arena puts it."""
 
 import re
 from typing import NamedTuple
@@ -15,14 +15,14 @@ _HELPER = '!f() { printf \'username=%s\\npassword=%s\\n\' "$GIT_SYNC_USERNAME" "
 
 class Fetch(NamedTuple):
     commands: list[list[str]]
-    """To run in turn, in the working folder."""
+    """These run one after another, in the working folder."""
     target: str
     env: dict[str, str]
-    """The job's variables, and any credentials that were in the source's URL."""
+    """This holds the job's variables, and any credentials that were in the source's URL."""
 
 
 def fetch_variables(job: Job) -> dict[str, str]:
-    """The job's variables as plain text."""
+    """Return the job's variables with any `$(NAME)` expanded."""
     if job.conventions == "arena":
         return job.env
     variables: dict[str, str] = {}

@@ -8,16 +8,16 @@ from oarlock.job.schema import Data
 _REFERENCE = re.compile(r"\$(?:\$|\(([^)]*)\))")
 
 OPERATOR_LABEL = "training.kubeflow.org/"
-"""The prefix of the labels that Kubeflow's operator gives its pods."""
+"""The labels that Kubeflow's operator gives its pods start with this."""
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
-    """`$$` becomes `$`, and a `$(NAME)` that names no variable stays."""
+    """Expand each `$(NAME)`. `$$` becomes `$`, and a reference to an unknown variable stays as it is."""
     return _REFERENCE.sub(lambda found: "$" if found[1] is None else variables.get(found[1], found[0]), text)
 
 
 def literal(text: str) -> str:
-    """What `expand` turns into this very text."""
+    """Escape text so that `expand` returns it unchanged."""
     return re.sub(r"\$(?=[$(])", "$$", text)
 
 
@@ -31,7 +31,7 @@ def containers(template: Data, field: str = "containers") -> list[Data]:
 
 
 def training_container(template: Data, name: str) -> Data | None:
-    """The one with the framework's name for it, else the first that leaves its image to the job."""
+    """Return the container that has the framework's name for it, else the first that has no image of its own."""
     listed = containers(template)
     named = (each for each in listed if each.get("name") == name)
     return next(named, None) or next((each for each in listed if "image" not in each), None)

@@ -1,4 +1,4 @@
-"""The kinds of value that a job's fields hold, each with its check."""
+"""Define the types of a job's fields, each with its check."""
 
 from typing import Annotated, Any, Literal
 
@@ -7,14 +7,14 @@ import msgspec
 from oarlock.core import values
 from oarlock.job import options
 from oarlock.job.kubernetes_schema import OPERATOR_FIELDS, POD_TEMPLATE
-from oarlock.job.options import Flag, checked, formed
+from oarlock.job.options import Flag, checked, with_schema
 
-MOST_REPLICAS = 10_000
+MAX_REPLICAS = 10_000
 
-Count = Annotated[int, msgspec.Meta(ge=0, le=MOST_REPLICAS)]
-Positive = Annotated[int, msgspec.Meta(ge=1, le=MOST_REPLICAS)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_REPLICAS)]
+Positive = Annotated[int, msgspec.Meta(ge=1, le=MAX_REPLICAS)]
 PortNumber = Annotated[int, msgspec.Meta(ge=1, le=65535)]
-Filled = Annotated[str, checked(values.parse_filled)]
+NonEmpty = Annotated[str, checked(values.parse_non_empty)]
 Name = Annotated[str, checked(values.parse_name, values.NAME_PATTERN)]
 Duration = Annotated[str, checked(values.parse_duration, values.DURATION_PATTERN)]
 Cpu = Annotated[str, checked(values.parse_cpu, values.QUANTITY_PATTERN)] | float
@@ -28,11 +28,11 @@ ObjectName = Annotated[str, checked(values.parse_object_name)]
 SecretKey = Annotated[str, checked(values.parse_secret_key)]
 VariableName = Annotated[str, checked(values.parse_variable_name)]
 Environment = dict[VariableName, str]
-Command = Filled | list[str]
+Command = NonEmpty | list[str]
 Namespace = Annotated[str, checked(values.parse_namespace)]
 FolderName = Annotated[str, checked(values.parse_folder_name)]
-PodTemplate = Annotated[dict[str, Any], formed(POD_TEMPLATE)]
-OperatorFields = Annotated[dict[str, Any], formed(OPERATOR_FIELDS)]
+PodTemplate = Annotated[dict[str, Any], with_schema(POD_TEMPLATE)]
+OperatorFields = Annotated[dict[str, Any], with_schema(OPERATOR_FIELDS)]
 RestartPolicy = Literal["Never", "OnFailure", "Always", "ExitCode"]
 
 

@@ -1,4 +1,4 @@
-"""What machines have, and what jobs ask of them and use. CPUs are cores, and memory is bytes."""
+"""Describe the resources that machines have, and that jobs request and use. CPUs are cores, and memory is bytes."""
 
 import msgspec
 
@@ -16,22 +16,22 @@ class Amounts(msgspec.Struct, frozen=True):
 
 class GpuUse(msgspec.Struct, frozen=True):
     busy: float
-    """The share of the time, from 0 to 1."""
+    """This is the share of the time that the GPU is busy, from 0 to 1."""
     memory: int
     total_memory: int
 
 
 class Use(msgspec.Struct, frozen=True):
-    """As it was measured just now."""
+    """This is the use of resources as it was measured just now."""
 
     cpu: float
     memory: int
     gpus: dict[str, GpuUse] = {}
-    """By device, on this machine."""
+    """The keys are devices. Only this machine's GPUs are measured."""
 
 
 class Tenant(msgspec.Struct, frozen=True):
-    """A pod, or a local job, that has its place on a node."""
+    """A tenant is a pod, or a local job, that is scheduled on a node."""
 
     name: str
     namespace: str | None
@@ -44,11 +44,11 @@ class Node(msgspec.Struct, frozen=True, kw_only=True):
     role: str = ""
     status: str = "Ready"
     total: Amounts
-    """What jobs may have of it."""
+    """This is the part of the node's resources that jobs can request."""
     unhealthy_gpus: int = 0
     tenants: tuple[Tenant, ...] = ()
     used: Use | None = None
-    """None in a cluster that has no metrics server."""
+    """This is None in a cluster that has no metrics server."""
 
     @property
     def requested(self) -> Amounts:
@@ -67,11 +67,11 @@ class Node(msgspec.Struct, frozen=True, kw_only=True):
 class JobUse(msgspec.Struct, frozen=True):
     status: JobStatus
     replicas: dict[str, Use]
-    """Those that run and could be measured."""
+    """Only replicas that are running and could be measured are included."""
 
 
 class Claim(msgspec.Struct, frozen=True, kw_only=True):
-    """A PersistentVolumeClaim, which `--data` and `--storage` take."""
+    """This describes a PersistentVolumeClaim, which `--data` and `--storage` take."""
 
     name: str
     namespace: str

@@ -10,6 +10,8 @@ from oarlock.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from oarlock.server.app import create_app as create_app
     from oarlock.server.app import serve as serve
-    from oarlock.server.site import Site as Site
+    from oarlock.server.context import ServerContext as ServerContext
 else:
-    __getattr__ = lazy_exports(__name__, {"oarlock.server.app": "create_app serve", "oarlock.server.site": "Site"})
+    __getattr__ = lazy_exports(
+        __name__, {"oarlock.server.app": "create_app serve", "oarlock.server.context": "ServerContext"}
+    )

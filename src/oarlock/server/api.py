@@ -1,4 +1,4 @@
-"""Oarlock's own routes, which the page uses. Results are those of the Python API, with the same fields."""
+"""Define Oarlock's own routes, which the page uses. Their results have the same fields as the Python API's."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,13 +17,13 @@ from oarlock.core.text import masked_data, printable, shorten
 from oarlock.formats.document import parse_documents, to_yaml
 from oarlock.formats.jobfile import write_fields
 from oarlock.frameworks import FRAMEWORKS, framework_for
-from oarlock.job.schema import conform
+from oarlock.job.schema import validate
 from oarlock.job.status import CronStatus, JobStatus, LogLine
-from oarlock.server.routing import PASTED, Router
-from oarlock.server.site import Site
+from oarlock.server.context import ServerContext
+from oarlock.server.routing import UPLOADED_FILE, Router
 
 route = Router()
-_MOST_POINTS, _LONGEST_LINE = 600, 5000
+_MAX_POINTS, _MAX_LINE_LENGTH = 600, 5000
 
 
 class _Request(msgspec.Struct, forbid_unknown_fields=True):
@@ -37,9 +37,9 @@ class About(msgspec.Struct):
 
 
 @route("GET /v1/about")
-def about(site: Site) -> About:
-    """Where this server's jobs go."""
-    return About(__version__, site.client.location, [framework.kind for framework in FRAMEWORKS])
+def about(context: ServerContext) -> About:
+    """Return the server's version, where its jobs run, and the kinds of job."""
+    return About(__version__, context.client.location, [framework.kind for framework in FRAMEWORKS])
 
 
 class JobsQuery(_Request):
@@ -57,18 +57,18 @@ class JobPage(msgspec.Struct):
 
 
 @route("GET /v1/jobs")
-def list_jobs(site: Site, query: JobsQuery) -> JobPage:
-    """Jobs, newest first, by `state`, `kind`, `search`, `offset` and `limit`."""
+def list_jobs(context: ServerContext, query: JobsQuery) -> JobPage:
+    """List jobs, newest first, filtered by `state`, `kind` and `search`, and paged by `offset` and `limit`."""
     kind = query.kind and framework_for(query.kind).kind
-    jobs = [job for job in site.jobs() if kind in ("", job.kind)]
+    jobs = [job for job in context.jobs() if kind in ("", job.kind)]
     if words := query.search.lower().split():
-        jobs = [job for job in jobs if all(map(_searched(job).__contains__, words))]
-    state = query.state and conform(query.state, tuple(State), ("state",))
+        jobs = [job for job in jobs if all(map(_search_text(job).__contains__, words))]
+    state = query.state and validate(query.state, tuple(State), ("state",))
     chosen = [job for job in jobs if state in ("", job.state)]
     return JobPage(len(chosen), Counter(job.state for job in jobs), chosen[query.offset :][: query.limit])
 
 
-def _searched(job: JobStatus) -> str:
+def _search_text(job: JobStatus) -> str:
     labels = (f"{key}={value}" for key, value in job.labels.items())
     return " ".join([job.name, job.reason, *labels, job.evaluation.model_name if job.evaluation else ""]).lower()
 
@@ -91,58 +91,58 @@ class Submitted(msgspec.Struct):
 
 
 @route("POST /v1/jobs")
-def submit(site: Site, body: Submission) -> Submitted:
+def submit(context: ServerContext, body: Submission) -> Submitted:
     """Submit all jobs of a file, or none. The body is `{"text": FILE}`, perhaps with `replace` or `dry_run`."""
     notices: list[str] = []
-    jobs = site.read(parse_documents(body.text.encode(), PASTED), PASTED, notices.append)
+    jobs = context.read(parse_documents(body.text.encode(), UPLOADED_FILE), UPLOADED_FILE, notices.append)
     if body.dry_run:
-        site.check(jobs, notices.append, replace=body.replace)
-    made = [] if body.dry_run else site.submit(jobs, notices.append, replace=body.replace)
+        context.check(jobs, notices.append, replace=body.replace)
+    made = [] if body.dry_run else context.submit(jobs, notices.append, replace=body.replace)
     return Submitted([Made(each.name, client.location, isinstance(each, CronStatus)) for client, each in made], notices)
 
 
 @route("GET /v1/jobs/{name}")
-def get_job(site: Site, name: str) -> JobStatus:
-    """A job and its replicas."""
-    return site.client.get(name)
+def get_job(context: ServerContext, name: str) -> JobStatus:
+    """Return the status of a job and its replicas."""
+    return context.client.get(name)
 
 
 @route("DELETE /v1/jobs/{name}")
-def delete_job(site: Site, name: str) -> JobStatus:
-    """Stop a job and remove it. Returns its last status."""
-    status = site.client.get(name)
-    site.client.delete(name)
+def delete_job(context: ServerContext, name: str) -> JobStatus:
+    """Stop a job, remove it, and return its last status."""
+    status = context.client.get(name)
+    context.client.delete(name)
     return status
 
 
 @route("POST /v1/jobs/{name}/stop")
-def stop_job(site: Site, name: str) -> JobStatus:
+def stop_job(context: ServerContext, name: str) -> JobStatus:
     """End a job for good."""
-    return site.client.stop(name)
+    return context.client.stop(name)
 
 
 @route("POST /v1/jobs/{name}/suspend")
-def suspend_job(site: Site, name: str) -> JobStatus:
-    """End its replicas, until it is resumed."""
-    return site.client.suspend(name)
+def suspend_job(context: ServerContext, name: str) -> JobStatus:
+    """End a job's replicas until it is resumed."""
+    return context.client.suspend(name)
 
 
 @route("POST /v1/jobs/{name}/resume")
-def resume_job(site: Site, name: str) -> JobStatus:
+def resume_job(context: ServerContext, name: str) -> JobStatus:
     """Start a suspended job again."""
-    return site.client.resume(name)
+    return context.client.resume(name)
 
 
 @route("POST /v1/jobs/{name}/rerun")
-def rerun_job(site: Site, name: str) -> JobStatus:
-    """Submit it again. Gives the new job."""
-    return site.client.rerun(name).get()
+def rerun_job(context: ServerContext, name: str) -> JobStatus:
+    """Submit a job again, and return the new job."""
+    return context.client.rerun(name).get()
 
 
 @route("GET /v1/jobs/{name}/why")
-def why(site: Site, name: str) -> Diagnosis:
-    """What it waits for, or why it failed."""
-    return site.client.why(name)
+def why(context: ServerContext, name: str) -> Diagnosis:
+    """Explain what a job waits for, or why it failed."""
+    return context.client.why(name)
 
 
 class JobFile(msgspec.Struct):
@@ -150,9 +150,9 @@ class JobFile(msgspec.Struct):
 
 
 @route("GET /v1/jobs/{name}/file")
-def job_file(site: Site, name: str) -> JobFile:
-    """Its job file, with what looks like a secret masked."""
-    return JobFile(to_yaml(masked_data(write_fields(site.client.job(name)))))
+def job_file(context: ServerContext, name: str) -> JobFile:
+    """Return the job's file, with anything that looks like a secret masked."""
+    return JobFile(to_yaml(masked_data(write_fields(context.client.job(name)))))
 
 
 class WholeLogQuery(_Request):
@@ -164,29 +164,32 @@ class LogQuery(WholeLogQuery):
     tail: Annotated[int, Meta(ge=1, le=10_000)] = 1000
 
 
-def _lines(site: Site, name: str, query: WholeLogQuery, tail: int | None = None) -> Iterator[LogLine]:
+def _lines(context: ServerContext, name: str, query: WholeLogQuery, tail: int | None = None) -> Iterator[LogLine]:
     replica = None if query.replica in ("", "*") else query.replica
-    return site.client.logs(name, replica, all=query.replica == "*", tail=tail, attempt=query.attempt or None)
+    return context.client.logs(name, replica, all=query.replica == "*", tail=tail, attempt=query.attempt or None)
 
 
 @route("GET /v1/jobs/{name}/logs")
-def logs(site: Site, name: str, query: LogQuery) -> list[LogLine]:
-    """The end of a log, without control codes, and with a progress bar only as it last was."""
+def logs(context: ServerContext, name: str, query: LogQuery) -> list[LogLine]:
+    """Return the end of a log, without control codes, and with only the last state of a progress bar."""
     lines: list[LogLine] = []
-    for line in _lines(site, name, query, query.tail):
+    for line in _lines(context, name, query, query.tail):
         if lines and (lines[-1].replica, lines[-1].end) == (line.replica, "\r"):
             lines.pop()
-        lines.append(msgspec.structs.replace(line, text=printable(shorten(line.text, _LONGEST_LINE))))
+        lines.append(msgspec.structs.replace(line, text=printable(shorten(line.text, _MAX_LINE_LENGTH))))
         if len(lines) > 2 * query.tail:
             del lines[: -query.tail]
     return lines[-query.tail :]
 
 
 @route("GET /v1/jobs/{name}/logs.txt")
-def whole_log(site: Site, name: str, query: WholeLogQuery) -> Iterator[str]:
-    """All of a log, as it was written."""
-    lines, form = _lines(site, name, query), "[{0.replica}] {0.text}\n" if query.replica == "*" else "{0.text}{0.end}"
-    return iter(lambda: "".join(form.format(line) for _, line in zip(range(2000), lines, strict=False)), "")
+def whole_log(context: ServerContext, name: str, query: WholeLogQuery) -> Iterator[str]:
+    """Return a whole log, as it was written."""
+    lines, template = (
+        _lines(context, name, query),
+        "[{0.replica}] {0.text}\n" if query.replica == "*" else "{0.text}{0.end}",
+    )
+    return iter(lambda: "".join(template.format(line) for _, line in zip(range(2000), lines, strict=False)), "")
 
 
 class Curve(msgspec.Struct):
@@ -199,16 +202,16 @@ class Curve(msgspec.Struct):
 
 
 @route("GET /v1/jobs/{name}/metrics")
-def metrics(site: Site, name: str) -> list[Curve]:
-    """The job's metrics, as curves. NaN and infinity are text."""
-    return [_curve(metric) for metric in site.client.metrics(name).values()]
+def metrics(context: ServerContext, name: str) -> list[Curve]:
+    """Return the job's metrics, as curves. NaN and infinity are text."""
+    return [_curve(metric) for metric in context.client.metrics(name).values()]
 
 
 def _curve(metric: Metric) -> Curve:
     count, in_order = len(metric.values), metric.is_in_order
-    width = 2 * count // _MOST_POINTS + 1
-    shares = (range(start, min(start + width, count)) for start in range(0, count, width))
-    kept = {0, count - 1, *(pick(share, key=metric.values.__getitem__) for share in shares for pick in (min, max))}
+    width = 2 * count // _MAX_POINTS + 1
+    buckets = (range(start, min(start + width, count)) for start in range(0, count, width))
+    kept = {0, count - 1, *(pick(bucket, key=metric.values.__getitem__) for bucket in buckets for pick in (min, max))}
     points: list[tuple[float, Value]] = [
         (metric.steps[at] if in_order else at + 1, metric.values[at]) for at in sorted(kept)
     ]
@@ -216,9 +219,9 @@ def _curve(metric: Metric) -> Curve:
 
 
 @route("GET /v1/evaluations/{name}")
-def results(site: Site, name: str) -> Results:
-    """An evaluation's results. NaN and infinity are text."""
-    return site.client.evaluations.get(name)
+def results(context: ServerContext, name: str) -> Results:
+    """Return an evaluation's results. NaN and infinity are text."""
+    return context.client.evaluations.get(name)
 
 
 class ComparisonQuery(_Request):
@@ -227,38 +230,38 @@ class ComparisonQuery(_Request):
 
 
 @route("GET /v1/comparison")
-def compare(site: Site, query: ComparisonQuery) -> Comparison:
+def compare(context: ServerContext, query: ComparisonQuery) -> Comparison:
     """Compare the evaluations in `name`, which repeats, or all of `model_name`."""
-    return site.client.evaluations.compare(query.name, model_name=query.model_name or None)
+    return context.client.evaluations.compare(query.name, model_name=query.model_name or None)
 
 
 @route("GET /v1/crons")
-def list_crons(site: Site) -> list[CronStatus]:
-    """Every cron, with its next ticks and its runs."""
-    return site.client.crons.list()
+def list_crons(context: ServerContext) -> list[CronStatus]:
+    """List every cron, with its next run times and its runs."""
+    return context.client.crons.list()
 
 
 @route("DELETE /v1/crons/{name}")
-def delete_cron(site: Site, name: str) -> CronStatus:
-    """Remove a cron with its runs. Returns its last status."""
-    status = site.client.crons.get(name)
-    site.client.crons.delete(name)
+def delete_cron(context: ServerContext, name: str) -> CronStatus:
+    """Remove a cron with its runs, and return its last status."""
+    status = context.client.crons.get(name)
+    context.client.crons.delete(name)
     return status
 
 
 @route("POST /v1/crons/{name}/suspend")
-def suspend_cron(site: Site, name: str) -> CronStatus:
+def suspend_cron(context: ServerContext, name: str) -> CronStatus:
     """Start no more runs, until it is resumed."""
-    return site.client.crons.suspend(name)
+    return context.client.crons.suspend(name)
 
 
 @route("POST /v1/crons/{name}/resume")
-def resume_cron(site: Site, name: str) -> CronStatus:
-    """Go on from the next tick."""
-    return site.client.crons.resume(name)
+def resume_cron(context: ServerContext, name: str) -> CronStatus:
+    """Start runs again, from the next scheduled time."""
+    return context.client.crons.resume(name)
 
 
 @route("POST /v1/crons/{name}/run")
-def run_cron(site: Site, name: str) -> JobStatus:
+def run_cron(context: ServerContext, name: str) -> JobStatus:
     """Start a run now."""
-    return site.client.crons.run(name)
+    return context.client.crons.run(name)

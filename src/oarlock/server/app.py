@@ -14,28 +14,28 @@ from starlette.types import ASGIApp
 
 from oarlock.core.errors import OarlockError
 from oarlock.server import api, routing, submarine
+from oarlock.server.context import ServerContext
 from oarlock.server.guard import Guard
-from oarlock.server.site import Site
 
 _STATIC = Path(__file__).with_name("static")
 
 
-def create_app(site: Site, token: str) -> ASGIApp:
+def create_app(context: ServerContext, token: str) -> ASGIApp:
     description = api.route.openapi()
     routes = [
         Route("/", lambda _: FileResponse(_STATIC / "index.html")),
-        Route("/openapi.json", lambda _: routing.answer(description)),
+        Route("/openapi.json", lambda _: routing.respond(description)),
         Mount("/static", StaticFiles(directory=_STATIC)),
-        *api.route.routes(site, routing.answer),
-        Mount(submarine.PREFIX, Router(submarine.route.routes(site, submarine.answer), redirect_slashes=False)),
+        *api.route.routes(context, routing.respond),
+        Mount(submarine.PREFIX, Router(submarine.route.routes(context, submarine.respond), redirect_slashes=False)),
     ]
     app = Starlette(routes=routes, exception_handlers={OarlockError: _on_error, HTTPException: _on_error})
     app.router.redirect_slashes = False
-    return Guard(app, token, _refusal)
+    return Guard(app, token, _error_response)
 
 
 def serve(app: ASGIApp, listener: socket.socket) -> None:
-    """Until a signal. No request is logged, since its path may hold the token."""
+    """Serve until a signal arrives. No request is logged, since its path may hold the token."""
     config = uvicorn.Config(
         app,
         access_log=False,
@@ -48,10 +48,12 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
     uvicorn.Server(config).run([listener])
 
 
-def _refusal(path: str, status: int, message: str) -> Response:
+def _error_response(path: str, status: int, message: str) -> Response:
     if path == "/":  # Someone has opened an old link.
         return PlainTextResponse(message, status, {"WWW-Authenticate": "Bearer"})
-    response = (submarine.refusal if path.startswith(submarine.PREFIX) else routing.refusal)(status, message)
+    response = (submarine.error_response if path.startswith(submarine.PREFIX) else routing.error_response)(
+        status, message
+    )
     response.headers.update({"WWW-Authenticate": "Bearer"} if status == 401 else {})
     return response
 
@@ -59,8 +61,10 @@ def _refusal(path: str, status: int, message: str) -> Response:
 def _on_error(request: Request, error: Exception) -> Response:
     path = request.scope["path"]
     if isinstance(error, OarlockError):
-        return _refusal(path, routing.status_of(error), str(error))
+        return _error_response(path, routing.http_status(error), str(error))
     assert isinstance(error, HTTPException)
-    response = _refusal(path, error.status_code, f"{error.detail}: there is no such route, or not for that method.")
+    response = _error_response(
+        path, error.status_code, f"{error.detail}: there is no such route, or not for that method."
+    )
     response.headers.update(error.headers or {})
     return response

@@ -1,6 +1,6 @@
-"""Routes as typed functions. Their types check requests, and are their OpenAPI description.
+"""Turn typed functions into routes. Their types check requests, and give the OpenAPI description.
 
-A function takes the site, a parameter for each `{hole}` in its path, and perhaps a `query` or a `body` struct.
+A function takes the `context`, a parameter for each `{name}` in its path, and optionally a `query` or a `body` struct.
 """
 
 import inspect
@@ -18,18 +18,18 @@ from starlette.routing import Route
 from oarlock import __version__
 from oarlock.core.errors import InvalidInputError, JobExistsError, JobNotFoundError, JobStateError, OarlockError
 from oarlock.core.text import json_value
-from oarlock.server.site import Site
+from oarlock.server.context import ServerContext
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _STATUSES = {InvalidInputError: 400, JobNotFoundError: 404, JobExistsError: 409, JobStateError: 409}
-PASTED = "file"
-"""What errors call a file that came in a request."""
+UPLOADED_FILE = "file"
+"""Errors use this name for a file that came in a request."""
 
 
 class Problem(msgspec.Struct):
     error: str
     line: int | None = None
-    """Of the file that was sent."""
+    """This is the line of the uploaded file that the error is about."""
 
 
 class Endpoint(NamedTuple):
@@ -51,21 +51,23 @@ class Router(list[Endpoint]):
 
         return add
 
-    def routes(self, site: Site, answer: Callable[[Any], Response]) -> list[Route]:
-        """One for each path, so that a refused method is told all that it has."""
+    def routes(self, context: ServerContext, respond: Callable[[Any], Response]) -> list[Route]:
+        """Return one route for each path, so that a 405 response lists all of that path's methods."""
         by_path: dict[str, dict[str, Endpoint]] = {}
         for each in self:
             by_path.setdefault(each.path, {})[each.method] = each
         return [
-            Route(path, _handler(methods, site, answer), methods=list(methods)) for path, methods in by_path.items()
+            Route(path, _handler(methods, context, respond), methods=list(methods)) for path, methods in by_path.items()
         ]
 
     def openapi(self) -> dict[str, Any]:
-        shapes = [kind for each in self for name, kind in each.types.items() if name != "site" and not _is_text(kind)]
+        models = [
+            kind for each in self for name, kind in each.types.items() if name != "context" and not _is_text(kind)
+        ]
         schemas, components = msgspec.json.schema_components(
-            [Problem, *shapes], ref_template="#/components/schemas/{name}"
+            [Problem, *models], ref_template="#/components/schemas/{name}"
         )
-        schema_of = dict(zip([Problem, *shapes], schemas, strict=True))
+        schema_of = dict(zip([Problem, *models], schemas, strict=True))
         paths: dict[str, dict[str, Any]] = {}
         for each in self:
             paths.setdefault(each.path, {})[each.method.lower()] = _operation(each, schema_of, components)
@@ -78,46 +80,50 @@ class Router(list[Endpoint]):
         }
 
 
-def status_of(error: OarlockError) -> int:
+def http_status(error: OarlockError) -> int:
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), HTTPStatus.BAD_GATEWAY)
 
 
-def answer(result: object, status: int = 200) -> Response:
+def respond(result: object, status: int = 200) -> Response:
     if isinstance(result, Iterator):
         return StreamingResponse(result, media_type="text/plain")
-    return Response(json.dumps(_plain(result)), status, media_type="application/json")
+    return Response(json.dumps(_to_builtins(result)), status, media_type="application/json")
 
 
-def refusal(status: int, message: str) -> Response:
-    located = re.fullmatch(rf"(?s){PASTED}(?::([0-9]+))?: (.*)", message)
+def error_response(status: int, message: str) -> Response:
+    located = re.fullmatch(rf"(?s){UPLOADED_FILE}(?::([0-9]+))?: (.*)", message)
     if not located:
-        return answer(Problem(message), status)
-    return answer(Problem(located[2] if located[1] else f"The file {located[2]}", int(located[1] or 0) or None), status)
+        return respond(Problem(message), status)
+    return respond(
+        Problem(located[2] if located[1] else f"The file {located[2]}", int(located[1] or 0) or None), status
+    )
 
 
-def _plain(value: object) -> object:
-    """With every field written out, so that no client need know the defaults."""
+def _to_builtins(value: object) -> object:
+    """Convert a result to JSON's types, with every field written out so that no client needs the defaults."""
     if isinstance(value, msgspec.Struct):
         value = msgspec.structs.asdict(value)
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _to_builtins(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(_to_builtins, value))
     return json_value(value) if isinstance(value, float) else value
 
 
 def _handler(
-    methods: dict[str, Endpoint], site: Site, answer: Callable[[Any], Response]
+    methods: dict[str, Endpoint], context: ServerContext, respond: Callable[[Any], Response]
 ) -> Callable[[Request], Response]:
     types = {method: endpoint.types for method, endpoint in methods.items()}
 
     def handle(request: Request) -> Response:
         method = "GET" if request.method == "HEAD" else request.method
         try:
-            return answer(methods[method].function(site, **request.path_params, **_arguments(request, types[method])))
+            return respond(
+                methods[method].function(context, **request.path_params, **_arguments(request, types[method]))
+            )
         finally:
             if method != "GET":
-                site.changed()
+                context.invalidate_jobs()
 
     return handle
 
@@ -151,13 +157,13 @@ def _operation(endpoint: Endpoint, schema_of: dict[Any, Any], components: dict[s
         return {"content": {"application/json": {"schema": schema_of[kind]}}}
 
     types = endpoint.types
-    holes = re.findall(r"\{(\w+)\}", endpoint.path)
+    path_parameters = re.findall(r"\{(\w+)\}", endpoint.path)
     query = components.pop(types["query"].__name__)["properties"] if "query" in types else {}
     return {
         "operationId": endpoint.function.__name__,
         "summary": inspect.getdoc(endpoint.function),
         "parameters": [
-            *({"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in holes),
+            *({"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in path_parameters),
             *({"name": name, "in": "query", "schema": schema} for name, schema in query.items()),
         ],
         **({"requestBody": content(types["body"])} if "body" in types else {}),

@@ -7,9 +7,9 @@ import click
 from msgspec.structs import replace
 
 from oarlock.cli.client import open_client
-from oarlock.cli.job_args import JobCommand, described_jobs, file_option, words_argument
+from oarlock.cli.job_args import JobCommand, file_option, jobs_from_args, words_argument
 from oarlock.cli.messages import notify
-from oarlock.cli.options import backend_options, place
+from oarlock.cli.options import backend_options, client_options
 from oarlock.cli.views.output import show, show_documents
 from oarlock.formats.jobfile import write_fields
 from oarlock.formats.manifests import kubeflow_manifest
@@ -40,20 +40,20 @@ def convert_command(words: tuple[str, ...], file: str | None, target: str, outpu
       oarlock convert pytorchjob --name digits --image IMAGE --workers 3 --to kubeflow "python train.py"
     """
     documents: list[dict[str, Any]] = []
-    for each in described_jobs(words, file, flags):
+    for each in jobs_from_args(words, file, flags):
         with each.locating_errors():
-            documents += _converted(each.job, target)
+            documents += _convert(each.job, target)
     if len(documents) == 1:
         show(output, documents[0].copy, str)
     else:
         show_documents(output, documents)
 
 
-def _converted(job: Job, target: str) -> list[dict[str, Any]]:
+def _convert(job: Job, target: str) -> list[dict[str, Any]]:
 
     if target == "kubernetes":
         return open_client(on="kubernetes").dry_run(job)
-    job = replace(anchor_paths(job, Path()), namespace=place().get("namespace") or job.namespace)
+    job = replace(anchor_paths(job, Path()), namespace=client_options().get("namespace") or job.namespace)
     if target == "kubeflow":
         return [kubeflow_manifest(job, notify=notify)]
     plan = make_plan(job)

@@ -7,7 +7,7 @@ from oarlock.cli.arena_compat import Group
 from oarlock.cli.client import open_client
 from oarlock.cli.options import backend_options, kind_option, output_choice, output_option
 from oarlock.cli.submitting import after_submit, follow_option, wait_option
-from oarlock.cli.views.crons import cron_data, cron_text, crons_table, outlook
+from oarlock.cli.views.crons import cron_data, cron_text, crons_table, next_run_text
 from oarlock.cli.views.output import for_each, show
 from oarlock.core.text import near_match, quote
 from oarlock.frameworks import find_framework
@@ -15,10 +15,10 @@ from oarlock.job.status import CronStatus
 
 
 class _CronGroup(Group):
-    """Whatever is not one of its commands describes a job to schedule."""
+    """This group passes any arguments that do not name a subcommand to `create`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        first = next(self.words(ctx, args), None)
+        first = next(self.remaining_args(ctx, args), None)
         if first is None or first in ctx.help_option_names or self.get_command(ctx, first):
             return super().parse_args(ctx, args)
 
@@ -83,7 +83,7 @@ _names_argument = click.argument("names", metavar="NAME...", nargs=-1, required=
 @backend_options
 def suspend_command(names: tuple[str, ...], output: str) -> None:
     """Start no more runs, until resumed. Those under way go on."""
-    for_each(names, open_client().crons.suspend, output, cron_data, outlook)
+    for_each(names, open_client().crons.suspend, output, cron_data, next_run_text)
 
 
 @cron_command.command("resume")
@@ -91,8 +91,8 @@ def suspend_command(names: tuple[str, ...], output: str) -> None:
 @output_option
 @backend_options
 def resume_command(names: tuple[str, ...], output: str) -> None:
-    """Go on from the next tick."""
-    for_each(names, open_client().crons.resume, output, cron_data, outlook)
+    """Start runs again, from the next scheduled time."""
+    for_each(names, open_client().crons.resume, output, cron_data, next_run_text)
 
 
 @cron_command.command("run")

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from oarlock.builders.overrides import scheduled
-from oarlock.cli.job_args import JobCommand, described_jobs, file_option, words_argument
+from oarlock.cli.job_args import JobCommand, file_option, jobs_from_args, words_argument
 from oarlock.cli.options import backend_options, output_option
 from oarlock.cli.submitting import replace_options, submit_jobs
 
@@ -25,7 +25,7 @@ def cron_create_command(
       oarlock cron pytorchjob --name nightly --schedule '30 2 * * *' --workers 2 "python train.py"
     """
 
-    jobs = described_jobs(words, file, flags)
+    jobs = jobs_from_args(words, file, flags)
     for each in jobs:
         with each.locating_errors():
             scheduled(each.job)

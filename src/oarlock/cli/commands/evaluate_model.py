@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from oarlock.cli.job_args import JobCommand, described_jobs, file_option
+from oarlock.cli.job_args import JobCommand, file_option, jobs_from_args
 from oarlock.cli.options import backend_options, output_option
 from oarlock.cli.submitting import follow_option, replace_options, submit_jobs, wait_option
 
@@ -41,5 +41,5 @@ def evaluate_model_command(
       oarlock evaluate model --model-name digits --model-version 2 --model-job digits-2 --model-path model.pt \\
           --require 'accuracy>=0.9' --wait "python test.py"
     """
-    jobs = described_jobs((_KIND, *words), file, flags)
+    jobs = jobs_from_args((_KIND, *words), file, flags)
     submit_jobs(jobs, output, replace=replace, dry_run=dry_run, wait=wait, follow=follow)

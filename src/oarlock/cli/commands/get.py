@@ -26,12 +26,12 @@ def get_command(name: str, events: bool, gpus: bool, output: str) -> None:
             raise click.UsageError("A job file holds no events and no use of GPUs. Leave out -e and -g, or -o job.")
         print(views.dump_job(client.job(name)), end="")
         return
-    status, happened = client.get(name), client.events(name) if events else None
+    status, job_events = client.get(name), client.events(name) if events else None
     if gpus:
         notify("Oarlock reads no Prometheus, so -g shows which GPUs replicas have, and not how busy those are.")
     parts = [job_text(status), *[gpus_text(status)] * gpus]
-    if happened is None:
+    if job_events is None:
         show(output, lambda: job_data(status), lambda: "\n\n".join(parts))
     else:
-        data = job_data(status) | {"events": list(map(event_data, happened))}
-        show(output, lambda: data, lambda: "\n\n".join([*parts, events_text(happened)]))
+        data = job_data(status) | {"events": list(map(event_data, job_events))}
+        show(output, lambda: data, lambda: "\n\n".join([*parts, events_text(job_events)]))

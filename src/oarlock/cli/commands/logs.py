@@ -8,9 +8,9 @@ import click
 from oarlock.cli import views
 from oarlock.cli.arena_compat import Command
 from oarlock.cli.client import name_argument, open_client
-from oarlock.cli.messages import notify, say
+from oarlock.cli.messages import notify, print_stderr
 from oarlock.cli.options import backend_options, kind_option, output_option
-from oarlock.cli.param_types import Parsed
+from oarlock.cli.param_types import ParsedType
 from oarlock.cli.views.logs import print_lines, print_records
 from oarlock.core.errors import InvalidInputError
 from oarlock.core.states import State
@@ -26,7 +26,7 @@ def parse_time(text: str) -> datetime:
 
 
 def _parse_age(text: str) -> float:
-    """As in Arena, a number alone is seconds."""
+    """Parse a duration. As in Arena, a bare number means seconds."""
 
     return parse_duration(f"{text}s" if text.isdigit() else text)
 
@@ -38,8 +38,8 @@ def _parse_age(text: str) -> float:
 @click.option("--all", "every", is_flag=True, help="Every replica, in the order of time, with its name in front.")
 @click.option("-f", "--follow", is_flag=True, help="Go on, through retries too, until the job has finished.")
 @click.option("-t", "--tail", type=click.IntRange(min=-1), metavar="N", help="Only the last N lines of each replica.")
-@click.option("--since", type=Parsed("duration", _parse_age), help="Only lines this recent, such as 5m.")
-@click.option("--since-time", type=Parsed("time", parse_time), help="Only lines from then on, in RFC 3339.")
+@click.option("--since", type=ParsedType("duration", _parse_age), help="Only lines this recent, such as 5m.")
+@click.option("--since-time", type=ParsedType("time", parse_time), help="Only lines from then on, in RFC 3339.")
 @click.option("--attempt", type=int, metavar="N", help="An earlier attempt. By default, the latest.")
 @click.option("--timestamps", is_flag=True, help="Put its time in front of each line.")
 @kind_option
@@ -82,7 +82,7 @@ def logs_command(
         or status.hint
         or (status.state.finished and not status.attempt)
     ):
-        say(f"{name} is {status.state}: {status.reason}")
+        print_stderr(f"{name} is {status.state}: {status.reason}")
     elif (failure := status.failure) and failure.replica not in (None, status.lead.name) and not instance and not every:
         notify(f"It was {failure.replica} that failed. For its log, add -i {failure.replica} or --all.")
     try:
@@ -93,5 +93,5 @@ def logs_command(
             print_records(lines, output, flush=follow)
     except KeyboardInterrupt:
         if follow:
-            say(views.detach_message(name))
+            print_stderr(views.detach_message(name))
         raise

@@ -9,7 +9,7 @@ from oarlock.cli.options import backend_options, direction_options, output_choic
 from oarlock.cli.views.metrics import MetricsByName, metrics_data, metrics_rows, metrics_text
 from oarlock.cli.views.output import show
 from oarlock.cli.views.serializers import show_csv
-from oarlock.core.measures import directions, known_metric
+from oarlock.core.measures import directions, require_metric
 
 
 @click.command("metrics", cls=Command)
@@ -42,11 +42,11 @@ def metrics_command(
             notify(f"{job} has printed no metrics. Oarlock reads name=value pairs and JSON lines: epoch=3 loss=0.41")
         for name, metric in metrics.items():
             found.setdefault(name, {})[job] = metric
-    for name, way in directions(found, higher, lower).items():
+    for name, direction in directions(found, higher, lower).items():
         for metric in found[name].values():
-            metric.better = way
+            metric.better = direction
     if wanted:
-        found = {name: found[name] for name in (known_metric("--metric", each, found) for each in wanted)}
+        found = {name: found[name] for name in (require_metric("--metric", each, found) for each in wanted)}
     if output == "csv":
         show_csv(metrics_rows(found))
     else:

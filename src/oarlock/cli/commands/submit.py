@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from oarlock.cli.job_args import JobCommand, described_jobs, file_option, words_argument
+from oarlock.cli.job_args import JobCommand, file_option, jobs_from_args, words_argument
 from oarlock.cli.options import backend_options, output_option
 from oarlock.cli.submitting import follow_option, replace_options, submit_jobs, wait_option
 
@@ -41,4 +41,4 @@ def submit_command(
       oarlock submit -f job.yaml --workers 4
       oarlock submit -f pytorchjob.yaml --on kubernetes
     """
-    submit_jobs(described_jobs(words, file, flags), output, replace=replace, dry_run=dry_run, wait=wait, follow=follow)
+    submit_jobs(jobs_from_args(words, file, flags), output, replace=replace, dry_run=dry_run, wait=wait, follow=follow)

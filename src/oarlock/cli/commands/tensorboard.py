@@ -6,10 +6,10 @@ import click
 
 from oarlock.cli.arena_compat import Command
 from oarlock.cli.client import name_argument, open_client
-from oarlock.cli.messages import say
+from oarlock.cli.messages import print_stderr
 from oarlock.cli.options import backend_options
 
-_RECHECK = 5
+_POLL_SECONDS = 5
 
 
 @click.command("tensorboard", cls=Command)
@@ -28,6 +28,6 @@ def tensorboard_command(name: str, port: int) -> None:
         print(url, flush=True)
         if url == client.get(name).tensorboard:
             return
-        say(f"Forwarding to the TensorBoard of {name}. Ctrl-C ends that, and leaves TensorBoard running.")
-        while client.get(name).tensorboard:  # Raises once the job is deleted.
-            time.sleep(_RECHECK)
+        print_stderr(f"Forwarding to the TensorBoard of {name}. Ctrl-C ends that, and leaves TensorBoard running.")
+        while client.get(name).tensorboard:  # This raises once the job is deleted.
+            time.sleep(_POLL_SECONDS)

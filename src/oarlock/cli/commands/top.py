@@ -15,7 +15,7 @@ from oarlock.cli.views.top import has_gpus, job_usage_data, job_usage_table, nod
 from oarlock.core.errors import InvalidInputError
 from oarlock.core.text import quote, spelling_hint
 
-_REFRESH = 2
+_REFRESH_SECONDS = 2
 _refresh_option = click.option("-r", "--refresh", is_flag=True, help="Show it again every two seconds, until Ctrl-C.")
 
 
@@ -85,11 +85,11 @@ def job_command(name: str | None, instance: str | None, all_namespaces: bool, re
     _repeat(draw, refresh)
 
 
-def _repeat(look: Callable[[bool], Callable[[], None]], refresh: bool) -> None:
-    """`look` measures, and returns what prints that."""
-    look(True)()
+def _repeat(measure: Callable[[bool], Callable[[], None]], refresh: bool) -> None:
+    """Print once, or repeatedly with `refresh`. `measure` takes a reading and returns a function that prints it."""
+    measure(True)()
     while refresh:
-        time.sleep(_REFRESH)
-        draw = look(False)
+        time.sleep(_REFRESH_SECONDS)
+        draw = measure(False)
         click.clear() if sys.stdout.isatty() else print()
         draw()

@@ -4,15 +4,15 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from oarlock.cli.views.tables import listed
-from oarlock.cli.views.times import whole_timestamp
+from oarlock.cli.views.tables import namespaced_table
+from oarlock.cli.views.times import timestamp_seconds
 from oarlock.core.text import format_duration
 from oarlock.job.usage import Claim
 
 
 def claim_data(claim: Claim) -> dict[str, Any]:
     shared = {key: getattr(claim, key) for key in ("name", "namespace", "description", "owner", "status", "capacity")}
-    return shared | {"accessModes": list(claim.access_modes), "creationTimestamp": whole_timestamp(claim.created_at)}
+    return shared | {"accessModes": list(claim.access_modes), "creationTimestamp": timestamp_seconds(claim.created_at)}
 
 
 def claims_table(claims: Sequence[Claim], namespaces: bool) -> str:
@@ -21,4 +21,4 @@ def claims_table(claims: Sequence[Claim], namespaces: bool) -> str:
         return claim.name, modes, claim.description, claim.owner, age, claim.status, claim.capacity
 
     header = ("NAME", "ACCESSMODE", "DESCRIPTION", "OWNER", "AGE", "STATUS", "CAPACITY")
-    return listed(header, [(claim.namespace, row(claim)) for claim in claims], namespaces)
+    return namespaced_table(header, [(claim.namespace, row(claim)) for claim in claims], namespaces)

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from oarlock.cli.views.tables import facts, listed, table
-from oarlock.cli.views.times import whole_timestamp
+from oarlock.cli.views.tables import key_value_table, namespaced_table, table
+from oarlock.cli.views.times import timestamp_seconds
 from oarlock.core.cron_schedule import zone
 from oarlock.core.states import State
 from oarlock.core.text import format_duration, shorten
 from oarlock.frameworks import framework_for
 from oarlock.job.status import CronStatus, JobStatus
 
-_ARENAS_WORDS = {State.PENDING: "Created", State.QUEUING: "Created"}
+_ARENA_STATUSES = {State.PENDING: "Created", State.QUEUING: "Created"}
 
 
 def cron_data(cron: CronStatus) -> dict[str, Any]:
@@ -25,15 +25,15 @@ def cron_data(cron: CronStatus) -> dict[str, Any]:
         "schedule": cron.schedule,
         "concurrencyPolicy": cron.concurrency_policy,
         "suspend": cron.suspended,
-        "deadline": whole_timestamp(cron.deadline),
+        "deadline": timestamp_seconds(cron.deadline),
         "historyLimit": cron.history_limit,
-        "lastScheduleTime": whole_timestamp(cron.last_scheduled_at),
-        "creationTimestamp": whole_timestamp(cron.created_at),
+        "lastScheduleTime": timestamp_seconds(cron.last_scheduled_at),
+        "creationTimestamp": timestamp_seconds(cron.created_at),
         "cronHistory": [_run_data(run) for run in cron.runs],
         "backend": cron.backend,
         "timeZone": cron.time_zone,
         "expired": cron.expired,
-        "nextRuns": [whole_timestamp(tick) for tick in cron.next_runs],
+        "nextRuns": [timestamp_seconds(tick) for tick in cron.next_runs],
         "note": cron.note,
     }
 
@@ -44,9 +44,9 @@ def _run_data(run: JobStatus) -> dict[str, Any]:
         "namespace": run.namespace or "",
         "group": "kubeflow.org",
         "kind": _type(run.kind),
-        "status": _ARENAS_WORDS.get(run.state, run.state.capitalize()),
-        "createTime": whole_timestamp(run.created_at),
-        "finishTime": whole_timestamp(run.ended_at),
+        "status": _ARENA_STATUSES.get(run.state, run.state.capitalize()),
+        "createTime": timestamp_seconds(run.created_at),
+        "finishTime": timestamp_seconds(run.ended_at),
         "reason": run.reason,
     }
 
@@ -59,14 +59,14 @@ def crons_table(crons: Sequence[CronStatus], namespaces: bool) -> str:
             _type(cron.kind),
             cron.schedule,
             str(cron.suspended).lower(),
-            whole_timestamp(cron.deadline) or "N/A",
+            timestamp_seconds(cron.deadline) or "N/A",
             cron.concurrency_policy,
-            _clock(cron, cron.next_runs[0]) if cron.next_runs else "-",
+            _format_time(cron, cron.next_runs[0]) if cron.next_runs else "-",
             "NOT STARTED" if cron.note else cron.runs[0].state if cron.runs else "-",
         )
         for cron in crons
     ]
-    return listed(header, zip((cron.namespace for cron in crons), rows, strict=True), namespaces)
+    return namespaced_table(header, zip((cron.namespace for cron in crons), rows, strict=True), namespaces)
 
 
 def cron_text(cron: CronStatus) -> str:
@@ -79,29 +79,35 @@ def cron_text(cron: CronStatus) -> str:
         "Suspend": str(cron.suspended).lower(),
         "ConcurrencyPolicy": cron.concurrency_policy,
         "HistoryLimit": str(cron.history_limit),
-        "Deadline": _clock(cron, cron.deadline) + (", which has passed" if cron.expired else ""),
-        "CreationTimestamp": _clock(cron, cron.created_at),
-        "LastScheduleTime": _clock(cron, cron.last_scheduled_at),
+        "Deadline": _format_time(cron, cron.deadline) + (", which has passed" if cron.expired else ""),
+        "CreationTimestamp": _format_time(cron, cron.created_at),
+        "LastScheduleTime": _format_time(cron, cron.last_scheduled_at),
         "Note": cron.note,
     }
-    ticks = [_clock(cron, tick) for tick in cron.next_runs] or ["none"]
+    ticks = [_format_time(cron, tick) for tick in cron.next_runs] or ["none"]
     runs = [
-        (run.name, run.state, _clock(cron, run.created_at), format_duration(run.duration), shorten(run.reason, 120))
+        (
+            run.name,
+            run.state,
+            _format_time(cron, run.created_at),
+            format_duration(run.duration),
+            shorten(run.reason, 120),
+        )
         for run in cron.runs
     ]
     history = table([("NAME", "STATUS", "CREATED", "DURATION", "REASON"), *runs], "  ") if runs else "  none"
-    return "\n\n".join([facts(settings), "\n  ".join(["Next runs:", *ticks]), f"History:\n{history}"])
+    return "\n\n".join([key_value_table(settings), "\n  ".join(["Next runs:", *ticks]), f"History:\n{history}"])
 
 
-def outlook(cron: CronStatus) -> str:
+def next_run_text(cron: CronStatus) -> str:
     if cron.suspended or not cron.next_runs:
         return f"{cron.name} is suspended" if cron.suspended else f"{cron.name} has no tick left before its deadline"
     tick = cron.next_runs[0]
-    return f"{cron.name} next runs at {_clock(cron, tick)}, in {format_duration(tick - time.time())}"
+    return f"{cron.name} next runs at {_format_time(cron, tick)}, in {format_duration(tick - time.time())}"
 
 
-def _clock(cron: CronStatus, moment: float | None) -> str:
-    """In the cron's own zone."""
+def _format_time(cron: CronStatus, moment: float | None) -> str:
+    """Format a moment in the cron's own time zone."""
     return f"{datetime.fromtimestamp(moment, zone(cron.time_zone)):%a %F %T %Z}" if moment else ""
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from oarlock.cli.views.tables import facts, listed, table
-from oarlock.cli.views.times import local_time, whole_timestamp
+from oarlock.cli.views.tables import key_value_table, namespaced_table, table
+from oarlock.cli.views.times import local_time, timestamp_seconds
 from oarlock.core.states import State
 from oarlock.core.text import format_number, json_value, shorten
 from oarlock.job.status import JobStatus
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from oarlock.core.measures import Value
 
 
-_MOST_ROWS = 200
+_MAX_ROWS = 200
 
 
 def evaluation_data(status: JobStatus) -> dict[str, Any]:
@@ -30,8 +30,8 @@ def evaluation_data(status: JobStatus) -> dict[str, Any]:
         "modelVersion": evaluation.model_version or "",
         "metricsPath": evaluation.metrics_path or "",
         "datasetPath": evaluation.dataset_path or "",
-        "status": _word(status),
-        "creationTimestamp": whole_timestamp(status.created_at),
+        "status": _arena_status(status),
+        "creationTimestamp": timestamp_seconds(status.created_at),
         "state": status.state.value,
         "reason": status.reason,
         "require": list(evaluation.require),
@@ -50,14 +50,14 @@ def evaluations_table(statuses: Sequence[JobStatus], namespaces: bool) -> str:
             status.name,
             status.evaluation.model_name,
             status.evaluation.model_version or "N/A",
-            _word(status),
+            _arena_status(status),
             local_time(status.created_at),
             shorten(status.reason, 120),
         )
         for status in statuses
         if status.evaluation
     ]
-    return listed(header, zip((status.namespace for status in statuses), rows, strict=True), namespaces)
+    return namespaced_table(header, zip((status.namespace for status in statuses), rows, strict=True), namespaces)
 
 
 def results_text(results: "Results") -> str:
@@ -65,7 +65,7 @@ def results_text(results: "Results") -> str:
     settings = {
         "Name": status.name,
         "Namespace": status.namespace,
-        "Status": _word(status),
+        "Status": _arena_status(status),
         "Reason": status.reason,
         "ModelName": evaluation.model_name,
         "ModelVersion": evaluation.model_version,
@@ -74,7 +74,7 @@ def results_text(results: "Results") -> str:
         "MetricsPath": evaluation.metrics_path,
         "CreateTime": local_time(status.created_at),
     }
-    parts = [facts(settings), values_text(results)]
+    parts = [key_value_table(settings), values_text(results)]
     if evaluation.require:
         met = "met" if results.values else "not checked"
         rows = ((each, f"missed: {miss}" if (miss := results.missed.get(each)) else met) for each in evaluation.require)
@@ -85,8 +85,8 @@ def results_text(results: "Results") -> str:
 def values_text(results: "Results") -> str:
     if results.problem:
         return f"No results: {results.problem}"
-    rows = [(name, _shown(value)) for name, value in list(results.values.items())[:_MOST_ROWS]]
-    return f"Results:\n{table(rows, '  ')}{_more(len(results.values))}"
+    rows = [(name, _format_value(value)) for name, value in list(results.values.items())[:_MAX_ROWS]]
+    return f"Results:\n{table(rows, '  ')}{_truncation_note(len(results.values))}"
 
 
 def comparison_data(comparison: "Comparison") -> dict[str, Any]:
@@ -109,7 +109,7 @@ def comparison_data(comparison: "Comparison") -> dict[str, Any]:
 def comparison_rows(comparison: "Comparison") -> Iterator[Sequence[object]]:
     yield "evaluation", "model", "version", "status", "metric", "value", "difference", "best", "problem"
     for at, each in enumerate(comparison.results):
-        start = each.status.name, each.evaluation.model_name, each.evaluation.model_version, _word(each.status)
+        start = each.status.name, each.evaluation.model_name, each.evaluation.model_version, _arena_status(each.status)
         if each.problem:
             yield *start, None, None, None, None, each.problem
         for metric in () if each.problem else comparison.metrics:
@@ -121,9 +121,9 @@ def comparison_text(comparison: "Comparison") -> str:
     rows = [
         ("", *(each.status.name for each in results)),
         ("model", *(f"{each.evaluation.model_name} {each.evaluation.model_version or ''}" for each in results)),
-        ("status", *(_word(each.status) for each in results)),
+        ("status", *(_arena_status(each.status) for each in results)),
         ("", *("" for _ in results)),
-        *((metric.name, *_cells(metric)) for metric in metrics[:_MOST_ROWS]),
+        *((metric.name, *_cells(metric)) for metric in metrics[:_MAX_ROWS]),
     ]
     notes = ["* marks the best."] if any(any(metric.best) for metric in metrics) else []
     if any(not metric.better and any(metric.differences) for metric in metrics):
@@ -131,21 +131,21 @@ def comparison_text(comparison: "Comparison") -> str:
     for each in results:
         if each.problem or each.status.reason:
             notes.append(f"{each.status.name}: {each.problem or each.status.reason}")
-    return "\n".join([table(rows).rstrip() + _more(len(metrics)), *([""] if notes else []), *notes])
+    return "\n".join([table(rows).rstrip() + _truncation_note(len(metrics)), *([""] if notes else []), *notes])
 
 
 def _cells(metric: "ComparedMetric") -> Iterator[str]:
     for value, difference, is_best in zip(metric.values, metric.differences, metric.best, strict=True):
-        yield _shown(value) + (f" ({difference:+.3g})" if difference else "") + (" *" if is_best else "")
+        yield _format_value(value) + (f" ({difference:+.3g})" if difference else "") + (" *" if is_best else "")
 
 
-def _shown(value: "Value") -> str:
+def _format_value(value: "Value") -> str:
     return "-" if value is None else shorten(value, 60) if isinstance(value, str) else format_number(value)
 
 
-def _more(rows: int) -> str:
-    return f"\nand {rows - _MOST_ROWS:,} more, which -o json and -o csv have" if rows > _MOST_ROWS else ""
+def _truncation_note(rows: int) -> str:
+    return f"\nand {rows - _MAX_ROWS:,} more, which -o json and -o csv have" if rows > _MAX_ROWS else ""
 
 
-def _word(status: JobStatus) -> str:
+def _arena_status(status: JobStatus) -> str:
     return "Complete" if status.state is State.SUCCEEDED else status.state.capitalize()

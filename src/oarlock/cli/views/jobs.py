@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from oarlock.cli.views.tables import facts, listed, table
+from oarlock.cli.views.tables import key_value_table, namespaced_table, table
 from oarlock.cli.views.times import local_time, timestamp
 from oarlock.core.states import State
 from oarlock.core.text import format_duration, shorten
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from oarlock.client.diagnosis import Diagnosis
 
 
-_NONE = "N/A"
-_POD_WORDS = {
+_NOT_AVAILABLE = "N/A"
+_POD_STATUSES = {
     State.PENDING: "Pending",
     State.RUNNING: "Running",
     State.SUCCEEDED: "Completed",
@@ -39,7 +39,7 @@ def job_data(status: JobStatus) -> dict[str, Any]:
         "tensorboard": status.tensorboard or "",
         "chiefName": _instance_name(status, status.lead),
         "instances": [_replica_data(status, replica) for replica in status.replicas],
-        "priority": status.priority or _NONE,
+        "priority": status.priority or _NOT_AVAILABLE,
         "requestGPUs": requested_gpus(status),
         "allocatedGPUs": allocated_gpus(status),
         "creationTimestamp": int(status.started_at or 0),
@@ -65,10 +65,10 @@ def _replica_data(status: JobStatus, replica: ReplicaStatus) -> dict[str, Any]:
     return {
         "name": _instance_name(status, replica),
         "ip": replica.address or "",
-        "status": "OOMKilled" if replica.cause == "OutOfMemory" else _POD_WORDS[replica.state],
+        "status": "OOMKilled" if replica.cause == "OutOfMemory" else _POD_STATUSES[replica.state],
         "age": f"{int(_age(replica))}s",
-        "node": replica.node or _NONE,
-        "nodeIP": replica.node_address or replica.address or _NONE,
+        "node": replica.node or _NOT_AVAILABLE,
+        "nodeIP": replica.node_address or replica.address or _NOT_AVAILABLE,
         "chief": replica is status.lead,
         "requestGPUs": replica.requested_gpus,
         "gpuMetrics": {},
@@ -124,15 +124,15 @@ def jobs_table(jobs: Sequence[JobStatus], namespaces: bool) -> str:
             *start,
             requested_gpus(status),
             allocated_gpus(status),
-            status.lead.node or _NONE,
+            status.lead.node or _NOT_AVAILABLE,
             shorten(status.reason, 120),
         )
 
     header = ("NAME", "STATUS", "TRAINER", "DURATION", "GPU(Requested)", "GPU(Allocated)", "NODE", "REASON")
-    text = listed(header, [(status.namespace, row(status)) for status in jobs], namespaces)
+    text = namespaced_table(header, [(status.namespace, row(status)) for status in jobs], namespaces)
     if not sys.stdout.isatty():
         return text
-    width = max(os.get_terminal_size().columns, text.index("REASON") + 10)  # Only the reason gives way.
+    width = max(os.get_terminal_size().columns, text.index("REASON") + 10)  # Only the REASON column is cut to fit.
     return "\n".join(shorten(line, width) for line in text.split("\n"))
 
 
@@ -154,7 +154,7 @@ def job_text(status: JobStatus) -> str:
         "Output": status.output_dir,
         "TensorBoard": status.tensorboard,
     }
-    parts = [facts(settings), f"Instances:\n{table(replica_rows(status), indent='  ')}"]
+    parts = [key_value_table(settings), f"Instances:\n{table(replica_rows(status), indent='  ')}"]
     if (failure := status.failure) and failure.last_lines:
         whose = f" of {failure.replica}" if failure.replica else ""
         parts.append("\n  ".join([f"Last lines{whose}:", *failure.last_lines]))

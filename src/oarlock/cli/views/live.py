@@ -13,7 +13,7 @@ from oarlock.cli.views.jobs import replica_rows, status_line
 from oarlock.core.text import format_duration, printable
 from oarlock.job.status import JobStatus
 
-_MOST_ROWS = 12
+_MAX_ROWS = 12
 _STYLES = {"RUNNING": "cyan", "SUCCEEDED": "green", "FAILED": "red", "STOPPED": "dim"}
 
 
@@ -29,9 +29,9 @@ def live_table() -> Iterator[Callable[[JobStatus], None]]:
             )
             header, *rows = replica_rows(status)
             table = Table(*map(str, header), box=None, header_style="dim", padding=(0, 0, 0, 2))
-            for row in rows[:_MOST_ROWS]:
+            for row in rows[:_MAX_ROWS]:
                 table.add_row(*(Text(str(cell), _STYLES.get(str(cell), "")) for cell in row))
-            more = [Text(f"  and {len(rows) - _MOST_ROWS} more", "dim")] if len(rows) > _MOST_ROWS else []
+            more = [Text(f"  and {len(rows) - _MAX_ROWS} more", "dim")] if len(rows) > _MAX_ROWS else []
             live.update(Group(spinner, table, *more))
 
         yield progress

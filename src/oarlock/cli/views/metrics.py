@@ -10,7 +10,7 @@ from oarlock.core.measures import best
 from oarlock.core.text import format_number, json_value
 
 MetricsByName = dict[str, dict[str, Metric]]
-"""By the metric's name, then the job's."""
+"""The outer key is the metric's name, and the inner key is the job's."""
 
 
 def metrics_data(found: MetricsByName) -> list[dict[str, Any]]:

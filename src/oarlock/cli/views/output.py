@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from oarlock.cli import views
-from oarlock.cli.messages import report
+from oarlock.cli.messages import print_error
 from oarlock.core.errors import OarlockError
 from oarlock.core.text import printable
 
@@ -26,7 +26,7 @@ def show(output: str, data: Callable[[], object], text: Callable[[], str]) -> No
 
 
 def show_documents(output: str, documents: list[dict[str, Any]]) -> None:
-    """YAML documents, as kubectl reads them. In JSON a list, which for Kubernetes objects is a `List`."""
+    """Print YAML documents as kubectl reads them. In JSON, print an array, or a `List` for Kubernetes objects."""
     if output == "json":
         objects = {"apiVersion": "v1", "kind": "List", "items": documents}
         show(output, lambda: objects if "apiVersion" in documents[0] else documents, str)
@@ -43,13 +43,13 @@ def for_each(
     data: Callable[[_Status], object],
     describe: Callable[[_Status], str],
 ) -> None:
-    """Go on past one that fails, and exit with 1 at the end."""
+    """Apply `change` to each name and print the results. If any fails, continue with the rest and then exit with 1."""
     changed, failed = [], False
     for name in dict.fromkeys(names):
         try:
             changed.append(change(name))
         except OarlockError as error:
-            report(error)
+            print_error(error)
             failed = True
     show(output, lambda: list(map(data, changed)), lambda: "\n".join(map(describe, changed)))
     if failed:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from oarlock.cli import views
-from oarlock.cli.messages import say
-from oarlock.cli.options import place
+from oarlock.cli.messages import print_stderr
+from oarlock.cli.options import client_options
 from oarlock.cli.views.jobs import status_line
 from oarlock.job.status import JobStatus
 
@@ -25,13 +25,13 @@ def showing_progress(*, beside_logs: bool) -> Iterator[Progress]:
 
 
 def _plain_lines(*, counts: bool) -> Progress:
-    said = ""
+    last_line = ""
 
     def progress(status: JobStatus) -> None:
-        nonlocal said
+        nonlocal last_line
         line = status_line(status, counts=counts)
-        if line != said and not status.state.finished and status.reason != "starting":
-            say(said := line)
+        if line != last_line and not status.state.finished and status.reason != "starting":
+            print_stderr(last_line := line)
 
     return progress
 
@@ -42,8 +42,8 @@ def detach_message(name: str) -> str:
 
 
 def _backend_flags() -> str:
-    """The flags that picked the backend, for a command that we suggest."""
+    """Return the flags that chose the backend, to repeat in a command that we suggest."""
 
-    given = place()
+    given = client_options()
     flags = {"on": "--on", "namespace": "-n", "context": "--context", "kubeconfig": "--config"}
     return "".join(f" {flag} {shlex.quote(given[key])}" for key, flag in flags.items() if key in given)

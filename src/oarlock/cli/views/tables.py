@@ -11,11 +11,13 @@ def table(rows: Iterable[Sequence[object]], indent: str = "") -> str:
     return "\n".join(layout.format(*row).rstrip() for row in cells)
 
 
-def facts(values: Mapping[str, object]) -> str:
+def key_value_table(values: Mapping[str, object]) -> str:
     return table((f"{name}:", value) for name, value in values.items() if value)
 
 
-def listed(header: Sequence[str], rows: Iterable[tuple[str | None, Sequence[object]]], namespaces: bool) -> str:
-    """Each row comes after its namespace, which only `-A` shows."""
+def namespaced_table(
+    header: Sequence[str], rows: Iterable[tuple[str | None, Sequence[object]]], namespaces: bool
+) -> str:
+    """Lay out `(namespace, row)` pairs as a table. The NAMESPACE column is shown only if `namespaces` is set."""
     every = [("NAMESPACE", header), *((namespace or "N/A", row) for namespace, row in rows)]
     return table([namespace, *row] if namespaces else row for namespace, row in every)

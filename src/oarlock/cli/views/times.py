@@ -4,14 +4,14 @@ import time
 
 
 def timestamp(moment: float | None) -> str | None:
-    """RFC 3339, in UTC, to the millisecond."""
+    """Format a moment in RFC 3339, in UTC, to the millisecond."""
     if moment is None:
         return None
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)) + f".{int(moment % 1 * 1000):03}Z"
 
 
-def whole_timestamp(moment: float | None) -> str:
-    """As Arena has them for crons and evaluations."""
+def timestamp_seconds(moment: float | None) -> str:
+    """Format a moment in RFC 3339, in UTC, to the second, as Arena does for crons and evaluations."""
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment)) if moment else ""
 
 

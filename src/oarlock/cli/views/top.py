@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from oarlock.cli.views.jobs import allocated_gpus, job_data, requested_gpus
-from oarlock.cli.views.tables import listed, table
+from oarlock.cli.views.tables import namespaced_table, table
 from oarlock.core.text import format_bytes, format_duration, format_number
 from oarlock.job.usage import Amounts, GpuUse, JobUse, Node, Use
 
-_NONE = "N/A"
+_NOT_AVAILABLE = "N/A"
 
 
 def has_gpus(node: Node) -> bool:
@@ -60,7 +60,8 @@ def nodes_text(nodes: Sequence[Node], details: bool, metric: bool) -> str:
                 memory,
             ]
         )
-    shown = [at for at, name in enumerate(header) if "Used" not in name or any(node.used for node in nodes)]
+    hidden = () if any(node.used for node in nodes) else ("CPU(Used)", "MEM(Used)")
+    shown = [at for at, name in enumerate(header) if name not in hidden]
     total, taken = sum(node.total.gpus for node in nodes), sum(node.requested.gpus for node in nodes)
     parts = [table([row[at] for at in shown] for row in rows)]
     parts += [f"Allocated/Total GPUs: {taken}/{total} ({taken / total:.0%})"] if total else []
@@ -71,7 +72,7 @@ def _details(node: Node, tenants: bool, gpus: bool) -> Iterator[str]:
     if node.unhealthy_gpus:
         yield f"{node.name} also has {node.unhealthy_gpus} unhealthy GPUs."
     if tenants:
-        asked = ((each.namespace or _NONE, each.name, each.requested) for each in node.tenants)
+        asked = ((each.namespace or _NOT_AVAILABLE, each.name, each.requested) for each in node.tenants)
         rows = [(space, name, each.gpus, format_number(each.cpu), _size(each.memory)) for space, name, each in asked]
         yield f"Requested on {node.name}:\n{table([('NAMESPACE', 'NAME', 'GPU', 'CPU', 'MEM'), *rows], '  ')}"
     if gpus and node.used and node.used.gpus:
@@ -95,8 +96,8 @@ def job_usage_table(jobs: Sequence[JobUse], namespaces: bool) -> str:
         start = status.name, status.state, status.kind.upper(), format_duration(time.time() - status.created_at)
         gpus = requested_gpus(status), allocated_gpus(status)
         used = *_cells(uses), _gpu_cell(gpu for use in uses for gpu in use.gpus.values())
-        rows.append((status.namespace, (*start, *gpus, status.lead.node or _NONE, *used)))
-    return listed(header, rows, namespaces)
+        rows.append((status.namespace, (*start, *gpus, status.lead.node or _NOT_AVAILABLE, *used)))
+    return namespaced_table(header, rows, namespaces)
 
 
 def replicas_table(job: JobUse) -> str:
@@ -104,7 +105,7 @@ def replicas_table(job: JobUse) -> str:
     for replica in job.status.replicas:
         uses = [job.replicas[replica.name]] if replica.name in job.replicas else []
         used = *_cells(uses), _gpu_cell(gpu for use in uses for gpu in use.gpus.values())
-        rows.append((replica.name, replica.state, replica.requested_gpus, replica.node or _NONE, *used))
+        rows.append((replica.name, replica.state, replica.requested_gpus, replica.node or _NOT_AVAILABLE, *used))
     return table(rows)
 
 
@@ -124,12 +125,16 @@ def _gpu_data(gpus: Mapping[str, GpuUse]) -> dict[str, Any]:
 
 
 def _cells(uses: Sequence[Use]) -> tuple[str, str]:
-    return (f"{sum(use.cpu for use in uses):.2f}", _size(sum(use.memory for use in uses))) if uses else (_NONE, _NONE)
+    return (
+        (f"{sum(use.cpu for use in uses):.2f}", _size(sum(use.memory for use in uses)))
+        if uses
+        else (_NOT_AVAILABLE, _NOT_AVAILABLE)
+    )
 
 
 def _gpu_cell(gpus: Iterable[GpuUse]) -> str:
     if not (uses := list(gpus)):
-        return _NONE
+        return _NOT_AVAILABLE
     memory = f"{_size(sum(use.memory for use in uses))} of {_size(sum(use.total_memory for use in uses))}"
     return f"{sum(use.busy for use in uses) / len(uses):.0%}, {memory}"
 

@@ -12,30 +12,30 @@ from oarlock.formats.pod_reader import lead_container
 from oarlock.frameworks import framework_for
 from oarlock.frameworks.base import Framework
 from oarlock.job.kubernetes_schema import POD_TEMPLATE, RUN_POLICY
-from oarlock.job.schema import Data, MapOf, record
+from oarlock.job.schema import Data, MapOf, object_of
 from oarlock.job.types import RestartPolicy
 
 _OLDER_VERSIONS = (  # They have the flat layout, and otherwise v1's fields.
     *(f"kubeflow.org/{version}" for version in ("v1alpha2", "v1beta1", "v1beta2")),
     *(f"xgboostjob.kubeflow.org/{version}" for version in ("v1", "v1alpha1")),
 )
-_RUN_POLICY = RUN_POLICY | record(
+_RUN_POLICY = RUN_POLICY | object_of(
     cleanPodPolicy=("None", "Running", "All"),
     backoffLimit=int,
     activeDeadlineSeconds=int,
     ttlSecondsAfterFinished=int,
     suspend=bool,
 )
-_ROLE = record(replicas=int, restartPolicy=get_args(RestartPolicy), template=POD_TEMPLATE)
+_ROLE = object_of(replicas=int, restartPolicy=get_args(RestartPolicy), template=POD_TEMPLATE)
 
 
 def with_defaults(manifest: Data, kind: str) -> tuple[Draft, Data]:
-    """The draft has only the notices so far."""
+    """Return a draft that holds only notices so far, and the manifest with its defaults filled in."""
     framework = framework_for(kind)
     field, is_mpi = framework.resource.replicas_field, "mpi" in framework.options
-    form = _RUN_POLICY | framework.resource_form | record(runPolicy=_RUN_POLICY, startingDeadlineSeconds=int)
+    schema = _RUN_POLICY | framework.resource_schema | object_of(runPolicy=_RUN_POLICY, startingDeadlineSeconds=int)
     versions = (*(mpi.VERSIONS if is_mpi else [API_VERSION]), *_OLDER_VERSIONS)
-    draft, result = read_resource(manifest, kind, versions, form | {field: MapOf(_ROLE)})
+    draft, result = read_resource(manifest, kind, versions, schema | {field: MapOf(_ROLE)})
     if result["apiVersion"] in _OLDER_VERSIONS:
         result["apiVersion"] = API_VERSION
 
@@ -50,7 +50,7 @@ def with_defaults(manifest: Data, kind: str) -> tuple[Draft, Data]:
     _gather_run_policy(spec, draft)
     if "elasticPolicy" in spec:
         _fill_bounds(spec["elasticPolicy"], roles.get("Worker"))
-    if "nprocPerNode" in framework.resource_form and "nProcPerNode" not in spec.get("elasticPolicy", ()):
+    if "nprocPerNode" in framework.resource_schema and "nProcPerNode" not in spec.get("elasticPolicy", ()):
         spec.setdefault("nprocPerNode", "auto")
     return draft, result
 
@@ -74,12 +74,12 @@ def _roles(written: Data, framework: Framework, path: FieldPath) -> Data:
 
 
 def _gather_run_policy(spec: Data, draft: Draft) -> None:
-    """Before runPolicy existed, its fields stood directly in the spec."""
+    """Move fields into runPolicy from the top of the spec, where older versions had them."""
     policy = spec.setdefault("runPolicy", {})
     for key in [key for key in spec if key in _RUN_POLICY]:
         flat = spec.pop(key)
         if policy.setdefault(key, flat) != flat:
-            draft.note(("spec", key), "is in runPolicy too, which wins.")
+            draft.add_notice(("spec", key), "is in runPolicy too, which wins.")
     policy.setdefault("cleanPodPolicy", "None")
 
 

@@ -9,14 +9,14 @@ from oarlock.job.plan import Plan
 from oarlock.job.schema import Data
 
 VERSIONS = (MPI_OPERATOR, API_VERSION)
-_LACKS = {
+_MISSING_FIELDS = {
     API_VERSION: ("mpiImplementation", "sshAuthMountPath", "launcherCreationPolicy", "runLauncherAsWorker"),
     MPI_OPERATOR: ("mainContainer",),
 }
 
 
 def fill_defaults(spec: Data, version: str) -> None:
-    """Before those that all kinds share."""
+    """Fill in the MPIJob's own defaults. Call this before filling in those that all kinds share."""
     spec.setdefault("slotsPerWorker", 1)
     for name, role in spec.get("mpiReplicaSpecs", {}).items():
         if name.lower() == "worker":
@@ -26,7 +26,7 @@ def fill_defaults(spec: Data, version: str) -> None:
 
 
 def fit_to_version(plan: Plan, spec: Data, version: str) -> None:
-    for key in _LACKS[version]:
+    for key in _MISSING_FIELDS[version]:
         spec.pop(key, None)
     for name, role in spec["mpiReplicaSpecs"].items():
         if name == "Worker":  # Only the launcher's failure is worth a retry.
@@ -38,7 +38,7 @@ def fit_to_version(plan: Plan, spec: Data, version: str) -> None:
 
 
 def version_differences(plan: Plan, fields: Data, version: str) -> Iterator[str]:
-    """Refuses what would change the result."""
+    """Yield a notice about fields that this version lacks. Raise if dropping one would change the result."""
     if version == API_VERSION and fields.get("runLauncherAsWorker"):
         problem = f"is not known to this cluster's MPIJob, {version}. Add a worker instead, or drop --via operator."
         raise InvalidJobError(("mpi", "launcher_is_worker"), problem)
@@ -46,5 +46,5 @@ def version_differences(plan: Plan, fields: Data, version: str) -> Iterator[str]
         if version == MPI_OPERATOR and role.restart_policy not in ("Never", "OnFailure"):
             problem = f"{role.restart_policy!r} is not known to the MPI operator. Use Never or OnFailure."
             raise InvalidJobError(("roles", role.name, "restart_policy"), problem)
-    if lacking := [key for key in _LACKS[version] if fields.get(key)]:
+    if lacking := [key for key in _MISSING_FIELDS[version] if fields.get(key)]:
         yield f"The MPIJob of {version} has no {join_words(lacking, 'or')}. Left out."

@@ -1,4 +1,4 @@
-"""From a manifest to a job."""
+"""Read a Kubeflow manifest into a job."""
 
 from oarlock.core.errors import FieldPath
 from oarlock.core.text import match_spelling
@@ -29,7 +29,9 @@ def read_manifest(manifest: Data, kind: str) -> Draft:
         own = role.get("template", {}).get("spec", {}).get("restartPolicy", role["restartPolicy"])
         if own != role["restartPolicy"]:
             where = (*path, name, "template", "spec", "restartPolicy")
-            draft.note(where, f"is not used: the role's own, {role['restartPolicy']}, wins, as under the operator.")
+            draft.add_notice(
+                where, f"is not used: the role's own, {role['restartPolicy']}, wins, as under the operator."
+            )
     read_pods(draft, templates, framework)
 
     _read_run_policy(draft, spec, written=manifest[str(match_spelling("spec", manifest))])
@@ -40,9 +42,9 @@ def read_manifest(manifest: Data, kind: str) -> Draft:
 
 
 def _read_run_policy(draft: Draft, spec: Data, written: Data) -> None:
-    """Takes out what a job has fields for."""
+    """Move the fields of runPolicy that a job has too from the spec into the draft."""
     policy, placement = spec["runPolicy"], draft.fields.get("placement", {})
-    if "startingDeadlineSeconds" in spec:  # Of Arena's own CRD.
+    if "startingDeadlineSeconds" in spec:  # Only Arena's own CRD has this field.
         policy["startingDeadlineSeconds"] = spec.pop("startingDeadlineSeconds")
 
     def origin(key: str) -> FieldPath:

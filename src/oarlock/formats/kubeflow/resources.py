@@ -1,10 +1,10 @@
-"""How the custom resources name things."""
+"""Look up the names that the custom resources use."""
 
 from oarlock.frameworks import FRAMEWORKS
 from oarlock.frameworks.base import Resource
 
 RESOURCES: dict[str, Resource] = {framework.kind: framework.resource for framework in FRAMEWORKS}
-"""By our name for the kind."""
+"""The keys are Oarlock's names for the kinds."""
 
 
 def kind_with_plural(plural: str) -> str | None:
@@ -12,5 +12,5 @@ def kind_with_plural(plural: str) -> str | None:
 
 
 def role_name(role: str) -> str:
-    """As the operator's validation wants it spelt."""
+    """Spell a role's name as the operator's validation requires."""
     return "PS" if role == "ps" else role.capitalize()

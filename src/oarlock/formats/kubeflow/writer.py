@@ -1,4 +1,4 @@
-"""From a plan to a custom resource."""
+"""Write a plan as a Kubeflow custom resource."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -27,7 +27,7 @@ def write_resource(plan: Plan, pods: Mapping[str, PodDraft], served: str | None)
         policy["schedulingPolicy"] = {"minAvailable": plan.least, "priorityClass": placement.priority}
     passed_on.pop("apiVersion", None)
     spec = lay_over(passed_on, {**framework.resource_fields(job), "runPolicy": policy})
-    retrying = "OnFailure" if run.retry else "Never"  # The nearest that the operator has.
+    retrying = "OnFailure" if run.retry else "Never"  # The operator has nothing closer to a retry.
     roles = spec[framework.resource.replicas_field] = {}
     for role in plan.roles:
         roles[role_name(role.name)] = {
@@ -64,7 +64,7 @@ def differences(plan: Plan, served: str | None) -> Iterator[str]:
 
 
 def _backoff_limit(plan: Plan) -> int | None:
-    """The operator gives up when restarts reach the limit, so it cuts the last one short."""
+    """Return the backoffLimit. It is one above our count, because the operator stops as soon as restarts reach it."""
     run = plan.job.run
     if run.retry:
         return run.retry + 1

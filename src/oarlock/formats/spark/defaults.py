@@ -5,10 +5,10 @@ from oarlock.core.values import parse_jvm_memory
 from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_resource
 from oarlock.formats.spark import API_VERSION, KIND
-from oarlock.job.kubernetes_schema import CONTAINER, POD, POD_TEMPLATE, SPARK_OPERATORS
-from oarlock.job.schema import TEXTS, Data, MapOf, record
+from oarlock.job.kubernetes_schema import CONTAINER, POD, POD_TEMPLATE, SPARK_OPERATOR_FIELDS
+from oarlock.job.schema import STRING_MAP, Data, MapOf, object_of
 
-OF_THE_POD = {
+POD_FIELDS = {
     **{key: key for key in ("affinity", "dnsConfig", "hostAliases", "hostNetwork", "initContainers", "nodeSelector")},
     **{key: key for key in ("priorityClassName", "schedulerName", "shareProcessNamespace", "tolerations")},
     "terminationGracePeriodSeconds": "terminationGracePeriodSeconds",
@@ -16,47 +16,47 @@ OF_THE_POD = {
     "serviceAccount": "serviceAccountName",
     "sidecars": "containers",
 }
-"""Fields of the driver and the executor from before they had a template, with their names in one."""
-OF_THE_CONTAINER = ("image", "env", "envFrom", "lifecycle", "ports", "securityContext", "volumeMounts")
+"""This maps the older fields of the driver and the executor to their names in a pod template."""
+CONTAINER_FIELDS = ("image", "env", "envFrom", "lifecycle", "ports", "securityContext", "volumeMounts")
 
-_PROCESS = record(
+_PROCESS = object_of(
     "coreRequest coreLimit javaOptions",
     cores=int,
     memory=parse_jvm_memory,
     memoryOverhead=parse_jvm_memory,
     memoryLimit=parse_jvm_memory,
-    gpu=record("name", quantity=int),
-    labels=TEXTS,
-    annotations=TEXTS,
-    envVars=TEXTS,
-    envSecretKeyRefs=MapOf(record("name key")),
-    configMaps=[record("name path")],
-    secrets=[record("name path secretType")],
+    gpu=object_of("name", quantity=int),
+    labels=STRING_MAP,
+    annotations=STRING_MAP,
+    envVars=STRING_MAP,
+    envSecretKeyRefs=MapOf(object_of("name key")),
+    configMaps=[object_of("name path")],
+    secrets=[object_of("name path secretType")],
     template=POD_TEMPLATE,
-    **{key: POD[name] for key, name in OF_THE_POD.items()},
-    **{key: CONTAINER[key] for key in OF_THE_CONTAINER},
+    **{key: POD[name] for key, name in POD_FIELDS.items()},
+    **{key: CONTAINER[key] for key in CONTAINER_FIELDS},
 )
-_SPEC = SPARK_OPERATORS | record(
+_SPEC = SPARK_OPERATOR_FIELDS | object_of(
     "image mainApplicationFile mainClass sparkVersion proxyUser memoryOverheadFactor hadoopConfigMap sparkConfigMap",
     imagePullPolicy=CONTAINER["imagePullPolicy"],
     imagePullSecrets=[str],
     arguments=[str],
-    sparkConf=TEXTS,
-    hadoopConf=TEXTS,
+    sparkConf=STRING_MAP,
+    hadoopConf=STRING_MAP,
     deps=dict.fromkeys(("archives", "excludePackages", "files", "jars", "packages", "pyFiles", "repositories"), [str]),  # noqa: RUF024
-    nodeSelector=TEXTS,
+    nodeSelector=STRING_MAP,
     volumes=POD["volumes"],
     suspend=bool,
     timeToLiveSeconds=int,
-    restartPolicy=SPARK_OPERATORS["restartPolicy"]
-    | record(type=("Never", "OnFailure", "Always"), onFailureRetries=int),
-    driver=SPARK_OPERATORS["driver"] | _PROCESS,
-    executor=SPARK_OPERATORS["executor"] | _PROCESS | record(instances=int),
+    restartPolicy=SPARK_OPERATOR_FIELDS["restartPolicy"]
+    | object_of(type=("Never", "OnFailure", "Always"), onFailureRetries=int),
+    driver=SPARK_OPERATOR_FIELDS["driver"] | _PROCESS,
+    executor=SPARK_OPERATOR_FIELDS["executor"] | _PROCESS | object_of(instances=int),
 )
 
 
 def with_defaults(manifest: Data) -> tuple[Draft, Data]:
-    """The draft has only the notices so far."""
+    """Return a draft that holds only notices so far, and the manifest with its defaults filled in."""
     draft, result = read_resource(manifest, KIND, (API_VERSION,), _SPEC)
     spec = result["spec"]
     if not spec.get("mainApplicationFile"):

@@ -1,4 +1,4 @@
-"""From a SparkApplication to a job."""
+"""Read a SparkApplication into a job."""
 
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.values import parse_jvm_memory
@@ -6,7 +6,7 @@ from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_metadata, read_seconds
 from oarlock.formats.pod_reader import lead_container, read_pods
 from oarlock.formats.pod_writer import PodDraft, lay_over
-from oarlock.formats.spark.defaults import OF_THE_CONTAINER, OF_THE_POD, with_defaults
+from oarlock.formats.spark.defaults import CONTAINER_FIELDS, POD_FIELDS, with_defaults
 from oarlock.frameworks.spark import Spark
 from oarlock.job.schema import Data
 
@@ -68,7 +68,7 @@ def _read_application(draft: Draft, spec: Data) -> None:
 
 
 def _template(draft: Draft, spec: Data, role: str) -> Data:
-    """One that holds what the older fields say, too. Those are taken out."""
+    """Return the role's pod template, with the spec's older pod fields moved into it."""
     process = spec.get(role, {})
     given = process.pop("template", {})
     if main := lead_container(given, f"spark-kubernetes-{role}"):
@@ -77,7 +77,7 @@ def _template(draft: Draft, spec: Data, role: str) -> Data:
         for amounts in main.get("resources", {}).values():
             ignored += [amounts.pop(key) for key in ("cpu", "memory") if key in amounts]
         if ignored:
-            draft.note(("spec", role, "template"), "gives a command, CPUs or memory, which Spark's own replace.")
+            draft.add_notice(("spec", role, "template"), "gives a command, CPUs or memory, which Spark's own replace.")
     pod = PodDraft(given, Spark.resource.container)
     shared = {
         "nodeSelector": spec.get("nodeSelector"),
@@ -85,7 +85,7 @@ def _template(draft: Draft, spec: Data, role: str) -> Data:
     }
     lay_over(pod.spec, shared)
     lay_over(pod.main, {"image": spec.get("image"), "imagePullPolicy": spec.get("imagePullPolicy")})
-    for holder, names in ((pod.spec, OF_THE_POD), (pod.main, {key: key for key in OF_THE_CONTAINER})):
+    for holder, names in ((pod.spec, POD_FIELDS), (pod.main, {key: key for key in CONTAINER_FIELDS})):
         for key in (key for key in names if key in process):
             _add(holder, names[key], process.pop(key))
     lay_over(pod.template, {"metadata": {key: process.pop(key, None) for key in ("labels", "annotations")}})
@@ -100,7 +100,7 @@ def _template(draft: Draft, spec: Data, role: str) -> Data:
 
 
 def _add(holder: Data, key: str, value: object) -> None:
-    """Unlike `lay_over`, this keeps what is empty within the value."""
+    """Merge a value into `holder[key]`. Unlike `lay_over`, this keeps empty items within the value."""
     if isinstance(value, list):
         value = [*holder.get(key, ()), *value] or None
     elif isinstance(value, dict):
@@ -110,7 +110,7 @@ def _add(holder: Data, key: str, value: object) -> None:
 
 
 def _mount_files(pod: PodDraft, spec: Data, process: Data, role: str) -> list[Data]:
-    """Returns the variables that go with them, and the others that the older fields give."""
+    """Mount the ConfigMaps and Secrets. Return their variables, and those that the older fields give."""
     values = process.pop("envVars", {})
     for key, (variable, path) in _CONFIG_MAPS.items():
         if key in spec:

@@ -1,4 +1,4 @@
-"""From a plan to a SparkApplication. All that is about pods goes in its templates, which need no webhook."""
+"""Write a plan as a SparkApplication. All pod settings go in its templates, which need no webhook."""
 
 import copy
 import posixpath
@@ -9,7 +9,7 @@ from oarlock.core.values import parse_memory, whole_seconds
 from oarlock.formats.metadata import job_metadata
 from oarlock.formats.pod_writer import PodDraft, as_written, lay_over, working_folder
 from oarlock.formats.spark import API_VERSION, KIND
-from oarlock.frameworks.spark_sizes import application, language, settings, size_of
+from oarlock.frameworks.spark_sizes import application, language, process_size, settings
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan, RolePlan
 from oarlock.job.schema import Data
@@ -24,11 +24,11 @@ def write_application(plan: Plan, pods: Mapping[str, PodDraft]) -> Data:
         "sparkVersion": spark.version,
         "image": driver.image,
         "imagePullPolicy": pods[driver.name].main.get("imagePullPolicy"),
-        "mainApplicationFile": _in_the_pod(job, driver, file),
+        "mainApplicationFile": _pod_uri(job, driver, file),
         "mainClass": main_class,
         "proxyUser": spark.proxy_user,
         "sparkConf": {key: value for key, value in spark.conf.items() if not key.endswith(".memoryOverhead")},
-        "deps": {key: [_in_the_pod(job, driver, each) for each in files] for key, files in lists.items()}
+        "deps": {key: [_pod_uri(job, driver, each) for each in files] for key, files in lists.items()}
         | {"packages": spark.packages},
         "restartPolicy": {"type": "OnFailure" if job.run.retry else "Never", "onFailureRetries": job.run.retry or None},
         "timeToLiveSeconds": whole_seconds(job.run.ttl_after_finished) or None,
@@ -59,7 +59,7 @@ def spark_differences(plan: Plan) -> Iterator[str]:
 
 
 def _process(plan: Plan, role: RolePlan, pod: PodDraft) -> Data:
-    job, size, given = plan.job, size_of(plan.job, role.name), role.resources
+    job, size, given = plan.job, process_size(plan.job, role.name), role.resources
     pod.main["name"] = f"spark-kubernetes-{role.name}"
     for amounts in pod.main.get("resources", {}).values():  # Spark works these out.
         for key in ("cpu", "memory") if isinstance(amounts, dict) else ():
@@ -87,8 +87,8 @@ def _process(plan: Plan, role: RolePlan, pod: PodDraft) -> Data:
     return lay_over({}, fields) | {"template": pod.finish()}
 
 
-def _in_the_pod(job: Job, role: RolePlan, file: str) -> str:
-    """Without a scheme, the operator would look for the file in its own pod."""
+def _pod_uri(job: Job, role: RolePlan, file: str) -> str:
+    """Give a path the `local://` scheme. Without one, the operator would look for the file in its own pod."""
     if ":" in file.partition("/")[0]:
         return file
     return "local://" + posixpath.join(working_folder(job, role) or "/opt/spark/work-dir", file)

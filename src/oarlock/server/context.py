@@ -1,4 +1,4 @@
-"""What the routes share."""
+"""Hold what the routes share: the client, the catalog and a cached list of jobs."""
 
 import itertools
 import re
@@ -9,25 +9,27 @@ from urllib.parse import unquote
 
 import msgspec
 
-from oarlock.builders.batch import Located, check_names, preview_all, submit_all
+from oarlock.builders.batch import LocatedJob, check_names, preview_all, submit_all
 from oarlock.client.catalog import Catalog
 from oarlock.client.jobs import Client
 from oarlock.core.errors import InvalidInputError, JobExistsError
 from oarlock.core.text import MASK, Notify
 from oarlock.formats.document import Document
-from oarlock.formats.files import Stock, entries_of
+from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.job.status import CronStatus, JobStatus
 
 
-class Site:
+class ServerContext:
     def __init__(self, open_client: Callable[[Notify], Client], catalog: Catalog, notify: Notify) -> None:
-        self._open_client, self._notify, self._said = open_client, notify, set[str]()
+        self._open_client, self._notify, self._notified = open_client, notify, set[str]()
         self.client, self.catalog = open_client(self._notify_once), catalog
         self._started, self._numbers = int(time.time() * 1000), itertools.count(1)
         self._listing, self._jobs, self._fresh_until, self._changes = threading.Lock(), list[JobStatus](), 0.0, 0
 
     def jobs(self) -> list[JobStatus]:
-        """Newest first. However many pages poll, listing takes a quarter of the time at most."""
+        """List jobs, newest first. The list is cached, so that however many pages poll, at most a quarter of the time
+        goes to listing.
+        """
         is_usable = self._fresh_until > 0 and time.monotonic() - self._fresh_until < 5
         if self._listing.acquire(blocking=not is_usable):
             try:
@@ -39,18 +41,18 @@ class Site:
                 self._listing.release()
         return self._jobs
 
-    def changed(self) -> None:
+    def invalidate_jobs(self) -> None:
         self._changes, self._fresh_until = self._changes + 1, 0
 
     def new_experiment_id(self) -> str:
         return f"experiment-{self._started}-{next(self._numbers):04}"
 
-    def read(self, documents: list[Document], source: str, notify: Notify) -> list[Located]:
-        """Relative paths start at the server's folder."""
+    def read(self, documents: list[Document], source: str, notify: Notify) -> list[LocatedJob]:
+        """Read the jobs in the documents. Relative paths start at the server's working folder."""
         jobs = []
-        for entry in entries_of(documents, source, Stock(stored=self.catalog.specs)):
+        for entry in entries_from_documents(documents, source, SubmarineInputs(stored=self.catalog.specs)):
             with entry.locating_errors():
-                jobs.append(Located(job := entry.read(notify), entry.locating_errors))
+                jobs.append(LocatedJob(job := entry.read(notify), entry.locating_errors))
                 if re.search(
                     f'"{re.escape(MASK)}"|:{re.escape(MASK)}@|//{re.escape(MASK)}@', unquote(msgspec.json.encode(job))
                 ):
@@ -58,7 +60,7 @@ class Site:
         check_names(jobs)
         return jobs
 
-    def check(self, jobs: list[Located], notify: Notify, *, replace: bool) -> None:
+    def check(self, jobs: list[LocatedJob], notify: Notify, *, replace: bool) -> None:
         preview_all(self._open_client(notify), jobs)
         for job in () if replace else (each.job for each in jobs):
             taken = self.client.crons.list() if job.schedule else self.client.list()
@@ -66,11 +68,11 @@ class Site:
                 raise (JobExistsError.of_cron if job.schedule else JobExistsError.of_job)(str(job.name))
 
     def submit(
-        self, jobs: list[Located], notify: Notify, *, replace: bool
+        self, jobs: list[LocatedJob], notify: Notify, *, replace: bool
     ) -> list[tuple[Client, JobStatus | CronStatus]]:
         return submit_all(self._open_client, jobs, notify, replace=replace)
 
     def _notify_once(self, notice: str) -> None:
-        if notice not in self._said and len(self._said) < 1000:
-            self._said.add(notice)
+        if notice not in self._notified and len(self._notified) < 1000:
+            self._notified.add(notice)
             self._notify(notice)
