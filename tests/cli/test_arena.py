@@ -248,7 +248,7 @@ def test_the_settings_file_stands_in_for_flags(sent, monkeypatch, encoding):
         ("hunter2", "settings:1: has no '='"),
         ("\nnamespaec=a", "settings:2: is not one of Arena's settings. Did you mean 'namespace'?"),
         ("namespace=a b", "settings: namespace: 'a b' cannot be a namespace"),
-        ("tfjob_role_sequence=boss", "settings: 'boss' is not a further role"),
+        ("tfjob_role_sequence=boss", "settings: 'boss' is an unknown or repeated role"),
     ],
 )
 def test_a_bad_setting_names_its_file(arena, monkeypatch, text, message):

@@ -110,7 +110,7 @@ def test_a_tensorflow_job_cleans_up_running_pods_and_works_in_root():
         ("tolerations", ["a=b=c"], "is not a toleration"),
         ("tolerations", 3, "is not a list"),
         ("datas", {"a": "relative"}, "cannot be mounted"),
-        ("role_sequence", ["boss"], "is not a further role"),
+        ("role_sequence", ["boss"], "is an unknown or repeated role"),
         ("clean_pod_policy", "Some", "is not one of the choices"),
         ("namespace", "A_b", "cannot be a namespace"),
         ("command", [""], "is empty"),

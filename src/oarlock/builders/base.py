@@ -61,7 +61,7 @@ class JobBuilder:
         return self
 
     def build(self) -> Job:
-        """Check the job, with no cluster, and return it."""
+        """Check the job without contacting a cluster, and return it."""
         names = {flag.name: method_name(flag) for flag in job_flags()}
         overrides = Overrides(self._values, self._command, lambda name: f"{names.get(name, name.lower())}()")
         with overrides.attributing_errors(only_given=False):

@@ -44,7 +44,7 @@ def submit_all(
 ) -> list[tuple["Client", "JobStatus | CronStatus"]]:
     """Submit the jobs, and return each one's status with the client for its namespace."""
     if len(jobs) > 1:
-        preview_all(open_client(lambda _: None), jobs)  # A fault in the last is found before the first starts.
+        preview_all(open_client(lambda _: None), jobs)  # Check every job before the first one starts.
     handles = []
     try:
         for job, locating_errors in jobs:
@@ -52,7 +52,7 @@ def submit_all(
             with locating_errors():
                 handles.append(open_client(own).submit(job, replace=replace))
     except OarlockError:
-        for handle in handles:  # With `replace`, what they replaced is gone, so they are better kept.
+        for handle in handles:  # With `replace`, the jobs that they replaced are gone, so the new ones are kept.
             notify(f"{handle.name}, earlier in the file, is {'submitted' if replace else 'taken back'}.")
             if not replace:
                 handle.delete()

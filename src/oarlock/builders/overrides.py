@@ -51,7 +51,8 @@ class Overrides:
         self._count_replicas(data, framework)
         for flag, value in self._given:
             for role in self._roles_of(flag, data["roles"], framework) if flag.role and not flag.is_count else ():
-                data["roles"].setdefault(role, {"replicas": 0})  # Its settings alone do not add a role.
+                # Settings for a role do not by themselves give it replicas.
+                data["roles"].setdefault(role, {"replicas": 0})
                 self._apply(data, flag, ("roles", role, *flag.path), value)
         return self._raise_limits(read_job(data))
 

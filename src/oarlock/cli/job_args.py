@@ -26,7 +26,7 @@ _file_option = click.option(
     "-f",
     "--file",
     type=click.Path(allow_dash=True, readable=False),
-    help="A job file, Kubeflow manifests, or a Submarine spec or template; - for stdin. Flags win over it.",
+    help="A job file, Kubeflow manifests, or a Submarine spec or template; - for stdin. Flags override it.",
 )
 _template_option = click.option(
     "--stored-template", metavar="NAME", help="A Submarine template that the server has stored."
@@ -111,7 +111,7 @@ def _build_job(kind: str | None, entry: "FileEntry | None", overrides: Overrides
 
 
 def jobs_from_args(words: tuple[str, ...], file: str | None, flags: Mapping[str, Any]) -> list[LocatedJob]:
-
+    """Return the jobs that a command's positional words, its file and its flags describe."""
     template = flags["stored_template"]
     if (template and file) or (flags["param"] and not template and not file):
         raise click.UsageError("--param fills one template. Give either -f FILE or --stored-template NAME.")

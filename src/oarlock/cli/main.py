@@ -90,7 +90,7 @@ class _Oarlock(Group):
         except BrokenPipeError:  # The reader has gone, as in `oarlock logs NAME | head`.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(128 + signal.SIGPIPE)
-        except OSError as error:  # The client raises only its own errors, so this is our output.
+        except OSError as error:  # The client raises only its own errors, so this came from writing our output.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             print_error(OarlockError(f"Cannot write the output: {error.strerror or error}."))
             ctx.exit(1)

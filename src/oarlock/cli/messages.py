@@ -8,7 +8,7 @@ from oarlock.core.text import printable
 
 
 def print_stderr(message: str) -> None:
-    """Tell the user something that is not the command's result."""
+    """Print a message that is not part of the command's result."""
     sys.stdout.flush()
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
 

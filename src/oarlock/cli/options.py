@@ -37,8 +37,12 @@ def output_choice(*more: str, help: str = "") -> Callable[[_Command], _Command]:
 
 
 output_option = output_choice()
-_higher = click.option("--higher", metavar="METRIC", multiple=True, help="More of it is better. Repeatable.")
-_lower = click.option("--lower", metavar="METRIC", multiple=True, help="Less of it is better. Repeatable.")
+_higher = click.option(
+    "--higher", metavar="METRIC", multiple=True, help="Higher values of this metric are better. Repeatable."
+)
+_lower = click.option(
+    "--lower", metavar="METRIC", multiple=True, help="Lower values of this metric are better. Repeatable."
+)
 
 
 def direction_options(command: _Command) -> _Command:

@@ -20,7 +20,7 @@ from oarlock.job.status import CronStatus, JobStatus
 
 wait_option = click.option("--wait", is_flag=True, help="Wait for the end, and exit with 1 unless it succeeds.")
 follow_option = click.option("--follow", is_flag=True, help="Wait, and meanwhile show every replica's output.")
-_replace = click.option("--replace", is_flag=True, help="Take the place of one that has the same name.")
+_replace = click.option("--replace", is_flag=True, help="Replace a job or cron that has the same name.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Print what would be started, and start nothing.")
 
 
@@ -43,6 +43,7 @@ def submit_jobs(
 def after_submit(
     submitted: Sequence[tuple[Client, JobStatus | CronStatus]], output: str, *, wait: bool, follow: bool
 ) -> None:
+    """Announce what was submitted. Then print it or, with `wait` or `follow`, wait for each job to end."""
     for client, status in submitted:
         print_stderr(_announcement(client, status))
     if not wait and not follow:

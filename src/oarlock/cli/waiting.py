@@ -33,7 +33,7 @@ def wait_for_job(
     except KeyboardInterrupt:
         print_stderr(detach_message(name))
         raise
-    with suppress(JobNotFoundError):  # It was stopped in order to be deleted.
+    with suppress(JobNotFoundError):  # The job may have ended because it is being deleted.
         print_stderr(str(client.why(name)))
     return status
 

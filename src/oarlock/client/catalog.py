@@ -29,6 +29,8 @@ class CatalogEntry(NamedTuple):
 
 
 class Catalog:
+    """The catalog keeps specs by name in a SQLite file, which is created on the first write."""
+
     def __init__(self, state: Path) -> None:
         self._file = state / "catalog.db"
 

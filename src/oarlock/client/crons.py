@@ -76,7 +76,7 @@ class Crons:
         cron, job, run = self._parts(job, plan)
         for _, old in self._backend.crons.all() if replace else ():
             if old.name == cron.name and old.suspended and not old.has_expired(cron.created):
-                cron.suspended = True  # Changing a cron is no reason to start it.
+                cron.suspended = True  # Replacing a suspended cron must not resume it.
         self._backend.crons.create(cron, job, run, self._notify, replace=replace)
 
     def _preview(self, job: Job, plan: Callable[[Job], Plan]) -> builtins.list[dict[str, Any]]:

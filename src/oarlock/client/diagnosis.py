@@ -116,7 +116,7 @@ def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
     details = [_describe(each, now) for each in silent[:_MAX_NAMED]]
     if len(silent) > _MAX_NAMED:
         details.append(f"{len(silent) - _MAX_NAMED} more are silent.")
-    # A replica can hang on its way out, so an error at the end of a silent log is worth pointing to.
+    # A replica can hang while it exits, so an error at the end of a silent log is worth pointing to.
     hint = next((error.hint for name in quiet for error in find_errors(tails[name][-5:])), None)
     if silent and len(silent) == len(last_output):
         hint = hint or "If it is stuck, the replica that went silent first is the usual cause: the rest wait for it."

@@ -43,6 +43,8 @@ class ComparedMetric(msgspec.Struct, kw_only=True):
 
 
 class Comparison(msgspec.Struct, kw_only=True):
+    """A comparison holds several evaluations' results, and a row for each metric."""
+
     results: tuple[Results, ...]
     metrics: tuple[ComparedMetric, ...]
 

@@ -38,7 +38,7 @@ Duration = float | str | timedelta
 
 
 class Client:
-    """Submits and manages jobs. It may be shared between threads, and jobs outlive it.
+    """A client submits and manages jobs. It may be shared between threads, and jobs outlive it.
 
     `on` is "local" or "kubernetes". A `kubeconfig` or `context` implies the latter; else OARLOCK_ON decides,
     else the config file, else it is "local". With a `kind`, it sees only jobs of that kind. `home` stands in for
@@ -60,7 +60,7 @@ class Client:
         self._cluster = Cluster(os.fspath(kubeconfig) if kubeconfig else None, context, namespace)
         self._on = parse_backend(on) if on else "kubernetes" if kubeconfig or context else str(self._config.get("on"))
         if self._on == "local" and any(self._cluster):
-            # Going on would act on this machine's job of that name, where the user means a cluster's.
+            # Continuing would act on this machine's job of that name, when the user means one in a cluster.
             raise InvalidInputError("A namespace, context or kubeconfig needs a cluster. Add --on kubernetes.")
         self._arena = None if self._on == "local" else client.read_arena_settings()
         self._backend = self._open(namespace or (self._arena.namespace if self._arena else None))
@@ -73,13 +73,11 @@ class Client:
     @property
     def crons(self) -> client.Crons:
         """Give access to the crons, which are jobs that were submitted with a schedule."""
-
         return client.Crons(self._backend, self._on, self._kind, self._notify)
 
     @property
     def evaluations(self) -> client.Evaluations:
         """Give access to the results of evaluations."""
-
         return client.Evaluations(self._backend, self._notify)
 
     def submit(self, job: Job, *, replace: bool = False) -> JobHandle:
@@ -181,7 +179,6 @@ class Client:
 
         They cover all attempts.
         """
-
         status = self.get(name)
         queries = (LogQuery([_replica_name(status, replica)], attempt + 1) for attempt in range(status.attempt))
         return client.read_metrics(
@@ -190,7 +187,6 @@ class Client:
 
     def why(self, name: str, *, silence: Duration = 60) -> client.Diagnosis:
         """Explain what the job waits for, why it failed, or which replicas have been silent for `silence`."""
-
         seconds = _seconds("silence", silence)
         status, evidence = self._backend.explain(name)
 
@@ -207,7 +203,6 @@ class Client:
     @contextmanager
     def tensorboard(self, name: str, *, port: int = 0) -> Iterator[str]:
         """Wait for the job's TensorBoard, and give a loopback URL that reaches it for the length of a `with`."""
-
         if not (own := self.get(name).tensorboard):
             raise JobStateError(f"Job {name} has no TensorBoard. Submit it with --tensorboard.")
         connect = self._backend.tensorboard(name)
@@ -273,7 +268,6 @@ class Client:
 
         The new job is `NAME-2`, `NAME-3` and so on, unless it is given a name or `replace`s the old one.
         """
-
         job = self.job(name)
         new_name = new_name or (name if replace else self._next_name(name))
         plan = self._planner.plan(
@@ -296,7 +290,7 @@ class Client:
         for status in () if dry_run else old:
             backend = backends[status.namespace]
             with suppress(JobNotFoundError):
-                if backend.get(status.name).uid == status.uid:  # Its name may have gone to a new job meanwhile.
+                if backend.get(status.name).uid == status.uid:  # A new job may have taken the name meanwhile.
                     backend.delete(status.name)
         return old
 
@@ -402,7 +396,7 @@ class JobHandle:
     @property
     def _job(self) -> str:
         if self._is_cron:
-            raise JobStateError(f"{self.name} is a cron, not a job. Its verbs are in the client's `crons`.")
+            raise JobStateError(f"{self.name} is a cron, not a job. Manage it through the client's `crons`.")
         return self.name
 
 

@@ -6,7 +6,6 @@ from oarlock.frameworks import framework_for
 
 def parse_kind(name: str) -> str:
     """Return the full name of a kind, such as `tfjob` for `tf`."""
-
     try:
         return framework_for(name).kind
     except InvalidJobError as error:

@@ -18,6 +18,7 @@ _NOTIFY_AFTER_SECONDS = 10
 
 
 def wait_for_server(connect: Connect, title: str, notify: Notify) -> None:
+    """Wait until the server answers an HTTP request. Raise `BackendError` after ten minutes."""
     began, last_reason = time.monotonic(), ""
     while True:
         try:

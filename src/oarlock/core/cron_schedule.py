@@ -145,7 +145,7 @@ def zone_name(text: str) -> str:
 
 
 def zone(name: str) -> tzinfo:
-    if name == "UTC":  # It needs no database.
+    if name == "UTC":  # UTC needs no time zone database.
         return UTC
     from zoneinfo import ZoneInfo  # noqa: PLC0415 (every submit imports this module, and few name a zone)
 
@@ -173,6 +173,7 @@ class CronSchedule:
         self._pattern, self._zone, self._start = parse_schedule(schedule), zone(time_zone), int(start)
 
     def after(self, moment: float) -> int:
+        """Return the first tick after the moment."""
         pattern = self._pattern
         if isinstance(pattern, int):
             return self._start + (max(int(moment) - self._start, 0) // pattern + 1) * pattern

@@ -96,6 +96,7 @@ def directions(names: Collection[str], higher: Iterable[str], lower: Iterable[st
 
 
 def require_metric(argument: str, name: str, names: Collection[str]) -> str:
+    """Return the name as `names` spells it. Raise `InvalidInputError`, naming the argument, if it is not there."""
     if (found := find_metric(name, names)) is None:
         fix = spelling_hint(name, names) if names else "There are none."
         raise InvalidInputError(f"{argument}: no metric is named {quote(name)}. {fix}")

@@ -51,7 +51,7 @@ def read_seconds(draft: Draft, field: str, origin: FieldPath, seconds: int | Non
     least = 1 if field == "running_timeout" else 0
     if seconds is not None and seconds < least:
         raise InvalidJobError(origin, f"{seconds} is too few. Use {least} or more, or leave it out.")
-    if seconds == 0 and field == "ttl_after_finished":  # To a job file, 0 is never.
+    if seconds == 0 and field == "ttl_after_finished":  # In a job file, 0 means never.
         draft.add_notice(origin, "0 becomes 1, the least that a job can be kept for.")
         seconds = 1
     draft.set(("run", field), origin, f"{seconds}s" if seconds else None)

@@ -112,7 +112,7 @@ def write_pod(
     _write_container(draft, plan, role, defaults, secrets)
     grace = job.run.grace_period
     spec = {
-        # 0 would not wait for the kill.
+        # With 0, Kubernetes would not wait for the processes to be killed.
         "terminationGracePeriodSeconds": None if grace == RunPolicy().grace_period else max(whole_seconds(grace), 1),
         "serviceAccountName": role.account or pod.service_account,
         "securityContext": pod_security(pod.run_as_user),
@@ -146,7 +146,7 @@ def admittance(job: Job) -> Data:
             {
                 "key": each.key,
                 "operator": (operator := each.operator or ("Equal" if each.value else "Exists")),
-                "value": each.value if operator == "Equal" else None,  # Kubernetes refuses one beside Exists.
+                "value": each.value if operator == "Equal" else None,  # Kubernetes refuses a value with Exists.
                 "effect": each.effect,
             }
             for each in job.placement.tolerations

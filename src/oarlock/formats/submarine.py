@@ -84,6 +84,7 @@ def outline(status: JobStatus) -> Data:
 
 
 def read_spec(written: Mapping[str, Any], environments: Environments = tuple) -> Draft:
+    """Read an ExperimentSpec into a draft of a job."""
     draft = Draft("an ExperimentSpec")
     spec = validate(written, SPEC, unknown=draft.add_unknown_field_notice)
     if "meta" not in spec:
@@ -206,7 +207,7 @@ def _resources(amounts: Mapping[str, str]) -> Iterator[tuple[str, object]]:
 def _read_code(draft: Draft, code: Data) -> dict[str, str]:
     """Read the spec's `code` into the draft, and return the variables that go with it."""
     git = code.get("git", {})
-    url = git.get("url") or code.get("url")  # Up to 0.7, it stood beside the mode.
+    url = git.get("url") or code.get("url")  # Up to Submarine 0.7, the URL stood beside syncMode.
     if code.get("syncMode", "").lower() in ("hdfs", "nfs", "s3"):
         draft.add_notice(("code", "syncMode"), f"{quote(code['syncMode'])} fetches nothing, as in Submarine. Use git.")
         return {}

@@ -111,7 +111,7 @@ def _parent_of(spec: Data, name: str) -> Data | None:
 
 def _overwrite(spec: Data, name: str, value: str) -> None:
     holder, field = _parent_of(spec, name) or {}, name.rpartition(".")[2]
-    if (setting := _ROLE_SETTING.fullmatch(name)) and setting[3]:  # Its GPUs stay, which Submarine would drop.
+    if (setting := _ROLE_SETTING.fullmatch(name)) and setting[3]:  # Keep the role's GPUs, which Submarine would drop.
         amounts = parse_resources(holder.get("resources", "")) | {field: value}
         field, value = "resources", ",".join(f"{key}={amount}" for key, amount in amounts.items())
     holder[field] = value

@@ -78,29 +78,35 @@ class Framework(ABC):
         return replicas(job, "worker")
 
     def check(self, job: Job) -> Iterable[str]:
-        """Raise for a job that cannot work, and give a notice for one that may not."""
+        """Raise `InvalidJobError` for a job that cannot work, and yield a notice for one that may not."""
         return ()
 
     @abstractmethod
-    def wire(self, job: Job, role: str) -> Wiring: ...
+    def wire(self, job: Job, role: str) -> Wiring:
+        """Return the environment variables by which a role's replicas find each other."""
 
     def adjust_role(self, job: Job, role: RolePlan) -> RolePlan:
         """Return the role's plan with any final changes that the framework needs."""
         return role
 
     def needs(self, job: Job) -> Iterable[Need]:
+        """Yield the programs and files that a machine must have to run the job locally."""
         return ()
 
     def clean_policy(self, job: Job) -> str:
+        """Return which pods a cluster removes when the job ends."""
         return job.run.clean_task_policy
 
     def shares_gpus(self, role: str) -> bool:
+        """Return whether the role gets the GPUs that are set for the whole job."""
         return role != self.server_role and role not in self.gpuless_roles
 
     def success(self, job: Job) -> Success:
+        """Return which replicas must succeed for the job to succeed."""
         return Success("master" if "master" in job.roles else "worker")
 
     def quorum(self, job: Job) -> Quorum | None:
+        """Return the role that may lose replicas without failing the job, if there is one."""
         return None
 
     def resource_fields(self, job: Job) -> dict[str, object]:
@@ -141,8 +147,10 @@ def with_master(workers: int) -> dict[str, int]:
 
 
 def address(role: str | None = None, index: int = 0) -> tuple[Part, ...]:
+    """Return the template for a replica's host:port. Without a role, it is the replica's own."""
     return Host(role, index), ":", Port(role, index)
 
 
 def joined(items: Iterable[Iterable[Part]], separator: str = ",") -> tuple[Part, ...]:
+    """Join templates into one, with the separator between them."""
     return tuple(part for item in items for part in (separator, *item))[1:]

@@ -84,7 +84,9 @@ def _role_sequence(job: Job, framework: Framework) -> list[str]:
         name = next((role for role in framework.roles if written.lower() in (role, role[0])), None)
         if name is None or name in sequence:
             fix = "Name each once." if name else spelling_hint(written, framework.roles)
-            raise InvalidJobError(("placement", "role_sequence", at), f"{quote(written)} is not a further role. {fix}")
+            raise InvalidJobError(
+                ("placement", "role_sequence", at), f"{quote(written)} is an unknown or repeated role. {fix}"
+            )
         sequence.append(name)
     return sequence
 
@@ -143,6 +145,7 @@ def _check_secrets(job: Job) -> None:
 
 
 def _inherit(job: Job, framework: Framework, name: str) -> Role:
+    """Return a role with what it inherits from the job filled in, and check the result."""
     role = job.roles[name]
     shared = job.resources if framework.shares_gpus(name) else replace(job.resources, gpus=None)
     runs_command = name in (framework.roles if framework.command_roles is None else framework.command_roles)

@@ -108,7 +108,7 @@ class PyTorch(Framework):
                 "rdzvHost": elastic.rdzv_host,
                 "rdzvPort": elastic.rdzv_port,
                 "rdzvId": elastic.rdzv_id,
-                # An empty list crashes it too.
+                # An empty list crashes the operator.
                 "rdzvConf": [{"key": key, "value": value} for key, value in elastic.rdzv_conf.items()] or None,
                 "standalone": elastic.standalone or None,
             }

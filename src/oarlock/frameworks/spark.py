@@ -73,9 +73,7 @@ class Spark(Framework):
             if role not in job.roles:
                 raise InvalidJobError(("roles", role, "replicas"), f"0 leaves no {role}. Use 1 or more.")
             if job.roles[role].command or job.roles[role].args:
-                raise InvalidJobError(
-                    ("roles", role, "command"), "is Spark's to give. Put arguments in the job's args."
-                )
+                raise InvalidJobError(("roles", role, "command"), "is set by Spark. Put arguments in the job's args.")
             process_size(job, role)
         for key in (key for key in _RESERVED_CONF if key in spark.conf):
             raise InvalidJobError(

@@ -53,20 +53,18 @@ def process_size(job: Job, role: str) -> Size:
     if (cpu := own.cpu or job.resources.cpu) and cores == standard.driver_cores and job.conventions == "arena":
         cores = max(int(parse_cpu(cpu)), 1)
     heap, factor = parse_jvm_memory(memory) // MIB, _overhead_factor(job, role)
-    fixed, off_heap_mib = (
-        mebibytes(job, f"spark.{role}.memoryOverhead"),
-        _outside_the_heap(job) if role == "executor" else 0,
-    )
+    fixed = mebibytes(job, f"spark.{role}.memoryOverhead")
+    off_heap_mib = _outside_the_heap(job) if role == "executor" else 0
     if heap < _MIN_HEAP:
         problem = f"{quote(memory)} is too little for Spark to start. Use {_MIN_HEAP}m or more."
         raise InvalidJobError(("spark", f"{role}_memory"), problem)
-    if resolved := own.memory or job.resources.memory:
-        available = parse_memory(resolved) // MIB - DAEMON_MIB - off_heap_mib
+    if total := own.memory or job.resources.memory:
+        available = parse_memory(total) // MIB - DAEMON_MIB - off_heap_mib
         fitting = min(available - _MIN_OVERHEAD, int(available / (1 + factor))) if fixed is None else available - fixed
         if fitting < heap:
-            at: FieldPath = () if resolved == job.resources.memory else ("roles", role)
+            at: FieldPath = () if total == job.resources.memory else ("roles", role)
             problem = f"leaves the {role} {max(fitting, 0)} MiB of heap after Spark's overhead, and it needs {heap}."
-            raise InvalidJobError((*at, "resources", "memory"), f"{quote(resolved)} {problem} Raise it.")
+            raise InvalidJobError((*at, "resources", "memory"), f"{quote(total)} {problem} Raise it.")
         heap = fitting if memory == standard.driver_memory else heap
     return Size(cores, heap, (max(int(heap * factor), _MIN_OVERHEAD) if fixed is None else fixed) + off_heap_mib)
 

@@ -15,14 +15,18 @@ class Affinity(Model, frozen=True, kw_only=True):
     policy: Annotated[
         Literal["none", "spread", "binpack"],
         option(
-            "Keep them on different nodes, or on the same.",
+            "Place the role's replicas on different nodes (spread) or on the same one (binpack).",
             Flag("--affinity-policy", "none|spread|binpack"),
             per_role=True,
         ),
     ] = "none"
     constraint: Annotated[
         Literal["preferred", "required"],
-        option("Whether that is a wish or a must.", Flag("--affinity-constraint", "preferred|required"), per_role=True),
+        option(
+            "Whether the affinity policy is only preferred, or required.",
+            Flag("--affinity-constraint", "preferred|required"),
+            per_role=True,
+        ),
     ] = "preferred"
 
 
@@ -31,7 +35,9 @@ class Toleration(Model, frozen=True, kw_only=True):
 
     key: Annotated[LabelKey | None, option("The taint's key.")] = None
     value: Annotated[str | None, option("The taint's value.")] = None
-    effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, option("Its effect.")] = None
+    effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, option("The taint's effect.")] = (
+        None
+    )
     operator: Annotated[Literal["Equal", "Exists"] | None, option("By default Equal with a value, else Exists.")] = None
 
 
@@ -57,7 +63,7 @@ class Placement(Model, frozen=True, kw_only=True):
     role_sequence: Annotated[
         list[NonEmpty],
         option(
-            "Start roles in this order, each once the last is running.",
+            "Start roles in this order, each once the one before it is running.",
             Flag("--role-sequence", "ROLE,ROLE", options.parse_words),
         ),
     ] = []

@@ -18,7 +18,10 @@ class Evaluation(Model, frozen=True, kw_only=True):
     model_path: Annotated[NonEmpty, option("Where the command finds the model.", Flag("--model-path", "PATH"))]
     model_job: Annotated[
         Name | None,
-        option("The job that saved it. The path then starts at that job's output folder.", Flag("--model-job", "NAME")),
+        option(
+            "The job that saved the model. The model's path then starts at that job's output folder.",
+            Flag("--model-job", "NAME"),
+        ),
     ] = None
     dataset_path: Annotated[
         NonEmpty | None, option("Where the command finds the data.", Flag("--dataset-path", "PATH"))
@@ -26,7 +29,7 @@ class Evaluation(Model, frozen=True, kw_only=True):
     metrics_path: Annotated[
         NonEmpty | None,
         option(
-            "The JSON or CSV file, or folder of them, that it writes. By default metrics.json in its output folder.",
+            "The JSON or CSV results file, or a folder of them. By default metrics.json in the output folder.",
             Flag("--metrics-path", "PATH"),
         ),
     ] = None

@@ -69,7 +69,7 @@ class MPI(Model, frozen=True, kw_only=True):
     implementation: Annotated[
         Literal["OpenMPI", "Intel", "MPICH"],
         option(
-            "Whose format /etc/mpi/hostfile has, and what the operator is told. mpirun finds its hosts either way.",
+            "The format of /etc/mpi/hostfile, and what the operator is told. mpirun finds its hosts either way.",
             Flag("--mpi-implementation", "OpenMPI|Intel|MPICH"),
         ),
     ] = "OpenMPI"

@@ -51,14 +51,20 @@ class Resources(Model, frozen=True, kw_only=True):
         Cpu | None, option("CPUs for each replica, such as 2 or 500m.", Flag("--cpu", "CPUS"), per_role=True)
     ] = None
     cpu_limit: Annotated[
-        Cpu | None, option("Most CPUs it may use, if above cpu.", Flag("--cpu-limit", "CPUS"), per_role=True)
+        Cpu | None,
+        option("The most CPUs a replica may use, if that is above cpu.", Flag("--cpu-limit", "CPUS"), per_role=True),
     ] = None
     memory: Annotated[
         Memory | None,
-        option("Memory for each replica, such as 4Gi. Enforced.", Flag("--memory", "SIZE"), per_role=True),
+        option(
+            "Memory for each replica, such as 4Gi. It is enforced as a limit.", Flag("--memory", "SIZE"), per_role=True
+        ),
     ] = None
     memory_limit: Annotated[
-        Memory | None, option("Most memory it may use, if above memory.", Flag("--memory-limit", "SIZE"), per_role=True)
+        Memory | None,
+        option(
+            "The most memory a replica may use, if that is above memory.", Flag("--memory-limit", "SIZE"), per_role=True
+        ),
     ] = None
     gpus: Annotated[
         Count | None,
@@ -103,7 +109,10 @@ class Role(Model, frozen=True, kw_only=True):
         RestartPolicy, option("When a replica that ends is started again, alone, within the attempt.")
     ] = "Never"
     serves: Annotated[
-        bool | None, option("Whether it runs until stopped, so is not waited for. By default the framework says.")
+        bool | None,
+        option(
+            "Whether it runs until stopped, so that the job does not wait for it. By default the framework decides."
+        ),
     ] = None
     template: Annotated[PodTemplate | None, option("Replaces the job's pod template.")] = None
 
@@ -124,8 +133,10 @@ class Sync(Model, frozen=True, kw_only=True):
         ObjectName | None,
         option("In a cluster, a Secret whose keys ssh and known_hosts git uses.", Flag("--sync-ssh-secret", "SECRET")),
     ] = None
-    root: Annotated[MountPath | None, option("In a cluster, the folder that stands in for ./code.")] = None
-    folder: Annotated[FolderName | None, option("The clone's name in it. By default, the repository's.")] = None
+    root: Annotated[MountPath | None, option("In a cluster, the folder to use instead of ./code.")] = None
+    folder: Annotated[
+        FolderName | None, option("The name of the clone's folder. By default, the repository's name.")
+    ] = None
 
 
 TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.20.0"
@@ -288,7 +299,7 @@ class Job(Model, frozen=True, kw_only=True):
     ] = "jobs"
     pod: Annotated[Pod, option("What a cluster gives every replica's pod.")] = Pod()
     placement: Annotated[Placement, option("Where a cluster runs the replicas.")] = Placement()
-    run: Annotated[RunPolicy, option("Retries, deadlines and the end.")] = RunPolicy()
+    run: Annotated[RunPolicy, option("Retries, deadlines and cleanup.")] = RunPolicy()
     schedule: Annotated[Schedule | None, option("Makes it a cron, which starts the job again and again.")] = None
     tensorboard: Annotated[TensorBoard, option("A TensorBoard for the job's logs.")] = TensorBoard()
     conventions: Annotated[
@@ -299,7 +310,8 @@ class Job(Model, frozen=True, kw_only=True):
         ),
     ] = "arena"
     template: Annotated[
-        PodTemplate | None, option("A Kubernetes pod template, for what no other field says. Those win over it.")
+        PodTemplate | None,
+        option("A Kubernetes pod template, for settings that have no field here. The job's fields override it."),
     ] = None
     operator_fields: Annotated[
         OperatorFields | None,
@@ -317,7 +329,9 @@ class Job(Model, frozen=True, kw_only=True):
     ] = None
     elastic: Annotated[
         Elastic | None,
-        option("Go on, under torchrun, when workers are lost.", Flag("--elastic", "MIN:MAX", options.parse_bounds)),
+        option(
+            "Keep training under torchrun when workers are lost.", Flag("--elastic", "MIN:MAX", options.parse_bounds)
+        ),
     ] = None
     success_policy: Annotated[
         Literal["ChiefWorker", "AllWorkers"] | None,

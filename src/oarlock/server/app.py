@@ -1,4 +1,4 @@
-"""Put the page and the routes behind the guard, and serve them."""
+"""Serve the page and the routes, with `Guard` checking every request."""
 
 import socket
 from pathlib import Path
@@ -51,9 +51,8 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
 def _error_response(path: str, status: int, message: str) -> Response:
     if path == "/":  # Someone has opened an old link.
         return PlainTextResponse(message, status, {"WWW-Authenticate": "Bearer"})
-    response = (submarine.error_response if path.startswith(submarine.PREFIX) else routing.error_response)(
-        status, message
-    )
+    respond = submarine.error_response if path.startswith(submarine.PREFIX) else routing.error_response
+    response = respond(status, message)
     response.headers.update({"WWW-Authenticate": "Bearer"} if status == 401 else {})
     return response
 

@@ -42,6 +42,7 @@ class ServerContext:
         return self._jobs
 
     def invalidate_jobs(self) -> None:
+        """Make the next call of `jobs` list them afresh."""
         self._changes, self._fresh_until = self._changes + 1, 0
 
     def new_experiment_id(self) -> str:

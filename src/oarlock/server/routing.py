@@ -43,6 +43,8 @@ class Endpoint(NamedTuple):
 
 
 class Router(list[Endpoint]):
+    """A router collects the functions that it decorates, as in `@route("GET /path")`."""
+
     def __call__(self, line: str) -> Callable[[_Function], _Function]:
         def add(function: _Function) -> _Function:
             method, path = line.split()
@@ -91,6 +93,7 @@ def respond(result: object, status: int = 200) -> Response:
 
 
 def error_response(status: int, message: str) -> Response:
+    """Return an error as JSON. A leading `file:LINE:` location becomes the `line` field."""
     located = re.fullmatch(rf"(?s){UPLOADED_FILE}(?::([0-9]+))?: (.*)", message)
     if not located:
         return respond(Problem(message), status)

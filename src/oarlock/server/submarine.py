@@ -160,7 +160,7 @@ def _mapping(body: bytes) -> Data:
 
 def _start(context: ServerContext, written: Data, id: str, *, is_patch: bool = False) -> _WithNotices:
     notices: list[str] = []
-    read_spec(written)  # Any other kind of file is refused.
+    read_spec(written)  # This refuses anything but an ExperimentSpec.
     spec = as_stored(written, id)
     ((job, locating_errors),) = context.read([Document("body", _with_id(written, id), None, 0)], "body", notices.append)
     job = replace(job, annotations=job.annotations | {_SPEC: json.dumps(masked_data(spec))})
@@ -199,8 +199,8 @@ def _status(job: JobStatus) -> str:
 def _experiment(job: JobStatus) -> Data:
     try:
         spec = json.loads(job.annotations[_SPEC])
-        spec["meta"]["experimentId"] = job.name  # A rerun has its own.
-    except (ValueError, LookupError, TypeError):  # It was submitted from a file.
+        spec["meta"]["experimentId"] = job.name  # A rerun has a new id, but the old job's annotation.
+    except (ValueError, LookupError, TypeError):  # A job that was submitted from a file has no stored spec.
         spec = outline(job)
     moments = {
         "accepted": job.created_at,

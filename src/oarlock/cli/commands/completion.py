@@ -16,7 +16,6 @@ def completion_command(ctx: click.Context, shell: str) -> None:
       bash, zsh:  eval "$(oarlock completion bash)"
       fish:       oarlock completion fish | source
     """
-
     completion = get_completion_class(shell)
     assert completion
     print(completion(ctx.find_root().command, {}, "oarlock", "_OARLOCK_COMPLETE").source())

@@ -82,7 +82,7 @@ _names_argument = click.argument("names", metavar="NAME...", nargs=-1, required=
 @output_option
 @backend_options
 def suspend_command(names: tuple[str, ...], output: str) -> None:
-    """Start no more runs, until resumed. Those under way go on."""
+    """Start no more runs, until resumed. Runs that have started continue."""
     for_each(names, open_client().crons.suspend, output, cron_data, next_run_text)
 
 

@@ -24,7 +24,6 @@ def cron_create_command(
     \b
       oarlock cron pytorchjob --name nightly --schedule '30 2 * * *' --workers 2 "python train.py"
     """
-
     jobs = jobs_from_args(words, file, flags)
     for each in jobs:
         with each.locating_errors():

@@ -27,7 +27,6 @@ def parse_time(text: str) -> datetime:
 
 def _parse_age(text: str) -> float:
     """Parse a duration. As in Arena, a bare number means seconds."""
-
     return parse_duration(f"{text}s" if text.isdigit() else text)
 
 
@@ -36,7 +35,7 @@ def _parse_age(text: str) -> float:
 @click.option("-i", "--instance", metavar="REPLICA", help="One replica, such as worker-1. By default, the lead.")
 @click.option("-c", "--container", metavar="NAME", help="Another container of its pod.")
 @click.option("--all", "every", is_flag=True, help="Every replica, in the order of time, with its name in front.")
-@click.option("-f", "--follow", is_flag=True, help="Go on, through retries too, until the job has finished.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing, through retries too, until the job has finished.")
 @click.option("-t", "--tail", type=click.IntRange(min=-1), metavar="N", help="Only the last N lines of each replica.")
 @click.option("--since", type=ParsedType("duration", _parse_age), help="Only lines this recent, such as 5m.")
 @click.option("--since-time", type=ParsedType("time", parse_time), help="Only lines from then on, in RFC 3339.")

@@ -35,7 +35,6 @@ def metrics_command(
       oarlock metrics digits
       oarlock metrics digits digits-2 --metric loss
     """
-
     client, found = open_client(), MetricsByName()
     for job in dict.fromkeys(names):
         if not (metrics := client.metrics(job, instance)):

@@ -12,5 +12,4 @@ from oarlock.formats.jobfile import job_schema
 @output_option
 def schema_command(output: str) -> None:
     """Print the JSON Schema of job files, for editors."""
-
     show("json" if output == "wide" else output, job_schema, str)

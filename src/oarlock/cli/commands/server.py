@@ -31,13 +31,13 @@ def server_command(port: int) -> None:
     It listens on this machine only, and prints a link that holds a random token, or that of OARLOCK_TOKEN. Whoever has
     the token can run commands as you.
     """
-
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise BackendError(
             "The server needs two more packages. Install the server extra, or: pip install starlette uvicorn"
         )
 
-    token = os.environ.pop(_TOKEN_VARIABLE, "") or secrets.token_urlsafe(24)  # Local jobs would inherit it.
+    # Remove the variable, so that local jobs do not inherit it.
+    token = os.environ.pop(_TOKEN_VARIABLE, "") or secrets.token_urlsafe(24)
     if not re.fullmatch(r"[-_~A-Za-z0-9][-._~A-Za-z0-9]*", token):
         raise InvalidInputError(
             f"{_TOKEN_VARIABLE}: cannot stand in a link. Use only letters, digits, '-', '_', '.' and '~'."

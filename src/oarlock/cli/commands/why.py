@@ -12,7 +12,13 @@ from oarlock.cli.views.output import show
 
 @click.command("why", cls=Command)
 @name_argument
-@click.option("--silence", type=DURATION, default="1m", show_default=True, help="How long counts as silent.")
+@click.option(
+    "--silence",
+    type=DURATION,
+    default="1m",
+    show_default=True,
+    help="How long a replica must print nothing to count as silent.",
+)
 @output_option
 @backend_options
 def why_command(name: str, silence: float, output: str) -> None:

@@ -101,7 +101,7 @@ def cron_text(cron: CronStatus) -> str:
 
 def next_run_text(cron: CronStatus) -> str:
     if cron.suspended or not cron.next_runs:
-        return f"{cron.name} is suspended" if cron.suspended else f"{cron.name} has no tick left before its deadline"
+        return f"{cron.name} is suspended" if cron.suspended else f"{cron.name} has no run left before its deadline"
     tick = cron.next_runs[0]
     return f"{cron.name} next runs at {_format_time(cron, tick)}, in {format_duration(tick - time.time())}"
 

@@ -43,7 +43,6 @@ def detach_message(name: str) -> str:
 
 def _backend_flags() -> str:
     """Return the flags that chose the backend, to repeat in a command that we suggest."""
-
     given = client_options()
     flags = {"on": "--on", "namespace": "-n", "context": "--context", "kubeconfig": "--config"}
     return "".join(f" {flag} {shlex.quote(given[key])}" for key, flag in flags.items() if key in given)

@@ -15,7 +15,7 @@ from oarlock.job.kubernetes_schema import POD_TEMPLATE, RUN_POLICY
 from oarlock.job.schema import Data, MapOf, object_of
 from oarlock.job.types import RestartPolicy
 
-_OLDER_VERSIONS = (  # They have the flat layout, and otherwise v1's fields.
+_OLDER_VERSIONS = (  # These have no runPolicy, but otherwise the same fields as v1.
     *(f"kubeflow.org/{version}" for version in ("v1alpha2", "v1beta1", "v1beta2")),
     *(f"xgboostjob.kubeflow.org/{version}" for version in ("v1", "v1alpha1")),
 )

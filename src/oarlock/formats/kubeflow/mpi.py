@@ -31,7 +31,7 @@ def fit_to_version(plan: Plan, spec: Data, version: str) -> None:
     for name, role in spec["mpiReplicaSpecs"].items():
         if name == "Worker":  # Only the launcher's failure is worth a retry.
             role["restartPolicy"] = plan.role("worker").restart_policy
-    if version == MPI_OPERATOR and plan.job.run.retry:  # It goes to a Job, which counts as we do.
+    if version == MPI_OPERATOR and plan.job.run.retry:  # The limit goes to a batch Job, which counts retries as we do.
         spec["runPolicy"]["backoffLimit"] = plan.job.run.retry
     elif version == MPI_OPERATOR and plan.roles[0].restart_policy == "Never" and not plan.expands:
         spec["runPolicy"]["backoffLimit"] = 0

@@ -17,7 +17,7 @@ def read_manifest(manifest: Data, kind: str) -> Draft:
     resource, spec = framework.resource, filled["spec"]
     draft.set(("kind",), ("kind",), framework.kind)
     read_metadata(draft, filled)
-    if "mpi" in framework.options:  # Its two versions differ in what they do.
+    if "mpi" in framework.options:  # The two versions of MPIJob behave differently.
         spec["apiVersion"] = filled["apiVersion"]
 
     path, templates = ("spec", resource.replicas_field), {}
@@ -58,7 +58,7 @@ def _read_run_policy(draft: Draft, spec: Data, written: Data) -> None:
         ("ttl_after_finished", "ttlSecondsAfterFinished"),
     ):
         read_seconds(draft, field, origin(key), policy.pop(key, None))
-    # A job for Kueue is written suspended, which is not a wish of its own.
+    # Kueue requires a manifest to be suspended, so there it does not mean that the user wants that.
     draft.set(("run", "suspend"), origin("suspend"), policy.pop("suspend", False) and "queue_name" not in placement)
     if "schedulingPolicy" in policy and placement.get("scheduler") in _GANG_SCHEDULERS:
         draft.set(("placement", "gang"), origin("schedulingPolicy"), True)

@@ -68,7 +68,7 @@ def _backoff_limit(plan: Plan) -> int | None:
     run = plan.job.run
     if run.retry:
         return run.retry + 1
-    if plan.expands:  # It came from a manifest, and goes back as it was.
+    if plan.expands:  # The job came from a manifest, so its limit goes back unchanged.
         return run.backoff_limit
     return run.most_restarts + 1 if any(role.restart_policy != "Never" for role in plan.roles) else None
 

@@ -61,7 +61,7 @@ def spark_differences(plan: Plan) -> Iterator[str]:
 def _process(plan: Plan, role: RolePlan, pod: PodDraft) -> Data:
     job, size, given = plan.job, process_size(plan.job, role.name), role.resources
     pod.main["name"] = f"spark-kubernetes-{role.name}"
-    for amounts in pod.main.get("resources", {}).values():  # Spark works these out.
+    for amounts in pod.main.get("resources", {}).values():  # Spark sets CPU and memory itself.
         for key in ("cpu", "memory") if isinstance(amounts, dict) else ():
             amounts.pop(key, None)
     pod.main["resources"] = lay_over({}, pod.main.get("resources", {}))
