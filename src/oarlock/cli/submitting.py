@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from oarlock.builders.batch import LocatedJob, preview_all, submit_all
+from oarlock.cli import views
 from oarlock.cli.client import open_client
 from oarlock.cli.messages import notify, print_stderr
-from oarlock.cli.views.crons import cron_data, next_run_text
 from oarlock.cli.views.jobs import job_data
 from oarlock.cli.views.logs import print_lines
 from oarlock.cli.views.output import show, show_documents
@@ -63,14 +63,14 @@ def after_submit(
 
 def _announcement(client: Client, status: JobStatus | CronStatus) -> str:
     if isinstance(status, CronStatus):
-        return f"Scheduled {status.name} on {client.location}: {status.kind}.\n{next_run_text(status)}."
+        return f"Scheduled {status.name} on {client.location}: {status.kind}.\n{views.next_run_text(status)}."
     line = f"Submitted {status.name} to {client.location}: {status.kind}, {pluralize(len(status.replicas), 'replica')}."
     tensorboard_line = f"\nIts TensorBoard shows what it writes to $OARLOCK_LOGDIR: {status.tensorboard}"
     return line + tensorboard_line if status.tensorboard else line
 
 
 def _data(status: JobStatus | CronStatus) -> dict[str, Any]:
-    return cron_data(status) if isinstance(status, CronStatus) else job_data(status)
+    return views.cron_data(status) if isinstance(status, CronStatus) else job_data(status)
 
 
 def _log_printer(client: Client, status: JobStatus, output: str) -> Callable[[], None]:

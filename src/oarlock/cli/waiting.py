@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from oarlock.cli import views
 from oarlock.cli.messages import print_stderr
-from oarlock.cli.views.evaluations import results_data, values_text
 from oarlock.cli.views.jobs import job_data
 from oarlock.cli.views.output import show
 from oarlock.cli.views.progress import detach_message, showing_progress
@@ -48,9 +48,9 @@ def report_outcomes(finished: list[tuple[Client, JobStatus]], output: str) -> No
     results = {status.uid: client.evaluations.get(status.name) for client, status in finished if status.evaluation}
 
     def data(status: JobStatus) -> dict[str, Any]:
-        return (results_data(results[status.uid]) if status.evaluation else {}) | job_data(status)
+        return (views.results_data(results[status.uid]) if status.evaluation else {}) | job_data(status)
 
-    texts = map(values_text, results.values())
+    texts = (views.values_text(each) for each in results.values())
     show(output, lambda: one_or_all([data(status) for _, status in finished]), lambda: "\n".join(texts))
     if any(status.state is not State.SUCCEEDED for _, status in finished):
         raise click.exceptions.Exit(1)

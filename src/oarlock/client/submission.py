@@ -2,12 +2,12 @@
 
 import posixpath
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from oarlock.backends.base import Backend
-from oarlock.client.arena_settings import ArenaSettings
 from oarlock.core.errors import InvalidJobError, JobNotFoundError, JobStateError
 from oarlock.core.states import State
 from oarlock.core.text import Notify
@@ -17,13 +17,16 @@ from oarlock.job.paths import anchor_paths
 from oarlock.job.plan import Plan
 from oarlock.job.reading import read_job
 
+if TYPE_CHECKING:
+    from oarlock.client.arena_settings import ArenaSettings
 
-class Planner(NamedTuple):
+
+class Planner(msgspec.Struct, frozen=True):
     """A planner applies one client's settings to the jobs that it plans."""
 
     namespace: str | None
     """This is the namespace that the client was given, which overrides a job's own."""
-    arena: ArenaSettings | None
+    arena: "ArenaSettings | None"
     notify: Notify
 
     def plan(self, job: Job) -> Plan:
@@ -41,7 +44,7 @@ class Planner(NamedTuple):
         """Plan a job without notices. Arena's settings supply the values that the job leaves out."""
         plan = make_plan(job)  # Plan once without the settings, so that any later error can be blamed on their file.
         settings = self.arena
-        if settings is None or settings == ArenaSettings() or job.conventions != "arena":
+        if settings is None or not settings.file or job.conventions != "arena":
             return plan
         pod = replace(job.pod, image_pull_secrets=job.pod.image_pull_secrets or list(settings.image_pull_secrets))
         needs_order = plan.job.kind == "tfjob" and plan.size > 1 and not job.placement.role_sequence

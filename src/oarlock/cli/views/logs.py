@@ -6,7 +6,6 @@ from typing import TextIO
 import click
 
 from oarlock.cli import views
-from oarlock.cli.views.output import show
 from oarlock.cli.views.times import timestamp
 from oarlock.core.text import printable
 from oarlock.job.status import LogLine
@@ -50,4 +49,4 @@ def print_records(lines: Iterable[LogLine], output: str, *, flush: bool) -> None
         if output == "json":
             print(views.to_json(data), flush=flush)
         else:
-            show(output, [data].copy, str)
+            print(views.to_yaml([data]), end="", flush=True)
