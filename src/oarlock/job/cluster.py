@@ -1,4 +1,4 @@
-"""The parts of a job that only a cluster acts on."""
+"""Define the parts of a job that only a cluster acts on."""
 
 from typing import Annotated, Literal
 
@@ -6,37 +6,43 @@ import msgspec
 
 from oarlock.job import options
 from oarlock.job.options import Flag, option
-from oarlock.job.types import Filled, LabelKey, Labels, Memory, Model, ObjectName, pairs
+from oarlock.job.types import LabelKey, Labels, Memory, Model, NonEmpty, ObjectName, pairs
 
 
 class Affinity(Model, frozen=True, kw_only=True):
-    """How a role's replicas are laid out over nodes."""
+    """This says how a role's replicas are laid out over nodes."""
 
     policy: Annotated[
         Literal["none", "spread", "binpack"],
         option(
-            "Keep them on different nodes, or on the same.",
+            "Place the role's replicas on different nodes (spread) or on the same one (binpack).",
             Flag("--affinity-policy", "none|spread|binpack"),
             per_role=True,
         ),
     ] = "none"
     constraint: Annotated[
         Literal["preferred", "required"],
-        option("Whether that is a wish or a must.", Flag("--affinity-constraint", "preferred|required"), per_role=True),
+        option(
+            "Whether the affinity policy is only preferred, or required.",
+            Flag("--affinity-constraint", "preferred|required"),
+            per_role=True,
+        ),
     ] = "preferred"
 
 
 class Toleration(Model, frozen=True, kw_only=True):
-    """A node taint that the job accepts. An empty one accepts every taint."""
+    """A toleration names a node taint that the job accepts. An empty one accepts every taint."""
 
     key: Annotated[LabelKey | None, option("The taint's key.")] = None
     value: Annotated[str | None, option("The taint's value.")] = None
-    effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, option("Its effect.")] = None
+    effect: Annotated[Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None, option("The taint's effect.")] = (
+        None
+    )
     operator: Annotated[Literal["Equal", "Exists"] | None, option("By default Equal with a value, else Exists.")] = None
 
 
 class Placement(Model, frozen=True, kw_only=True):
-    """Where and when a cluster runs the replicas."""
+    """This says where and when a cluster runs the replicas."""
 
     selector: Annotated[Labels, option("Run only on nodes with this label.", pairs("--selector"))] = {}
     tolerations: Annotated[
@@ -55,16 +61,16 @@ class Placement(Model, frozen=True, kw_only=True):
         bool, option("Mark the job for kube-queue, which an operator must support.", Flag("--queue"))
     ] = False
     role_sequence: Annotated[
-        list[Filled],
+        list[NonEmpty],
         option(
-            "Start roles in this order, each once the last is running.",
+            "Start roles in this order, each once the one before it is running.",
             Flag("--role-sequence", "ROLE,ROLE", options.parse_words),
         ),
     ] = []
 
 
 class Pod(Model, frozen=True, kw_only=True):
-    """What every replica's pod is given."""
+    """These settings apply to every replica's pod."""
 
     image_pull_policy: Annotated[
         Literal["Always", "IfNotPresent", "Never"] | None,

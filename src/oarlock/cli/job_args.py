@@ -1,0 +1,139 @@
+"""Read the jobs that a command line describes: a KIND, flags and a COMMAND, or a file that flags override."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from oarlock import builders
+from oarlock.builders.batch import LocatedJob, check_names
+from oarlock.builders.flags import job_flags
+from oarlock.builders.overrides import Overrides, join_shell_words
+from oarlock.cli.arena_compat import Command
+from oarlock.cli.messages import notify
+from oarlock.core.errors import InvalidInputError, InvalidJobError
+from oarlock.core.text import join_words, quote
+from oarlock.frameworks import FRAMEWORKS, UNSUPPORTED_ARENA_KINDS, find_framework, framework_for
+from oarlock.job.model import Job
+
+if TYPE_CHECKING:
+    from oarlock.formats.files import FileEntry
+
+
+words_argument = click.argument("words", metavar="KIND COMMAND", nargs=-1)
+_file_option = click.option(
+    "-f",
+    "--file",
+    type=click.Path(allow_dash=True, readable=False),
+    help="A job file, Kubeflow manifests, or a Submarine spec or template; - for stdin. Flags override it.",
+)
+_template_option = click.option(
+    "--stored-template", metavar="NAME", help="A Submarine template that the server has stored."
+)
+_param_option = click.option("--param", metavar="NAME=VALUE", multiple=True, help="Fills a template. Repeatable.")
+
+
+def file_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Add -f, --stored-template and --param. The command gets the last two among its `**flags`."""
+    return _file_option(_template_option(_param_option(command)))
+
+
+class JobCommand(Command):
+    """This command accepts the flags of every kind of job. Its help shows those of the kind that was named."""
+
+    kind = ""
+    """A command that takes only one kind of job sets this."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+
+        if not any(parameter.name == "workers" for parameter in self.params):  # Add the job's flags once.
+            for flag in {flag.key: flag for flag in job_flags()}.values():
+                settings: dict[str, Any] = (
+                    {"is_flag": True, "default": None} if flag.is_switch else {"multiple": flag.repeats}
+                )
+                names = [*flag.flag.names.split(), flag.key]
+                self.params.append(click.Option(names, metavar=flag.flag.metavar, help=flag.help, **settings))
+        ctx.meta["oarlock.arguments"] = tuple(args)
+        ctx.meta["oarlock.framework"] = next(filter(None, map(find_framework, [self.kind, *args])), None)
+        # Report the unsupported kind before its flags are refused.
+        if args and not self.kind and args[0].lower() in UNSUPPORTED_ARENA_KINDS:
+            try:
+                framework_for(args[0])
+            except InvalidJobError as error:
+                raise InvalidInputError(error.problem) from None
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            ctx.fail(f"{error.format_message()}\nIf it is your program's, put the command in quotes or after --.")
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+
+        framework = ctx.meta["oarlock.framework"]
+        flags = {flag.key: flag for flag in reversed(job_flags())}
+        flags |= {flag.key: flag for flag in job_flags() if framework and flag.applies_to(framework)}
+        sections: dict[str, list[tuple[str, str]]] = {"Options": [], "The job": [], "Replicas": []}
+        by_role: dict[str, None] = {}
+        for parameter in self.get_params(ctx):
+            flag, record = flags.get(str(parameter.name)), parameter.get_help_record(ctx)
+            if (
+                not record
+                or isinstance(parameter, click.Argument)
+                or (flag and framework and not flag.applies_to(framework))
+            ):
+                continue
+            if flag and flag.role and not flag.is_count:
+                by_role[flag.name.replace(flag.role, "ROLE", 1)] = None
+            else:
+                sections.setdefault(flag.section if flag else "Options", []).append(
+                    (record[0], flag.help) if flag else record
+                )
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+        with formatter.section("For one role"):
+            roles = f"ROLE is {join_words(framework.roles, 'or')}" if framework else "ROLE is a role, such as worker"
+            formatter.write_text(f"{', '.join(by_role)}, where {roles}.")
+
+
+def _build_job(kind: str | None, entry: "FileEntry | None", overrides: Overrides) -> LocatedJob:
+
+    @contextmanager
+    def locating_errors() -> Iterator[None]:
+        with entry.locating_errors() if entry else nullcontext(), overrides.attributing_errors(only_given=bool(entry)):
+            yield
+
+    with locating_errors():
+        job = entry.read(notify, kind) if entry else Job(kind=str(kind))
+        if kind and framework_for(kind) is not framework_for(job.kind):
+            raise InvalidInputError(f"KIND: {quote(kind)} is not the file's kind, {quote(job.kind)}. Leave it out.")
+        return LocatedJob(overrides.apply(job), locating_errors)
+
+
+def jobs_from_args(words: tuple[str, ...], file: str | None, flags: Mapping[str, Any]) -> list[LocatedJob]:
+    """Return the jobs that a command's positional words, its file and its flags describe."""
+    template = flags["stored_template"]
+    if (template and file) or (flags["param"] and not template and not file):
+        raise click.UsageError("--param fills one template. Give either -f FILE or --stored-template NAME.")
+    file = file or template
+    if not words and not file:
+        kinds = join_words((framework.kind for framework in FRAMEWORKS), "or")
+        raise click.UsageError(f"Give a KIND ({kinds}) and a COMMAND, or -f FILE.")
+    ctx = click.get_current_context()
+    kind = words[0] if words and (not file or find_framework(words[0])) else None
+    if kind and not file and kind.endswith((".yaml", ".yml", ".json")):
+        raise click.UsageError(f"{quote(kind)} is not a kind of job. For a file, write: {ctx.command_path} -f {kind}")
+    command = words[1:] if kind else words
+    if len(command) > 1 and ctx.meta["oarlock.arguments"][-len(command) :] != command:
+        shown = quote(" ".join(command))
+        notify(f"The command is {shown}: Oarlock took the flags after it. To pass them on, put -- before it.")
+    if "--" not in ctx.meta["oarlock.arguments"] and (joined := tuple(join_shell_words(command))) != command:
+        notify(f"The command is read as shell text, as in Arena: {quote((command := joined)[0])}")
+    if not file:
+        return [_build_job(kind, None, Overrides(flags, command))]
+    jobs = [
+        _build_job(kind, entry, Overrides(flags, command))
+        for entry in builders.read_entries(file, bool(template), flags["param"])
+    ]
+    check_names(jobs)
+    return jobs

@@ -1,0 +1,22 @@
+"""Print notices and errors to stderr, which leaves stdout to a command's result."""
+
+import sys
+
+from oarlock.cli.arena_compat import wants_notices
+from oarlock.core.errors import OarlockError
+from oarlock.core.text import printable
+
+
+def print_stderr(message: str) -> None:
+    """Print a message that is not part of the command's result."""
+    sys.stdout.flush()
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def notify(notice: str) -> None:
+    if wants_notices():
+        print_stderr(f"Note: {notice}")
+
+
+def print_error(error: OarlockError) -> None:
+    print_stderr(f"Error: {error}")

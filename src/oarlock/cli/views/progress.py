@@ -1,0 +1,48 @@
+"""Show a job's progress: as a live table on a terminal, and as plain lines elsewhere."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from oarlock.cli import views
+from oarlock.cli.messages import print_stderr
+from oarlock.cli.options import client_options
+from oarlock.cli.views.jobs import status_line
+from oarlock.job.status import JobStatus
+
+Progress = Callable[[JobStatus], None]
+
+
+@contextmanager
+def showing_progress(*, beside_logs: bool) -> Iterator[Progress]:
+    if beside_logs or not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        yield _plain_lines(counts=not beside_logs)
+    else:
+        with views.live_table() as progress:
+            yield progress
+
+
+def _plain_lines(*, counts: bool) -> Progress:
+    last_line = ""
+
+    def progress(status: JobStatus) -> None:
+        nonlocal last_line
+        line = status_line(status, counts=counts)
+        if line != last_line and not status.state.finished and status.reason != "starting":
+            print_stderr(last_line := line)
+
+    return progress
+
+
+def detach_message(name: str) -> str:
+    job = name + _backend_flags()
+    return f"\nDetached: {name} goes on. To follow it: oarlock logs -f {job}\nTo stop it: oarlock stop {job}"
+
+
+def _backend_flags() -> str:
+    """Return the flags that chose the backend, to repeat in a command that we suggest."""
+    given = client_options()
+    flags = {"on": "--on", "namespace": "-n", "context": "--context", "kubeconfig": "--config"}
+    return "".join(f" {flag} {shlex.quote(given[key])}" for key, flag in flags.items() if key in given)

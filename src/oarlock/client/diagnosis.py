@@ -1,0 +1,137 @@
+"""Answer "why?" from a job's status, in the same way for every backend."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from oarlock.core.error_patterns import find_errors
+from oarlock.core.states import State
+from oarlock.core.text import format_duration, join_words, pluralize
+from oarlock.job.status import Failure, JobStatus, LogLine
+from oarlock.rules.blame import last_lines, tidy
+
+_MAX_NAMED = 6
+_MAX_LOGS_READ = 256
+_Tail = Callable[[str], Sequence[LogLine]]
+
+
+class Silence(msgspec.Struct, frozen=True):
+    """This describes a running replica that has printed nothing lately."""
+
+    replica: str
+    since: float
+    last_line: str | None
+    """This is None if the replica has printed nothing at all."""
+
+
+class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
+    """A diagnosis says what a job waits for, or what went wrong. `str()` gives the text that `oarlock why` prints."""
+
+    name: str
+    state: State
+    summary: str
+    details: tuple[str, ...] = ()
+    last_lines: tuple[str, ...] = ()
+    hint: str | None = None
+    failure: Failure | None = None
+    silent: tuple[Silence, ...] = ()
+
+    def __str__(self) -> str:
+        lines = [self.summary, *self.details]
+        if self.last_lines:
+            whose = f" of {self.failure.replica}" if self.failure and self.failure.replica else ""
+            lines += ["", f"Last lines{whose}:", *(f"  {line}" for line in self.last_lines), ""]
+        return "\n".join([*lines, f"Try: {self.hint}"] if self.hint else lines).rstrip()
+
+
+def diagnose(status: JobStatus, tail: _Tail, silence: float, evidence: Sequence[str]) -> Diagnosis:
+    """Diagnose a job. `tail` returns a replica's last lines.
+
+    A replica counts as silent after `silence` seconds without output.
+    """
+    diagnosis = _by_state(status, tail, silence)
+    return replace(diagnosis, details=(*evidence, *diagnosis.details), hint=status.hint or diagnosis.hint)
+
+
+def _by_state(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
+    name, state = status.name, status.state
+    if failure := status.failure:
+        return _failed(status, failure)
+    if state is State.RUNNING:
+        return _running(status, tail, silence)
+    if state is State.SUCCEEDED:
+        summary = (
+            f"{name} succeeded in {format_duration(status.duration)}{', ' if status.reason else ''}{status.reason}."
+        )
+    elif status.reason.endswith(" on request"):
+        summary = f"{name} was {status.reason}."
+    else:
+        summary = f"{name} is {state.lower()}: {status.reason.rstrip('.')}."
+    hints = {
+        State.QUEUING: "Wait, ask for less, or stop or suspend a job that is in its way.",
+        State.SUSPENDED: f"oarlock resume {name}",
+        State.STOPPED: f"oarlock rerun {name}",
+    }
+    return Diagnosis(name=name, state=state, summary=summary, details=_earlier_failures(status), hint=hints.get(state))
+
+
+def _failed(status: JobStatus, failure: Failure) -> Diagnosis:
+    details = []
+    if failure.casualties:
+        details.append(f"{join_words(failure.casualties, most=_MAX_NAMED)} failed only for losing the connection.")
+    return Diagnosis(
+        name=status.name,
+        state=status.state,
+        summary=f"{status.name} failed: {failure.message}",
+        details=(*details, *_earlier_failures(status)),
+        last_lines=failure.last_lines,
+        hint=re.sub(r"(?<=rerun )NAME|(?<=get )NAME", status.name, failure.hint),
+        failure=failure,
+    )
+
+
+def _earlier_failures(status: JobStatus) -> tuple[str, ...]:
+    earlier = [failure for failure in status.failures if failure is not status.failure]
+    return tuple(f"Attempt {failure.attempt} failed: {failure.message}" for failure in earlier[-3:])
+
+
+def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
+    now = time.time()
+    running = [replica for replica in status.replicas if replica.state is State.RUNNING]
+    logs = {each.name: tail(each.name) for each in running[:_MAX_LOGS_READ] if not each.serves}
+    last_output = {
+        each.name: max(each.started_at or 0, each.last_output_at or 0, *(line.time for line in logs[each.name]))
+        for each in running
+        if each.name in logs
+    }
+    quiet = sorted((name for name in last_output if now - last_output[name] >= silence), key=last_output.__getitem__)
+    tails = {name: tidy([line.text for line in logs[name]]) for name in quiet}
+    silent = tuple(Silence(name, last_output[name], next(iter(last_lines(tails[name][-1:])), None)) for name in quiet)
+
+    summary = f"{status.name} has run for {format_duration(status.duration)}, with {len(running)} of "
+    summary += f"{pluralize(len(status.replicas), 'replica')} up{': ' if status.reason else ''}{status.reason}."
+    details = [_describe(each, now) for each in silent[:_MAX_NAMED]]
+    if len(silent) > _MAX_NAMED:
+        details.append(f"{len(silent) - _MAX_NAMED} more are silent.")
+    # A replica can hang while it exits, so an error at the end of a silent log is worth pointing to.
+    hint = next((error.hint for name in quiet for error in find_errors(tails[name][-5:])), None)
+    if silent and len(silent) == len(last_output):
+        hint = hint or "If it is stuck, the replica that went silent first is the usual cause: the rest wait for it."
+    return Diagnosis(
+        name=status.name,
+        state=status.state,
+        summary=summary,
+        details=(*(details or [f"None has been silent for {format_duration(silence)}."]), *_earlier_failures(status)),
+        hint=hint,
+        silent=silent,
+    )
+
+
+def _describe(silence: Silence, now: float) -> str:
+    since = f"{time.strftime('%H:%M:%S', time.localtime(silence.since))} ({format_duration(now - silence.since)} ago)"
+    if silence.last_line is None:
+        return f"{silence.replica} has printed nothing since it started at {since}."
+    return f"{silence.replica} has been silent since {since}, after: {silence.last_line}"
