@@ -22,12 +22,12 @@ from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.formats.submarine import parse_resources
 from oarlock.frameworks.planning import make_plan
 from oarlock.job import options
-from oarlock.rules.blame import tidy
+from oarlock.core.blame import clean_lines
 from tests.manifests import application, role
 from tests.manifests import resource as manifest
 from tests.support import EXAMPLES
 
-MOST_MEMORY, MOST_SECONDS, LONGEST = 2**30, 10, 100_000
+MAX_MEMORY, MAX_SECONDS, LONGEST = 2**30, 10, 100_000
 PIECES = [
     *"-.,:;=*/?#&!|>@%$'\"\\{}[]() \t\r\n\0\ufeff\u0663\xb2",
     "0",
@@ -52,7 +52,7 @@ def job_file(text):
 
 def timetable(text):
     table = CronSchedule(text, "America/Nuuk", 1.8e9)
-    return table.latest(1.8e9, 1.9e9), table.alarm()
+    return table.latest(1.8e9, 1.9e9), table.cronjob_schedule()
 
 
 def results(text):
@@ -60,7 +60,7 @@ def results(text):
 
 
 def log_line(text):
-    return list(find_errors(tidy([text])))
+    return list(find_errors(clean_lines([text])))
 
 
 CRON = {"kind": "Cron", "spec": {"schedule": "@daily", "template": {"workload": manifest(Master=role(command="a"))}}}
@@ -100,18 +100,18 @@ def mutated(text, chance):
 
 
 def too_slow(*_):
-    raise TimeoutError(f"over {MOST_SECONDS} s of CPU time")
+    raise TimeoutError(f"over {MAX_SECONDS} s of CPU time")
 
 
 def main(inputs, seed=1):
-    resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
+    resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
     signal.signal(signal.SIGPROF, too_slow)
     failed = False
     for parse, seeds in PARSERS.items():
         chance, accepted = random.Random(seed), 0
         for _ in range(inputs):
             text = mutated(chance.choice(seeds), chance)
-            signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+            signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
             try:
                 parse(text)
                 accepted += 1

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from oarlock import BackendError, Client, InvalidInputError, JobExistsError, Pod, Resources, State
-from oarlock.backends.kubernetes.common import api
+from oarlock.runtime.kubernetes import api
 from tests.cluster.faults import ConnectProxy
 from tests.cluster.support import FLAGS, IMAGE
 from tests.support import FOREVER, PATIENCE, ROOT, eventually, oarlock, oarlock_json, write_files

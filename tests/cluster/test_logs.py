@@ -7,11 +7,13 @@ import zlib
 import pytest
 
 from oarlock import Client, JobStateError, Mount
-from oarlock.backends.base import Cluster
-from oarlock.backends.kubernetes.access import open_api
-from oarlock.backends.kubernetes.common.ending import LogKeeper, kept_logs
-from oarlock.backends.kubernetes.common.record import STOPPED, layout_of
-from oarlock.backends.kubernetes.podlogs import parse
+from oarlock.backends.protocols import Cluster
+from oarlock.backends.kubernetes.connection.access import open_api
+from oarlock.runtime.kubernetes.saved_logs import LogSaver
+from oarlock.runtime.kubernetes.saved_logs import saved_logs
+from oarlock.runtime.kubernetes.keys import STOPPED
+from oarlock.runtime.kubernetes.records import layout_of
+from oarlock.backends.kubernetes.logs.pod_log import parse
 from tests.support import FOREVER, PATIENCE, eventually
 
 pytestmark = pytest.mark.cluster
@@ -77,12 +79,12 @@ def test_a_kept_log_whose_end_the_kubelet_no_longer_had_says_so(cluster, monkeyp
     cluster.until_up()
     (root,), (pod,) = cluster.objects("jobs"), cluster.objects("pods", "oarlock/part=replica")
     api, layout = open_api(Cluster()), layout_of(root)
-    keeper = LogKeeper(api, layout, pod)
+    keeper = LogSaver(api, layout, pod)
     keeper.read()
     monkeypatch.setattr(api, "stream", lambda *_: answer)
     keeper.follow(PATIENCE)
     keeper.save()
-    *_, (_, said), (_, last) = parse(kept_logs(api, layout)[pod["metadata"]["name"]].splitlines())
+    *_, (_, said), (_, last) = parse(saved_logs(api, layout)[pod["metadata"]["name"]].splitlines())
     assert said == b"up"
     assert b"lines may be missing" in last
 

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from oarlock import Cause, Client, submarine_selector
-from oarlock.backends.kubernetes.objects.helpers import sample_pods
+from oarlock.backends.kubernetes.render.helpers import sample_pods
 from oarlock.cli.main import oarlock as command_line
 from oarlock.job.kubernetes_schema import POD_TEMPLATE
 from oarlock.job.schema import IGNORED, INT_OR_STRING, MapOf

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from oarlock import Cause, Client, InvalidJobError, JobStateError, Mount, Placement, Pod, Resources, State, Sync
-from oarlock.backends.kubernetes.common import api
+from oarlock.runtime.kubernetes import api
 from tests.cluster.support import IMAGE
 from tests.support import FOREVER, PATIENCE, eventually
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from oarlock import Schedule, State, dump_job
-from oarlock.backends.local.store import Store
+from oarlock.backends.local.state.store import Store
 from oarlock.config import Config
 from tests.server.support import Server
 from tests.support import FOREVER, eventually

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import Cause, ReplicaStatus, State
-from oarlock.rules.blame import blame
+from oarlock.core.blame import blame
 
 LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer [127.0.0.1]:4000"
 

@@ -26,10 +26,15 @@ from oarlock import (
     RunPolicy,
     Sync,
 )
-from oarlock.backends.base import Cluster
-from oarlock.backends.kubernetes.access import open_api
-from oarlock.backends.kubernetes.common.record import Progress, Run, encode, progress_of
-from oarlock.backends.kubernetes.objects.programs import DRIVER, JUDGE, TICK
+from oarlock.backends.protocols import Cluster
+from oarlock.backends.kubernetes.connection.access import open_api
+from oarlock.runtime.kubernetes.records import Progress
+from oarlock.runtime.kubernetes.records import PodRun
+from oarlock.runtime.kubernetes.records import encode
+from oarlock.runtime.kubernetes.records import progress_of
+from oarlock.backends.kubernetes.render.runtime_files import DRIVER
+from oarlock.backends.kubernetes.render.runtime_files import JUDGE
+from oarlock.backends.kubernetes.render.runtime_files import TICK
 from oarlock.job.template import expand
 from tests.support import write_files
 from tests.unit.test_frameworks import RECORDS, recorded, roles
@@ -159,7 +164,7 @@ def test_progress_fits_an_annotation_and_reads_back():
     progress = Progress(attempt=3, restarts={"worker-1": 2})
     progress.remember(
         [
-            Run("worker", n, 3, state="FAILED", pod=f"{'p' * 70}{n}", tail="x" * 4096, detail="y" * 999)
+            PodRun("worker", n, 3, state="FAILED", pod=f"{'p' * 70}{n}", tail="x" * 4096, detail="y" * 999)
             for n in range(10_000)
         ]
     )

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from oarlock import Cause
-from oarlock.backends.kubernetes.common import record
-from oarlock.backends.kubernetes.course import course_of
-from oarlock.backends.kubernetes.inventory import Sighting, _operated
-from oarlock.backends.kubernetes.status import status_of
+from oarlock.runtime.kubernetes import records
+from oarlock.backends.kubernetes.observe.state import course_of
+from oarlock.backends.kubernetes.observe.job_objects import JobObjects
+from oarlock.backends.kubernetes.observe.inventory import _operated
+from oarlock.backends.kubernetes.observe.status import status_of
 from tests.support import ROOT
 
 RECORDINGS = sorted((ROOT / "tests/data/recorded").glob("*/*.json"))
@@ -74,7 +75,7 @@ def read_status(file: Path, monkeypatch):
     recording = json.loads(file.read_text())
     monkeypatch.setattr(time, "time", lambda: recording["time"] + 1)
     root, pods = recording["root"], recording["pods"]
-    objects = Sighting("job", root, record.layout_of(root), pods) if root["kind"] == "Job" else _operated(root, pods)
+    objects = JobObjects("job", root, records.layout_of(root), pods) if root["kind"] == "Job" else _operated(root, pods)
     warnings = {event["involvedObject"]["uid"]: [event] for event in recording["warnings"]}
     return status_of(objects, course_of(objects), lambda: warnings)
 

@@ -25,7 +25,8 @@ from oarlock import (
     load_job,
     load_jobs,
 )
-from oarlock.job.template import expand, literal
+from oarlock.job.template import expand
+from oarlock.job.template import escape_references
 from tests.manifests import KUBEFLOW_FILES, from_field, resource, role, save
 from tests.support import RUNS, found_or_skipped
 
@@ -365,7 +366,7 @@ def test_any_manifest_gives_a_job_or_our_error(manifest):
 
 @given(st.text("$()AB "))
 def test_literal_text_survives_expansion(text):
-    assert expand(literal(text), {"A": "expanded", "": "expanded"}) == text
+    assert expand(escape_references(text), {"A": "expanded", "": "expanded"}) == text
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,10 @@ from unittest import mock
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oarlock.backends.local import logfile
-from oarlock.backends.local.logfile import LogReader, LogWriter, tail
+from oarlock.backends.local.logs import log_file
+from oarlock.backends.local.logs.log_file import LogReader
+from oarlock.backends.local.logs.log_file import LogWriter
+from oarlock.backends.local.logs.log_file import tail
 
 CHUNKS = st.lists(st.text("ab\r\n", min_size=1, max_size=9).map(str.encode), max_size=12)
 

@@ -67,7 +67,7 @@ def test_shapes(text, values):
 def test_nan_is_not_zero_and_meets_no_requirement(text):
     values = read_file(text.encode())
     assert math.isnan(values["a"]) and values["b"] == -math.inf
-    assert {parse_requirement(f"a{test}0").miss(values) for test in ("<", ">=", "!=", "==")} == {"it is NaN"}
+    assert {parse_requirement(f"a{test}0").describe_miss(values) for test in ("<", ">=", "!=", "==")} == {"it is NaN"}
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_any_file_gives_numbers_or_our_error(content):
     ],
 )
 def test_requirements(text, miss):
-    assert parse_requirement(text).miss({"accuracy": 0.9, "close": 0.89999999, "text": "high", "blank": None}) == miss
+    assert parse_requirement(text).describe_miss({"accuracy": 0.9, "close": 0.89999999, "text": "high", "blank": None}) == miss
 
 
 @given(st.text() | st.lists(st.sampled_from([*"<>=!a1. ", "nan"])).map("".join))

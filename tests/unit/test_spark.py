@@ -17,7 +17,7 @@ from oarlock import (
     kubeflow_manifest,
     load_job,
 )
-from oarlock.backends.kubernetes.objects.helpers import sample_pods
+from oarlock.backends.kubernetes.render.helpers import sample_pods
 from tests.manifests import SPARK_FILES, application, save
 from tests.support import UPSTREAM, found_or_skipped, oarlock
 from tests.unit.test_kubeflow import damaged, gives_a_job_or_our_error, quiet

@@ -11,7 +11,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from oarlock import InvalidInputError, JobStateError
-from oarlock.core.cron import Cron, Run, run_name
+from oarlock.core.cron import Cron
+from oarlock.core.groups import Child
+from oarlock.core.cron import run_name
 from oarlock.core.cron_schedule import CronSchedule, parse_deadline, parse_schedule, zone_name
 from oarlock.core.values import parse_name
 
@@ -89,7 +91,7 @@ def test_when_the_clocks_change_a_named_hour_fires_once_and_every_hour_follows_r
     ],
 )
 def test_a_cronjob_also_rings_at_the_time_that_stands_in_for_a_skipped_one(schedule, zone, alarm):
-    assert cron(schedule, zone).timetable.alarm() == alarm
+    assert cron(schedule, zone).timetable.cronjob_schedule() == alarm
 
 
 def field(low, high):
@@ -116,7 +118,7 @@ def test_in_utc_it_agrees_with_another_implementation(schedule, start):
 @given(st.tuples(field(0, 59), field(0, 23), field(0, 6)), ZONES, NEAR_CHANGES)
 def test_every_tick_is_found_again_as_the_latest_and_the_alarm_rings_for_it(fields, zone, start):
     timetable = CronSchedule("{} {} * * {}".format(*fields), zone, start)
-    tick, alarm = timetable.after(start), parse_schedule(timetable.alarm())
+    tick, alarm = timetable.after(start), parse_schedule(timetable.cronjob_schedule())
     assert timetable.latest(start - 86400, timetable.after(tick) - 1) == tick
     assert timetable.latest(start, tick - 1) is None
     clock = datetime.fromtimestamp(tick, ZoneInfo(zone))
@@ -199,7 +201,7 @@ def test_nothing_starts_after_the_deadline_not_even_a_missed_tick():
 
 
 def test_the_history_limit_counts_only_finished_runs():
-    runs = [Run(number, str(number), finished=number not in (1, 5)) for number in range(6)]
+    runs = [Child(number, str(number), finished=number not in (1, 5)) for number in range(6)]
     assert cron().to_delete(runs) == ["2", "0"]
 
 

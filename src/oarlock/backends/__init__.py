@@ -1,14 +1,16 @@
-"""Places where a plan runs. A backend starts, observes and stops; it knows no framework."""
+"""The places where a plan runs. A backend starts, observes and stops, and knows no framework."""
 
-from oarlock.backends.base import Backend, Cluster
-from oarlock.config import Config
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from oarlock.backends.protocols import Backend, Cluster
+    from oarlock.config import Config
 
 
 def open_backend(name: str, config: Config, cluster: Cluster, kind: str | None) -> Backend:
-    """Import and open a backend. That creates nothing and contacts nothing.
-
-    With a `kind`, a name finds only a job of that kind.
-    """
+    """Open a backend, which creates and contacts nothing. With a `kind`, names find only jobs of that kind."""
     if name == "kubernetes":
         from oarlock.backends.kubernetes.backend import KubernetesBackend
 

@@ -12,7 +12,7 @@ _Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
 def code_files(folder: Path) -> list[Path]:
-    """Files and symbolic links, relative to the folder. Raises `OSError` where one cannot be read."""
+    """Return its files and symbolic links, as relative paths. Raises `OSError` if one cannot be read."""
     ignored = _rules_in(folder / ".oarlockignore")
     files = (file.relative_to(folder) for file in _kept_by_git(folder, ignored, folder))
     return sorted(file for file in files if not ignored.match_file(file))
@@ -20,12 +20,12 @@ def code_files(folder: Path) -> list[Path]:
 
 def _kept_by_git(folder: Path, ignored: GitIgnoreSpec, root: Path) -> Iterator[Path]:
     listed = _ask_git(folder)
-    if not listed:  # No git, no repository, or a folder that its repository ignores but the user named.
+    if not listed:  # There is no git or no repository, or the repository ignores the folder that the user named.
         yield from _walk(folder, (), lambda path: ignored.match_file(f"{path.relative_to(root)}/"))
     for path in listed:
         if path.is_symlink() or path.is_file():
             yield path
-        elif (path / ".git").exists():  # A submodule, or a repository within this one.
+        elif (path / ".git").exists():  # This is a submodule, or a repository within this one.
             yield from _kept_by_git(path, ignored, root)
 
 
@@ -57,7 +57,7 @@ def _rules_in(file: Path) -> GitIgnoreSpec:
 
 
 def _is_pattern(line: str) -> bool:
-    """git passes over a malformed line, where pathspec raises."""
+    """Return False for a malformed line, which git skips and pathspec raises for."""
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):

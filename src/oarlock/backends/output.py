@@ -9,22 +9,22 @@ from oarlock.core.errors import BackendError, InvalidInputError
 from oarlock.core.text import join_words, quote
 
 
-def within(path: str) -> str:
-    """The path in its plainest form: `.` for the whole folder."""
+def checked_path(path: str) -> str:
+    """Normalise a path within the output folder, where `.` is the whole folder, or refuse one outside it."""
     plain = os.path.normpath(path)
     if plain.partition("/")[0] in ("", ".."):
         raise InvalidInputError(f"{quote(path)} is outside the job's output folder. Give a path within it.")
     return plain
 
 
-def missing(path: str, names: Iterable[str]) -> BackendError:
+def not_found(path: str, names: Iterable[str]) -> BackendError:
     held = join_words(sorted(names), most=10)
     holds = f"It holds {held}." if held else "It is empty: write to $OARLOCK_OUTPUT_DIR."
     return BackendError(f"{quote(path)} is not in the job's output folder. {holds}")
 
 
 def copy_out(source: Path, path: str, destination: Path) -> Path:
-    """`source` holds what was asked for as `path`. Returns what was made."""
+    """Copy `source`, which the user asked for as `path`, and return the path of the copy."""
     if destination.is_dir() and path != ".":
         destination /= Path(path).name
     try:

@@ -17,7 +17,7 @@ from oarlock.frameworks.base import Framework
 from oarlock.frameworks.planning import with_defaults
 from oarlock.job.model import Job, Role
 from oarlock.job.reading import read_job
-from oarlock.job.template import literal
+from oarlock.job.template import escape_references
 
 
 class Overrides:
@@ -41,7 +41,7 @@ class Overrides:
                 raise InvalidInputError(f"{flag.name} is not a flag of a {framework.kind}. {fix}")
         self._given = [(flag, value) for flag, value in self._given if flag.applies_to(framework)]
         if job.conventions == "kubernetes":
-            self._escape = lambda text: literal(text) if isinstance(text, str) else text
+            self._escape = lambda text: escape_references(text) if isinstance(text, str) else text
         data = msgspec.to_builtins(with_defaults(job) if job.roles else job)
         if self._command:
             self._set_command(data)

@@ -11,8 +11,8 @@ from typing import Any
 
 from msgspec.structs import replace as copy_with
 
-from oarlock.backends.base import Backend
-from oarlock.core.cron import Cron, blank_name
+from oarlock.backends.protocols import Backend
+from oarlock.core.cron import Cron, placeholder_name, run_name
 from oarlock.core.cron_schedule import parse_deadline
 from oarlock.core.errors import InvalidJobError, JobNotFoundError
 from oarlock.core.text import Notify, quote
@@ -33,9 +33,9 @@ class Crons:
     def list(self, *, all_namespaces: bool = False) -> builtins.list[CronStatus]:
         """List every cron, newest first."""
         found = [
-            each for each in self._backend.crons.all(everywhere=all_namespaces) if self._kind in (None, each[1].kind)
+            each for each in self._backend.groups.all(everywhere=all_namespaces) if self._kind in (None, each[1].kind)
         ]
-        jobs = self._backend.all(self._notify, everywhere=all_namespaces) if found else []
+        jobs = self._backend.jobs.all(self._notify, everywhere=all_namespaces) if found else []
         crons = (self._status(namespace, cron, jobs) for namespace, cron in found)
         return sorted(crons, key=lambda cron: cron.created_at, reverse=True)
 
@@ -48,43 +48,44 @@ class Crons:
 
     def job(self, name: str) -> Job:
         """Return the job as it was submitted, with its schedule."""
-        return self._backend.crons.job(name)
+        return self._backend.groups.submitted(name)
 
     def suspend(self, name: str) -> CronStatus:
         """Start no run until `resume`. Runs that have started go on."""
-        self._backend.crons.set_suspended(name, True)
+        self._backend.groups.set_suspended(name, True)
         return self.get(name)
 
     def resume(self, name: str) -> CronStatus:
         """Start runs again, from the next scheduled time."""
-        self._backend.crons.set_suspended(name, False)
+        self._backend.groups.set_suspended(name, False)
         return self.get(name)
 
     def run(self, name: str) -> JobStatus:
         """Start a run now, as the concurrency policy allows, even while it is suspended."""
-        return self._backend.get(self._backend.crons.run(name))
+        self._backend.groups.start_child(name, run := run_name(name, None))
+        return self._backend.jobs.get(run)
 
     def delete(self, name: str, *, keep_runs: bool = False) -> None:
         """Remove the cron. Unless `keep_runs` is set, also stop and delete its runs."""
-        self._backend.crons.delete(name)
-        for run in () if keep_runs else self._backend.all(self._notify):
+        self._backend.groups.delete(name)
+        for run in () if keep_runs else self._backend.jobs.all(self._notify):
             with suppress(JobNotFoundError):
                 if run.cron == name:
-                    self._backend.delete(run.name)
+                    self._backend.control.delete(run.name)
 
     def _create(self, job: Job, plan: Callable[[Job], Plan], *, replace: bool) -> None:
         cron, job, run = self._parts(job, plan)
-        for _, old in self._backend.crons.all() if replace else ():
+        for _, old in self._backend.groups.all() if replace else ():
             if old.name == cron.name and old.suspended and not old.has_expired(cron.created):
                 cron.suspended = True  # Replacing a suspended cron must not resume it.
-        self._backend.crons.create(cron, job, run, self._notify, replace=replace)
+        self._backend.groups.create(cron, job, run, self._notify, replace=replace)
 
     def _preview(self, job: Job, plan: Callable[[Job], Plan]) -> builtins.list[dict[str, Any]]:
-        return self._backend.crons.preview(*self._parts(job, plan), self._notify)
+        return self._backend.groups.preview(*self._parts(job, plan), self._notify)
 
     def _parts(self, job: Job, plan: Callable[[Job], Plan]) -> tuple[Cron, Job, Plan]:
         cron = _new_cron(job)
-        run = renamed(copy_with(job, schedule=None), blank_name(cron.name))
+        run = renamed(copy_with(job, schedule=None), placeholder_name(cron.name))
         return cron, job, copy_with(plan(run), cron=cron.name)
 
     def _status(self, namespace: str | None, cron: Cron, jobs: Iterable[JobStatus]) -> CronStatus:
@@ -125,7 +126,7 @@ def _new_cron(job: Job) -> Cron:
         created=now,
         suspended=job.run.suspend,
     )
-    if cron.has_expired(first := cron.timetable.after(now)):
+    if cron.has_expired(first := cron.times.after(now)):
         why = (
             "has passed"
             if cron.has_expired(now)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from oarlock.core.blame import clean_lines, last_lines
 from oarlock.core.error_patterns import find_errors
 from oarlock.core.states import State
 from oarlock.core.text import format_duration, join_words, pluralize
 from oarlock.job.status import Failure, JobStatus, LogLine
-from oarlock.rules.blame import last_lines, tidy
 
 _MAX_NAMED = 6
 _MAX_LOGS_READ = 256
@@ -66,7 +66,7 @@ def _by_state(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
         summary = (
             f"{name} succeeded in {format_duration(status.duration)}{', ' if status.reason else ''}{status.reason}."
         )
-    elif status.reason.endswith(" on request"):
+    elif state in (State.STOPPED, State.SUSPENDED):
         summary = f"{name} was {status.reason}."
     else:
         summary = f"{name} is {state.lower()}: {status.reason.rstrip('.')}."
@@ -88,7 +88,7 @@ def _failed(status: JobStatus, failure: Failure) -> Diagnosis:
         summary=f"{status.name} failed: {failure.message}",
         details=(*details, *_earlier_failures(status)),
         last_lines=failure.last_lines,
-        hint=re.sub(r"(?<=rerun )NAME|(?<=get )NAME", status.name, failure.hint),
+        hint=re.sub(r"\bNAME\b", status.name, failure.hint),
         failure=failure,
     )
 
@@ -108,7 +108,7 @@ def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
         if each.name in logs
     }
     quiet = sorted((name for name in last_output if now - last_output[name] >= silence), key=last_output.__getitem__)
-    tails = {name: tidy([line.text for line in logs[name]]) for name in quiet}
+    tails = {name: clean_lines([line.text for line in logs[name]]) for name in quiet}
     silent = tuple(Silence(name, last_output[name], next(iter(last_lines(tails[name][-1:])), None)) for name in quiet)
 
     summary = f"{status.name} has run for {format_duration(status.duration)}, with {len(running)} of "

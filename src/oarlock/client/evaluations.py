@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from oarlock.backends.base import Backend
-from oarlock.backends.judge import Bundle
+from oarlock.backends.protocols import Backend
 from oarlock.core.errors import InvalidInputError, JobNotFoundError, JobStateError
 from oarlock.core.measures import Better, Value, best, better, directions, parse_requirement
 from oarlock.core.states import State
 from oarlock.core.text import Notify, join_words, quote, spelling_hint
 from oarlock.job.evaluation import Evaluation
 from oarlock.job.status import JobStatus
+from oarlock.runtime.check_results import Bundle
 
 
 class Results(msgspec.Struct, kw_only=True):
@@ -57,13 +57,13 @@ class Evaluations:
 
     def list(self, *, model_name: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
         """List every evaluation, or those of one model, newest first."""
-        jobs = self._backend.all(self._notify, everywhere=all_namespaces)
+        jobs = self._backend.jobs.all(self._notify, everywhere=all_namespaces)
         found = (job for job in jobs if job.evaluation and model_name in (None, job.evaluation.model_name))
         return sorted(found, key=lambda job: job.created_at, reverse=True)
 
     def get(self, name: str) -> Results:
         """Return an evaluation's results, or the reason why it has none."""
-        return self._results(self._backend.get(name))
+        return self._results(self._backend.jobs.get(name))
 
     def compare(
         self,
@@ -80,7 +80,7 @@ class Evaluations:
         """
         if bool(names) == bool(model_name) or isinstance(names, str):
             raise InvalidInputError("Say what to compare: either the names of evaluations, or a model's name.")
-        statuses = self._of_model(model_name) if model_name else map(self._backend.get, dict.fromkeys(names))
+        statuses = self._of_model(model_name) if model_name else map(self._backend.jobs.get, dict.fromkeys(names))
         results = tuple(map(self._results, statuses))
         if len(data := {each.evaluation.dataset_path for each in results}) > 1:
             self._notify(f"They were evaluated on different data: {join_words(sorted(map(quote, data)), most=4)}.")
@@ -109,11 +109,11 @@ class Evaluations:
             raise JobStateError(
                 f"{status.name} is a {status.kind}, not an evaluation. Try: oarlock metrics {status.name}"
             )
-        if not (content := self._backend.results(status.name) if status.state.finished else None):
+        if not (content := self._backend.files.results(status.name) if status.state.finished else None):
             return Results(status=status, evaluation=evaluation, problem=_no_results_reason(status, evaluation))
         values, problem = Bundle.decode(content).read()
         misses = {
-            text: "there are no results" if problem else parse_requirement(text).miss(values)
+            text: "there are no results" if problem else parse_requirement(text).describe_miss(values)
             for text in evaluation.require
         }
         missed = {text: miss for text, miss in misses.items() if miss}

@@ -21,12 +21,12 @@ from msgspec.structs import replace as copy_with
 
 from oarlock import client
 from oarlock.backends import open_backend
-from oarlock.backends.base import Backend, Cluster, LogQuery
+from oarlock.backends.protocols import Backend, Cluster, LogQuery, ServiceError
 from oarlock.config import Config, parse_backend
-from oarlock.core.errors import InvalidInputError, JobNotFoundError, JobStateError, WaitTimeoutError
+from oarlock.core.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError, WaitTimeoutError
 from oarlock.core.states import State
 from oarlock.core.text import format_duration, log_notice, quote, spelling_hint
-from oarlock.core.values import LONGEST_NAME, parse_duration
+from oarlock.core.values import MAX_NAME_LENGTH, parse_duration
 from oarlock.job.status import Check, CronStatus, Event, JobFailedError, JobStatus, LogLine
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Client:
         if plan.job.schedule:
             scoped.crons._create(plan.job, self._planner.plan_quietly, replace=replace)
             return JobHandle(scoped, scoped.crons.get(plan.name))
-        return JobHandle(scoped, scoped._backend.start(plan, self._notify, replace=replace))
+        return JobHandle(scoped, scoped._backend.submitter.start(plan, self._notify, replace=replace))
 
     def dry_run(self, job: Job) -> builtins.list[dict[str, Any]]:
         """Return what `submit` would start, as plain data. Nothing is created or contacted."""
@@ -100,21 +100,21 @@ class Client:
             self._notify(f"A dry run does not look up {trainer}, so the model's path lacks that job's folder.")
         if plan.job.schedule:
             return scoped.crons._preview(plan.job, self._planner.plan_quietly)
-        return scoped._backend.preview(plan, self._notify)
+        return scoped._backend.submitter.preview(plan, self._notify)
 
     def list(self, *, kind: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
         """List every job, or those of one kind, newest first."""
         kind = client.parse_kind(kind) if kind else self._kind
-        jobs = self._backend.all(self._notify, everywhere=all_namespaces)
+        jobs = self._backend.jobs.all(self._notify, everywhere=all_namespaces)
         return sorted((job for job in jobs if kind in (None, job.kind)), key=lambda job: job.created_at, reverse=True)
 
     def get(self, name: str) -> JobStatus:
         """Return the job's current status."""
-        return self._backend.get(name)
+        return self._backend.jobs.get(name)
 
     def job(self, name: str) -> Job:
         """Return the job as it was submitted, with its defaults filled in."""
-        return self._backend.job(name, self._notify)
+        return self._backend.submitter.submitted(name, self._notify)
 
     def wait(
         self,
@@ -130,7 +130,7 @@ class Client:
         """
         timeout_seconds = None if timeout is None else _seconds("timeout", timeout)
         began = time.monotonic()
-        for status in self._backend.watch(name):
+        for status in self._backend.jobs.watch(name):
             if progress:
                 progress(status)
             if status.state.finished:
@@ -172,7 +172,7 @@ class Client:
         if attempt is not None and not 1 <= attempt <= latest:
             raise InvalidInputError(f"attempt: {name} has no attempt {attempt}. Its latest is {latest}.")
         replicas = [each.name for each in status.replicas] if all else [_replica_name(status, replica)]
-        return self._backend.logs(name, LogQuery(replicas, attempt or latest, follow, tail, start, container))
+        return self._backend.logs.read(name, LogQuery(replicas, attempt or latest, follow, tail, start, container))
 
     def metrics(self, name: str, replica: str | None = None) -> dict[str, client.Metric]:
         """Return the metrics that the lead, or the given replica, has printed as `name=value` pairs or JSON lines.
@@ -182,85 +182,91 @@ class Client:
         status = self.get(name)
         queries = (LogQuery([_replica_name(status, replica)], attempt + 1) for attempt in range(status.attempt))
         return client.read_metrics(
-            (line for query in queries for line in self._backend.logs(name, query)), self._notify
+            (line for query in queries for line in self._backend.logs.read(name, query)), self._notify
         )
 
     def why(self, name: str, *, silence: Duration = 60) -> client.Diagnosis:
         """Explain what the job waits for, why it failed, or which replicas have been silent for `silence`."""
         seconds = _seconds("silence", silence)
-        status, evidence = self._backend.explain(name)
+        status, evidence = self._backend.jobs.explain(name)
 
         def tail(replica: str) -> builtins.list[LogLine]:
 
-            return [*deque(self._backend.logs(name, LogQuery([replica], status.attempt, False, 5, None)), maxlen=5)]
+            return [
+                *deque(self._backend.logs.read(name, LogQuery([replica], status.attempt, False, 5, None)), maxlen=5)
+            ]
 
         return client.diagnose(status, tail, seconds, evidence)
 
     def events(self, name: str) -> builtins.list[Event]:
         """List the events of the job and its replicas, oldest first. A cluster keeps them for about an hour."""
-        return sorted(self._backend.events(name), key=lambda event: event.time)
+        return sorted(self._backend.jobs.events(name), key=lambda event: event.time)
 
     @contextmanager
     def tensorboard(self, name: str, *, port: int = 0) -> Iterator[str]:
         """Wait for the job's TensorBoard, and give a loopback URL that reaches it for the length of a `with`."""
         if not (own := self.get(name).tensorboard):
             raise JobStateError(f"Job {name} has no TensorBoard. Submit it with --tensorboard.")
-        connect = self._backend.tensorboard(name)
+        connect = self._backend.connections.to_service(name, "tensorboard")
         with nullcontext(own) if "://" in own and not port else client.forward_port(connect, port) as url:
-            client.wait_for_server(connect, f"the TensorBoard of {name}", self._notify)
+            try:
+                client.wait_for_server(connect, f"the TensorBoard of {name}", self._notify)
+            except ServiceError as error:
+                hint = " Check --tensorboard-image." if error.is_image_at_fault else ""
+                raise BackendError(f"The job's TensorBoard {error.problem.rstrip('.')}.{hint}") from None
             yield url
 
     def attach(
         self, name: str, replica: str | None = None, command: Sequence[str] = (), *, container: str | None = None
     ) -> int:
         """Run a command, or a shell, with a running replica's variables and folder. Returns its exit code."""
-        return self._backend.attach(name, _replica_name(self.get(name), replica), command, container)
+        return self._backend.connections.attach(name, _replica_name(self.get(name), replica), command, container)
 
     def doctor(self) -> builtins.list[Check]:
         """Check what this backend offers and lacks, and what each gap costs."""
-        return self._backend.examine()
+        return self._backend.capacity.checks()
 
     def nodes(self) -> builtins.list[Node]:
         """List the cluster's nodes, or this machine, with the resources that each has and that are requested of it."""
-        return self._backend.nodes()
+        return self._backend.capacity.nodes()
 
     def top(
         self, name: str | None = None, replica: str | None = None, *, all_namespaces: bool = False
     ) -> builtins.list[JobUse]:
         """Measure the resources that all unfinished jobs use now, or one job, or one replica of it."""
         if name is None:
-            return self._backend.use_of(
+            return self._backend.capacity.use_of(
                 [job for job in self.list(all_namespaces=all_namespaces) if not job.state.finished]
             )
         status = self.get(name)
         wanted = replica and _replica_name(status, replica)
         status.replicas = tuple(each for each in status.replicas if wanted in (None, each.name))
-        return self._backend.use_of([status])
+        return self._backend.capacity.use_of([status])
 
     def claims(self, *, all_namespaces: bool = False) -> builtins.list[Claim]:
         """List the cluster's PersistentVolumeClaims, which jobs can mount."""
-        return self._backend.claims(self._notify, everywhere=all_namespaces)
+        return self._backend.capacity.claims(self._notify, everywhere=all_namespaces)
 
     def cp(self, name: str, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
         """Copy a file or folder out of the job's output folder, and return where it now is."""
         if os.fspath(destination).endswith("/") and Path(path).name:
             destination = Path(destination, Path(path).name) if not Path(destination).is_dir() else destination
-        return self._backend.copy_output(name, path, Path(destination))
+        return self._backend.files.copy_output(name, path, Path(destination))
 
     def stop(self, name: str, *, grace: Duration | None = None) -> JobStatus:
         """End the job for good and wait until nothing of it runs. Its logs and output stay."""
-        self._backend.stop(name, None if grace is None else _seconds("grace", grace))
+        self._backend.control.stop(name, None if grace is None else _seconds("grace", grace))
         return self.get(name)
 
     def suspend(self, name: str) -> JobStatus:
         """End the job's replicas and free what they hold, until `resume`."""
-        self._backend.suspend(name)
+        self._backend.control.suspend(name)
         return _require_unfinished(self.get(name), "suspended")
 
     def resume(self, name: str) -> JobStatus:
         """Start all replicas of a suspended job afresh, as a new attempt that costs no retry."""
         _require_unfinished(self.get(name), "resumed")
-        self._backend.resume(name)
+        self._backend.control.resume(name)
         return self.get(name)
 
     def rerun(self, name: str, *, new_name: str | None = None, replace: bool = False) -> JobHandle:
@@ -273,11 +279,11 @@ class Client:
         plan = self._planner.plan(
             copy_with(client.renamed(job, new_name), namespace=job.namespace and self.get(name).namespace)
         )
-        return JobHandle(self, self._backend.start(plan, self._notify, replace=replace, like=name))
+        return JobHandle(self, self._backend.submitter.start(plan, self._notify, replace=replace, like=name))
 
     def delete(self, name: str) -> None:
         """Stop the job, and remove it with its logs and output."""
-        self._backend.delete(name)
+        self._backend.control.delete(name)
 
     def prune(
         self, older_than: Duration, *, all_namespaces: bool = False, dry_run: bool = False
@@ -290,8 +296,8 @@ class Client:
         for status in () if dry_run else old:
             backend = backends[status.namespace]
             with suppress(JobNotFoundError):
-                if backend.get(status.name).uid == status.uid:  # A new job may have taken the name meanwhile.
-                    backend.delete(status.name)
+                if backend.jobs.get(status.name).uid == status.uid:  # A new job may have taken the name meanwhile.
+                    backend.control.delete(status.name)
         return old
 
     @property
@@ -315,7 +321,7 @@ class Client:
         stem, number = (numbered[1], int(numbered[2])) if numbered and numbered[1] in taken else (name, 1)
         while name in taken:
             number += 1
-            name = f"{stem[: LONGEST_NAME - len(str(number)) - 1]}-{number}"
+            name = f"{stem[: MAX_NAME_LENGTH - len(str(number)) - 1]}-{number}"
         return name
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
-from oarlock.backends.base import Connection
+from oarlock.backends.protocols import Connection
 from oarlock.core.errors import BackendError, InvalidInputError, OarlockError
 from oarlock.core.text import Notify, format_duration
 

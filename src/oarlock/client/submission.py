@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from oarlock.backends.base import Backend
+from oarlock.backends.protocols import Backend
 from oarlock.core.errors import InvalidJobError, JobNotFoundError, JobStateError
 from oarlock.core.states import State
 from oarlock.core.text import Notify
@@ -64,10 +64,10 @@ def resolve_model_path(job: Job, backend: Backend, notify: Notify) -> Job:
     if not evaluation or not evaluation.model_job or posixpath.isabs(evaluation.model_path):
         return job
     try:
-        folder, mount = backend.share_output(evaluation.model_job)
+        folder, mount = backend.files.share_output(evaluation.model_job)
     except (JobNotFoundError, JobStateError) as error:
         raise InvalidJobError(("evaluation", "model_job"), str(error)) from None
-    if (state := backend.get(evaluation.model_job).state) is not State.SUCCEEDED:
+    if (state := backend.jobs.get(evaluation.model_job).state) is not State.SUCCEEDED:
         notify(f"{evaluation.model_job} is {state}, so its model may be missing or unfinished.")
     evaluation = replace(evaluation, model_path=posixpath.normpath(posixpath.join(folder, evaluation.model_path)))
     return replace(job, evaluation=evaluation, mounts=[*job.mounts, *filter(None, [mount])])

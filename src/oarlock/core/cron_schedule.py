@@ -200,7 +200,7 @@ class CronSchedule:
     def has_seconds(self) -> bool:
         return bool(self._pattern % 60) if isinstance(self._pattern, int) else self._pattern.seconds != {0}
 
-    def alarm(self) -> str:
+    def cronjob_schedule(self) -> str:
         """Return a schedule for a CronJob that fires at every tick. It may fire at other times too.
 
         Kubernetes drops a time that the clocks skip, so this also has the times that stand in for those.

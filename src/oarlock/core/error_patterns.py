@@ -44,12 +44,14 @@ CRASH_HINT = "Native code crashed. Run it again with --env PYTHONFAULTHANDLER=1 
 
 
 class ErrorMatch(NamedTuple):
+    """An error that was recognised, with the line that shows it."""
+
     cause: Cause
     line: str
     hint: str
 
 
-LOST = (
+LOST_CONNECTION = (
     r"Connection (closed|reset) by (remote )?peer|Connection refused|Broken pipe|Socket closed|Connection was "
     r"likely closed|Read error \[|remote process exit|ncclRemoteError|failed to connect to all addresses|"
     r"Connection(Reset|Refused|Aborted)Error|RendezvousConnectionError|UnavailableError|UNAVAILABLE:|"
@@ -58,6 +60,8 @@ LOST = (
 )
 
 # The first pattern that fits a line names its cause. A third item replaces the cause's usual hint.
+# Lines that start with "oarlock: " come from runtime/scripts, which can report only through the log. Jobs in a cluster
+# keep the scripts that they were submitted with, so those prefixes never change.
 _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
     (r"^oarlock: missed ", Cause.REQUIREMENT),
     (r"CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating", Cause.GPU_OUT_OF_MEMORY),
@@ -127,7 +131,7 @@ _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
     ),
     (r"SignalException: Process \d+ got signal|Signal 9 \(SIGKILL\) received", Cause.SIGNAL),
     (r"Signal \d+ \(SIG(SEGV|BUS)\) received|Segmentation fault", Cause.SIGNAL, CRASH_HINT),
-    (LOST, Cause.LOST_CONNECTION),
+    (LOST_CONNECTION, Cause.LOST_CONNECTION),
     (
         r"Timeout(Error|Exception)|Timed out (waiting|after)|DEADLINE_EXCEEDED|operation timeout|TIMEOUT self_rank",
         Cause.TIMEOUT,
@@ -138,7 +142,7 @@ _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
     (r"^(\[rank\d+\]: )?([a-z_]\w*\.)*([A-Z]\w*)?(Error|Exception)(: |$)", Cause.ERROR),
 )
 
-# Warnings, the source lines of a traceback, and the mere report of a failure or an abort.
+# These lines are skipped: warnings, the source lines of a traceback, and reports that only say that something failed.
 _NOISE = (
     r"Warning\b|WARNING|^(\[rank\d+\]: ?)?\[?W\d{3,4} |^(\[rank\d+\]:)? +(raise|except|File) |"
     r"ChildFailedError|CalledProcessError|^FatalError: `Process abort signal`"
@@ -150,7 +154,7 @@ _NAMED_RANK = (
 
 
 def find_errors(lines: Sequence[str]) -> Iterator[ErrorMatch]:
-    """The errors in a log's tail, the latest first."""
+    """Yield the errors in the last lines of a log, the latest first."""
     for line in reversed(lines):
         if re.search(_NOISE, line):
             continue
@@ -161,7 +165,7 @@ def find_errors(lines: Sequence[str]) -> Iterator[ErrorMatch]:
 
 
 def failed_rank(lines: Sequence[str]) -> int | None:
-    """The one that an MPI launcher names in the end of its log."""
+    """Return the rank that an MPI launcher blames at the end of its log, if it names one."""
     text = "\n".join(lines)
     if named := re.search(_NAMED_RANK, text):
         return int(next(filter(None, named.groups())))

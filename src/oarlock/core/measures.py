@@ -47,7 +47,7 @@ class Requirement(NamedTuple):
     def better(self) -> Better | None:
         return "higher" if self.test[0] == ">" else "lower" if self.test[0] == "<" else None
 
-    def miss(self, values: Mapping[str, Value]) -> str:
+    def describe_miss(self, values: Mapping[str, Value]) -> str:
         """Describe how the results miss this requirement. Return "" if they meet it."""
         name = find_metric(self.metric, values)
         if name is None:

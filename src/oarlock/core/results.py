@@ -17,7 +17,7 @@ from oarlock.core.errors import InvalidInputError
 from oarlock.core.measures import NUMBER, STEP_NAMES, Value, parse_percentage
 from oarlock.core.text import decode_text, quote
 
-MOST_BYTES = 512 * 1024
+MAX_BYTES = 512 * 1024
 MAX_VALUES = 100_000
 _MAX_NAME_LENGTH = 300
 _MAX_DEPTH = 30

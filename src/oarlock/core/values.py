@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from oarlock.core.errors import InvalidInputError
 from oarlock.core.text import match_spelling, quote, spelling_hint
 
-LONGEST_NAME = 49
+MAX_NAME_LENGTH = 49
 """This is Arena's limit. It leaves room for a role and an index in the 63 characters of a host name."""
 
 NAME_PATTERN = r"[a-z]([-a-z0-9]*[a-z0-9])?"
@@ -59,10 +59,10 @@ def one_of(text: str, choices: Sequence[str]) -> str:
 
 def parse_name(text: str) -> str:
     """Check a job's name. It must be a DNS-1035 label, since it becomes part of host names."""
-    if len(text) <= LONGEST_NAME and re.fullmatch(NAME_PATTERN, text):
+    if len(text) <= MAX_NAME_LENGTH and re.fullmatch(NAME_PATTERN, text):
         return text
     raise InvalidInputError(
-        f"{quote(text)} is not a valid name. A name has at most {LONGEST_NAME} lower-case letters, digits "
+        f"{quote(text)} is not a valid name. A name has at most {MAX_NAME_LENGTH} lower-case letters, digits "
         f"and hyphens, starts with a letter and does not end with a hyphen. Try {to_valid_name(text)!r}."
     )
 
@@ -71,7 +71,7 @@ def to_valid_name(text: str) -> str:
     """Return the valid job name that is nearest to the text."""
     unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
     mended = re.sub(r"[^a-z0-9]+", "-", unaccented.lower()).strip("-")
-    return (mended if mended[:1].isalpha() else f"job-{mended}")[:LONGEST_NAME].rstrip("-")
+    return (mended if mended[:1].isalpha() else f"job-{mended}")[:MAX_NAME_LENGTH].rstrip("-")
 
 
 def parse_namespace(text: str) -> str:

@@ -8,7 +8,7 @@ from oarlock.core.text import Notify, field_name, near_match
 from oarlock.frameworks.planning import checked_job
 from oarlock.job.model import Job
 from oarlock.job.reading import read_job
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 
 
 class Draft:
@@ -16,7 +16,7 @@ class Draft:
 
     def __init__(self, title: str) -> None:
         self.title = title
-        self.fields: Data = {"conventions": "kubernetes"}
+        self.fields: JsonObject = {"conventions": "kubernetes"}
         self.notices: list[tuple[FieldPath, str]] = []
         self._origins: dict[FieldPath, FieldPath] = {}
 

@@ -16,7 +16,7 @@ from oarlock.frameworks.planning import checked_job
 from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
 from oarlock.job.reading import read_job
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 
 
 def load_jobs(file: str | os.PathLike[str], *, notify: Notify = log_notice) -> list[Job]:
@@ -40,7 +40,7 @@ class SubmarineInputs(NamedTuple):
     """A Submarine spec or template may refer to these parameters, stored templates and stored environments."""
 
     params: Mapping[str, str] = {}
-    stored: Callable[[Literal["template", "environment"]], Iterable[Data]] = lambda _: ()
+    stored: Callable[[Literal["template", "environment"]], Iterable[JsonObject]] = lambda _: ()
 
 
 class FileEntry:
@@ -77,7 +77,7 @@ class FileEntry:
             origin = self._draft.origin_of(error.path) if self._draft else error.path
             raise InvalidJobError(error.path, error.problem, self._location(origin)) from None
 
-    def _expand_template(self, data: Data) -> Data:
+    def _expand_template(self, data: JsonObject) -> JsonObject:
         """Return the spec that a template, or a request for a stored one, expands to. Return other data unchanged."""
         params = self._inputs.params
         if not (key := match_spelling("experimentSpec", data)) and not match_spelling("params", data):

@@ -4,20 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from oarlock.core.errors import InvalidJobError
+from oarlock.core.kubeflow import SPARK_KIND
 from oarlock.core.text import Notify, join_words, log_notice, match_spelling, near_match, quote
 from oarlock.core.values import whole_seconds
-from oarlock.formats import scheduled, spark
+from oarlock.formats import scheduled
 from oarlock.formats.draft import Draft
 from oarlock.formats.kubeflow import defaults, reader, writer
 from oarlock.formats.kubeflow.resources import RESOURCES
-from oarlock.formats.pod_writer import PodDraft, lay_over, write_pod
+from oarlock.formats.pod_writer import PodDraft, merge_into, write_pod
 from oarlock.formats.spark import defaults as spark_defaults
 from oarlock.formats.spark.reader import read_application
 from oarlock.formats.spark.writer import spark_differences, write_application
 from oarlock.frameworks.planning import make_plan
 from oarlock.job.model import Job, RunPolicy
 from oarlock.job.plan import Plan, RolePlan
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 from oarlock.job.template import OPERATOR_LABEL
 
 _KINDS = [resource.kind for resource in RESOURCES.values() if resource.kind]
@@ -27,7 +28,7 @@ _FALLBACK_ENV = {"OARLOCK_OUTPUT_DIR": "/tmp", "OARLOCK_LOGDIR": "/tmp/tensorboa
 def kubeflow_defaults(manifest: Mapping[str, Any], *, notify: Notify = log_notice) -> dict[str, Any]:
     """Return a copy of a TFJob, PyTorchJob or any other kind that Oarlock runs, with its operator's defaults."""
     kind, given = _kind_of(manifest), dict(manifest)
-    draft, result = spark_defaults.with_defaults(given) if kind == spark.KIND else defaults.with_defaults(given, kind)
+    draft, result = spark_defaults.with_defaults(given) if kind == SPARK_KIND else defaults.with_defaults(given, kind)
     draft.send_notices(notify)
     return result
 
@@ -43,9 +44,9 @@ def kubeflow_manifest(job: Job, *, notify: Notify = log_notice) -> dict[str, Any
     for role in (role for role in plan.roles if not role.image):
         problem = f"is missing: the {role.name} needs one. Give --image."
         raise InvalidJobError(plan.job.path_of(role.name, "image"), problem)
-    notices = [*plan.notices, *differences(plan), *_omission_notices(plan)]
+    notices = [*plan.notices, *operator_notices(plan), *_omission_notices(plan)]
     resource = write_resource(plan, {role.name: _plain_pod(plan, role) for role in plan.roles})
-    lay_over(resource["metadata"], {"namespace": plan.job.namespace})
+    merge_into(resource["metadata"], {"namespace": plan.job.namespace})
     for notice in notices:
         notify(notice)
     return kubeflow_defaults(resource, notify=notify)
@@ -55,15 +56,15 @@ def read_manifest(manifest: Mapping[str, Any], kinds: Sequence[str] = (*_KINDS, 
     kind = _kind_of(manifest, kinds)
     if kind in scheduled.KINDS:
         return scheduled.read_scheduled(dict(manifest), kind, lambda inner: read_manifest(inner, _KINDS))
-    return read_application(dict(manifest)) if kind == spark.KIND else reader.read_manifest(dict(manifest), kind)
+    return read_application(dict(manifest)) if kind == SPARK_KIND else reader.read_manifest(dict(manifest), kind)
 
 
-def write_resource(plan: Plan, pods: Mapping[str, PodDraft], version: str | None = None) -> Data:
+def write_resource(plan: Plan, pods: Mapping[str, PodDraft], version: str | None = None) -> JsonObject:
     """Return the plan's custom resource. `version` is the API version in which a cluster serves its kind."""
     return write_application(plan, pods) if plan.job.spark else writer.write_resource(plan, pods, version)
 
 
-def differences(plan: Plan, version: str | None = None) -> Iterator[str]:
+def operator_notices(plan: Plan, version: str | None = None) -> Iterator[str]:
     """Yield a notice for each setting that means something else to the operator."""
     job = plan.job
     has_own_ends = any(role.serves is not None for role in job.roles.values())
@@ -98,7 +99,7 @@ def _plain_pod(plan: Plan, role: RolePlan) -> PodDraft:
         peers = {"sparkoperator.k8s.io/app-name": plan.name, "spark-role": role.name}
     pod = write_pod(plan, role, peers, variables, {})
     if not plan.expands:
-        lay_over(pod.template, {"metadata": {"labels": job.labels, "annotations": job.annotations}})
+        merge_into(pod.template, {"metadata": {"labels": job.labels, "annotations": job.annotations}})
     return pod
 
 

@@ -4,21 +4,19 @@ import os
 from collections.abc import Sequence
 
 from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.kubeflow import KUBE_QUEUE, QUEUE_LABEL
 from oarlock.formats.draft import Draft
-from oarlock.formats.pod_writer import lay_over
+from oarlock.formats.pod_writer import merge_into
 from oarlock.job.kubernetes_schema import SERVER_SET_METADATA
 from oarlock.job.plan import Plan
-from oarlock.job.schema import IGNORED, STRING_MAP, Data, Schema, object_of, validate
+from oarlock.job.schema import IGNORED, STRING_MAP, JsonObject, Schema, object_of, validate
 
-QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-KUBE_QUEUE = {"scheduling.x-k8s.io/suspend": "true"}
-"""Arena's --queue writes this annotation."""
 _NOT_KEPT = ("finalizers", "ownerReferences")
 _METADATA = object_of("name generateName namespace", labels=STRING_MAP, annotations=STRING_MAP)
 _METADATA |= SERVER_SET_METADATA | dict.fromkeys(_NOT_KEPT, IGNORED)
 
 
-def read_resource(manifest: Data, kind: str, versions: Sequence[str], spec: Schema) -> tuple[Draft, Data]:
+def read_resource(manifest: JsonObject, kind: str, versions: Sequence[str], spec: Schema) -> tuple[Draft, JsonObject]:
     """Validate a manifest. Return a draft that has no fields yet, and a typed copy of the manifest."""
     draft = Draft(f"the {kind} CRD")
     schema = object_of("kind", apiVersion=tuple(versions), metadata=_METADATA, spec=spec, status=IGNORED)
@@ -33,7 +31,7 @@ def read_resource(manifest: Data, kind: str, versions: Sequence[str], spec: Sche
     return draft, result
 
 
-def read_metadata(draft: Draft, resource: Data) -> None:
+def read_metadata(draft: Draft, resource: JsonObject) -> None:
     metadata = resource.get("metadata", {})
     prefix = metadata.get("generateName")
     name = metadata.get("name") or (prefix and prefix + os.urandom(3).hex())
@@ -57,8 +55,8 @@ def read_seconds(draft: Draft, field: str, origin: FieldPath, seconds: int | Non
     draft.set(("run", field), origin, f"{seconds}s" if seconds else None)
 
 
-def job_metadata(plan: Plan) -> Data:
+def job_metadata(plan: Plan) -> JsonObject:
     job = plan.job
     labels = {**job.labels, QUEUE_LABEL: job.placement.queue_name}
     annotations = job.annotations | (KUBE_QUEUE if job.placement.kube_queue else {})
-    return lay_over({"name": plan.name}, {"labels": labels, "annotations": annotations})
+    return merge_into({"name": plan.name}, {"labels": labels, "annotations": annotations})

@@ -7,7 +7,7 @@ from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.values import VARIABLE_NAME
 from oarlock.formats.draft import Draft
 from oarlock.frameworks.base import Framework
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 from oarlock.job.template import containers, variable_names
 
 _SHARED_POD_FIELDS: dict[str, FieldPath] = {
@@ -22,17 +22,17 @@ _SHARED_CONTAINER_FIELDS: dict[str, FieldPath] = {
 
 
 class _Located(NamedTuple):
-    data: Data
+    data: JsonObject
     path: FieldPath
 
 
-def lead_container(template: Data, name: str) -> Data | None:
+def lead_container(template: JsonObject, name: str) -> JsonObject | None:
     """Find the training container as the operator does: by its name, else as the first."""
     listed = containers(template)
     return next((each for each in listed if each.get("name") == name), listed[0] if listed else None)
 
 
-def read_pods(draft: Draft, templates: Mapping[str, tuple[Data, FieldPath]], framework: Framework) -> None:
+def read_pods(draft: Draft, templates: Mapping[str, tuple[JsonObject, FieldPath]], framework: Framework) -> None:
     """Move fields from the roles' templates into the draft. `templates` maps a role to its template and its path."""
     resource, commanded = framework.resource, framework.command_roles
     specs, mains, container = {}, {}, resource.container
@@ -118,7 +118,7 @@ def _read_container(draft: Draft, role: str, container: _Located, port: str | No
             holder.pop(key, None)
 
 
-def _take_variables(main: Data) -> dict[str, str]:
+def _take_variables(main: JsonObject) -> dict[str, str]:
     """Remove and return the plain variables at the end of `env`. Others stay, as order decides what $(NAME) is."""
     names, variables, taken = variable_names(main), main.pop("env", []), dict[str, str]()
     while variables and "valueFrom" not in variables[-1]:

@@ -10,9 +10,9 @@ from oarlock.core.values import parse_secret_key, whole_seconds
 from oarlock.frameworks import framework_for
 from oarlock.job.model import Job, RunPolicy
 from oarlock.job.plan import Plan, RolePlan
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 from oarlock.job.sync import plan_fetch
-from oarlock.job.template import literal, training_container, variable_names
+from oarlock.job.template import escape_references, training_container, variable_names
 
 WORK = "/oarlock/work"
 _SYNC_IMAGES = {"git": "buildpack-deps:scm", "rsync": "instrumentisto/rsync-ssh"}
@@ -22,11 +22,11 @@ SecretKeys = Mapping[str, tuple[str, str]]
 """This maps each variable to the Secret and the key that hold its value."""
 
 
-def lay_over(base: Data, changes: Mapping[str, Any]) -> Data:
+def merge_into(base: JsonObject, changes: Mapping[str, Any]) -> JsonObject:
     """Merge `changes` into `base` and return it. None and empty values are skipped, and list items match by name."""
     for key, value in changes.items():
         if isinstance(value, dict):
-            value = lay_over(base.get(key, {}), value)
+            value = merge_into(base.get(key, {}), value)
         elif isinstance(value, list):
             value = _add_items(base.get(key, []), value)
         if value not in (None, [], {}):
@@ -35,30 +35,32 @@ def lay_over(base: Data, changes: Mapping[str, Any]) -> Data:
 
 
 def _add_items(items: list[Any], more: list[Any]) -> list[Any]:
-    for item in (lay_over({}, each) if isinstance(each, dict) else each for each in more):
+    for item in (merge_into({}, each) if isinstance(each, dict) else each for each in more):
         if isinstance(item, dict) and "name" in item and (same := _named(items, item["name"])):
-            lay_over(same, item)
+            merge_into(same, item)
         elif item not in items:
             items.append(item)
     return items
 
 
-def _named(items: list[Data], name: str) -> Data | None:
+def _named(items: list[JsonObject], name: str) -> JsonObject | None:
     return next((each for each in items if each.get("name") == name), None)
 
 
 class PodDraft:
     """This is a copy of a pod template that is being filled in. `container` names its main container."""
 
-    def __init__(self, template: Data, container: str) -> None:
-        self.template: Data = {"metadata": {}, "spec": {}} | copy.deepcopy(template)
-        self.spec: Data = self.template["spec"]
+    def __init__(self, template: JsonObject, container: str) -> None:
+        self.template: JsonObject = {"metadata": {}, "spec": {}} | copy.deepcopy(template)
+        self.spec: JsonObject = self.template["spec"]
         if (main := training_container(self.template, container)) is None:
             self.spec.setdefault("containers", []).insert(0, main := {})
         self.main = main
         main.setdefault("name", container)
 
-    def mount(self, name: str, source: Data, path: str, container: Data | None = None, **options: object) -> None:
+    def mount(
+        self, name: str, source: JsonObject, path: str, container: JsonObject | None = None, **options: object
+    ) -> None:
         """Mount a volume at the path, replacing any mount that is there."""
         volumes = self.spec.setdefault("volumes", [])
         if claim := source.get("persistentVolumeClaim"):  # A pod that names one claim twice never starts.
@@ -72,18 +74,18 @@ class PodDraft:
         others = [each for each in container.get("volumeMounts", ()) if each.get("mountPath") != path]
         container["volumeMounts"] = [*others, {"name": name, "mountPath": path, **options}]
 
-    def mount_holding(self, path: str) -> tuple[Data, Data] | None:
+    def mount_holding(self, path: str) -> tuple[JsonObject, JsonObject] | None:
         """Return the training container's innermost mount that contains the path, and that mount's volume."""
         mounts = self.main.get("volumeMounts", ())
         holding = [each for each in mounts if PurePosixPath(path).is_relative_to(each.get("mountPath", ""))]
         mount = max(holding, key=lambda each: len(each.get("mountPath", "")), default=None)
         return mount and (mount, _named(self.spec.get("volumes", []), mount.get("name", "")) or {})
 
-    def finish(self) -> Data:
+    def finish(self) -> JsonObject:
         return {key: value for key, value in self.template.items() if value}
 
 
-def put_variables(container: Data, *, first: Sequence[Data] = (), last: Sequence[Data] = ()) -> None:
+def put_variables(container: JsonObject, *, first: Sequence[JsonObject] = (), last: Sequence[JsonObject] = ()) -> None:
     """Put variables before and after the container's own, replacing any of the same names.
 
     The order matters, because $(NAME) can refer only to an earlier variable.
@@ -123,21 +125,21 @@ def write_pod(
         "nodeSelector": role.selector,
         "affinity": _affinity(role, peers),
         "schedulerName": job.placement.scheduler,
-        **admittance(job),
+        **scheduling_fields(job),
     }
-    lay_over(draft.spec, spec)
+    merge_into(draft.spec, spec)
     _write_mounts(draft, job, role)
     if job.sync:
         _write_sync(draft, plan, role, secrets)
     return draft
 
 
-def as_written(plan: Plan, words: list[str]) -> list[str]:
+def escape_command(plan: Plan, words: list[str]) -> list[str]:
     """Escape a command's words for a container's fields, unless the job wants $(NAME) expanded."""
-    return words if plan.expands else [literal(word) for word in words]
+    return words if plan.expands else [escape_references(word) for word in words]
 
 
-def admittance(job: Job) -> Data:
+def scheduling_fields(job: Job) -> JsonObject:
     """Return the priority class, pull secrets and tolerations that let a pod run wherever the replicas may."""
     return {
         "priorityClassName": job.placement.priority,
@@ -154,12 +156,12 @@ def admittance(job: Job) -> Data:
     }
 
 
-def pod_security(user: int | None) -> Data | None:
+def pod_security(user: int | None) -> JsonObject | None:
     restricted = {"runAsNonRoot": True, "runAsUser": user, "fsGroup": user, "fsGroupChangePolicy": "OnRootMismatch"}
     return restricted | {"seccompProfile": {"type": "RuntimeDefault"}} if user else None
 
 
-def container_security(user: int | None, *, rdma: bool = False) -> Data:
+def container_security(user: int | None, *, rdma: bool = False) -> JsonObject:
     capabilities = {"drop": ["ALL"] if user else None, "add": ["IPC_LOCK"] if rdma else None}
     return {"allowPrivilegeEscalation": False if user else None, "capabilities": capabilities}
 
@@ -168,23 +170,23 @@ def _write_container(
     draft: PodDraft, plan: Plan, role: RolePlan, defaults: Mapping[str, str], secrets: SecretKeys
 ) -> None:
     job, main = plan.job, draft.main
-    lay_over(main, _shared_by_containers(job, role, role.image) | {"workingDir": working_folder(job, role)})
-    words = as_written(plan, role.argv)
+    merge_into(main, _shared_by_containers(job, role, role.image) | {"workingDir": working_folder(job, role)})
+    words = escape_command(plan, role.argv)
     split = len(words) - role.arguments
     main |= {field: part for field, part in (("command", words[:split]), ("args", words[split:])) if part}
     if port := framework_for(job.kind).resource.port_name:
-        lay_over(main, {"ports": [{"name": port, "containerPort": role.port}]})
+        merge_into(main, {"ports": [{"name": port, "containerPort": role.port}]})
 
     if not plan.expands and not role.resources.gpus and not role.resources.devices:
         defaults = {**defaults, "NVIDIA_VISIBLE_DEVICES": "void"}  # CUDA images would see all of the node's GPUs.
     written = job.env | job.roles[role.name].env
-    own = {name: value if plan.expands else literal(value) for name, value in written.items()}
+    own = {name: value if plan.expands else escape_references(value) for name, value in written.items()}
     given = {*own, *variable_names(main), *job.secret_env}
-    first = [{"name": name, "value": literal(value)} for name, value in defaults.items() if name not in given]
+    first = [{"name": name, "value": escape_references(value)} for name, value in defaults.items() if name not in given]
     put_variables(main, first=first, last=list(_variables(job, own, secrets)))
 
 
-def _shared_by_containers(job: Job, role: RolePlan, image: str | None) -> Data:
+def _shared_by_containers(job: Job, role: RolePlan, image: str | None) -> JsonObject:
     return {
         "image": image,
         "imagePullPolicy": job.pod.image_pull_policy or ("Always" if job.conventions == "arena" else None),
@@ -194,7 +196,7 @@ def _shared_by_containers(job: Job, role: RolePlan, image: str | None) -> Data:
     }
 
 
-def container_resources(role: RolePlan, *, rdma: bool = False) -> Data:
+def container_resources(role: RolePlan, *, rdma: bool = False) -> JsonObject:
     resources = role.resources
     most_cpu = resources.cpu_limit or (None if role.bursts else resources.cpu)
     devices = {"nvidia.com/gpu": str(resources.gpus) if resources.gpus else None, "rdma/hca": "1" if rdma else None}
@@ -204,7 +206,7 @@ def container_resources(role: RolePlan, *, rdma: bool = False) -> Data:
     return {"requests": requests | devices, "limits": limits | devices}
 
 
-def _variables(job: Job, values: Mapping[str, str], secrets: SecretKeys) -> Iterator[Data]:
+def _variables(job: Job, values: Mapping[str, str], secrets: SecretKeys) -> Iterator[JsonObject]:
     """Yield a container's `env`. Variables from Secrets come first, so that the others can refer to them."""
     hidden = {name: key for name, key in secrets.items() if name in values}
     hidden |= {name: parse_secret_key(reference) for name, reference in job.secret_env.items()}
@@ -233,9 +235,12 @@ def _write_sync(draft: PodDraft, plan: Plan, role: RolePlan, secrets: SecretKeys
     fetch = plan_fetch(job)
     # The operator may restart this in its pod, where the last try's clone would be in the way.
     commands = [["rm", "-rf", fetch.target]] * (sync.mode == "git") + fetch.commands
-    step = lay_over({"name": "init-code"}, _shared_by_containers(job, role, sync.image or _SYNC_IMAGES[sync.mode]))
-    step |= {"command": ["sh", "-c", literal(" && ".join(map(shlex.join, commands)))], "workingDir": "/oarlock"}
-    variables = {name: literal(value) for name, value in fetch.env.items()}
+    step = merge_into({"name": "init-code"}, _shared_by_containers(job, role, sync.image or _SYNC_IMAGES[sync.mode]))
+    step |= {
+        "command": ["sh", "-c", escape_references(" && ".join(map(shlex.join, commands)))],
+        "workingDir": "/oarlock",
+    }
+    variables = {name: escape_references(value) for name, value in fetch.env.items()}
     if sync.ssh_secret:
         variables.setdefault("GIT_SSH_COMMAND", f"ssh -i {_SSH}/ssh -o UserKnownHostsFile={_SSH}/known_hosts")
         draft.mount("oarlock-ssh", {"secret": {"secretName": sync.ssh_secret, "defaultMode": 0o400}}, _SSH, step)
@@ -246,7 +251,7 @@ def _write_sync(draft: PodDraft, plan: Plan, role: RolePlan, secrets: SecretKeys
         draft.mount("code-sync", {"emptyDir": {}}, path, container)
 
 
-def _affinity(role: RolePlan, peers: Mapping[str, str]) -> Data | None:
+def _affinity(role: RolePlan, peers: Mapping[str, str]) -> JsonObject | None:
     if role.affinity.policy == "none":
         return None
     term = {"labelSelector": {"matchLabels": dict(peers)}, "topologyKey": "kubernetes.io/hostname"}

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 
 from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.kubeflow import SPARK_API_VERSION, SPARK_KIND
 from oarlock.core.text import match_spelling
-from oarlock.formats import spark
 from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_metadata, read_resource
-from oarlock.job.schema import IGNORED, Data, as_mapping, object_of
+from oarlock.job.schema import IGNORED, JsonObject, as_mapping, object_of
 
 _CRON, _SPARK = "Cron", "ScheduledSparkApplication"
 KINDS = (_CRON, _SPARK)
@@ -16,11 +16,11 @@ _SHARED = object_of("schedule concurrencyPolicy", suspend=bool, template=IGNORED
 _SPARK_LIMITS = ("successfulRunHistoryLimit", "failedRunHistoryLimit")
 _SCHEMAS = {
     _CRON: ("apps.kubedl.io/v1alpha1", _SHARED | object_of("deadline historyLimit")),
-    _SPARK: (spark.API_VERSION, _SHARED | object_of("timeZone") | dict.fromkeys(_SPARK_LIMITS, int)),
+    _SPARK: (SPARK_API_VERSION, _SHARED | object_of("timeZone") | dict.fromkeys(_SPARK_LIMITS, int)),
 }
 
 
-def read_scheduled(manifest: Data, kind: str, read_inner: Callable[[Data], Draft]) -> Draft:
+def read_scheduled(manifest: JsonObject, kind: str, read_inner: Callable[[JsonObject], Draft]) -> Draft:
     version, schema = _SCHEMAS[kind]
     outer, resource = read_resource(manifest, kind, [version], schema)
     inner, locations = _inner(_part(_part(manifest, ("spec",)), ("spec", "template")), kind)
@@ -49,7 +49,7 @@ def read_scheduled(manifest: Data, kind: str, read_inner: Callable[[Data], Draft
     return draft
 
 
-def _part(holder: object, path: FieldPath) -> Data:
+def _part(holder: object, path: FieldPath) -> JsonObject:
     """Return the mapping that `holder` has under the last key of the path. Refuse one that is missing."""
     given = as_mapping(holder, path[:-1], f"{{{path[-1]}: ...}}")
     if not (part := given.get(match_spelling(str(path[-1]), map(str, given)))):
@@ -57,18 +57,18 @@ def _part(holder: object, path: FieldPath) -> Data:
     return dict(as_mapping(part, path, "{NAME: value}"))
 
 
-def _inner(template: Data, kind: str) -> tuple[Data, dict[FieldPath, FieldPath]]:
+def _inner(template: JsonObject, kind: str) -> tuple[JsonObject, dict[FieldPath, FieldPath]]:
     """Return the manifest of one run, and where its parts stand in the file."""
     here: FieldPath = ("spec", "template")
     if kind == _SPARK:
-        return {"kind": spark.KIND, "spec": template}, {("spec",): here, (): here}
+        return {"kind": SPARK_KIND, "spec": template}, {("spec",): here, (): here}
     workload = _part(template, (*here, "workload"))
     given = {name: template[key] for name in ("apiVersion", "kind") if (key := match_spelling(name, template))}
     lacking = {name: value for name, value in given.items() if not match_spelling(name, workload)}
     return workload | lacking, {**{(name,): (*here, name) for name in lacking}, (): (*here, "workload")}
 
 
-def _read_spark_limits(draft: Draft, spec: Data) -> None:
+def _read_spark_limits(draft: Draft, spec: JsonObject) -> None:
     limits = {key: spec.get(key, 1) for key in _SPARK_LIMITS}
     for key in (key for key, limit in limits.items() if limit < 0):
         raise InvalidJobError(("spec", key), f"{limits[key]} is negative. Use 0 or more.")

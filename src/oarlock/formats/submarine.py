@@ -12,7 +12,7 @@ from oarlock.core.text import Notify, join_words, log_notice, match_spelling, ne
 from oarlock.core.values import parse_memory, to_valid_name
 from oarlock.formats.draft import Draft
 from oarlock.job.model import Job
-from oarlock.job.schema import STRING_MAP, Data, MapOf, Schema, object_of, validate
+from oarlock.job.schema import STRING_MAP, JsonObject, MapOf, Schema, object_of, validate
 from oarlock.job.status import JobStatus
 from oarlock.job.template import OPERATOR_LABEL
 
@@ -43,7 +43,7 @@ SPEC = _spec_schema(int, bool)
 TEMPLATE_SPEC = _spec_schema(str, str)
 """In a template, any value may still be a placeholder."""
 NAME_LABEL = "submarine-experiment-name"
-Environments = Callable[[], Iterable[Data]]
+Environments = Callable[[], Iterable[JsonObject]]
 """Such a function returns the stored environments."""
 
 
@@ -58,9 +58,9 @@ def submarine_selector(spec: Mapping[str, Any], *, legacy: bool = False) -> str:
     return f"{'' if legacy else OPERATOR_LABEL}job-name={_job_name(meta)}"
 
 
-def as_stored(written: Mapping[str, Any], experiment_id: str) -> Data:
+def as_stored(written: Mapping[str, Any], experiment_id: str) -> JsonObject:
     """Return a spec as Submarine does: typed, with its id, its defaults and each role's resources as a mapping."""
-    spec: Data = validate(written, SPEC, unknown=lambda *_: None)
+    spec: JsonObject = validate(written, SPEC, unknown=lambda *_: None)
     meta = spec["meta"]
     spec["meta"] = {
         "envVars": {},
@@ -75,7 +75,7 @@ def as_stored(written: Mapping[str, Any], experiment_id: str) -> Data:
     return spec
 
 
-def outline(status: JobStatus) -> Data:
+def outline(status: JobStatus) -> JsonObject:
     """Reconstruct as much of an ExperimentSpec as the job's status allows."""
     framework = next((name for name, kind in _KINDS.items() if kind == status.kind), status.kind)
     meta = {"name": status.labels[NAME_LABEL], "framework": framework, "experimentId": status.name}
@@ -119,13 +119,13 @@ def read_spec(written: Mapping[str, Any], environments: Environments = tuple) ->
     return draft
 
 
-def _job_name(meta: Data) -> str:
+def _job_name(meta: JsonObject) -> str:
     if not (name := meta.get("experimentId") or meta.get("name", "").strip()):
         raise InvalidJobError(("meta", "name"), "is missing. Give the experiment a name.")
     return to_valid_name(name)
 
 
-def _read_meta(draft: Draft, meta: Data) -> None:
+def _read_meta(draft: Draft, meta: JsonObject) -> None:
     framework = meta.get("framework")
     if (kind := _KINDS.get(str(framework).strip().lower())) is None:
         problem = "is missing" if framework is None else f"{quote(framework)} is not a supported framework"
@@ -143,7 +143,7 @@ def _read_meta(draft: Draft, meta: Data) -> None:
     draft.set(("command",), ("meta", "cmd"), _words(draft, ("meta", "cmd"), meta.get("cmd")))
 
 
-def _read_environment(draft: Draft, environment: Data, environments: Environments) -> None:
+def _read_environment(draft: Draft, environment: JsonObject, environments: Environments) -> None:
     name, origin = environment.get("name"), ("environment", "name" if environment.get("name") else "kernelSpec")
     stored = {each["name"]: each for each in environments()} if name else {}
     whole = stored.get(name, {}) | {key: value for key, value in environment.items() if value}
@@ -166,7 +166,7 @@ def _words(draft: Draft, origin: FieldPath, command: str | None) -> list[str] | 
     return words or None
 
 
-def _read_role(draft: Draft, name: str, role: Data) -> None:
+def _read_role(draft: Draft, name: str, role: JsonObject) -> None:
     field, path = ("roles", name.lower()), ("spec", name)
     draft.set(field, path, {"replicas": role.get("replicas", 1), "restart_policy": "OnFailure"})
     draft.set((*field, "image"), (*path, "image"), role.get("image") or None)
@@ -204,7 +204,7 @@ def _resources(amounts: Mapping[str, str]) -> Iterator[tuple[str, object]]:
         yield "memory_limit", re.sub(r"[0-9.]+", lambda n: f"{(Decimal(n[0]) * 2).normalize():f}", memory, count=1)
 
 
-def _read_code(draft: Draft, code: Data) -> dict[str, str]:
+def _read_code(draft: Draft, code: JsonObject) -> dict[str, str]:
     """Read the spec's `code` into the draft, and return the variables that go with it."""
     git = code.get("git", {})
     url = git.get("url") or code.get("url")  # Up to Submarine 0.7, the URL stood beside syncMode.

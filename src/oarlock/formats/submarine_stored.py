@@ -7,7 +7,7 @@ from typing import Any
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.text import match_spelling, quote, spelling_hint
 from oarlock.formats.submarine import ENVIRONMENT, TEMPLATE_SPEC, parse_resources
-from oarlock.job.schema import STRING_MAP, Data, object_of, validate
+from oarlock.job.schema import STRING_MAP, JsonObject, object_of, validate
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]+?)\s*\}\}")
 _TEMPLATE = object_of(
@@ -18,11 +18,11 @@ _TEMPLATE = object_of(
 _ROLE_SETTING = re.compile(r"spec\.([^.]+)\.(replicas|resourceMap\.(cpu|memory))")
 
 
-def checked_environment(written: object) -> Data:
+def checked_environment(written: object) -> JsonObject:
     return _named(validate(written, ENVIRONMENT), "environment")
 
 
-def checked_template(written: object) -> Data:
+def checked_template(written: object) -> JsonObject:
     """Check a template and return it as Submarine stores it.
 
     `required` becomes text, and each role gains optional parameters for its size.
@@ -30,7 +30,7 @@ def checked_template(written: object) -> Data:
     template = _named(validate(written, _TEMPLATE), "template")
     if not (spec := template.get("experimentSpec")):
         raise InvalidJobError(("experimentSpec",), "is missing. It holds the experiment that the parameters fill in.")
-    parameters: dict[str, Data] = {}
+    parameters: dict[str, JsonObject] = {}
     used = dict(_placeholders(spec, ("experimentSpec",)))
     for at, parameter in enumerate(template.get("parameters", ())):
         if not (name := parameter.get("name")) or name in parameters:
@@ -46,7 +46,7 @@ def checked_template(written: object) -> Data:
     return template | {"parameters": list(parameters.values())}
 
 
-def fill_template(written: object, given: Mapping[str, str]) -> Data:
+def fill_template(written: object, given: Mapping[str, str]) -> JsonObject:
     """Return the ExperimentSpec that a template gives with those values."""
     template = checked_template(written)
     parameters = {each["name"]: each for each in template["parameters"]}
@@ -59,7 +59,7 @@ def fill_template(written: object, given: Mapping[str, str]) -> Data:
             raise InvalidJobError(
                 ("parameters", at), f"{quote(name)} needs a value. Give one with --param, or in a request's params."
             )
-    spec: Data = _map_strings(
+    spec: JsonObject = _map_strings(
         template["experimentSpec"], lambda text: _PLACEHOLDER.sub(lambda placeholder: values[placeholder[1]], text)
     )
     for name, value in values.items():
@@ -74,7 +74,7 @@ def parse_template_request(written: Mapping[str, Any]) -> tuple[str | None, dict
     return request.get("name"), request.get("params", {})
 
 
-def _named(entry: Data, title: str) -> Data:
+def _named(entry: JsonObject, title: str) -> JsonObject:
     if not re.fullmatch(r"[^/\x00-\x1f]{1,200}", name := entry.get("name", "")) or name != name.strip(" ."):
         raise InvalidJobError(
             ("name",), f"{quote(name)} cannot name the {title}. Give up to 200 characters, with no '/'."
@@ -100,7 +100,7 @@ def _map_strings(data: Any, change: Callable[[str], str]) -> Any:
     return [_map_strings(item, change) for item in data] if isinstance(data, list) else change(data)
 
 
-def _parent_of(spec: Data, name: str) -> Data | None:
+def _parent_of(spec: JsonObject, name: str) -> JsonObject | None:
     """Treat a parameter's name as a dotted path, and return the mapping that holds its last field."""
     setting, holder = _ROLE_SETTING.fullmatch(name), spec
     for step in ("spec", setting[1]) if setting else name.split(".")[:-1]:
@@ -109,7 +109,7 @@ def _parent_of(spec: Data, name: str) -> Data | None:
     return None if holder is spec else holder
 
 
-def _overwrite(spec: Data, name: str, value: str) -> None:
+def _overwrite(spec: JsonObject, name: str, value: str) -> None:
     holder, field = _parent_of(spec, name) or {}, name.rpartition(".")[2]
     if (setting := _ROLE_SETTING.fullmatch(name)) and setting[3]:  # Keep the role's GPUs, which Submarine would drop.
         amounts = parse_resources(holder.get("resources", "")) | {field: value}

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar, NamedTuple
 
 from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.policy import Quorum, Success
 from oarlock.job.model import Job
-from oarlock.job.plan import Host, Need, Part, Port, Quorum, RolePlan, Success, Template
-from oarlock.job.schema import Data, Schema
+from oarlock.job.plan import Host, Need, Part, Port, RolePlan, Template
+from oarlock.job.schema import JsonObject, Schema
 from oarlock.job.types import RestartPolicy
 
 LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
@@ -113,7 +114,7 @@ class Framework(ABC):
         """Return the framework's own `options` as fields of its custom resource's spec."""
         return {}
 
-    def take_resource_fields(self, spec: Data) -> Iterable[tuple[FieldPath, FieldPath, object]]:
+    def take_resource_fields(self, spec: JsonObject) -> Iterable[tuple[FieldPath, FieldPath, object]]:
         """Remove the framework's own `options` from a spec. Yield each one's path in the job, path in the spec, and
         value.
         """

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.policy import Success
 from oarlock.frameworks.base import Framework, Resource, Wiring, joined, replicas
 from oarlock.job import launchers
 from oarlock.job.kubernetes_schema import MPI_OPERATOR_FIELDS
 from oarlock.job.model import Job
-from oarlock.job.plan import Host, Part, RolePlan, Scratch, Success, Template
-from oarlock.job.schema import Data, object_of
+from oarlock.job.plan import Host, Part, RolePlan, Scratch, Template
+from oarlock.job.schema import JsonObject, object_of
 
 _ALIYUN_GPU = "aliyun.com/gpu"
 
@@ -102,7 +103,7 @@ class MPI(Framework):
             "mpiImplementation": None if settings.implementation == "OpenMPI" else settings.implementation,
         }
 
-    def take_resource_fields(self, spec: Data) -> Iterator[tuple[FieldPath, FieldPath, object]]:
+    def take_resource_fields(self, spec: JsonObject) -> Iterator[tuple[FieldPath, FieldPath, object]]:
         for field, key in (
             ("slots_per_worker", "slotsPerWorker"),
             ("launcher_is_worker", "runLauncherAsWorker"),

@@ -14,7 +14,7 @@ from oarlock.frameworks.base import Framework, Wiring, replicas
 from oarlock.job.model import Job, Mount, Resources, Role
 from oarlock.job.plan import SET_BY_BACKENDS, Plan, RolePlan
 from oarlock.job.reading import read_job
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 from oarlock.job.status import MODEL_NAME
 from oarlock.job.template import containers, training_container, variable_names
 from oarlock.job.types import MAX_REPLICAS
@@ -194,7 +194,7 @@ def _argv(job: Job, role: Role) -> list[str]:
     return [job.shell, "-c", role.command]
 
 
-def _check_template(template: Data, framework: Framework, path: FieldPath) -> None:
+def _check_template(template: JsonObject, framework: Framework, path: FieldPath) -> None:
     main = training_container(template, framework.resource.container)
     for at, container in enumerate(containers(template)):
         here = (*path, "spec", "containers", at)

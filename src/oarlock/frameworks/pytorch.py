@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 
 from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.policy import Quorum, Success
 from oarlock.core.values import parse_processes
 from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wiring, first_rank, replicas, with_master
 from oarlock.job.kubernetes_schema import ELASTIC_POLICY
 from oarlock.job.model import Elastic, Job
-from oarlock.job.plan import Host, IfFirst, Index, Port, Quorum, Success, Template
-from oarlock.job.schema import Data, object_of
+from oarlock.job.plan import Host, IfFirst, Index, Port, Template
+from oarlock.job.schema import JsonObject, object_of
 
 _DEFAULT_MAX_RESTARTS = 3  # torchrun's own default is 0, so losing one worker would end the others.
 
@@ -114,7 +115,7 @@ class PyTorch(Framework):
             }
         return fields
 
-    def take_resource_fields(self, spec: Data) -> Iterator[tuple[FieldPath, FieldPath, object]]:
+    def take_resource_fields(self, spec: JsonObject) -> Iterator[tuple[FieldPath, FieldPath, object]]:
         policy = spec.get("elasticPolicy", {})
         if "nProcPerNode" in policy:
             old: FieldPath = ("elasticPolicy", "nProcPerNode")
@@ -141,7 +142,7 @@ def _nproc(job: Job, role: str) -> int:
     requested, resources = _requested_nproc(job), job.roles[role].resources
     if isinstance(requested, int):
         return requested
-    return (resources.gpus if requested != "cpu" else 0) or int(resources.most_cpus or 0) or 1
+    return (resources.gpus if requested != "cpu" else 0) or int(resources.max_cpus or 0) or 1
 
 
 def _uses_torchrun(job: Job, role: str) -> bool:

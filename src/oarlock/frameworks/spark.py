@@ -11,13 +11,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from oarlock.core.errors import InvalidJobError
+from oarlock.core.policy import Quorum, Success
 from oarlock.core.text import join_words, pluralize, quote
 from oarlock.frameworks.base import Framework, Resource, Wiring, address, replicas
 from oarlock.frameworks.spark_sizes import DAEMON_MIB, application, language, mebibytes, process_size, settings
 from oarlock.job import launchers
 from oarlock.job.model import Job, Role
-from oarlock.job.plan import Host, Need, Quorum, RolePlan, Scratch, Success, Template
-from oarlock.job.template import literal
+from oarlock.job.plan import Host, Need, RolePlan, Scratch, Template
+from oarlock.job.template import escape_references
 
 LISTS = ("jars", "py_files", "files", "packages")
 _RESERVED_CONF = (
@@ -108,7 +109,7 @@ class Spark(Framework):
         spark, size, given = settings(job), process_size(job, role.name), role.resources
         total = size.heap + size.overhead
         resources = replace(
-            given, cpu=given.cpu or str(min(size.cores, given.most_cpus or size.cores)).removesuffix(".0")
+            given, cpu=given.cpu or str(min(size.cores, given.max_cpus or size.cores)).removesuffix(".0")
         )
         if not given.memory:
             resources = replace(
@@ -199,5 +200,5 @@ def _submit_arguments(job: Job) -> Iterator[str]:
     options += [(f"--{name.replace('_', '-')}", ",".join(getattr(spark, name))) for name in LISTS]
     options += [("--class", main_class or ""), ("--proxy-user", spark.proxy_user or "")]
     for word in (*(word for option in options if option[1] for word in option), file):
-        yield literal(word) if job.conventions == "kubernetes" else word
+        yield escape_references(word) if job.conventions == "kubernetes" else word
     yield from job.args or ()

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.policy import Quorum, Success
 from oarlock.frameworks.base import Framework, Resource, Wiring, address, joined, replicas
 from oarlock.job.model import Job
-from oarlock.job.plan import Index, Part, Quorum, Success
-from oarlock.job.schema import Data, object_of
+from oarlock.job.plan import Index, Part
+from oarlock.job.schema import JsonObject, object_of
 
 
 class TensorFlow(Framework):
@@ -54,7 +55,7 @@ class TensorFlow(Framework):
             "enableDynamicWorker": job.dynamic_workers or None,
         }
 
-    def take_resource_fields(self, spec: Data) -> Iterator[tuple[FieldPath, FieldPath, object]]:
+    def take_resource_fields(self, spec: JsonObject) -> Iterator[tuple[FieldPath, FieldPath, object]]:
         for field, key in (("success_policy", "successPolicy"), ("dynamic_workers", "enableDynamicWorker")):
             if value := spec.pop(key, None):
                 yield (field,), (key,), value

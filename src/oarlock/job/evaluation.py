@@ -38,7 +38,7 @@ class Evaluation(Model, frozen=True, kw_only=True):
         option("Fail unless the results meet this, such as 'accuracy>=0.9'.", Flag("--require", "BOUND")),
     ] = []
 
-    def shown(self) -> "Evaluation":
+    def without_credentials(self) -> "Evaluation":
         """Return a copy without credentials in its paths, since a status must hold no secret."""
         paths = {"model_path": self.model_path, "dataset_path": self.dataset_path}
         return replace(self, **{field: without_credentials(path) for field, path in paths.items() if path})

@@ -79,12 +79,12 @@ class Resources(Model, frozen=True, kw_only=True):
     ] = {}
 
     @property
-    def most_cpus(self) -> float | None:
+    def max_cpus(self) -> float | None:
         cpu = self.cpu_limit or self.cpu
         return values.parse_cpu(cpu) if cpu else None
 
     @property
-    def most_memory(self) -> int | None:
+    def max_memory(self) -> int | None:
         memory = self.memory_limit or self.memory
         return values.parse_memory(memory) if memory else None
 
@@ -206,7 +206,7 @@ class RunPolicy(Model, frozen=True, kw_only=True):
     suspend: Annotated[bool, option("Create the job, or its cron, suspended.", Flag("--suspend"))] = False
 
     @property
-    def most_restarts(self) -> int:
+    def max_restarts(self) -> int:
         return 6 if self.backoff_limit is None else self.backoff_limit
 
 

@@ -2,24 +2,30 @@
 
 A plan describes roles, not replicas, and holds no address. Variables that differ between replicas or
 backends are templates: text mixed with the parts below, which a backend fills in.
+
+A local job stores its plan as JSON. The names of fields, the tags of those parts, and the order of the fields of each
+named tuple are therefore part of a stored format.
 """
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from oarlock.core.errors import FieldPath
+from oarlock.core.policy import Policy, Quorum, RolePolicy, Success
+from oarlock.core.values import parse_duration, timeout_seconds
 from oarlock.job.cluster import Affinity
 from oarlock.job.model import Job, Resources
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
+from oarlock.job.services import Service, SharedFolder, logdir_of, services_of
 from oarlock.job.template import containers, references, training_container
 from oarlock.job.types import RestartPolicy
 
-SCRIPTS = Path(__file__).parent.parent / "frameworks/scripts"
+SCRIPTS = Path(__file__).parent.parent / "runtime/scripts"
 KEY_VARIABLE = "OARLOCK_JOB_KEY"
 SET_BY_BACKENDS = ("OARLOCK_JOB", "OARLOCK_ATTEMPT", "OARLOCK_OUTPUT_DIR", "OARLOCK_LOGDIR", "OARLOCK_REPLICA")
 _THREAD_VARIABLES = (
@@ -32,7 +38,7 @@ _THREAD_VARIABLES = (
 )
 
 
-class Host(msgspec.Struct, frozen=True, tag=True):
+class Host(msgspec.Struct, frozen=True, tag="Host"):
     """The host name or address of a replica. Without a role, of the replica that gets the variable."""
 
     role: str | None = None
@@ -41,32 +47,32 @@ class Host(msgspec.Struct, frozen=True, tag=True):
     """Whether the replica itself needs its own IP address rather than its name."""
 
 
-class Port(msgspec.Struct, frozen=True, tag=True):
+class Port(msgspec.Struct, frozen=True, tag="Port"):
     """The port of a replica. Without a role, of the replica that gets the variable."""
 
     role: str | None = None
     index: int = 0
 
 
-class Index(msgspec.Struct, frozen=True, tag=True):
+class Index(msgspec.Struct, frozen=True, tag="Index"):
     """The replica's index in its role, plus `offset`, padded with zeros to `width`."""
 
     offset: int = 0
     width: int = 0
 
 
-class IfFirst(msgspec.Struct, frozen=True, tag=True):
+class IfFirst(msgspec.Struct, frozen=True, tag="IfFirst"):
     """One text for replica 0 of the role, another for the rest."""
 
     then: str
     otherwise: str
 
 
-class Scratch(msgspec.Struct, frozen=True, tag=True):
+class Scratch(msgspec.Struct, frozen=True, tag="Scratch"):
     """A folder that belongs to the replica alone."""
 
 
-class Uid(msgspec.Struct, frozen=True, tag=True):
+class Uid(msgspec.Struct, frozen=True, tag="Uid"):
     """The job's uid."""
 
 
@@ -82,7 +88,7 @@ class RolePlan(msgspec.Struct, frozen=True, kw_only=True):
     """How many words at the end of `argv` were given as args."""
     env: dict[str, Template]
     one_host_env: dict[str, Template]
-    """Laid over `env` where all replicas share one machine."""
+    """These replace variables of `env` when all replicas share one machine."""
     operator_env: list[str]
     """The names in `env` that Kubeflow's operator sets too."""
     image: str | None
@@ -94,61 +100,47 @@ class RolePlan(msgspec.Struct, frozen=True, kw_only=True):
     """How many training processes share each replica's CPUs."""
     restart_policy: RestartPolicy
     serves: bool
-    template: Data
+    template: JsonObject
     container: str
     """The framework's name for the training container."""
 
-    # What only some frameworks change.
+    # Only some frameworks set the fields below.
     scripts: list[str] = []
-    """Files of SCRIPTS, side by side. The first is run, on `script_args` and `argv`, with OARLOCK_JOB_KEY set."""
+    """Files of SCRIPTS that it needs. The first is run with `script_args` and `argv`, and with OARLOCK_JOB_KEY set."""
     script_args: list[str] = []
     scratch: str | None = None
     """Where its `Scratch` is in a cluster, if programs expect it somewhere."""
     home: str | None = "/root"
-    """Where it works in a cluster by Arena's conventions. None leaves that to the image."""
+    """Its working folder in a cluster, under Arena's conventions. None leaves that to the image."""
     account: str | None = None
-    """Replaces the job's service account."""
+    """This replaces the job's service account."""
     bursts: bool = False
     """Whether its cpu is only a request."""
     joins: str | None = None
-    """The role whose one replica does this role's work where all share one machine."""
+    """On a single machine, the one replica of the role named here does this role's work."""
 
     @property
     def has_command(self) -> bool:
-        """Without one, the image's own runs."""
+        """Whether the job gives the role a command. If not, the image's own command runs."""
         return bool(self.scripts) or len(self.argv) > self.arguments
 
     def command(self, scripts: str) -> list[str]:
-        """All that it runs, given the folder that its scripts are in."""
+        """Return the whole command line, given the folder that the scripts are in."""
         return [*(["sh", f"{scripts}/{self.scripts[0]}", *self.script_args] if self.scripts else ()), *self.argv]
 
     @property
-    def main(self) -> Data:
+    def main(self) -> JsonObject:
         """What the template says of the training container."""
         return training_container(self.template, self.container) or {}
 
     @property
-    def sidecars(self) -> list[Data]:
+    def sidecars(self) -> list[JsonObject]:
         return [each for each in containers(self.template) if each is not self.main]
 
     def thread_variables(self) -> dict[str, str]:
-        """Libraries count the machine's cores unless they are told the replica's share."""
-        cpus = self.resources.most_cpus
+        """Return the variables that tell libraries the replica's share of the cores, or they would use all."""
+        cpus = self.resources.max_cpus
         return dict.fromkeys(_THREAD_VARIABLES, str(max(int(cpus / self.processes), 1))) if cpus else {}
-
-
-class Success(NamedTuple):
-    """Which replicas of which role must succeed for the job to succeed."""
-
-    role: str
-    needs: Literal["all", "any", "first"] = "all"
-
-
-class Quorum(NamedTuple):
-    """A role that may lose replicas, as long as `minimum` of them are left."""
-
-    role: str
-    minimum: int
 
 
 class Need(NamedTuple):
@@ -167,17 +159,17 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     job: Job
     roles: list[RolePlan]
-    """Roles that have replicas. The lead replica is the first of the first."""
+    """The roles that have replicas. Replica 0 of the first role is the lead."""
     success: Success
     quorum: Quorum | None
     clean_policy: str
     needs: list[Need]
     notices: list[str]
     cron: str | None = None
-    """The cron that it is a run of."""
+    """The name of the cron that started this job, if one did."""
 
     def for_operator(self) -> "Plan":
-        """An operator starts the framework in its own way, without our scripts and their variables."""
+        """Return the plan without our scripts and their variables, since an operator has its own way to start."""
         roles = [
             replace(
                 role,
@@ -200,31 +192,59 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         return next(role for role in self.roles if role.name == name)
 
     def first_ordinal(self, role: str) -> int:
-        """Where the role's replica 0 stands among all replicas."""
+        """Return the position of the role's replica 0 among all replicas."""
         names = [each.name for each in self.roles]
         return sum(each.replicas for each in self.roles[: names.index(role)])
 
     def own_env(self, role: RolePlan) -> dict[str, str]:
-        """The job's own variables, less those that the framework's or Oarlock's replace."""
+        """Return the job's own variables, without those that the framework's or Oarlock's replace."""
         own = self.job.env | self.job.roles[role.name].env
         return {name: value for name, value in own.items() if role.env[name] == value and name not in SET_BY_BACKENDS}
 
     def text_of(self, role: RolePlan) -> str:
-        """All that the job's author wrote for the role's pods, to look for names in."""
+        """Return all that the job's author wrote for the role's pods, as one text to search for names."""
         return "\n".join(
             [*role.script_args, *role.argv, *self.own_env(role).values(), msgspec.json.encode(role.template).decode()]
         )
 
     def referenced(self, role: RolePlan) -> list[str]:
-        """The variables that it names as $(NAME)."""
+        """Return the variables that the role refers to as $(NAME)."""
         return references(self.text_of(role) if self.expands else str(role.template))
 
     def named_hosts(self) -> list[tuple[str, int]]:
-        """The replicas that a manifest names by the host names that Kubeflow's operator would give them."""
+        """Return the replicas that a manifest refers to by the host names which Kubeflow's operator would give them."""
         text = "\n".join(map(self.text_of, self.roles)) if self.expands else ""
         found = re.findall(rf"(?<![\w-]){self.name}-([a-z]+)-([0-9]{{1,4}})(?![\w-])", text)
-        counts = {role.name: role.replicas for role in self.roles}
+        counts = self.replica_counts
         return sorted({(role, int(index)) for role, index in found if int(index) < counts.get(role, 0)})
+
+    @property
+    def policy(self) -> Policy:
+        """The rules that the job's runner applies."""
+        run = self.job.run
+        return Policy(
+            roles=tuple(RolePolicy(role.name, role.restart_policy, role.serves) for role in self.roles),
+            success=self.success,
+            quorum=self.quorum,
+            retries=run.retry,
+            backoff_limit=run.max_restarts,
+            starting_timeout=timeout_seconds(self.starting_timeout),
+            running_timeout=timeout_seconds(run.running_timeout),
+            finish_timeout=parse_duration(run.finish_timeout),
+            start_order=tuple(self.job.placement.role_sequence),
+        )
+
+    @property
+    def services(self) -> list[Service]:
+        return services_of(self.job)
+
+    @property
+    def logdir(self) -> SharedFolder:
+        return logdir_of(self.job)
+
+    @property
+    def replica_counts(self) -> dict[str, int]:
+        return {role.name: role.replicas for role in self.roles}
 
     @property
     def scripts(self) -> list[str]:
@@ -232,11 +252,12 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def expands(self) -> bool:
+        """Whether $(NAME) in commands and variables is expanded, as Kubernetes does it."""
         return self.job.conventions == "kubernetes"
 
     @property
     def starting_timeout(self) -> str | None:
-        """A manifest's deadline also counts the time before the start."""
+        """The starting timeout. A manifest's deadline stands in for one, since it also counts the wait to start."""
         run = self.job.run
         return run.starting_timeout or (run.running_timeout if self.expands else None)
 

@@ -13,7 +13,7 @@ from oarlock.core.text import match_spelling, quote, spelling_hint
 from oarlock.core.values import as_text, one_of, parse_boolean
 
 Schema = Any
-Data = dict[str, Any]
+JsonObject = dict[str, Any]
 UnknownKeyHandler = Callable[[FieldPath, Iterable[str]], None]
 """A handler is called with the path of a key that the schema lacks, and with the keys that the schema has."""
 
@@ -71,7 +71,9 @@ def _describe(value: object) -> str:
     return "text" if isinstance(value, str) and "=" in value else quote(value)
 
 
-def _validate_object(value: object, schema: dict[str, Schema], path: FieldPath, unknown: UnknownKeyHandler) -> Data:
+def _validate_object(
+    value: object, schema: dict[str, Schema], path: FieldPath, unknown: UnknownKeyHandler
+) -> JsonObject:
     result, seen = {}, set()
     for key, item in as_mapping(value, path, f"{{{next(iter(schema))}: ...}}").items():
         name = key if key in schema else match_spelling(str(key), schema)

@@ -9,7 +9,7 @@ from oarlock.core.states import Cause, State
 from oarlock.job.evaluation import Evaluation
 
 MODEL_NAME, MODEL_VERSION, MODEL_SOURCE = "modelName", "modelVersion", "modelSource"
-"""Two labels of a job, as Arena writes them, and an annotation."""
+"""The first two are labels of a job, as Arena writes them, and the third is an annotation."""
 
 
 class _Record(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
@@ -41,7 +41,7 @@ class ReplicaStatus(_Record, kw_only=True):
     pid: int | None = None
     pod: str | None = None
     last_output_at: float | None = None
-    """Given by `Client.get`, for a local job."""
+    """Only `Client.get` sets this, and only for a local job."""
 
 
 class Failure(_Record, kw_only=True):
@@ -69,6 +69,8 @@ class JobStatus(_Record, kw_only=True):
     state: State
     reason: str = ""
     """What the job waits for or why it ended, in one line."""
+    reason_code: str = ""
+    """The same for programs, such as `Unschedulable`. Later releases may add codes, and stored jobs may have none."""
     hint: str = ""
     """What to try about what it waits for, if the backend knows."""
     created_at: float
@@ -77,7 +79,7 @@ class JobStatus(_Record, kw_only=True):
     attempt: int = 0
     """The latest attempt, from 1; 0 before the first."""
     replicas: tuple[ReplicaStatus, ...] = ()
-    """The lead comes first."""
+    """The replicas of the latest attempt. The lead comes first."""
     failures: tuple[Failure, ...] = ()
     """The latest failed attempts, oldest first."""
     failed_attempts: int = 0
@@ -85,11 +87,19 @@ class JobStatus(_Record, kw_only=True):
     priority: str | None = None
     tensorboard: str | None = None
     """Its TensorBoard's URL, or in a cluster the command that reaches it."""
+    services: dict[str, str] = {}
+    """The same for each of its services, by name."""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     cron: str | None = None
-    """The cron that it is a run of."""
+    """The name of the cron that started this job, if one did."""
     evaluation: Evaluation | None = None
+
+    def __post_init__(self) -> None:
+        if self.services:
+            self.tensorboard = self.services.get("tensorboard")
+        elif self.tensorboard:  # Release 0.1.0 stored only this field.
+            self.services = {"tensorboard": self.tensorboard}
 
     @property
     def lead(self) -> ReplicaStatus:
@@ -126,9 +136,9 @@ class CronStatus(_Record, kw_only=True):
     note: str = ""
     """Why the latest tick started none."""
     next_runs: tuple[float, ...] = ()
-    """Five at most."""
+    """The next five ticks at most."""
     runs: tuple[JobStatus, ...] = ()
-    """Newest first."""
+    """Its runs, the newest first."""
 
 
 class LogLine(_Record):

@@ -23,7 +23,7 @@ from oarlock.formats.submarine_stored import (
     fill_template,
     parse_template_request,
 )
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 from oarlock.job.status import JobStatus
 from oarlock.server import routing
 from oarlock.server.context import ServerContext
@@ -55,7 +55,7 @@ def error_response(status: int, message: str) -> Response:
     return _envelope(status, None, message, None, {})
 
 
-def _envelope(code: int, success: bool | None, message: str | None, result: object, attributes: Data) -> Response:
+def _envelope(code: int, success: bool | None, message: str | None, result: object, attributes: JsonObject) -> Response:
     fields = {"success": success, "message": message, "result": result, "attributes": attributes}
     return routing.respond({"status": HTTPStatus(code).name, "code": code, **fields}, code)
 
@@ -75,12 +75,12 @@ def unsupported(context: ServerContext, id: str = "") -> None:
 
 
 @route("GET /experiment/logs")
-def list_logs(context: ServerContext, query: _Filter) -> list[Data]:
+def list_logs(context: ServerContext, query: _Filter) -> list[JsonObject]:
     return [_logs(status, {}) for status in _experiments(context, query.status)]
 
 
 @route("GET /experiment/logs/{id}")
-def get_logs(context: ServerContext, id: str) -> Data:
+def get_logs(context: ServerContext, id: str) -> JsonObject:
     status, lines = _find(context, id), dict[str, list[str]]()
     for line in context.client.logs(id, all=True, tail=_MAX_LINES):
         lines.setdefault(line.replica, []).append(line.text)
@@ -88,7 +88,7 @@ def get_logs(context: ServerContext, id: str) -> Data:
 
 
 @route("GET /experiment")
-def list_experiments(context: ServerContext, query: _Filter) -> list[Data]:
+def list_experiments(context: ServerContext, query: _Filter) -> list[JsonObject]:
     return list(map(_experiment, _experiments(context, query.status)))
 
 
@@ -104,7 +104,7 @@ def create_from_template(context: ServerContext, id: str, body: bytes) -> _WithN
 
 
 @route("GET /experiment/{id}")
-def get_experiment(context: ServerContext, id: str) -> Data:
+def get_experiment(context: ServerContext, id: str) -> JsonObject:
     return _experiment(_find(context, id))
 
 
@@ -114,36 +114,36 @@ def patch_experiment(context: ServerContext, id: str, body: bytes) -> _WithNotic
 
 
 @route("DELETE /experiment/{id}")
-def delete_experiment(context: ServerContext, id: str) -> Data:
+def delete_experiment(context: ServerContext, id: str) -> JsonObject:
     status = _find(context, id)
     context.client.delete(id)
     return _experiment(status) | {"status": "Deleted"}
 
 
 def _add_catalog_routes(collection: Collection, checked: Any) -> None:
-    def shown(entry: CatalogEntry) -> Data:
+    def shown(entry: CatalogEntry) -> JsonObject:
         name = _ID_NAMES[collection]
         return {f"{name}Id": f"{name}_{int(entry.created * 1000)}_{entry.number:04}", f"{name}Spec": entry.spec}
 
     @route(f"GET /{collection}")
-    def every(context: ServerContext) -> list[Data]:
+    def every(context: ServerContext) -> list[JsonObject]:
         return list(map(shown, context.catalog.all(collection)))
 
     @route(f"POST /{collection}")
-    def create(context: ServerContext, body: bytes) -> Data:
+    def create(context: ServerContext, body: bytes) -> JsonObject:
         return shown(context.catalog.add(collection, checked(_mapping(body))))
 
     @route(f"GET /{collection}/{{name}}")
-    def get(context: ServerContext, name: str) -> Data:
+    def get(context: ServerContext, name: str) -> JsonObject:
         return shown(context.catalog.get(collection, name))
 
     @route(f"PATCH /{collection}/{{name}}")
-    def patch(context: ServerContext, name: str, body: bytes) -> Data:
+    def patch(context: ServerContext, name: str, body: bytes) -> JsonObject:
         given = {key: value for key, value in _mapping(body).items() if value is not None}
         return shown(context.catalog.change(collection, name, checked({"name": name} | given)))
 
     @route(f"DELETE /{collection}/{{name}}")
-    def delete(context: ServerContext, name: str) -> Data:
+    def delete(context: ServerContext, name: str) -> JsonObject:
         return shown(context.catalog.remove(collection, name))
 
 
@@ -151,14 +151,14 @@ _add_catalog_routes("template", checked_template)
 _add_catalog_routes("environment", checked_environment)
 
 
-def _mapping(body: bytes) -> Data:
+def _mapping(body: bytes) -> JsonObject:
     documents = parse_documents(body, "body")
     if len(documents) != 1 or not isinstance(data := documents[0].data, dict):
         raise InvalidInputError("body: is not one object. Send one, in JSON or YAML.")
     return data
 
 
-def _start(context: ServerContext, written: Data, id: str, *, is_patch: bool = False) -> _WithNotices:
+def _start(context: ServerContext, written: JsonObject, id: str, *, is_patch: bool = False) -> _WithNotices:
     notices: list[str] = []
     read_spec(written)  # This refuses anything but an ExperimentSpec.
     spec = as_stored(written, id)
@@ -169,8 +169,8 @@ def _start(context: ServerContext, written: Data, id: str, *, is_patch: bool = F
     return _WithNotices(_experiment(status) | {"status": "Accepted"}, notices)
 
 
-def _with_id(written: Data, id: str) -> Data:
-    def without(mapping: Data, name: str) -> Data:
+def _with_id(written: JsonObject, id: str) -> JsonObject:
+    def without(mapping: JsonObject, name: str) -> JsonObject:
         return {key: value for key, value in mapping.items() if not match_spelling(key, [name])}
 
     meta = without(written[str(match_spelling("meta", written))], "experimentId")
@@ -196,7 +196,7 @@ def _status(job: JobStatus) -> str:
     return _STATUSES.get(job.state, "Running" if job.started_at and job.state is State.PENDING else "Created")
 
 
-def _experiment(job: JobStatus) -> Data:
+def _experiment(job: JobStatus) -> JsonObject:
     try:
         spec = json.loads(job.annotations[_SPEC])
         spec["meta"]["experimentId"] = job.name  # A rerun has a new id, but the old job's annotation.
@@ -221,7 +221,7 @@ def _experiment(job: JobStatus) -> Data:
     }
 
 
-def _logs(job: JobStatus, lines: dict[str, list[str]]) -> Data:
+def _logs(job: JobStatus, lines: dict[str, list[str]]) -> JsonObject:
     content = [
         {"podName": each.pod or f"{job.name}-{each.name}", "podLog": lines.get(each.name, [])} for each in job.replicas
     ]

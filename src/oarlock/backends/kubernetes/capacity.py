@@ -1,43 +1,54 @@
 """What a cluster's nodes have, what pods ask of them and use, and its claims."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from oarlock.backends.kubernetes.common.api import NODES, PODS, Api, ApiError, Kind, Object, together
-from oarlock.backends.kubernetes.common.record import annotations, labels
-from oarlock.backends.kubernetes.common.runs import condition, moment
-from oarlock.core.values import parse_quantity
-from oarlock.job.status import JobStatus
+from oarlock.backends.kubernetes import doctor
+from oarlock.backends.kubernetes.namespace import Namespace
+from oarlock.backends.kubernetes.observe.resources import UNFINISHED_PODS, requests, thousandths
+from oarlock.core.text import Notify
+from oarlock.job.status import Check, JobStatus
 from oarlock.job.usage import Amounts, Claim, JobUse, Node, Tenant, Use
+from oarlock.runtime.kubernetes.api import Api, ApiError, together
+from oarlock.runtime.kubernetes.objects import (
+    NODES,
+    PODS,
+    Kind,
+    Object,
+    annotations_of,
+    condition,
+    labels_of,
+    timestamp,
+)
 
-UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _GPU = "nvidia.com/gpu"
 _CLAIMS = Kind("v1", "persistentvolumeclaims")
 _NODE_METRICS, _POD_METRICS = Kind("metrics.k8s.io/v1beta1", "nodes", False), Kind("metrics.k8s.io/v1beta1", "pods")
 
 
-def thousandths(quantities: Mapping[str, str]) -> Counter[str]:
-    return Counter({name: round(_quantity(text) * 1000) for name, text in quantities.items()})
+class KubernetesCapacity:
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+
+    def checks(self) -> list[Check]:
+        return list(doctor.checks(self._namespace.inventory))
+
+    def nodes(self) -> list[Node]:
+        return _nodes(self._namespace.api)
+
+    def use_of(self, jobs: Sequence[JobStatus]) -> list[JobUse]:
+        return _use_of(self._namespace.api, jobs)
+
+    def claims(self, notify: Notify, *, everywhere: bool) -> list[Claim]:
+        if not (found := _claims(self._namespace.api, everywhere=everywhere)) and not everywhere:
+            self._namespace.inventory.check_namespace()
+        return found
 
 
-def requests(pod: Object) -> Counter[str]:
-    """As the scheduler counts them: the most that it needs at any one time."""
-    spec, sidecars, steps = pod["spec"], Counter[str](), Counter[str]()
-
-    def asked(holder: Object) -> Counter[str]:
-        return thousandths(holder.get("resources", {}).get("requests", {}))
-
-    for container in spec.get("initContainers", ()):
-        steps |= sidecars + asked(container)
-        sidecars += asked(container) if container.get("restartPolicy") == "Always" else Counter()
-    needed = Counter({**(sum(map(asked, spec["containers"]), sidecars) | steps), **asked(spec)})
-    return needed + thousandths(spec.get("overhead", {}))
-
-
-def nodes(api: Api) -> list[Node]:
+def _nodes(api: Api) -> list[Node]:
     found, pods, metrics = together(
         lambda: api.list(NODES),
-        lambda: api.list(PODS, fields=UNFINISHED, everywhere=True),
+        lambda: api.list(PODS, fields=UNFINISHED_PODS, everywhere=True),
         lambda: _measured(api, _NODE_METRICS, everywhere=True),
     )
     tenants, used = defaultdict(list), {each["metadata"]["name"]: _use([each]) for each in metrics}
@@ -47,7 +58,7 @@ def nodes(api: Api) -> list[Node]:
     return [_node(each, tenants[name := each["metadata"]["name"]], used.get(name)) for each in found]
 
 
-def use_of(api: Api, jobs: Sequence[JobStatus]) -> list[JobUse]:
+def _use_of(api: Api, jobs: Sequence[JobStatus]) -> list[JobUse]:
     metrics = _measured(api, _POD_METRICS, everywhere=any(job.namespace != api.namespace for job in jobs))
     used = {(each["metadata"]["namespace"], each["metadata"]["name"]): _use(each["containers"]) for each in metrics}
     return [
@@ -56,7 +67,7 @@ def use_of(api: Api, jobs: Sequence[JobStatus]) -> list[JobUse]:
     ]
 
 
-def claims(api: Api, *, everywhere: bool) -> list[Claim]:
+def _claims(api: Api, *, everywhere: bool) -> list[Claim]:
     return [
         Claim(
             name=each["metadata"]["name"],
@@ -64,9 +75,9 @@ def claims(api: Api, *, everywhere: bool) -> list[Claim]:
             access_modes=tuple(each["spec"].get("accessModes", ())),
             status=each["status"].get("phase", ""),
             capacity=each["status"].get("capacity", {}).get("storage", ""),
-            description=annotations(each).get("description", ""),
-            owner=annotations(each).get("owner", ""),
-            created_at=moment(each["metadata"]["creationTimestamp"]) or 0,
+            description=annotations_of(each).get("description", ""),
+            owner=annotations_of(each).get("owner", ""),
+            created_at=timestamp(each["metadata"]["creationTimestamp"]) or 0,
         )
         for each in api.list(_CLAIMS, everywhere=everywhere)
     ]
@@ -75,7 +86,7 @@ def claims(api: Api, *, everywhere: bool) -> list[Claim]:
 def _node(node: Object, tenants: list[Tenant], used: Use | None) -> Node:
     status = node["status"]
     total, built_in = (_amounts(thousandths(status.get(key, {}))) for key in ("allocatable", "capacity"))
-    roles = (key.partition("/")[2] for key in labels(node) if key.startswith("node-role.kubernetes.io/"))
+    roles = (key.partition("/")[2] for key in labels_of(node) if key.startswith("node-role.kubernetes.io/"))
     cordoned = ",SchedulingDisabled" if node["spec"].get("unschedulable") else ""
     return Node(
         name=node["metadata"]["name"],
@@ -90,7 +101,7 @@ def _node(node: Object, tenants: list[Tenant], used: Use | None) -> Node:
 
 
 def _measured(api: Api, kind: Kind, *, everywhere: bool) -> list[Object]:
-    """Nothing where the metrics server is missing, down or closed to this user."""
+    """Return the metrics, or nothing if the metrics server is missing, down or closed to this user."""
     try:
         return api.list(kind, everywhere=everywhere)
     except ApiError:
@@ -104,9 +115,3 @@ def _use(parts: Iterable[Object]) -> Use:
 
 def _amounts(counted: Counter[str]) -> Amounts:
     return Amounts(counted[_GPU] // 1000, counted["cpu"] / 1000, counted["memory"] // 1000)
-
-
-def _quantity(text: str) -> float:
-    """The server also writes units that are too small for a job to ask in."""
-    small = {"n": 1e-9, "u": 1e-6}.get(text[-1:])
-    return float(text[:-1]) * small if small else parse_quantity(text)

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterator
 
-from oarlock.backends.kubernetes.common.api import DEPLOYMENTS, Api, in_parallel, optional
-from oarlock.backends.kubernetes.inventory import Inventory
-from oarlock.backends.kubernetes.objects import rights
-from oarlock.backends.kubernetes.submission import ACCOUNTS, OLDEST, server_version
+from oarlock.backends.kubernetes.modes.base import OLDEST_KUBERNETES, server_version
+from oarlock.backends.kubernetes.observe.inventory import Inventory
+from oarlock.backends.kubernetes.render import accounts
 from oarlock.core.errors import BackendError
 from oarlock.core.text import join_words
-from oarlock.formats.operated import DEPLOYMENT_NAME
 from oarlock.job.status import Check
+from oarlock.runtime.kubernetes.api import Api, in_parallel, optional
+from oarlock.runtime.kubernetes.objects import DEPLOYMENTS, SERVICE_ACCOUNTS
+from oarlock.runtime.kubernetes.operators import DEPLOYMENT_NAME
 
 _WRITE = "create,list,patch,delete"
-# What is needed, as VERBS GROUP/RESOURCE with a * for every namespace, and what goes without it.
+# Each entry lists rights, as VERBS GROUP/RESOURCE with a * for all namespaces, and what fails without them.
 _RIGHTS = {
     "jobs": (
         [
@@ -30,7 +31,7 @@ _RIGHTS = {
         ["create,get /pods/exec", "create /pods"],
         "No attach, no cp, and no logs once pods are gone.",
     ),
-    "TensorBoard": (["create apps/deployments", "create,get /pods/portforward"], "No --tensorboard."),
+    "services": (["create apps/deployments", "create,get /pods/portforward"], "No --tensorboard."),
     "events": (["list /events"], "why cannot name a quota, a rejected pod or a missing volume."),
     "nodes": (["list /nodes*", "list /pods*"], "why cannot say how much the nodes have free."),
     "all namespaces": (["list batch/jobs*", "list /pods*"], "No list -A."),
@@ -42,7 +43,7 @@ _ADD_ONS = {
 }
 
 
-def examine(inventory: Inventory) -> Iterator[Check]:
+def checks(inventory: Inventory) -> Iterator[Check]:
     api = inventory.api
     try:
         version, text = server_version(api)
@@ -53,7 +54,12 @@ def examine(inventory: Inventory) -> Iterator[Check]:
     yield Check(
         "connection", True, f"{api.access.title} at {api.access.server}, namespace {api.namespace}", essential=True
     )
-    yield _check("version", version >= OLDEST, text, f"Only --via operator works before {'.'.join(map(str, OLDEST))}.")
+    yield _check(
+        "version",
+        version >= OLDEST_KUBERNETES,
+        text,
+        f"Only --via operator works before {'.'.join(map(str, OLDEST_KUBERNETES))}.",
+    )
     for name, (needs, cost) in _RIGHTS.items():
         lacking = _lacking(api, needs)
         check = _check(
@@ -61,8 +67,8 @@ def examine(inventory: Inventory) -> Iterator[Check]:
         )
         check.essential = name == "jobs"
         yield check
-    yield _account(api, "driver", rights.DRIVER, "No retries, starting timeout, elastic jobs or unlike roles")
-    yield _account(api, "cron", rights.CRON, "No schedules")
+    yield _account(api, "driver", accounts.DRIVER, "No retries, starting timeout, elastic jobs or unlike roles")
+    yield _account(api, "cron", accounts.CRON, "No schedules")
     yield _operator(inventory)
     for name, (group, cost) in _ADD_ONS.items():
         yield _check(name, group in groups, "its CRDs are installed" if group in groups else "not installed", cost)
@@ -86,8 +92,8 @@ def _lacking(api: Api, needs: list[str]) -> list[str]:
     return list(filter(None, in_parallel(refusal, each)))
 
 
-def _account(api: Api, name: str, account: rights.Account, cost: str) -> Check:
-    if any(optional(lambda: [api.get(ACCOUNTS, account.name)])):
+def _account(api: Api, name: str, account: accounts.Account, cost: str) -> Check:
+    if any(optional(lambda: [api.get(SERVICE_ACCOUNTS, account.name)])):
         return Check(name, True, f"its account {account.name} is there")
     may = not _lacking(api, ["create rbac.authorization.k8s.io/roles", "create rbac.authorization.k8s.io/rolebindings"])
     found = "submit will create its Role" if may else "it has no Role, and you may not create one"

@@ -1,19 +1,5 @@
-"""Start a program that outlives its starter and the terminal."""
+"""A supervisor or scheduler of release 0.1.0 may import this after an upgrade. See docs/development.md."""
 
-import subprocess
-from collections.abc import Mapping, Sequence
-from typing import IO
+from oarlock.backends.local.machine.detach import detach
 
-
-def detach(command: Sequence[str], log: IO[bytes], env: Mapping[str, str], inherited: Sequence[int] = ()) -> None:
-    """Through a shell that exits at once, which leaves us no child to reap."""
-    subprocess.run(
-        ["/bin/sh", "-c", '"$@" &', "sh", *command],
-        env=env,
-        cwd="/",
-        stdin=subprocess.DEVNULL,
-        stdout=log,
-        stderr=log,
-        pass_fds=inherited,
-        start_new_session=True,
-    )
+__all__ = ["detach"]

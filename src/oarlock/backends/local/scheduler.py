@@ -1,6 +1,6 @@
-"""The one process that starts the runs of all local crons: `python -m oarlock.backends.local.scheduler STATE LOCK`.
+"""The one process that runs all local groups: `python -m oarlock.backends.local.scheduler STATE LOCK`.
 
-It inherits a lock, as the descriptor LOCK, by which commands know that it lives. All that it knows is in the store.
+It inherits a lock, as the descriptor LOCK, by which commands know that it is alive. All that it knows is in the store.
 """
 
 import os
@@ -11,60 +11,61 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from oarlock.backends.local import recovery
-from oarlock.backends.local.crons import CronTable
-from oarlock.backends.local.store import Store
-from oarlock.core.cron import Cron
+# Oarlock may be upgraded while this process runs, so it loads now what other commands load only when they need it.
+import oarlock.backends.local.supervisor.leftovers  # noqa: F401
+from oarlock.backends.local.groups import LocalGroupRunner, advance_group
+from oarlock.backends.local.state.group_table import GroupTable
+from oarlock.backends.local.state.store import Store
+from oarlock.backends.local.supervisor import recovery
 from oarlock.core.errors import JobNotFoundError, OarlockError
+from oarlock.core.groups import ObservedGroup
 
-_LOOK_AGAIN = 1.0  # The crons may have changed by then, and so may the clock.
+_POLL_SECONDS = 1.0  # The groups may have changed by then, and so may the clock.
 
 
 class Scheduler:
     def __init__(self, store: Store) -> None:
-        self._store, self._table = store, CronTable(store)
-        self._workers: dict[str, threading.Thread] = {}  # Stopping or deleting one cron's run holds up no other.
-        self._complaint = ""
+        self._store, self._table = store, GroupTable(store)
+        self._workers: dict[str, threading.Thread] = {}  # Stopping or deleting one group's child holds up no other.
+        self._last_error = ""
 
-    def step(self) -> float | None:
-        """Returns when to step again, if there is anything left to wait for."""
-        now, moments = time.time(), list[float]()
+    def poll(self) -> float | None:
+        """Advance each group that has something to do. Return when to poll again, or None if nothing is left."""
+        now, wake_times = time.time(), list[float]()
         self._workers = {name: worker for name, worker in self._workers.items() if worker.is_alive()}
-        for cron in self._table.all():
-            runs, tick = self._table.runs(cron), None if cron.has_expired(now) else next(cron.ticks(cron.created), None)
-            if cron.name not in self._workers and ((tick and tick <= now) or cron.to_delete(runs)):
-                self._workers[cron.name] = threading.Thread(target=self._work, args=(cron,))
-                self._workers[cron.name].start()
-            if tick and tick > now:
-                moments.append(tick)
-            elif cron.is_live(now) or len(runs) > cron.history_limit:
-                moments.append(now + _LOOK_AGAIN)
-        return min([now + _LOOK_AGAIN, *moments]) if moments or self._workers else None
+        for group in self._table.all():
+            children = LocalGroupRunner(self._store, group.name, self._table.folder(group)).children()
+            step = group.step(ObservedGroup(children), now)  # The worker steps again once it holds the lock.
+            if (step.actions or step.group != group) and group.name not in self._workers:
+                self._workers[group.name] = threading.Thread(target=self._advance, args=(group.name,))
+                self._workers[group.name].start()
+            if step.wake_at or step.awaits_children or group.is_active(now):
+                wake_times.append(step.wake_at or now + _POLL_SECONDS)
+        return min([now + _POLL_SECONDS, *wake_times]) if wake_times or self._workers else None
 
-    def _work(self, cron: Cron) -> None:
+    def _advance(self, name: str) -> None:
         try:
             with suppress(JobNotFoundError):
-                self._table.fire(cron.name)
-                self._table.prune(cron)
-        except (OarlockError, OSError) as error:  # Such as a full disk. The tick stays due.
-            if (complaint := f"{cron.name}: {error}") != self._complaint:
-                self._complaint = complaint
+                advance_group(self._store, name)
+        except (OarlockError, OSError) as error:  # The disk may be full, for one. The next poll tries again.
+            if (message := f"{name}: {error}") != self._last_error:
+                self._last_error = message
                 with suppress(OSError):
-                    print(time.strftime("%F %T"), complaint, flush=True)
+                    print(time.strftime("%F %T"), message, flush=True)
 
 
 def main() -> None:
-    # A shell has its background commands ignore these, and so would runs.
+    # A shell makes its background commands ignore these signals, and the children would inherit that.
     for number in (signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, signal.SIG_DFL)
     store, lock = Store(Path(sys.argv[1])), int(sys.argv[2])
     scheduler = Scheduler(store)
-    while os.fstat(lock).st_nlink:  # Else the state folder has been removed.
-        if (moment := scheduler.step()) is None:
+    while os.fstat(lock).st_nlink:  # With no link left, the state folder has been removed.
+        if (wake_at := scheduler.poll()) is None:
             os.close(lock)
-            recovery.revive_scheduler(store)  # For a cron that came since the last look.
+            recovery.revive_scheduler(store)  # A group may have been created since the last poll.
             return
-        time.sleep(max(moment - time.time(), 0))
+        time.sleep(max(wake_at - time.time(), 0))
 
 
 if __name__ == "__main__":

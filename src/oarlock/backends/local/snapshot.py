@@ -1,36 +1,5 @@
-"""Copy a job's code into its folder."""
+"""A supervisor or scheduler of release 0.1.0 may import this after an upgrade. See docs/development.md."""
 
-import os
-import shutil
-from pathlib import Path
+from oarlock.backends.local.machine.snapshot import copy_tree, take_snapshot
 
-from oarlock.backends.local.folder import JobFolder
-from oarlock.core.errors import InvalidJobError
-from oarlock.core.text import quote
-
-
-def take_snapshot(source: Path, folder: JobFolder, state: Path) -> None:
-    from oarlock.backends.code import code_files
-
-    source, state = source.resolve(), state.resolve()
-    folder.code.mkdir(mode=0o700)
-    try:
-        for name in code_files(source):
-            file, copy = source / name, folder.code / name
-            if file.is_relative_to(state):
-                continue
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            if not file.is_symlink():
-                shutil.copy2(file, copy)
-            elif (target := Path(os.path.realpath(file))).is_relative_to(source):
-                inside = os.path.relpath(target, file.parent)
-                copy.symlink_to(inside)
-            else:  # Usually a data set. The link must still reach it from the snapshot.
-                copy.symlink_to(target)
-    except PermissionError as error:
-        problem = f"cannot read {quote(error.filename)}. Make it readable, or name it in .oarlockignore."
-        raise InvalidJobError(("code",), problem) from None
-
-
-def copy_tree(source: Path, destination: Path) -> None:
-    shutil.copytree(source, destination, symlinks=True, dirs_exist_ok=True)
+__all__ = ["copy_tree", "take_snapshot"]

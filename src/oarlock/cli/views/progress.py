@@ -30,7 +30,7 @@ def _plain_lines(*, counts: bool) -> Progress:
     def progress(status: JobStatus) -> None:
         nonlocal last_line
         line = status_line(status, counts=counts)
-        if line != last_line and not status.state.finished and status.reason != "starting":
+        if line != last_line and not status.state.finished and status.reason_code != "Starting":
             print_stderr(last_line := line)
 
     return progress

@@ -3,16 +3,17 @@
 from typing import Any, get_args
 
 from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.kubeflow import TRAINING_API_VERSION
 from oarlock.core.text import match_spelling, spelling_hint
 from oarlock.formats.draft import Draft
-from oarlock.formats.kubeflow import API_VERSION, mpi
+from oarlock.formats.kubeflow import mpi
 from oarlock.formats.kubeflow.resources import role_name
 from oarlock.formats.metadata import read_resource
 from oarlock.formats.pod_reader import lead_container
 from oarlock.frameworks import framework_for
 from oarlock.frameworks.base import Framework
 from oarlock.job.kubernetes_schema import POD_TEMPLATE, RUN_POLICY
-from oarlock.job.schema import Data, MapOf, object_of
+from oarlock.job.schema import JsonObject, MapOf, object_of
 from oarlock.job.types import RestartPolicy
 
 _OLDER_VERSIONS = (  # These have no runPolicy, but otherwise the same fields as v1.
@@ -29,15 +30,15 @@ _RUN_POLICY = RUN_POLICY | object_of(
 _ROLE = object_of(replicas=int, restartPolicy=get_args(RestartPolicy), template=POD_TEMPLATE)
 
 
-def with_defaults(manifest: Data, kind: str) -> tuple[Draft, Data]:
+def with_defaults(manifest: JsonObject, kind: str) -> tuple[Draft, JsonObject]:
     """Return a draft that holds only notices so far, and the manifest with its defaults filled in."""
     framework = framework_for(kind)
     field, is_mpi = framework.resource.replicas_field, "mpi" in framework.options
     schema = _RUN_POLICY | framework.resource_schema | object_of(runPolicy=_RUN_POLICY, startingDeadlineSeconds=int)
-    versions = (*(mpi.VERSIONS if is_mpi else [API_VERSION]), *_OLDER_VERSIONS)
+    versions = (*(mpi.VERSIONS if is_mpi else [TRAINING_API_VERSION]), *_OLDER_VERSIONS)
     draft, result = read_resource(manifest, kind, versions, schema | {field: MapOf(_ROLE)})
     if result["apiVersion"] in _OLDER_VERSIONS:
-        result["apiVersion"] = API_VERSION
+        result["apiVersion"] = TRAINING_API_VERSION
 
     spec, path = result["spec"], ("spec", field)
     if not spec.get(field):
@@ -55,7 +56,7 @@ def with_defaults(manifest: Data, kind: str) -> tuple[Draft, Data]:
     return draft, result
 
 
-def _roles(written: Data, framework: Framework, path: FieldPath) -> Data:
+def _roles(written: JsonObject, framework: Framework, path: FieldPath) -> JsonObject:
     resource, known, roles = framework.resource, [role_name(role) for role in framework.roles], {}
     for key, role in written.items():
         name = match_spelling(key, known)
@@ -73,7 +74,7 @@ def _roles(written: Data, framework: Framework, path: FieldPath) -> Data:
     return roles
 
 
-def _gather_run_policy(spec: Data, draft: Draft) -> None:
+def _gather_run_policy(spec: JsonObject, draft: Draft) -> None:
     """Move fields into runPolicy from the top of the spec, where older versions had them."""
     policy = spec.setdefault("runPolicy", {})
     for key in [key for key in spec if key in _RUN_POLICY]:
@@ -83,7 +84,7 @@ def _gather_run_policy(spec: Data, draft: Draft) -> None:
     policy.setdefault("cleanPodPolicy", "None")
 
 
-def _fill_bounds(policy: Data, worker: Data | None) -> None:
+def _fill_bounds(policy: JsonObject, worker: JsonObject | None) -> None:
     path = ("spec", "elasticPolicy")
     either: Any = policy.get("minReplicas", policy.get("maxReplicas", worker["replicas"] if worker else None))
     if either is None:

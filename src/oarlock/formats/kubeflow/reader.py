@@ -7,12 +7,12 @@ from oarlock.formats.kubeflow.defaults import with_defaults
 from oarlock.formats.metadata import read_metadata, read_seconds
 from oarlock.formats.pod_reader import read_pods
 from oarlock.frameworks import framework_for
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 
 _GANG_SCHEDULERS = ("volcano", "scheduler-plugins-scheduler")
 
 
-def read_manifest(manifest: Data, kind: str) -> Draft:
+def read_manifest(manifest: JsonObject, kind: str) -> Draft:
     (draft, filled), framework = with_defaults(manifest, kind), framework_for(kind)
     resource, spec = framework.resource, filled["spec"]
     draft.set(("kind",), ("kind",), framework.kind)
@@ -41,7 +41,7 @@ def read_manifest(manifest: Data, kind: str) -> Draft:
     return draft
 
 
-def _read_run_policy(draft: Draft, spec: Data, written: Data) -> None:
+def _read_run_policy(draft: Draft, spec: JsonObject, written: JsonObject) -> None:
     """Move the fields of runPolicy that a job has too from the spec into the draft."""
     policy, placement = spec["runPolicy"], draft.fields.get("placement", {})
     if "startingDeadlineSeconds" in spec:  # Only Arena's own CRD has this field.

@@ -3,20 +3,21 @@
 import copy
 from collections.abc import Iterator, Mapping
 
+from oarlock.core.kubeflow import TRAINING_API_VERSION
 from oarlock.core.values import whole_seconds
-from oarlock.formats.kubeflow import API_VERSION, mpi
+from oarlock.formats.kubeflow import mpi
 from oarlock.formats.kubeflow.resources import role_name
 from oarlock.formats.metadata import job_metadata
-from oarlock.formats.pod_writer import PodDraft, lay_over
+from oarlock.formats.pod_writer import PodDraft, merge_into
 from oarlock.frameworks import framework_for
 from oarlock.job.plan import Plan
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 
 
-def write_resource(plan: Plan, pods: Mapping[str, PodDraft], served: str | None) -> Data:
+def write_resource(plan: Plan, pods: Mapping[str, PodDraft], served: str | None) -> JsonObject:
     job, run, placement = plan.job, plan.job.run, plan.job.placement
     framework, passed_on = framework_for(job.kind), copy.deepcopy(job.operator_fields or {})
-    policy: Data = {
+    policy: JsonObject = {
         "cleanPodPolicy": run.clean_task_policy,
         "backoffLimit": _backoff_limit(plan),
         "activeDeadlineSeconds": whole_seconds(run.running_timeout) or None,
@@ -26,7 +27,7 @@ def write_resource(plan: Plan, pods: Mapping[str, PodDraft], served: str | None)
     if placement.gang and "schedulingPolicy" not in passed_on.get("runPolicy", ()):
         policy["schedulingPolicy"] = {"minAvailable": plan.least, "priorityClass": placement.priority}
     passed_on.pop("apiVersion", None)
-    spec = lay_over(passed_on, {**framework.resource_fields(job), "runPolicy": policy})
+    spec = merge_into(passed_on, {**framework.resource_fields(job), "runPolicy": policy})
     retrying = "OnFailure" if run.retry else "Never"  # The operator has nothing closer to a retry.
     roles = spec[framework.resource.replicas_field] = {}
     for role in plan.roles:
@@ -38,7 +39,7 @@ def write_resource(plan: Plan, pods: Mapping[str, PodDraft], served: str | None)
     version, metadata = _version(plan, served), job_metadata(plan)
     if _is_mpi(plan):
         mpi.fit_to_version(plan, spec, version)
-    lay_over(
+    merge_into(
         metadata, {"annotations": {"job-role-sequence": ",".join(map(role_name, placement.role_sequence)) or None}}
     )
     return {"apiVersion": version, "kind": framework.resource.kind, "metadata": metadata, "spec": spec}
@@ -70,7 +71,7 @@ def _backoff_limit(plan: Plan) -> int | None:
         return run.retry + 1
     if plan.expands:  # The job came from a manifest, so its limit goes back unchanged.
         return run.backoff_limit
-    return run.most_restarts + 1 if any(role.restart_policy != "Never" for role in plan.roles) else None
+    return run.max_restarts + 1 if any(role.restart_policy != "Never" for role in plan.roles) else None
 
 
 def _is_mpi(plan: Plan) -> bool:
@@ -79,4 +80,6 @@ def _is_mpi(plan: Plan) -> bool:
 
 def _version(plan: Plan, served: str | None) -> str:
     written = (plan.job.operator_fields or {}).get("apiVersion")
-    return served or ((written if written in mpi.VERSIONS else mpi.VERSIONS[0]) if _is_mpi(plan) else API_VERSION)
+    return served or (
+        (written if written in mpi.VERSIONS else mpi.VERSIONS[0]) if _is_mpi(plan) else TRAINING_API_VERSION
+    )

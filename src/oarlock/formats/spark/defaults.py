@@ -1,12 +1,12 @@
 """Check a SparkApplication's fields, and fill in what its operator would."""
 
 from oarlock.core.errors import InvalidJobError
+from oarlock.core.kubeflow import SPARK_API_VERSION, SPARK_KIND
 from oarlock.core.values import parse_jvm_memory
 from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_resource
-from oarlock.formats.spark import API_VERSION, KIND
 from oarlock.job.kubernetes_schema import CONTAINER, POD, POD_TEMPLATE, SPARK_OPERATOR_FIELDS
-from oarlock.job.schema import STRING_MAP, Data, MapOf, object_of
+from oarlock.job.schema import STRING_MAP, JsonObject, MapOf, object_of
 
 POD_FIELDS = {
     **{key: key for key in ("affinity", "dnsConfig", "hostAliases", "hostNetwork", "initContainers", "nodeSelector")},
@@ -55,9 +55,9 @@ _SPEC = SPARK_OPERATOR_FIELDS | object_of(
 )
 
 
-def with_defaults(manifest: Data) -> tuple[Draft, Data]:
+def with_defaults(manifest: JsonObject) -> tuple[Draft, JsonObject]:
     """Return a draft that holds only notices so far, and the manifest with its defaults filled in."""
-    draft, result = read_resource(manifest, KIND, (API_VERSION,), _SPEC)
+    draft, result = read_resource(manifest, SPARK_KIND, (SPARK_API_VERSION,), _SPEC)
     spec = result["spec"]
     if not spec.get("mainApplicationFile"):
         raise InvalidJobError(("spec", "mainApplicationFile"), "is missing. Name the jar, or the Python or R file.")

@@ -5,10 +5,10 @@ from oarlock.core.values import parse_jvm_memory
 from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_metadata, read_seconds
 from oarlock.formats.pod_reader import lead_container, read_pods
-from oarlock.formats.pod_writer import PodDraft, lay_over
+from oarlock.formats.pod_writer import PodDraft, merge_into
 from oarlock.formats.spark.defaults import CONTAINER_FIELDS, POD_FIELDS, with_defaults
 from oarlock.frameworks.spark import Spark
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 
 _AS_FIELDS = {"mainApplicationFile": "application", "mainClass": "main_class", "sparkVersion": "version"}
 _DEPENDENCIES = {"jars": "jars", "pyFiles": "py_files", "files": "files", "packages": "packages"}
@@ -28,7 +28,7 @@ _SECRET_TYPES = {
 _GANG_SCHEDULERS = {"volcano": "volcano", "kube-scheduler": None}
 
 
-def read_application(manifest: Data) -> Draft:
+def read_application(manifest: JsonObject) -> Draft:
     draft, filled = with_defaults(manifest)
     spec = filled["spec"]
     draft.set(("kind",), ("kind",), Spark.kind)
@@ -51,7 +51,7 @@ def _set_conf(draft: Draft, key: str, origin: FieldPath, value: object) -> None:
         draft.set(("spark", "conf", key), ("spec", *origin), value)
 
 
-def _read_application(draft: Draft, spec: Data) -> None:
+def _read_application(draft: Draft, spec: JsonObject) -> None:
     for key, field in (*_AS_FIELDS.items(), ("proxyUser", "proxy_user")):
         draft.set(("spark", field), ("spec", key), spec.pop(key, None))
     draft.set(("args",), ("spec", "arguments"), spec.pop("arguments", None))
@@ -67,7 +67,7 @@ def _read_application(draft: Draft, spec: Data) -> None:
             _set_conf(draft, _AS_CONF[key], ("deps", key), ",".join(items) or None)
 
 
-def _template(draft: Draft, spec: Data, role: str) -> Data:
+def _template(draft: Draft, spec: JsonObject, role: str) -> JsonObject:
     """Return the role's pod template, with the spec's older pod fields moved into it."""
     process = spec.get(role, {})
     given = process.pop("template", {})
@@ -83,12 +83,12 @@ def _template(draft: Draft, spec: Data, role: str) -> Data:
         "nodeSelector": spec.get("nodeSelector"),
         "imagePullSecrets": [{"name": each} for each in spec.get("imagePullSecrets", ())],
     }
-    lay_over(pod.spec, shared)
-    lay_over(pod.main, {"image": spec.get("image"), "imagePullPolicy": spec.get("imagePullPolicy")})
+    merge_into(pod.spec, shared)
+    merge_into(pod.main, {"image": spec.get("image"), "imagePullPolicy": spec.get("imagePullPolicy")})
     for holder, names in ((pod.spec, POD_FIELDS), (pod.main, {key: key for key in CONTAINER_FIELDS})):
         for key in (key for key in names if key in process):
             _add(holder, names[key], process.pop(key))
-    lay_over(pod.template, {"metadata": {key: process.pop(key, None) for key in ("labels", "annotations")}})
+    merge_into(pod.template, {"metadata": {key: process.pop(key, None) for key in ("labels", "annotations")}})
     used = {
         mount.get("name")
         for each in (*pod.spec["containers"], *pod.spec.get("initContainers", ()))
@@ -99,8 +99,8 @@ def _template(draft: Draft, spec: Data, role: str) -> Data:
     return pod.finish()
 
 
-def _add(holder: Data, key: str, value: object) -> None:
-    """Merge a value into `holder[key]`. Unlike `lay_over`, this keeps empty items within the value."""
+def _add(holder: JsonObject, key: str, value: object) -> None:
+    """Merge a value into `holder[key]`. Unlike `merge_into`, this keeps empty items within the value."""
     if isinstance(value, list):
         value = [*holder.get(key, ()), *value] or None
     elif isinstance(value, dict):
@@ -109,7 +109,7 @@ def _add(holder: Data, key: str, value: object) -> None:
         holder[key] = value
 
 
-def _mount_files(pod: PodDraft, spec: Data, process: Data, role: str) -> list[Data]:
+def _mount_files(pod: PodDraft, spec: JsonObject, process: JsonObject, role: str) -> list[JsonObject]:
     """Mount the ConfigMaps and Secrets. Return their variables, and those that the older fields give."""
     values = process.pop("envVars", {})
     for key, (variable, path) in _CONFIG_MAPS.items():
@@ -131,7 +131,7 @@ def _mount_files(pod: PodDraft, spec: Data, process: Data, role: str) -> list[Da
     ]
 
 
-def _read_process(draft: Draft, role: str, process: Data) -> None:
+def _read_process(draft: Draft, role: str, process: JsonObject) -> None:
     def put(field: FieldPath, key: str, value: object) -> None:
         draft.set(field, ("spec", role, key), value)
 
@@ -150,7 +150,7 @@ def _read_process(draft: Draft, role: str, process: Data) -> None:
     put(("roles", role, "replicas"), "instances", process.pop("instances", None))
 
 
-def _read_run(draft: Draft, spec: Data) -> None:
+def _read_run(draft: Draft, spec: JsonObject) -> None:
     for key in ("image", "imagePullPolicy", "imagePullSecrets"):
         spec.pop(key, None)
     policy, path = spec["restartPolicy"], ("spec", "restartPolicy")

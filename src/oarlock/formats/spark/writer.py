@@ -4,21 +4,21 @@ import copy
 import posixpath
 from collections.abc import Iterator, Mapping
 
+from oarlock.core.kubeflow import SPARK_API_VERSION, SPARK_KIND
 from oarlock.core.text import join_words
 from oarlock.core.values import parse_memory, whole_seconds
 from oarlock.formats.metadata import job_metadata
-from oarlock.formats.pod_writer import PodDraft, as_written, lay_over, working_folder
-from oarlock.formats.spark import API_VERSION, KIND
+from oarlock.formats.pod_writer import PodDraft, escape_command, merge_into, working_folder
 from oarlock.frameworks.spark_sizes import application, language, process_size, settings
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan, RolePlan
-from oarlock.job.schema import Data
+from oarlock.job.schema import JsonObject
 
 
-def write_application(plan: Plan, pods: Mapping[str, PodDraft]) -> Data:
+def write_application(plan: Plan, pods: Mapping[str, PodDraft]) -> JsonObject:
     job, spark, driver = plan.job, settings(plan.job), plan.roles[0]
     file, main_class = application(job)
-    spec: Data = {"type": language(job), "mode": "cluster"} | copy.deepcopy(job.operator_fields or {})
+    spec: JsonObject = {"type": language(job), "mode": "cluster"} | copy.deepcopy(job.operator_fields or {})
     lists = {"jars": spark.jars, "pyFiles": spark.py_files, "files": spark.files}
     fields = {
         "sparkVersion": spark.version,
@@ -35,15 +35,15 @@ def write_application(plan: Plan, pods: Mapping[str, PodDraft]) -> Data:
         "suspend": job.run.suspend or bool(job.placement.queue_name) or None,
         "batchScheduler": _batch_scheduler(job) if job.placement.gang and "batchScheduler" not in spec else None,
     }
-    lay_over(spec, fields)
+    merge_into(spec, fields)
     if job.run.retry:  # Without an interval, the operator never retries.
         spec["restartPolicy"].setdefault("onFailureRetryInterval", 5)
     if job.args:
-        spec["arguments"] = as_written(plan, job.args)
+        spec["arguments"] = escape_command(plan, job.args)
     for role in plan.roles:
         process = spec[role.name] = spec.get(role.name, {})
         process |= _process(plan, role, pods[role.name])
-    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": job_metadata(plan), "spec": spec}
+    return {"apiVersion": SPARK_API_VERSION, "kind": SPARK_KIND, "metadata": job_metadata(plan), "spec": spec}
 
 
 def spark_differences(plan: Plan) -> Iterator[str]:
@@ -58,19 +58,19 @@ def spark_differences(plan: Plan) -> Iterator[str]:
         yield f"Under its operator, Spark runs its executors itself, without the job's {join_words(unused)}."
 
 
-def _process(plan: Plan, role: RolePlan, pod: PodDraft) -> Data:
+def _process(plan: Plan, role: RolePlan, pod: PodDraft) -> JsonObject:
     job, size, given = plan.job, process_size(plan.job, role.name), role.resources
     pod.main["name"] = f"spark-kubernetes-{role.name}"
     for amounts in pod.main.get("resources", {}).values():  # Spark sets CPU and memory itself.
         for key in ("cpu", "memory") if isinstance(amounts, dict) else ():
             amounts.pop(key, None)
-    pod.main["resources"] = lay_over({}, pod.main.get("resources", {}))
+    pod.main["resources"] = merge_into({}, pod.main.get("resources", {}))
     if not pod.main["resources"]:
         del pod.main["resources"]
     account = pod.spec.get("serviceAccountName")
     if role.name == "driver":
         account = account or (None if plan.expands else "spark")
-        lay_over(pod.spec, {"activeDeadlineSeconds": whole_seconds(job.run.running_timeout) or None})
+        merge_into(pod.spec, {"activeDeadlineSeconds": whole_seconds(job.run.running_timeout) or None})
     limit = job.roles[role.name].resources.memory_limit or job.resources.memory_limit
     is_overhead_given = f"spark.{role.name}.memoryOverhead" in settings(job).conf
     fields = {
@@ -84,7 +84,7 @@ def _process(plan: Plan, role: RolePlan, pod: PodDraft) -> Data:
         "image": None if role.image == plan.roles[0].image else role.image,
         "serviceAccount": account,
     }
-    return lay_over({}, fields) | {"template": pod.finish()}
+    return merge_into({}, fields) | {"template": pod.finish()}
 
 
 def _pod_uri(job: Job, role: RolePlan, file: str) -> str:

@@ -69,7 +69,7 @@ function title(visit, job, path) {
 }
 
 function diagnosis(job, why) {
-  const isStuck = ["PENDING", "QUEUING"].includes(job.state) && job.reason !== "starting";
+  const isStuck = ["PENDING", "QUEUING"].includes(job.state) && job.reason_code !== "Starting";
   if (
     !why ||
     why.state !== job.state ||

@@ -1,0 +1,62 @@
+"""Reach a job's services, and run commands in its pods, through the API server."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from oarlock.backends.kubernetes import modes
+from oarlock.backends.kubernetes.connection.streams import PodPort, interact
+from oarlock.backends.kubernetes.logs.stream import check_container
+from oarlock.backends.kubernetes.namespace import Namespace
+from oarlock.backends.protocols import Connection, ServiceError
+from oarlock.core.errors import JobStateError
+from oarlock.core.reasons import Code, describe
+from oarlock.core.states import State
+from oarlock.runtime.kubernetes import keys
+from oarlock.runtime.kubernetes.api import Api
+from oarlock.runtime.kubernetes.objects import PODS, Object, is_being_deleted, name_of
+from oarlock.runtime.kubernetes.pods import main_container, pending_reason
+
+
+class KubernetesConnections:
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+
+    def to_service(self, name: str, service: str) -> Callable[[], Connection]:
+        layout = self._namespace.inventory.find(name).layout
+        return partial(
+            _connect, self._namespace.api, f"{keys.service_label(service)}={layout.id}", layout.services[service]
+        )
+
+    def attach(self, name: str, replica: str, command: Sequence[str], container: str | None) -> int:
+        objects = self._namespace.inventory.find(name)
+        run = next(run for run in modes.observe(objects).latest if run.name == replica)
+        pod = objects.pods_by_name().get(run.pod)
+        if pod is None or run.state is not State.RUNNING:
+            raise JobStateError(f"{replica} of {name} is not running.")
+        check_container(objects, container)
+        main = main_container(pod, objects.layout)
+        words = list(command) or ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
+        if objects.is_ours and container in (None, main):
+            words = ["sh", "-c", '. /oarlock/job/variables.sh && cd "$ok_folder" && exec "$@"', "sh", *words]
+        return interact(self._namespace.api, name_of(pod), container or main, words)
+
+
+def _connect(api: Api, selector: str, port: int) -> Connection:
+    pods = [pod for pod in api.list(PODS, selector) if not is_being_deleted(pod)]
+    if not pods:
+        raise ConnectionRefusedError("it has no pod. If a quota or a policy refuses one, 'oarlock get -e' shows that")
+    _check_running(pods[0])
+    return PodPort(api, name_of(pods[0]), port)
+
+
+def _check_running(pod: Object) -> None:
+    for container in pod["status"].get("containerStatuses", ()):
+        if "running" in container["state"]:
+            return
+        if ended := container["state"].get("terminated") or container.get("lastState", {}).get("terminated"):
+            last_line = (ended.get("message") or ended.get("reason", "")).strip().rpartition("\n")[2]
+            raise ServiceError(f"fails: {last_line}", is_image_at_fault=True)
+    reason = pending_reason(pod)
+    if reason and reason.code is Code.IMAGE_PULL:
+        raise ServiceError(describe(reason), is_image_at_fault=True)
+    raise ConnectionRefusedError(f"its pod {describe(reason) if reason else 'is starting'}")

@@ -1,0 +1,1 @@
+"""Read logs from pods, from their saved ends, and from the claim of their job."""

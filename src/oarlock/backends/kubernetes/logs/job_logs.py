@@ -1,0 +1,160 @@
+"""A job's logs, each from the best place that still has it: its pod, the job's claim, or the saved tail."""
+
+import heapq
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack
+from functools import cached_property
+from typing import Protocol
+
+from oarlock.backends.kubernetes.logs.pod_log import GAP, PodLog, TimedLine, parse_lines, with_gap
+from oarlock.backends.kubernetes.observe.job_objects import JobObjects
+from oarlock.backends.kubernetes.observe.state import ObservedState
+from oarlock.backends.kubernetes.observe.status import short_tail
+from oarlock.backends.log_lines import as_displayed, log_line
+from oarlock.backends.protocols import LogQuery
+from oarlock.core.errors import BackendError
+from oarlock.core.states import Cause
+from oarlock.job.status import LogLine
+from oarlock.runtime.kubernetes.api import Api, in_parallel
+from oarlock.runtime.kubernetes.objects import Object, is_being_deleted
+from oarlock.runtime.kubernetes.pods import POD_LOSSES
+from oarlock.runtime.kubernetes.records import PodRun
+from oarlock.runtime.kubernetes.saved_logs import CUT_SHORT, SAVED_LINES, saved_logs
+
+_LOST = b"oarlock: this log went with its pod. --storage keeps whole logs, and --via driver their ends\n"
+_CUT = b"oarlock: earlier lines went with the pod. --storage keeps whole logs\n"
+_MAX_OPEN = 64
+
+
+class StoredLogs(Protocol):
+    """The whole logs on the job's claim."""
+
+    def log(self, attempt: int, replica: str, tail: int | None) -> Iterator[TimedLine]: ...
+
+
+class JobLogs:
+    """The logs of the runs that one observation of the job has found."""
+
+    def __init__(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
+        self._api, self._objects, self._observed = api, objects, observed
+        self._pods = objects.pods_by_name()
+
+    def read(self, query: LogQuery, open_reader: Callable[[], AbstractContextManager[StoredLogs]]) -> Iterator[LogLine]:
+        with ExitStack() as stack:
+            readers: list[StoredLogs] = []
+            opening = threading.Lock()
+
+            def stored(replica: str) -> Iterator[TimedLine]:
+                with opening:
+                    readers[:] = readers or [stack.enter_context(open_reader())]
+                return readers[0].log(query.attempt, replica, query.tail)
+
+            def lines(replica: str) -> Iterator[LogLine]:
+                timed = self._of_replica(replica, query, stored)
+                return as_log_lines(
+                    timed if query.tail is None else deque(timed, query.tail), replica, query.attempt, query
+                )
+
+            logs: list[Iterable[LogLine]] = [lines(replica) for replica in query.replicas[:_MAX_OPEN]]
+            logs += in_parallel(lambda replica: list(lines(replica)), list(query.replicas[_MAX_OPEN:]))
+            yield from heapq.merge(*logs, key=lambda line: line.time)
+
+    def of_run(
+        self, run: PodRun, query: LogQuery, *, follow: bool = False, patient: bool = True
+    ) -> Iterator[TimedLine]:
+        last, is_empty = run.ended_at or run.started_at or 0, True
+        if pod := self._pods.get(run.pod):
+            log = self._pod_log(pod, run, query)
+            for last, text in log.read(follow=follow, patient=patient):
+                is_empty = False
+                yield last, text
+        if query.container:
+            return
+        if is_empty and (not pod or is_being_deleted(pod) or run.cause is Cause.EVICTED):
+            saved = self._saved_lines(run, last)
+            for last, text in saved:
+                yield last, text
+        yield from _kill_notice(run, last)
+
+    def tail(self, run: PodRun) -> list[str]:
+        """Return the run's last lines for `blame`, which needs more of them than a pod's status holds."""
+        if not run.started_at or run.cause is Cause.SETUP:
+            return short_tail(run)
+        try:
+            timed = list(self.of_run(run, LogQuery(tail=SAVED_LINES), patient=False))
+        except BackendError:  # The user may not read logs, or the node is down.
+            return short_tail(run)
+        texts = (text for _, text in timed if text not in (GAP, CUT_SHORT, _CUT, _LOST))
+        lines = [as_displayed(text) for text in texts]
+        return lines or short_tail(run)
+
+    def runs(self, replica: str, attempt: int) -> list[PodRun]:
+        """Return the replica's runs in that attempt which have a log, or once had one."""
+        runs = [run for run in self._observed.runs if (run.name, run.attempt) == (replica, attempt)]
+        if not runs and (attempt < self._observed.attempt or self._observed.is_over or self._observed.is_suspended):
+            role, _, index = replica.rpartition("-")
+            return [PodRun(role, int(index), attempt)] if self._observed.attempt else []  # Nothing is left of it.
+        # A pod that was ended from outside may have started since it was last seen.
+        begun = (run for run in runs if run.started_at or run.exit_code is not None or run.cause in POD_LOSSES)
+        return sorted(begun, key=lambda run: run.restarts)
+
+    def uid(self, run: PodRun) -> str | None:
+        return self._pods[run.pod]["metadata"]["uid"] if run.pod in self._pods else None
+
+    def lost(self) -> list[str]:
+        """Return the replicas of the latest attempt whose logs are gone, except from the job's claim."""
+        runs = (run for each in self._observed.latest for run in self.runs(each.name, self._observed.attempt))
+        return list(dict.fromkeys(run.name for run in runs if run.pod not in self._pods and run.pod not in self._saved))
+
+    @cached_property
+    def _saved(self) -> dict[str, bytes]:
+        return saved_logs(self._api, self._objects.layout)
+
+    def _saved_lines(self, run: PodRun, time: float) -> list[TimedLine]:
+        saved = self._saved.get(str(run.pod))
+        is_marked = self._objects.layout.is_wrapped(run.role)
+        lines = list(parse_lines((saved or b"").splitlines(keepends=True)))
+        if saved is None or (is_marked and not lines):  # Even a silent replica's log has the mark of its start.
+            return [(time, _LOST)]
+        return [(at, _CUT if text == GAP else text) for at, text in with_gap(lines)] if is_marked else lines
+
+    def _of_replica(
+        self, replica: str, query: LogQuery, stored: Callable[[str], Iterator[TimedLine]]
+    ) -> Iterator[TimedLine]:
+        runs = self.runs(replica, query.attempt)
+        layout = self._objects.layout
+        is_stored = layout.storage and not query.container and all(layout.is_wrapped(run.role) for run in runs)
+        if is_stored and not all(map(self._is_whole, runs)):
+            last = 0.0
+            for last, text in stored(replica):
+                yield last, text
+            yield from _kill_notice(runs[-1], last)
+            return
+        for run in runs:
+            yield from self.of_run(run, query)
+
+    def _pod_log(self, pod: Object, run: PodRun, query: LogQuery) -> PodLog:
+        return PodLog(self._api, self._objects.layout, pod, run, query, self._observed.restarts_in_place)
+
+    def _is_whole(self, run: PodRun) -> bool:
+        if not (pod := self._pods.get(run.pod)) or (not run.live and is_being_deleted(pod)):
+            return False
+        first = next(self._pod_log(pod, run, LogQuery()).read(), None)
+        return first[1] != GAP if first else run.live
+
+
+def _kill_notice(run: PodRun, after: float) -> Iterator[TimedLine]:
+    """Say so if the run was killed for its memory, since the kernel writes nothing to the log."""
+    if run.cause is Cause.OUT_OF_MEMORY:
+        yield (
+            max(after, run.ended_at or 0),
+            f"oarlock: {run.name} was killed, out of memory (exit code {run.exit_code})\n".encode(),
+        )
+
+
+def as_log_lines(timed: Iterable[TimedLine], replica: str, attempt: int, query: LogQuery) -> Iterator[LogLine]:
+    for time, data in timed:
+        for line in data.splitlines(keepends=True) if time >= (query.since or 0) else ():
+            yield log_line(replica, attempt, time, line)

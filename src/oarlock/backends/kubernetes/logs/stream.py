@@ -1,0 +1,120 @@
+"""Read a job's logs once, or follow them until the job has finished."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
+
+from oarlock.backends.kubernetes import modes
+from oarlock.backends.kubernetes.logs.job_logs import JobLogs, StoredLogs, as_log_lines
+from oarlock.backends.kubernetes.observe.inventory import Inventory
+from oarlock.backends.kubernetes.observe.job_objects import JobObjects
+from oarlock.backends.kubernetes.observe.status import Snapshot
+from oarlock.backends.protocols import LogQuery
+from oarlock.core.errors import InvalidInputError
+from oarlock.core.text import quote, spelling_hint
+from oarlock.job.status import LogLine
+from oarlock.runtime.kubernetes import keys
+from oarlock.runtime.kubernetes.api import Api
+from oarlock.runtime.kubernetes.objects import labels_of
+
+
+class KubernetesLogs:
+    def __init__(
+        self,
+        inventory: Inventory,
+        snapshots: Callable[[str], Iterator[Snapshot]],
+        open_claim: Callable[[JobObjects], AbstractContextManager[StoredLogs]],
+    ) -> None:
+        self._inventory, self._snapshots, self._open_claim = inventory, snapshots, open_claim
+
+    def read(self, name: str, query: LogQuery) -> Iterator[LogLine]:
+        api, objects = self._inventory.api, self._inventory.find(name)
+        observed = modes.observe(objects)
+        check_container(objects, query.container)
+        if query.follow and (not observed.is_over or observed.has_live_pods):
+            yield from _Follower(api, query, self._snapshots(name)).lines()
+            return
+        logs = JobLogs(api, objects, observed)
+        for attempt in range(query.attempt, max(observed.attempt if query.follow else 0, query.attempt) + 1):
+            yield from logs.read(query._replace(attempt=attempt), lambda: self._open_claim(objects))
+
+
+def check_container(objects: JobObjects, container: str | None) -> None:
+    specs = (pod["spec"] for pod in objects.pods if labels_of(pod).get(keys.PART, "replica") == "replica")
+    names = {each["name"]: None for spec in specs for each in (*spec["containers"], *spec.get("initContainers", ()))}
+    if container and container not in names:
+        hint = spelling_hint(container, names) if names else "It has no pods now."
+        raise InvalidInputError(f"container: {objects.name} has none named {quote(container)}. {hint}")
+
+
+class _Follower:
+    """Follows each replica on a thread of its own, from one pod to the next, until the job has finished."""
+
+    def __init__(self, api: Api, query: LogQuery, snapshots: Iterator[Snapshot]) -> None:
+        self._api, self._query, self._snapshots = api, query, snapshots
+        self._now = self._first = next(snapshots)
+        self._news = threading.Condition()
+        self._lines: queue.Queue[LogLine | BaseException | None] = queue.Queue(10_000)
+        self._closed = False
+
+    def lines(self) -> Iterator[LogLine]:
+        tasks = [self._observe, *(partial(self._follow, replica) for replica in self._query.replicas)]
+        for task in tasks:
+            threading.Thread(target=self._run, args=(task,), daemon=True).start()
+        try:
+            for _ in tasks:
+                while (item := self._lines.get()) is not None:
+                    if isinstance(item, BaseException):
+                        raise item
+                    yield item
+        finally:
+            with self._news:
+                self._closed = True
+                self._news.notify_all()
+
+    def _run(self, task: Callable[[], None]) -> None:
+        try:
+            task()
+        except Exception as error:
+            self._put(error)
+        self._put(None)
+
+    def _put(self, item: LogLine | BaseException | None) -> bool:
+        while not self._closed:
+            try:
+                self._lines.put(item, timeout=1)
+            except queue.Full:
+                continue
+            return True
+        return False
+
+    def _observe(self) -> None:
+        while not self._now.status.state.finished and not self._closed:
+            snapshot = next(self._snapshots)
+            with self._news:
+                self._now = snapshot
+                self._news.notify_all()
+
+    def _follow(self, replica: str) -> None:
+        query, done = self._query, set[tuple[int, str | None]]()
+        while not self._closed:
+            now = objects, observed, status = self._now
+            logs = JobLogs(self._api, objects, observed)
+            for run in (
+                run for attempt in range(query.attempt, observed.attempt + 1) for run in logs.runs(replica, attempt)
+            ):
+                # The key has the uid, since an operator gives a new pod the old one's name.
+                key = (run.attempt, logs.uid(run))
+                if key in done or (any(each[0] == run.attempt for each in done) and not logs.uid(run)):
+                    continue
+                done.add(key)
+                timed = logs.of_run(run, query if now is self._first else query._replace(tail=None), follow=True)
+                if not all(map(self._put, as_log_lines(timed, replica, run.attempt, query))):
+                    return
+            if status.state.finished:
+                return
+            with self._news:
+                while self._now is now and not self._closed:
+                    self._news.wait()

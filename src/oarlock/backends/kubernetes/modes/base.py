@@ -1,0 +1,101 @@
+"""What every run mode provides."""
+
+from __future__ import annotations
+
+import re
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
+from oarlock.backends.kubernetes import render
+from oarlock.backends.kubernetes.observe.inventory import Inventory
+from oarlock.backends.kubernetes.observe.job_objects import JobObjects
+from oarlock.backends.kubernetes.observe.state import ObservedState
+from oarlock.backends.kubernetes.render.context import RenderContext, Renderer
+from oarlock.core.errors import BackendError, InvalidJobError
+from oarlock.core.states import State
+from oarlock.core.text import Notify
+from oarlock.runtime.kubernetes import keys, roots
+from oarlock.runtime.kubernetes.api import Api
+from oarlock.runtime.kubernetes.objects import Object, annotations_of
+from oarlock.runtime.kubernetes.records import Progress, progress_of
+
+if TYPE_CHECKING:
+    from oarlock.backends.kubernetes.render.accounts import Account
+
+OLDEST_KUBERNETES = (1, 31)
+"""This is the first version in which a Job's success policy is on by default."""
+
+
+class RunMode(Renderer):
+    """A mode renders a plan (see `Renderer`), helps to submit it, reads it back, and stops and resumes it."""
+
+    deletes_stopped_pods = True
+    """Whether stopping or suspending a job makes a controller delete its pods, and their logs with them."""
+
+    # Submitting.
+
+    def served_version(self, inventory: Inventory, kind: str) -> str | None:
+        """Return the API version in which the cluster serves the root, if that varies."""
+        return None
+
+    def check_cluster(self, inventory: Inventory, context: RenderContext, root: Object) -> None:
+        """Refuse a cluster that lacks what the job needs."""
+        api = inventory.api
+        version, text = server_version(api)
+        if version < OLDEST_KUBERNETES:
+            oldest = ".".join(map(str, OLDEST_KUBERNETES))
+            raise BackendError(
+                f"Kubernetes {text} of {api.access.title} is too old: Oarlock needs {oldest}. "
+                "Upgrade, or use --via operator."
+            )
+        if (kind := render.gang.group_kind(context)) and not api.call_unless_missing(
+            "GET", f"/apis/{kind.api_version}"
+        ):
+            problem = f"needs the PodGroup of {kind.api_version}, which the cluster lacks. Check --scheduler."
+            raise InvalidJobError(("placement", "gang"), problem)
+
+    def accounts(self) -> list[Account]:
+        """Return the service accounts that the job needs in its namespace."""
+        return []
+
+    def later_pods(self, context: RenderContext, objects: list[Object]) -> list[Object]:
+        """Return samples of the pods that the API server would not otherwise check at submission."""
+        return []
+
+    def after_submit(self, api: Api, root: Object, notify: Notify) -> None:
+        """Warn of what can be seen only once the job exists."""
+
+    # Reading.
+
+    def observe(self, objects: JobObjects) -> ObservedState:
+        progress = progress_of(objects.root)
+        observed = self._read(objects, progress)
+        if roots.is_stopped(objects.root) and observed.verdict is not State.SUCCEEDED:
+            observed.verdict, observed.is_over, observed.failure = State.STOPPED, True, None
+            observed.ended_at = float(annotations_of(objects.root)[keys.STOPPED])
+            observed.failed_attempts = progress.failed_attempts
+        return observed
+
+    @abstractmethod
+    def _read(self, objects: JobObjects, progress: Progress) -> ObservedState:
+        """Work out the job's state, as it would be had nobody stopped it."""
+
+    # Stopping, suspending and resuming.
+
+    def stop_patch(self, objects: JobObjects) -> Object:
+        return roots.stop_patch(objects.root, objects.layout.ttl)
+
+    def suspend_patch(self, objects: JobObjects) -> Object:
+        return roots.suspend_patch(objects.root, True)
+
+    def stop_pods(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
+        """Stop the pods that no controller will, once the root says that the job has ended or is suspended."""
+
+    @abstractmethod
+    def resume(self, api: Api, objects: JobObjects, observed: ObservedState) -> None: ...
+
+
+def server_version(api: Api) -> tuple[tuple[int, ...], str]:
+    """Return the major and minor version of Kubernetes, and its whole version as text."""
+    text = str(api.call("GET", "/version").get("gitVersion"))
+    return tuple(map(int, re.findall(r"\d+", text)[:2])), text

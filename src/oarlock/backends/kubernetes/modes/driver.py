@@ -1,0 +1,190 @@
+"""A Job with one pod, the driver, which runs the whole lifecycle over pods of its own (see runtime/driver.py)."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from oarlock.backends.kubernetes import render
+from oarlock.backends.kubernetes.modes.base import RunMode
+from oarlock.backends.kubernetes.observe.job_objects import JobObjects
+from oarlock.backends.kubernetes.observe.state import JobFailure, ObservedState, latest_runs
+from oarlock.backends.kubernetes.render.context import RenderContext, label_field
+from oarlock.core import reasons
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.reasons import Code, Reason
+from oarlock.core.records import decode, encode
+from oarlock.core.states import Cause, State
+from oarlock.core.values import whole_seconds
+from oarlock.runtime.kubernetes import keys, roots
+from oarlock.runtime.kubernetes.api import Api, in_parallel
+from oarlock.runtime.kubernetes.objects import (
+    Object,
+    annotate,
+    annotations_of,
+    condition,
+    labels_of,
+    secret_data,
+    timestamp,
+)
+from oarlock.runtime.kubernetes.pods import as_stopped, driver_made_runs, is_live, read_run, stop_pod, with_remembered
+from oarlock.runtime.kubernetes.records import JOB_FAILED, DriverConfig, Layout, Progress
+
+if TYPE_CHECKING:
+    from oarlock.backends.kubernetes.render.accounts import Account
+    from oarlock.formats.pod_writer import PodDraft
+    from oarlock.job.plan import RolePlan, Template
+
+
+class DriverMode(RunMode):
+    name = "driver"
+    deletes_stopped_pods = False
+    identity_fields = {
+        "OARLOCK_ROLE": label_field(keys.ROLE),
+        "OARLOCK_INDEX": label_field(keys.INDEX),
+        "OARLOCK_RESTARTS": label_field(keys.RESTARTS),
+    }
+
+    def __init__(self, needed_for: str = "--via driver") -> None:
+        """`needed_for` names the setting that calls for a driver, for error messages."""
+        self._needed_for = needed_for
+
+    def check(self, context: RenderContext) -> Iterator[str]:
+        if context.job.placement.queue_name:
+            problem = (
+                f"cannot be used with {self._needed_for}, which needs a driver: Kueue would admit the driver "
+                "and not its replicas. Drop one of the two, or use --via operator."
+            )
+            raise InvalidJobError(("placement", "queue_name"), problem)
+        return render.checks.check_without_operator(context, sets_host_names=True)
+
+    def root(self, context: RenderContext, pods: dict[str, PodDraft]) -> Object:
+        on_exit_codes, key = render.batch_job.on_exit_codes, keys.DRIVER_CONFIG_KEY
+        rules = [
+            on_exit_codes("FailJob", "In", [JOB_FAILED]),
+            render.batch_job.on_disruption("Ignore"),
+            on_exit_codes("Ignore", "In", [143]),
+        ]
+        spec = {
+            "backoffLimit": 4,
+            "podReplacementPolicy": "Failed",  # There must never be two drivers at once.
+            "podFailurePolicy": {"rules": rules},
+            "activeDeadlineSeconds": _root_deadline(context.layout),
+        }
+        config = {"secret": {"name": context.id, "items": [{"key": key, "path": key}]}}
+        command, sources = (
+            [*render.runtime_files.command("driver"), key],
+            [render.runtime_files.volume_source(context.id), config],
+        )
+        template = render.helpers.helper_template(
+            context, command, sources, keys.DRIVER_ACCOUNT, context.labels("driver")
+        )
+        return render.batch_job.root(context, spec, template)
+
+    def files(self) -> dict[str, str]:
+        return render.runtime_files.code()
+
+    def secrets(self, context: RenderContext, pods: dict[str, PodDraft]) -> dict[str, bytes]:
+        plan, templates = context.plan, {role: pod.finish() for role, pod in pods.items()}
+        config = DriverConfig(plan.name, context.id, plan.policy, plan.clean_policy, templates)
+        return {keys.DRIVER_CONFIG_KEY: encode(config).encode()}
+
+    def host(self, context: RenderContext, role: str, index: int | None) -> str:
+        return f"a${{OARLOCK_ATTEMPT}}-{role}-{'${OARLOCK_INDEX}' if index is None else index}.{context.id}"
+
+    def declared_value(self, context: RenderContext, role: RolePlan, name: str, value: Template) -> str | list[str]:
+        if render.container_env.needs_a_value_per_replica(role, value):
+            return [render.container_env.value_text(context, role, value, index) for index in range(role.replicas)]
+        return render.container_env.value_text(context, role, value)
+
+    def script_settings(self, context: RenderContext, role: RolePlan) -> Iterator[str]:
+        yield '[ "$OARLOCK_RESTARTS" = 0 ] || ok_peers=0'
+
+    def accounts(self) -> list[Account]:
+        return [render.accounts.DRIVER._replace(purpose=f"With {self._needed_for}, the job needs a driver")]
+
+    def later_pods(self, context: RenderContext, objects: list[Object]) -> list[Object]:
+        return sample_pods(objects) if any(role.template for role in context.plan.roles) else []
+
+    def _read(self, objects: JobObjects, progress: Progress) -> ObservedState:
+        root, layout = objects.root, objects.layout
+        runs = driver_made_runs(objects.pods, layout)
+        runs = with_remembered(
+            [as_stopped(run) for run in runs] if roots.is_halted(root) else runs, progress.deleted_runs
+        )
+        drivers = [pod for pod in objects.pods if labels_of(pod).get(keys.PART) == "driver"]
+        observed = ObservedState(
+            progress.attempt,
+            runs,
+            latest_runs(runs, layout, progress.attempt, progress),
+            started_at=progress.first_started_at or min(filter(None, (run.started_at for run in runs)), default=None),
+            failed_attempts=progress.failed_attempts,
+            failure_count=progress.failure_count,
+            failure=_job_failure(layout, progress.cause, progress.obstacle) if progress.cause else None,
+            obstacle=progress.obstacle,
+            is_suspended=roots.is_suspended(root),
+            is_resuming=keys.INTERRUPTED in annotations_of(root),
+            is_retrying=progress.retry_at is not None and not progress.cause,
+            driver_pods=[pod for pod in drivers if is_live(pod)],
+        )
+        if (
+            progress.verdict in (State.SUCCEEDED, State.FAILED)
+            and not observed.is_retrying
+            and not observed.is_resuming
+        ):
+            observed.verdict = progress.verdict
+        if end := condition(root, "Complete", "Failed"):
+            observed.is_over, observed.ended_at = True, timestamp(end["lastTransitionTime"])
+            observed.driver_pods = []
+            if observed.verdict is None:
+                observed.verdict, observed.failure = State.FAILED, _driver_failure(layout, end, drivers)
+                observed.failed_attempts = sorted({*progress.failed_attempts, progress.attempt})
+                observed.is_abandoned = observed.failure.cause is Cause.SUPERVISOR_LOST and not roots.is_stopped(root)
+        return observed
+
+    def suspend_patch(self, objects: JobObjects) -> Object:
+        return super().suspend_patch(objects) | annotate({keys.INTERRUPTED: "true"})
+
+    def stop_pods(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
+        """The driver does this too, but it may be gone."""
+        pods = objects.pods_by_name()
+        in_parallel(
+            lambda run: stop_pod(api, pods[run.pod], run),
+            [run for run in observed.runs if run.live and run.pod in pods],
+        )
+
+    def resume(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
+        api.patch(objects.root, {"spec": {"suspend": False, "activeDeadlineSeconds": _root_deadline(objects.layout)}})
+
+
+def sample_pods(objects: list[Object]) -> list[Object]:
+    """Return one pod of each role, as the driver of those rendered objects would create it."""
+    secrets = secret_data(*(each for each in objects if keys.DRIVER_CONFIG_KEY in each.get("data", ())))
+    config = decode(DriverConfig, json.loads(secrets[keys.DRIVER_CONFIG_KEY]))
+    pods = {role: config.pod(role, 0) for role in config.templates}
+    return [pod | {"metadata": pod["metadata"] | {"name": f"{config.name}-{role}"}} for role, pod in pods.items()]
+
+
+def _root_deadline(layout: Layout) -> int | None:
+    """This stands in for the starting timeout until the driver is up and removes it."""
+    return whole_seconds(layout.starting_timeout) + roots.DEADLINE_MARGIN if layout.starting_timeout else None
+
+
+def _job_failure(layout: Layout, cause: Cause, obstacle: Reason | None) -> JobFailure:
+    if cause is Cause.RUNNING_TIMEOUT:
+        return JobFailure.running_timeout(layout)
+    if cause is Cause.REJECTED:
+        return JobFailure(cause, Reason.of(Code.PODS_REJECTED, message=obstacle and obstacle.facts.get("message")))
+    because = reasons.describe(obstacle) if obstacle else "its pods were starting"
+    reason = Reason.of(Code.STARTING_TIMEOUT, timeout=layout.starting_timeout, because=because)
+    return JobFailure(cause, reason, hint=reasons.hint(obstacle) if obstacle else "")
+
+
+def _driver_failure(layout: Layout, end: Object, drivers: list[Object]) -> JobFailure:
+    """Explain a root Job that has ended although its driver recorded no verdict."""
+    tail = next(filter(None, (read_run(pod, layout).tail for pod in drivers)), "")
+    obstacle = Reason.of(Code.STORED_TEXT, message=tail) if tail else Reason(Code.DRIVER_NOT_STARTED)
+    if end["reason"] == "DeadlineExceeded":
+        return _job_failure(layout, Cause.STARTING_TIMEOUT, obstacle)
+    return JobFailure(Cause.SUPERVISOR_LOST, Reason(Code.DRIVER_FAILING), reasons.describe(obstacle).splitlines())

@@ -1,1 +1,0 @@
-"""From a plan to the Kubernetes objects that run it. Nothing here contacts a cluster."""

@@ -1,0 +1,51 @@
+"""Work out the layout of an operator's custom resource, which another tool may have made or scaled."""
+
+from collections.abc import Sequence
+
+from oarlock.core.kubeflow import SPARK_KIND
+from oarlock.formats.kubeflow.resources import RESOURCES, kind_with_plural
+from oarlock.formats.kubeflow.roles import ordered_roles
+from oarlock.runtime.kubernetes import keys
+from oarlock.runtime.kubernetes.objects import Kind, Object, annotations_of, kind_of
+from oarlock.runtime.kubernetes.operators import operator_of
+from oarlock.runtime.kubernetes.records import Layout, RoleLayout, layout_of
+
+
+def job_kind(resource: Kind) -> str | None:
+    """Return our name for the kind of job that such a resource describes, if Oarlock knows it."""
+    return kind_with_plural(resource.plural)
+
+
+def resource_layout(root: Object, pods: Sequence[Object]) -> Layout:
+    kind = str(job_kind(kind_of(root)))
+    roles = _spark_roles(root, pods) if root["kind"] == SPARK_KIND else _training_roles(root, kind)
+    roles = roles or [RoleLayout("worker", 1, 0, False)]
+    if keys.LAYOUT not in annotations_of(root):
+        return Layout(
+            "", kind, "operator", roles, RESOURCES[kind].container, elastic=operator_of(root).replaces_replicas
+        )
+    layout = layout_of(root)
+    layout.roles = [role._replace(wrapped=layout.is_wrapped(role.name)) for role in roles]
+    return layout
+
+
+def _training_roles(root: Object, kind: str) -> list[RoleLayout]:
+    written = (root.get("spec") or {}).get(RESOURCES[kind].replicas_field) or {}
+    specs = {name.lower(): spec or {} for name, spec in written.items()}
+    counts = {name: spec.get("replicas", 1) for name, spec in specs.items()}
+    return [RoleLayout(name, counts[name], _gpus(specs[name]), serves) for name, serves in ordered_roles(kind, counts)]
+
+
+def _spark_roles(root: Object, pods: Sequence[Object]) -> list[RoleLayout]:
+    """Executors come and go, so those that have pods count."""
+    specs = {role: root["spec"].get(role) or {} for role in ("driver", "executor")}
+    made = sum(role == "executor" for role, _ in operator_of(root).replicas(root, pods).values())
+    counts = {"driver": 1, "executor": made if pods else specs["executor"].get("instances", 1)}
+    gpus = {role: (spec.get("gpu") or {}).get("quantity") or _gpus(spec) for role, spec in specs.items()}
+    return [RoleLayout(role, count, gpus[role], role == "executor") for role, count in counts.items() if count]
+
+
+def _gpus(spec: Object) -> int:
+    containers = spec.get("template", {}).get("spec", {}).get("containers", [])
+    counts = (str(each.get("resources", {}).get("limits", {}).get("nvidia.com/gpu", 0)) for each in containers)
+    return sum(int(count) for count in counts if count.isdigit())

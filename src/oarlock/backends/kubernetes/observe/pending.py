@@ -1,0 +1,91 @@
+"""Find out what a job that has not started is waiting for."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+
+from oarlock.backends.kubernetes.observe.job_objects import JobObjects
+from oarlock.backends.kubernetes.observe.resources import UNFINISHED_PODS, requests, thousandths
+from oarlock.backends.kubernetes.observe.state import ObservedState
+from oarlock.core.reasons import Code, Reason
+from oarlock.core.states import State
+from oarlock.core.text import format_bytes
+from oarlock.runtime.kubernetes.api import Api, optional
+from oarlock.runtime.kubernetes.objects import NODES, PODS, Kind, Object, condition, created_at, name_of
+from oarlock.runtime.kubernetes.pods import is_held, pending_reason
+
+Warnings = Callable[[], Mapping[str, list[Object]]]
+"""Fetches the warning events of the namespace, by the uid of their object."""
+
+_SCHEDULER_SECONDS = 5
+
+
+def why_pending(objects: JobObjects, observed: ObservedState, warnings: Warnings) -> Reason:
+    return next(_reasons(objects, observed, warnings), Reason(Code.STARTING))
+
+
+def _reasons(objects: JobObjects, observed: ObservedState, warnings: Warnings) -> Iterator[Reason]:
+    """Yield every known reason, the most telling first. Events are fetched only if the objects say nothing."""
+    obstacle = observed.obstacle
+    if obstacle and obstacle.code is Code.POD_REFUSED:
+        yield _refusal(obstacle.facts.get("message", ""))
+    drivers = [pod for pod in observed.driver_pods if pod["status"]["phase"] == "Pending"]
+    for reason in filter(None, map(pending_reason, drivers)):
+        yield Reason(Code.HELPER_IMAGE_PULL if reason.code is Code.IMAGE_PULL else reason.code, reason.facts).about(
+            "its driver"
+        )
+    by_name = objects.pods_by_name()
+    pods = [(run.name, by_name[run.pod]) for run in observed.latest if run.state is State.PENDING and run.live]
+    yield from (why.about(name) for name, pod in pods if (why := pending_reason(pod)))
+    for name, pod in [*(("its driver", pod) for pod in drivers), *pods]:
+        for event in warnings().get(pod["metadata"]["uid"], ())[-1:]:
+            message = re.sub(r"^(MountVolume.SetUp failed for volume .*? :|Error:) ", "", event["message"])
+            yield Reason.of(Code.CANNOT_START, pod=name, message=message)
+        if "nodeName" not in pod["spec"] and not is_held(pod) and time.time() - created_at(pod) > _SCHEDULER_SECONDS:
+            yield Reason.of(Code.NO_SCHEDULER, pod=name, scheduler=pod["spec"]["schedulerName"])
+    if not observed.driver_pods and not all(run.pod for run in observed.latest):
+        events = warnings().get(objects.root["metadata"]["uid"], ())
+        yield from [_refusal(event["message"]) for event in events if event["reason"].startswith("Failed")][-1:]
+    if obstacle:
+        yield obstacle
+
+
+def _refusal(message: str) -> Reason:
+    without_pod = re.sub(r'^.*?pods? "[^"]*" is (forbidden|invalid): ', "", message, flags=re.IGNORECASE)
+    return Reason.of(Code.POD_REFUSED, message=without_pod)
+
+
+def room_on_nodes(api: Api, objects: JobObjects) -> Iterator[str]:
+    """Compare what an unschedulable pod asks for with the most that a node has free, if the user may see nodes."""
+    messages = (
+        (pod, (condition(pod, "PodScheduled", status="False") or {}).get("message", "")) for pod in objects.pods
+    )
+    pod, message = next((each for each in messages if "Insufficient" in each[1]), (None, ""))
+    if not pod or not (nodes := optional(lambda: api.list(NODES))):
+        return
+    others = optional(lambda: api.list(PODS, fields=UNFINISHED_PODS, everywhere=True))
+    free = {name_of(node): thousandths(node["status"].get("allocatable", {})) for node in nodes}
+    for other in others:
+        free.get(other["spec"].get("nodeName"), Counter()).subtract(requests(other))
+    for resource, asked in requests(pod).items():
+        if f"Insufficient {resource}" in message:
+            node = max(free, key=lambda name: free[name][resource])
+            asks, has = (
+                format_bytes(each / 1000) if resource == "memory" else f"{each / 1000:g}"
+                for each in (asked, max(free[node][resource], 0))
+            )
+            known = "free" if others else "in all"
+            yield f"It asks for {asks} {resource}. The most that a node has {known} is {has}, on {node}."
+
+
+def place_in_queue(api: Api, objects: JobObjects) -> Iterator[str]:
+    """Yield what Kueue says about the job, if the user may read its Workloads."""
+    selector = f"kueue.x-k8s.io/job-uid={objects.root['metadata']['uid']}"
+    versions = optional(lambda: [api.call("GET", "/apis/kueue.x-k8s.io")["preferredVersion"]["groupVersion"]])
+    if not versions:
+        yield "Kueue is not installed, so nothing will let it start."
+        return
+    for workload in optional(lambda: api.list(Kind(versions[0], "workloads"), selector)):
+        if pending := condition(workload, "QuotaReserved", status="False"):
+            yield f"Kueue says: {pending['message']}"

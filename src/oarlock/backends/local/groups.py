@@ -1,0 +1,141 @@
+"""Local groups: the commands that change them, and the runner that starts their children."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from oarlock.backends.local import control
+from oarlock.backends.local.machine.checks import check_plan, submitter_environment
+from oarlock.backends.local.machine.single_host import for_single_host
+from oarlock.backends.local.machine.snapshot import take_snapshot
+from oarlock.backends.local.state.folder import JobFolder, as_backend_errors, write_private
+from oarlock.backends.local.state.group_table import GroupTable
+from oarlock.backends.local.state.plan_file import read_environment, read_plan, write_plan
+from oarlock.backends.local.state.store import Store
+from oarlock.backends.local.submission import create_job, preview
+from oarlock.backends.local.supervisor import recovery
+from oarlock.config import Config
+from oarlock.core.cron import Cron, run_prefix
+from oarlock.core.errors import JobExistsError, JobNotFoundError, JobStateError, OarlockError
+from oarlock.core.groups import Child, Group
+from oarlock.core.reasons import Reason
+from oarlock.core.text import Notify
+from oarlock.job.model import Job
+from oarlock.job.plan import Plan
+from oarlock.runtime.groups import advance
+
+
+class LocalGroupRunner:
+    """Only `load` and `children` may be called without holding the lock on the group's folder."""
+
+    def __init__(self, store: Store, name: str, folder: JobFolder) -> None:
+        self._store, self._table, self._name, self._folder = store, GroupTable(store), name, folder
+
+    def load(self) -> Group | None:
+        return self._table.find(self._name)
+
+    def save(self, group: Group) -> None:
+        self._store.write(self._table.update(group))
+
+    def children(self) -> list[Child]:
+        statuses = (each for each in self._store.all(run_prefix(self._name)) if each.cron == self._name)
+        return [Child(each.created_at, each.name, each.state.finished) for each in statuses]
+
+    def start(self, name: str, group: Group | None) -> None:
+        """The child and the new state are stored in one transaction."""
+        try:
+            with as_backend_errors():
+                stored = read_plan(self._folder)
+                renamed = msgspec.json.encode(stored).replace(stored.name.encode(), name.encode())
+                plan = msgspec.json.decode(renamed, type=Plan)
+                code, update = self._folder if plan.job.code else None, self._table.update(group) if group else None
+                create_job(self._store, plan, read_environment(self._folder), code, along_with=update)
+        except OarlockError as error:
+            if group is None:
+                raise
+            raise JobStateError(str(error)) from error
+
+    def stop(self, name: str, reason: Reason) -> None:
+        with suppress(JobNotFoundError):
+            control.stop(self._store, self._store.find(name), reason)
+
+    def delete(self, name: str) -> None:
+        with suppress(JobNotFoundError):
+            control.delete(self._store, self._store.find(name))
+
+
+def advance_group(store: Store, name: str, requested: str | None = None) -> None:
+    table = GroupTable(store)
+    with table.locked(name) as group:
+        recovery.clean_up(store)  # A child that has lost its supervisor must not count as running.
+        advance(LocalGroupRunner(store, name, table.folder(group)), requested)
+
+
+class LocalGroups:
+    def __init__(self, config: Config, store: Store) -> None:
+        self._config, self._store, self._table = config, store, GroupTable(store)
+
+    def preview(self, group: Cron, job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
+        return preview(self._store, self._config, plan, notify)
+
+    @as_backend_errors()
+    def create(self, group: Cron, job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
+        plan, code, table = for_single_host(plan), Path(job.code) if job.code else None, self._table
+        environment = check_plan(plan, code, submitter_environment(), self._config, notify)
+        if not replace and table.find(group.name):
+            raise JobExistsError.of_cron(group.name)
+        self._store.prepare()
+        folder = table.folder(group)
+        folder.path.parent.mkdir(mode=0o700, exist_ok=True)
+        with self._store.folders_locked():
+            lock = folder.create()
+        try:
+            with lock:
+                write_plan(folder, plan, environment)
+                write_private(folder.path / "job.json", msgspec.json.encode(job))
+                if code:
+                    take_snapshot(code, folder, self._store.root)
+                self._publish(group, replace=replace)
+        finally:
+            table.remove_orphans()
+        recovery.revive_scheduler(self._store)
+
+    @as_backend_errors()
+    def all(self, *, everywhere: bool = False) -> list[tuple[str | None, Cron]]:
+        recovery.revive_scheduler(self._store)
+        return [(None, group) for group in self._table.all()]
+
+    @as_backend_errors()
+    def submitted(self, name: str) -> Job:
+        with self._table.locked(name) as group:
+            return msgspec.json.decode((self._table.folder(group).path / "job.json").read_bytes(), type=Job)
+
+    @as_backend_errors()
+    def set_suspended(self, name: str, suspended: bool) -> None:
+        with self._table.locked(name) as group:
+            self._table.put(group.with_suspended(suspended, time.time()), replace=True)
+        recovery.revive_scheduler(self._store)
+
+    @as_backend_errors()
+    def start_child(self, name: str, child: str) -> None:
+        advance_group(self._store, name, child)
+        recovery.start_scheduler(self._store)  # It keeps the history limit, even while the group is suspended.
+
+    @as_backend_errors()
+    def delete(self, name: str) -> None:
+        with self._table.locked(name):
+            self._table.delete(name)
+        self._table.remove_orphans()
+
+    def _publish(self, group: Cron, *, replace: bool) -> None:
+        with suppress(JobNotFoundError), self._table.locked(group.name) as old:
+            if not replace:
+                raise JobExistsError.of_cron(group.name)
+            group.since = max(group.since, old.since)
+            self._table.put(group, replace=True)
+            return
+        if not self._table.put(group, replace=False):
+            raise JobExistsError.of_cron(group.name)

@@ -1,0 +1,1 @@
+"""What is stored on this machine: a database, and a folder for each job and each group."""

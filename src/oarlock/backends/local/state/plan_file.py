@@ -1,0 +1,41 @@
+"""The plan and the environment that a job, or a group's children, start from."""
+
+import os
+
+import msgspec
+
+from oarlock.backends.local.state.folder import JobFolder, write_private
+from oarlock.core.errors import BackendError
+from oarlock.job.plan import Plan
+
+VERSION = 1
+
+
+class _StoredPlan(msgspec.Struct):
+    version: int
+    plan: msgspec.Raw
+
+
+def write_plan(folder: JobFolder, plan: Plan, environment: dict[str, str]) -> None:
+    """Fill a new folder."""
+    stored = _StoredPlan(VERSION, msgspec.Raw(msgspec.json.encode(plan)))
+    write_private(folder.path / "plan.json", msgspec.json.encode(stored))
+    write_private(folder.path / "environ", b"\0".join(os.fsencode(f"{k}={v}") for k, v in environment.items()))
+    folder.output.mkdir(mode=0o700)
+
+
+def read_plan(folder: JobFolder) -> Plan:
+    file = folder.path / "plan.json"
+    try:
+        stored = msgspec.json.decode(file.read_bytes(), type=_StoredPlan)
+        if stored.version > VERSION:
+            raise BackendError(f"{file} was written by a newer Oarlock. Upgrade this one.")
+        return msgspec.json.decode(stored.plan, type=Plan)
+    except msgspec.DecodeError as error:
+        raise BackendError(f"{file} is damaged ({error}). Delete the job.") from None
+
+
+def read_environment(folder: JobFolder) -> dict[str, str]:
+    """Return the submitter's environment. Its PWD is the folder that they submitted from."""
+    entries = os.fsdecode((folder.path / "environ").read_bytes()).split("\0")
+    return {name: value for name, _, value in (entry.partition("=") for entry in entries)}

@@ -1,0 +1,154 @@
+"""Create local jobs, or show the processes that one would start."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from oarlock.backends.local.control import spawn_supervisor, taken_over
+from oarlock.backends.local.jobs import LocalJobs
+from oarlock.backends.local.machine import services
+from oarlock.backends.local.machine.checks import check_plan, submitter_environment
+from oarlock.backends.local.machine.launch import Allocation, launches, setup_steps
+from oarlock.backends.local.machine.single_host import for_single_host
+from oarlock.backends.local.machine.snapshot import copy_tree, take_snapshot
+from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
+from oarlock.backends.local.state.plan_file import read_environment, read_plan, write_plan
+from oarlock.backends.local.state.store import Statement, Store, is_supervised
+from oarlock.backends.local.supervisor import recovery
+from oarlock.backends.local.supervisor.statuses import pending_replicas
+from oarlock.backends.status import set_state
+from oarlock.config import Config
+from oarlock.core.errors import BackendError, JobExistsError
+from oarlock.core.reasons import Code, Reason
+from oarlock.core.states import State
+from oarlock.core.text import Notify, format_bytes, masked, masked_argument
+from oarlock.core.values import timeout_seconds
+from oarlock.job.model import Job
+from oarlock.job.plan import Plan
+from oarlock.job.status import JobStatus
+
+
+class LocalSubmitter:
+    def __init__(self, config: Config, jobs: LocalJobs) -> None:
+        self._config, self._jobs, self._store = config, jobs, jobs.store
+
+    def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
+        return preview(self._store, self._config, plan, notify)
+
+    @as_backend_errors()
+    def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
+        plan, original = for_single_host(plan), self._jobs.find(like) if like else None
+        code = (original.code if original else Path(plan.job.code)) if plan.job.code else None
+        submitter = read_environment(original) if original else submitter_environment()
+        environment = check_plan(plan, code, submitter, self._config, notify)
+        self._jobs.recover()
+        if not replace and self._store.has(plan.name):
+            raise JobExistsError.of_job(plan.name)
+        return create_job(self._store, plan, environment, code and (original or code), replace=replace)
+
+    @as_backend_errors()
+    def submitted(self, name: str, notify: Notify) -> Job:
+        return read_plan(self._jobs.find(name)).job
+
+
+@as_backend_errors()
+def preview(store: Store, config: Config, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
+    plan = for_single_host(plan)
+    code = Path(plan.job.code) if plan.job.code else None
+    environment = check_plan(plan, code, submitter_environment(), config, notify)
+    folder = store.folder(f"{plan.name}.<id>")
+    ports, gpus = [f"<port {at}>" for at in range(plan.size)], [f"<gpu {at}>" for at in range(plan.gpus)]
+    replicas = launches(plan, folder, environment, Allocation("<id>", 1, ports, gpus, ""))
+    return [
+        {
+            "name": launch.name,
+            "command": [masked_argument(word) for word in launch.argv],
+            "workingDir": str(launch.cwd),
+            "env": {name: masked(name, value) for name, value in launch.env.items()},
+            **({"memoryLimit": format_bytes(launch.memory)} if launch.memory else {}),
+        }
+        for launch in (*setup_steps(plan, folder, environment), *replicas)
+    ]
+
+
+def create_job(
+    store: Store,
+    plan: Plan,
+    environment: dict[str, str],
+    code: Path | JobFolder | None,
+    *,
+    replace: bool = False,
+    along_with: Statement | None = None,
+) -> JobStatus:
+    """Create a job from a plan that has been checked, and start its supervisor.
+
+    `code` is the user's folder, or a folder of ours that holds a snapshot. `along_with` is executed if and only if the
+    job is created.
+    """
+    uid = os.urandom(16).hex()
+    folder = store.folder(f"{plan.name}.{uid[:8]}")
+    status = _new_status(plan, uid, folder)
+    store.prepare()
+    with store.add_folder(folder, timeout_seconds(plan.job.run.ttl_after_finished)) as lock:
+        try:
+            write_plan(folder, plan, environment)
+            if code:
+                _copy_code(store, code, folder)
+            if replace and store.has(plan.name):
+                _replace(store, folder, status)
+            else:
+                store.publish(folder, status, along_with=along_with)
+        except BaseException:
+            folder.remove()  # This comes first, since a full disk may be what went wrong.
+            with suppress(BackendError):
+                recovery.remove_job(store, folder)
+            raise
+        if is_supervised(status):
+            spawn_supervisor(folder, lock)  # It starts the services too.
+        else:
+            services.start_all(plan, folder, environment, status.services)
+    return status
+
+
+def _copy_code(store: Store, code: Path | JobFolder, folder: JobFolder) -> None:
+    if isinstance(code, JobFolder):
+        copy_tree(code.code, folder.code)
+    else:
+        take_snapshot(code, folder, store.root)
+    copy_tree(folder.code, folder.work)
+
+
+def _replace(store: Store, folder: JobFolder, status: JobStatus) -> None:
+    """The job that is replaced is left alone until the new one is ready."""
+    old = store.find(status.name)
+    with taken_over(store, old, "stop"):
+        store.publish(folder, status, replacing=old)
+        with suppress(OSError):
+            recovery.remove_job(store, old)
+
+
+def _new_status(plan: Plan, uid: str, folder: JobFolder) -> JobStatus:
+    job = plan.job
+    status = JobStatus(
+        name=plan.name,
+        uid=uid,
+        kind=job.kind,
+        backend="local",
+        state=State.PENDING,
+        created_at=time.time(),
+        replicas=pending_replicas(plan),
+        output_dir=str(folder.output),
+        priority=job.placement.priority,
+        services=services.choose_urls(plan),
+        labels=job.labels,
+        annotations=job.annotations,
+        cron=plan.cron,
+        evaluation=job.evaluation and job.evaluation.without_credentials(),
+    )
+    if job.run.suspend:
+        set_state(status, State.SUSPENDED, Reason(Code.CREATED_SUSPENDED))
+    else:
+        set_state(status, State.PENDING, Reason(Code.STARTING))
+    return status

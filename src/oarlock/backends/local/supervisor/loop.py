@@ -1,0 +1,221 @@
+"""The supervisor: the process that runs one local job's lifecycle, and keeps its status in the store.
+
+No other supervisor ever takes over from this one, so the lifecycle's state lives in memory, on the monotonic clock.
+"""
+
+import os
+import resource
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+# Oarlock may be upgraded while this process runs, so it loads now what other commands load only when they need it.
+import oarlock.backends.local.supervisor.leftovers  # noqa: F401
+from oarlock.backends import status as statuses
+from oarlock.backends.local.logs.log_file import tail
+from oarlock.backends.local.machine import services
+from oarlock.backends.local.machine.free_ports import reserve_ports
+from oarlock.backends.local.machine.launch import POOL_VARIABLE, Allocation, launches
+from oarlock.backends.local.state.folder import JobFolder
+from oarlock.backends.local.state.plan_file import read_environment, read_plan
+from oarlock.backends.local.state.store import Store
+from oarlock.backends.local.supervisor.attempt import Attempt
+from oarlock.backends.local.supervisor.commands import CommandRunner
+from oarlock.backends.local.supervisor.setup import Setup
+from oarlock.backends.local.supervisor.statuses import conclude, pending_replicas
+from oarlock.core import lifecycle
+from oarlock.core.blame import TAIL_LINES
+from oarlock.core.errors import BackendError
+from oarlock.core.lifecycle import (
+    Action,
+    BeginAttempt,
+    CreateRun,
+    EndAttempt,
+    LifecycleState,
+    Observed,
+    Phase,
+    StartRun,
+    StopRun,
+)
+from oarlock.core.reasons import Code, Reason, describe
+from oarlock.core.states import Cause, State
+from oarlock.core.values import parse_duration
+from oarlock.job.status import Failure
+
+_REQUESTS = {"stop": State.STOPPED, "suspend": State.SUSPENDED}  # A stop wins, so it comes first.
+_SAVE_RETRY_SECONDS = 1.0
+_LAST_SAVE_TRIES = 600
+_OPEN_FILES = 2048  # Each of 256 replicas takes a pipe, a port and two files.
+
+
+def supervise(path: str) -> None:
+    os.chdir("/")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES if hard < 0 else min(_OPEN_FILES, hard), hard))
+    Supervisor(Store(Path(path).parents[1]), JobFolder(Path(path))).run()
+
+
+class Supervisor:
+    """The caller holds the job's lock."""
+
+    def __init__(self, store: Store, folder: JobFolder) -> None:
+        status = store.status(folder)
+        assert status
+        self._store, self._folder, self._status = store, folder, status
+        self._saved = msgspec.json.encode(status)
+        plan = self._plan = read_plan(folder)
+        self._submitter = read_environment(folder)
+        # Services outlive the job's processes, so they start before the command runner begins to adopt orphans.
+        with suppress(OSError):  # Connecting to one starts it too.
+            services.start_all(plan, folder, self._submitter, status.services)
+        inherited = {name: value for name, value in self._submitter.items() if name != POOL_VARIABLE}
+        self._commands = CommandRunner(folder, status.uid, inherited, parse_duration(plan.job.run.grace_period))
+        self._setup = Setup(store, folder, plan, self._submitter, self._commands)
+
+        self._policy = replace(plan.policy, start_order=())  # A notice has said that a local job does not use it.
+        so_far = LifecycleState(plan.replica_counts, attempt=status.attempt, failure_count=status.failed_attempts)
+        self._state = lifecycle.start(so_far, time.monotonic())
+        self._attempt: Attempt | None = None
+        self._attempt_resources = ExitStack()
+        self._job_failure: Failure | None = None
+
+    def run(self) -> None:
+        try:
+            with self._attempt_resources:
+                while self._step():
+                    pass
+            verdict = self._state.verdict
+            assert verdict
+        except (OSError, BackendError) as error:
+            verdict, reason = State.FAILED, Reason.of(Code.SUPERVISOR_ERROR, message=str(error))
+            statuses.add_failure(
+                self._status, statuses.job_failure(self._status.attempt, Cause.SUPERVISOR_LOST, reason)
+            )
+        finally:
+            self._commands.stop_all()
+        conclude(self._status, verdict, self._final_reason(verdict))
+        for _ in range(_LAST_SAVE_TRIES):  # With a full disk, the true end is worth waiting for.
+            if self._save():
+                break
+            time.sleep(_SAVE_RETRY_SECONDS)
+
+    def _step(self) -> bool:
+        """Observe, decide, act and wait, once. Return whether the job goes on."""
+        before, observed = self._state.phase, self._observe()
+        self._state, actions, wake_at = lifecycle.step(self._policy, self._state, observed, time.monotonic())
+        if self._state.cause and not self._job_failure:  # Read the log now, before stopping the replicas adds to it.
+            self._job_failure = self._explain(self._state.cause)
+        if self._attempt:
+            self._attempt.report(self._state, before)
+        self._carry_out(actions)
+        if self._state.phase is Phase.DONE:
+            return False
+        if not self._commands.has_news:
+            is_saved = self._publish()
+            times = (wake_at, self._setup.poll_at, None if is_saved else time.monotonic() + _SAVE_RETRY_SECONDS)
+            wake_at = min((each for each in times if each is not None), default=None)
+        self._commands.wait(wake_at)
+        return True
+
+    def _observe(self) -> Observed:
+        requests = self._commands.requests
+        if not requests:
+            self._setup.advance()
+        is_signalled = any(each not in _REQUESTS for each in requests)
+        return Observed(
+            runs=self._attempt.observe() if self._attempt else (),
+            ready=self._setup.is_ready,
+            request=next((state for verb, state in _REQUESTS.items() if verb in requests), None),
+            error=Cause.SETUP if self._setup.failure else Cause.SUPERVISOR_LOST if is_signalled else None,
+        )
+
+    def _carry_out(self, actions: list[Action]) -> None:
+        for action in actions:
+            if isinstance(action, BeginAttempt):
+                self._begin_attempt(action.attempt)
+            elif isinstance(action, EndAttempt):
+                self._end_attempt(action)
+            elif self._attempt and isinstance(action, CreateRun):
+                self._attempt.create(action.run)
+            elif self._attempt and isinstance(action, StartRun):
+                self._attempt.start(action.run)
+        if self._attempt and (stops := [action.run for action in actions if isinstance(action, StopRun)]):
+            self._attempt.stop(stops)
+            if self._state.phase is Phase.STOPPING:  # Processes that belong to no replica get the same grace period.
+                self._publish()
+                self._commands.stop_all()
+                self._commands.wake()
+
+    def _begin_attempt(self, number: int) -> None:
+        plan, status = self._plan, self._status
+        status.attempt, status.replicas = number, pending_replicas(plan)
+        self._folder.attempt(number).mkdir(mode=0o700, exist_ok=True)
+        ports = self._attempt_resources.enter_context(reserve_ports(plan.size))
+        allocation = Allocation(status.uid, number, ports, self._setup.gpus, os.urandom(16).hex())
+        commands = launches(plan, self._folder, self._submitter, allocation)
+        self._attempt = Attempt(plan, self._folder, status, self._commands, commands)
+        self._attempt_resources.callback(self._attempt.close)
+        status.started_at = status.started_at or time.time()
+
+    def _end_attempt(self, end: EndAttempt) -> None:
+        self._attempt_resources.close()
+        status, self._attempt = self._status, None
+        if end.verdict is State.FAILED:
+            failure = self._job_failure or statuses.replica_failure(status.attempt, status.replicas, self._tail)
+            statuses.add_failure(status, failure)
+
+    def _explain(self, cause: Cause) -> Failure:
+        plan, status, lines = self._plan, self._status, []
+        if self._setup.failure:
+            return self._setup.failure
+        if cause is Cause.STARTING_TIMEOUT:
+            reason = Reason.of(Code.STARTING_TIMEOUT, timeout=plan.starting_timeout, because=status.reason)
+        elif cause is Cause.RUNNING_TIMEOUT:
+            reason = Reason.of(Code.RUNNING_TIMEOUT, timeout=plan.job.run.running_timeout)
+            lines = self._tail(status.lead.name)
+        else:
+            reason = Reason.of(Code.SUPERVISOR_SIGNALLED, signal=self._commands.requests[0])
+        return statuses.job_failure(status.attempt, cause, reason, lines)
+
+    def _publish(self) -> bool:
+        statuses.set_state(self._status, *self._current_state())
+        return self._save()
+
+    def _current_state(self) -> tuple[State, Reason]:
+        state, status = self._state, self._status
+        if state.phase is Phase.WAITING and state.retry_at:
+            counts = {"retry": state.failure_count, "retries": self._policy.retries}
+            return State.PENDING, Reason.of(Code.RETRYING, failure=status.failures[-1].message, **counts)
+        if state.phase is Phase.WAITING:
+            return self._setup.waiting
+        if state.verdict is None:
+            return State.RUNNING, statuses.running_reason(status.replicas, may_lose_replicas=True)
+        if state.phase is Phase.FINISHING:
+            return State.RUNNING, statuses.ending_reason(state.verdict, status.replicas, any_live=True)
+        if self._job_failure:
+            return State.RUNNING, Reason.of(Code.STOPPING, because=self._job_failure.message)
+        if state.verdict in (State.SUCCEEDED, State.FAILED):
+            return State.RUNNING, Reason.of(Code.STOPPING_PEERS, verdict=state.verdict.lower())
+        return State.RUNNING, Reason.of(Code.STOPPING, because=describe(self._final_reason(state.verdict)))
+
+    def _final_reason(self, verdict: State) -> Reason:
+        if verdict is State.SUCCEEDED:
+            return statuses.success_reason(self._status.replicas, self._tail)
+        if verdict is State.FAILED:
+            return statuses.failure_reason(self._status.failures[-1])
+        return Reason(Code.STOPPED if verdict is State.STOPPED else Code.SUSPENDED)
+
+    def _save(self) -> bool:
+        """Return whether the store is up to date. If it cannot be written, the job runs on."""
+        if (encoded := msgspec.json.encode(self._status)) != self._saved:
+            with suppress(BackendError):
+                self._store.save(self._folder, self._status)
+                self._saved = encoded
+        return encoded == self._saved
+
+    def _tail(self, replica: str) -> list[str]:
+        return tail(self._folder.log(self._status.attempt, replica), TAIL_LINES)

@@ -1,0 +1,59 @@
+"""What the next command does in place of a daemon: end lost jobs, remove expired ones, and revive the scheduler."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+
+from oarlock.backends.local import supervisor
+from oarlock.backends.local.state.folder import JobFolder, Lock, open_private
+from oarlock.backends.local.state.store import Store, is_supervised
+from oarlock.job.status import JobStatus
+
+
+def clean_up(store: Store) -> None:
+    for folder in store.due():
+        with suppress(PermissionError), _unattended(folder) as unattended:  # One stuck file must not fail the command.
+            if unattended and (true_status(store, folder) is None or store.is_due(folder)):
+                remove_job(store, folder)
+
+
+def revive_scheduler(store: Store) -> None:
+    if store.needs_scheduler():
+        start_scheduler(store)
+
+
+def start_scheduler(store: Store) -> None:
+    """Start the scheduler, unless it is running."""
+    if lock := Lock.take(open_private(store.root / "scheduler.lock")):
+        with lock:
+            supervisor.leftovers.spawn_scheduler(store, lock)
+
+
+def check_supervisor(store: Store, folder: JobFolder) -> None:
+    with _unattended(folder) as unattended:
+        if unattended:
+            true_status(store, folder)
+
+
+def true_status(store: Store, folder: JobFolder) -> JobStatus | None:
+    """Return the status of a job whose lock the caller holds. If it should have a supervisor, that has been lost."""
+    status = store.status(folder)
+    if status and is_supervised(status):
+        supervisor.leftovers.fail_lost_job(store, folder, status)
+    return status
+
+
+def remove_job(store: Store, folder: JobFolder) -> None:
+    """Remove the job with its services and files. The caller holds its lock."""
+    store.unpublish(folder)
+    if folder.has_service_logs():
+        supervisor.leftovers.kill_services(folder)
+    folder.remove()
+    store.forget(folder)
+
+
+@contextmanager
+def _unattended(folder: JobFolder) -> Iterator[bool]:
+    """Yield whether nothing is in charge of the job. If so, its lock is held meanwhile."""
+    lock = folder.try_lock()
+    with lock or nullcontext():
+        yield lock is not None

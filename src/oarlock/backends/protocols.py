@@ -1,0 +1,188 @@
+"""What the client needs from a backend, as one small protocol for each concern.
+
+Every method that takes a name raises `JobNotFoundError` if no job, or no group, has that name.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from oarlock.core.errors import BackendError
+from oarlock.core.text import Notify
+from oarlock.job.status import Check, Event, JobStatus, LogLine
+
+if TYPE_CHECKING:
+    from oarlock.core.cron import Cron
+    from oarlock.job.model import Job, Mount
+    from oarlock.job.plan import Plan
+    from oarlock.job.usage import Claim, JobUse, Node
+
+
+class Cluster(NamedTuple):
+    """Selects a cluster and a namespace. What is left out comes from the kubeconfig."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    namespace: str | None = None
+
+
+class Backend(Protocol):
+    """A backend imports each part when it is first used, so that a command loads only what it needs."""
+
+    @property
+    def location(self) -> str:
+        """Where jobs go, in words that can follow "submitted to"."""
+
+    @property
+    def submitter(self) -> Submitter: ...
+    @property
+    def jobs(self) -> Jobs: ...
+    @property
+    def control(self) -> Control: ...
+    @property
+    def logs(self) -> Logs: ...
+    @property
+    def files(self) -> Files: ...
+    @property
+    def connections(self) -> Connections: ...
+    @property
+    def groups(self) -> Groups: ...
+    @property
+    def capacity(self) -> Capacity: ...
+
+
+class Submitter(Protocol):
+    def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
+        """Return what `start` would start, with the same notices and refusals. This creates and contacts nothing."""
+
+    def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
+        """Create the job and return at once, or raise and leave nothing behind.
+
+        Each setting is honoured, named in a notice, or refused with `InvalidJobError`. `like` names a job whose code
+        and environment the new one takes over.
+        """
+
+    def submitted(self, name: str, notify: Notify) -> Job:
+        """Return the job as it was submitted, even if another tool did that."""
+
+
+class Jobs(Protocol):
+    def get(self, name: str) -> JobStatus: ...
+
+    def all(self, notify: Notify, *, everywhere: bool = False) -> list[JobStatus]:
+        """Return every job, or raise. `everywhere` means in every namespace."""
+
+    def watch(self, name: str) -> Iterator[JobStatus]:
+        """Yield the status now, then soon after each change and at least once a second, without end."""
+
+    def explain(self, name: str) -> tuple[JobStatus, list[str]]:
+        """Return the status, with sentences for `why` that cost too much to find for every status."""
+
+    def events(self, name: str) -> list[Event]: ...
+
+
+class Control(Protocol):
+    """None of these changes a job that has finished, except `delete`."""
+
+    def stop(self, name: str, grace: float | None) -> None:
+        """End the job for good, and return once nothing of it runs."""
+
+    def suspend(self, name: str) -> None:
+        """End the job's attempt, and return once nothing of it runs."""
+
+    def resume(self, name: str) -> None:
+        """Start a new attempt, if the job is suspended."""
+
+    def delete(self, name: str) -> None:
+        """Stop the job and its services, and remove all that is stored of it."""
+
+
+class LogQuery(NamedTuple):
+    replicas: Sequence[str] = ()
+    attempt: int = 1
+    follow: bool = False
+    """Whether to go on, through later attempts too, until the job has finished."""
+    tail: int | None = None
+    since: float | None = None
+    container: str | None = None
+    """By default, the training container's log is read."""
+
+
+class Logs(Protocol):
+    def read(self, name: str, query: LogQuery) -> Iterator[LogLine]:
+        """Yield the lines in the order of their times."""
+
+
+class Files(Protocol):
+    def copy_output(self, name: str, path: str, destination: Path) -> Path:
+        """Copy from the job's output folder as `cp -r` does, and return the path of the copy."""
+
+    def share_output(self, name: str) -> tuple[str, Mount | None]:
+        """Return where another job finds the output folder, and what it must mount for that."""
+
+    def results(self, name: str) -> bytes | None:
+        """Return an evaluation's encoded `Bundle` of results, if it has got that far."""
+
+
+class Connection(Protocol):
+    """The part of a socket that port forwarding needs."""
+
+    def sendall(self, data: bytes, /) -> None: ...
+
+    def recv(self, most: int, /) -> bytes: ...
+
+    def close(self) -> None: ...
+
+
+class ServiceError(BackendError):
+    """A service will not come up by waiting. The client says which service, and what to try."""
+
+    def __init__(self, problem: str, *, is_image_at_fault: bool = False) -> None:
+        super().__init__(problem)
+        self.problem, self.is_image_at_fault = problem, is_image_at_fault
+
+
+class Connections(Protocol):
+    def to_service(self, name: str, service: str) -> Callable[[], Connection]:
+        """Return a function that connects to one of the job's services.
+
+        That function raises `OSError` while the service is starting, and `ServiceError` if it has failed.
+        """
+
+    def attach(self, name: str, replica: str, command: Sequence[str], container: str | None) -> int:
+        """Run a command, or a shell, beside a running replica, on this process's streams. Return its exit code."""
+
+
+class Groups(Protocol):
+    """Stores groups and keeps a runner in charge of them. Their children are jobs like any other."""
+
+    def preview(self, group: Cron, job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]: ...
+
+    def create(self, group: Cron, job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
+        """`job` is as the user gave it. `plan` is that of every child, under a name that stands for theirs."""
+
+    def all(self, *, everywhere: bool = False) -> list[tuple[str | None, Cron]]:
+        """Return a pair for each group: its namespace, and the group."""
+
+    def submitted(self, name: str) -> Job: ...
+
+    def set_suspended(self, name: str, suspended: bool) -> None: ...
+
+    def start_child(self, name: str, child: str) -> None:
+        """Start a child of that name now, if the group's rules allow it. Raises `JobStateError` if they do not."""
+
+    def delete(self, name: str) -> None:
+        """Return once the group can start no more children. Those that exist stay."""
+
+
+class Capacity(Protocol):
+    def checks(self) -> list[Check]:
+        """Return what `doctor` shows."""
+
+    def nodes(self) -> list[Node]: ...
+
+    def use_of(self, jobs: Sequence[JobStatus]) -> list[JobUse]: ...
+
+    def claims(self, notify: Notify, *, everywhere: bool) -> list[Claim]: ...

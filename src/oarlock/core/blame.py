@@ -1,0 +1,168 @@
+"""Find the replica that an attempt's failure began with.
+
+The order of exits is not enough. A replica that raises closes its connections at once but may take seconds
+to exit, so the peers that merely lost it are often gone first.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from oarlock.core.error_patterns import CRASH_HINT, HINTS, ErrorMatch, failed_rank, find_errors
+from oarlock.core.states import Cause, State
+from oarlock.core.text import printable, shorten, without_secrets
+
+TAIL_LINES = 200
+"""This much of each log is read, since launchers and native stack traces bury the error under many lines."""
+
+_SHOWN_LINES = 10
+_MAX_LINE_LENGTH = 400
+_NATIVE_FRAME = r" *(@ +0x[0-9a-f]+ |\[bt\] |frame #[0-9]+: |\tat [\w$./<>]+\(|\t\.\.\. [0-9]+ more|[-=]{60,}$)"
+_RECENT_SECONDS = 30  # An elastic job may have outlived a failure that is older than this.
+_CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
+_SILENT_HINT = "Its last lines name no error that Oarlock knows. Look up what that exit code means to the program."
+_CAUSED_BY_A_PEER = (Cause.LOST_CONNECTION, Cause.TIMEOUT)
+_WITHOUT_CODE = {
+    Cause.EVICTED: "was evicted",
+    Cause.DELETED: "was deleted from outside",
+    Cause.NODE_LOST: "lost its node",
+    Cause.REJECTED: "was rejected",
+    Cause.SETUP: "failed before its command started",
+}
+_WORDS = {
+    Cause.OUT_OF_MEMORY: "ran out of memory",
+    Cause.GPU_OUT_OF_MEMORY: "ran out of GPU memory",
+    Cause.LOST_CONNECTION: "lost its connection",
+    Cause.TIMEOUT: "timed out",
+}
+
+
+class EndedReplica(Protocol):
+    """The fields of a `ReplicaStatus` that say how a replica ended."""
+
+    name: str
+    state: State
+    ended_at: float | None
+    exit_code: int | None
+    signal: str | None
+    cause: Cause | None
+    detail: str
+    restarts: int
+
+
+class Blame(NamedTuple):
+    """The fields of a `Failure` that follow from the replicas and their logs."""
+
+    cause: Cause
+    message: str
+    hint: str
+    replica: str
+    exit_code: int | None
+    signal: str | None
+    last_lines: tuple[str, ...]
+    casualties: tuple[str, ...]
+
+
+def blame(replicas: Sequence[EndedReplica], tail: Callable[[str], Sequence[str]]) -> Blame:
+    """Explain an attempt in which at least one replica is `FAILED`. `tail` gives a replica's last lines."""
+    ended = sorted((replica for replica in replicas if replica.ended_at), key=lambda each: each.ended_at or 0)
+    tails = {replica.name: clean_lines(tail(replica.name)) for replica in ended}
+    errors = {replica.name: _error_of(replica, tails[replica.name]) for replica in ended}
+    failed = [replica for replica in ended if replica.state is State.FAILED]
+    casualties = [replica for replica in failed if errors[replica.name].cause in _CAUSED_BY_A_PEER]
+
+    found = _first_with_own_error(failed, casualties, errors) or _culprit_among_casualties(ended, failed[0], tails)
+    culprit, error = found or (failed[0], errors[failed[0].name])
+    return Blame(
+        cause=error.cause,
+        message=_describe(culprit, error, failed_rank(tails[culprit.name])),
+        hint=error.hint,
+        replica=culprit.name,
+        exit_code=culprit.exit_code,
+        signal=culprit.signal,
+        last_lines=last_lines(tails[culprit.name], error.line),
+        casualties=tuple(replica.name for replica in casualties if replica is not culprit),
+    )
+
+
+def clean_lines(lines: Sequence[str]) -> list[str]:
+    """Return the lines that are not empty, without control codes and secrets."""
+    clean = (without_secrets(printable(line[:4000])).rstrip() for line in lines)
+    return [line for line in clean if line]
+
+
+def last_lines(lines: Sequence[str], error: str = "") -> tuple[str, ...]:
+    """Return the end of a log. If later output has buried the line `error`, the lines up to it come first."""
+    lines = [line for line in clean_lines(lines) if not re.match(_NATIVE_FRAME, line)]
+    shown = lines[-_SHOWN_LINES:]
+    at = max((at for at, line in enumerate(lines) if error and line.endswith(error)), default=len(lines))
+    if at < len(lines) - _SHOWN_LINES:
+        shown = [*lines[: at + 1][-6:], "...", *lines[-3:]]
+    return tuple(shorten(line, _MAX_LINE_LENGTH) for line in shown)
+
+
+def describe_exit(replica: EndedReplica) -> str:
+    if replica.signal:
+        return f"was killed by {replica.signal} (exit code {replica.exit_code})"
+    return f"exited with code {replica.exit_code}"
+
+
+def _error_of(replica: EndedReplica, lines: Sequence[str]) -> ErrorMatch:
+    if replica.cause:
+        return ErrorMatch(replica.cause, replica.detail, HINTS[replica.cause])
+    # Libraries abort when they lose a peer, and say so first. Any other signal is news of its own.
+    if replica.signal in (None, "SIGABRT", "SIGPIPE") and (error := next(find_errors(lines), None)):
+        return error
+    if replica.signal:
+        return ErrorMatch(Cause.SIGNAL, "", CRASH_HINT if replica.signal in _CRASHES else HINTS[Cause.SIGNAL])
+    if replica.exit_code in (126, 127):
+        return ErrorMatch(Cause.MISSING_COMMAND, lines[-1] if lines else "", HINTS[Cause.MISSING_COMMAND])
+    return ErrorMatch(Cause.ERROR, "", _SILENT_HINT)
+
+
+def _first_with_own_error(
+    failed: list[EndedReplica], casualties: list[EndedReplica], errors: dict[str, ErrorMatch]
+) -> tuple[EndedReplica, ErrorMatch] | None:
+    """Return the first replica that failed for a reason of its own."""
+    own = [replica for replica in failed if replica not in casualties]
+    recent = [replica for replica in own if (replica.ended_at or 0) >= (failed[-1].ended_at or 0) - _RECENT_SECONDS]
+    return next(((replica, errors[replica.name]) for replica in recent or own), None)
+
+
+def _culprit_among_casualties(
+    ended: list[EndedReplica], first: EndedReplica, tails: dict[str, list[str]]
+) -> tuple[EndedReplica, ErrorMatch] | None:
+    """Every failed replica only lost a peer, so look for one whose own error is buried, or that left early."""
+    for replica in ended:
+        for error in find_errors(tails[replica.name]) if replica.state is not State.SUCCEEDED else ():
+            if error.cause not in (*_CAUSED_BY_A_PEER, Cause.SIGNAL) and not _wraps_another(error):
+                return replica, error
+    for replica in ended:
+        if replica.state is State.SUCCEEDED and abs((first.ended_at or 0) - (replica.ended_at or 0)) < _RECENT_SECONDS:
+            return replica, ErrorMatch(Cause.LEFT_EARLY, "", HINTS[Cause.LEFT_EARLY])
+    return None
+
+
+def _wraps_another(error: ErrorMatch) -> bool:
+    """Return whether the line only opens a message whose substance follows, as XGBoost's errors do."""
+    return error.line.endswith(":")
+
+
+def _describe(replica: EndedReplica, error: ErrorMatch, rank: int | None) -> str:
+    if error.cause is Cause.LEFT_EARLY:
+        return f"{replica.name} exited with code 0 while its peers still needed it"
+    if error.cause is Cause.REQUIREMENT:
+        return shorten(error.line.replace("oarlock:", "the model", 1), 400)
+    if error.cause in _WITHOUT_CODE:
+        what = _WITHOUT_CODE[error.cause]
+    elif replica.state is State.STOPPED:
+        what = "failed, and was stopped before it had exited"
+    elif error.cause in _WORDS:
+        what = f"{_WORDS[error.cause]} (exit code {replica.exit_code})"
+    else:
+        what = describe_exit(replica)
+    if replica.restarts:
+        what += f" on restart {replica.restarts}"
+    if rank is not None:
+        what += f", since rank {rank} failed"
+    return f"{replica.name} {what}" + (f": {shorten(error.line, 200)}" if error.line else "")

@@ -1,0 +1,9 @@
+"""The API versions, labels and annotations that Kubeflow's operators and their queues define."""
+
+TRAINING_API_VERSION = "kubeflow.org/v1"
+MPI_API_VERSION = "kubeflow.org/v2beta1"
+SPARK_API_VERSION, SPARK_KIND = "sparkoperator.k8s.io/v1beta2", "SparkApplication"
+
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+KUBE_QUEUE = {"scheduling.x-k8s.io/suspend": "true"}
+"""Arena's --queue writes this annotation."""

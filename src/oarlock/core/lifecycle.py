@@ -1,0 +1,391 @@
+"""The life of a job, as one pure function: `step`.
+
+A runner, which is the local supervisor or the cluster's driver, repeats four things until the phase is DONE:
+
+1. It observes the replicas.
+2. It calls `step`.
+3. It saves the new state, and only then carries out the actions, in their order.
+4. It sleeps until something changes, or until `wake_at`.
+
+A runner that can be replaced may die between any two of those. An action that still matters is returned again by the
+next step, so each one must be safe to repeat. A replica starts in two steps for the same reason: `CreateRun` makes
+something that can be observed but cannot run, and `StartRun` lets it run once the saved state says so. So a run that
+has vanished either never ran, and is created again, or may have run, and counts as lost.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Generic, NamedTuple, TypeVar
+
+from oarlock.core.policy import Policy, RolePolicy, backoff_seconds, only_servers_left, should_restart, verdict
+from oarlock.core.records import stored_as
+from oarlock.core.states import Cause, State, replica_name
+
+SETTLE_SECONDS = 2
+"""After a failure, the other replicas get this long to print their own errors and exit."""
+
+_KEPT_FAILURES = 10
+_KILLED = 137  # The exit code that a restart policy sees for a replica that was ended from outside.
+
+
+class Phase(StrEnum):
+    WAITING = "waiting"
+    """No attempt is under way. The next one waits for the runner to be ready, or for its backoff."""
+    RUNNING = "running"
+    """The attempt is under way and not yet decided."""
+    FINISHING = "finishing"
+    """The attempt is decided, and its remaining replicas get time to finish."""
+    STOPPING = "stopping"
+    """The remaining replicas are being stopped."""
+    DONE = "done"
+    """Nothing runs, and `verdict` is the job's state."""
+
+
+@dataclass
+class LifecycleState:
+    """All that `step` remembers. Times are on the clock that the runner passes as `now`."""
+
+    replicas: dict[str, int] = field(default_factory=dict)
+    """How many replicas each role has now."""
+    phase: Phase = Phase.WAITING
+    attempt: int = 0
+    failure_count: int = field(default=0, metadata=stored_as("failures"))
+    failed_attempts: list[int] = field(default_factory=list, metadata=stored_as("failed"))
+    """The numbers of the latest attempts that failed."""
+    first_started_at: float | None = field(default=None, metadata=stored_as("started"))
+
+    # The timeouts count from these times, which start again when the job is resumed.
+    starting_since: float | None = None
+    running_since: float | None = None
+
+    # The rest describes the latest attempt.
+    released: dict[str, int] = field(default_factory=dict)
+    """For each role, the replicas below this index have been allowed to run, except for those in `due`."""
+    due: dict[str, float] = field(default_factory=dict)
+    """These replicas wait for a run that has not been allowed yet, and may get it from this time on."""
+    restarts: dict[str, int] = field(default_factory=dict)
+    """The number of each replica's current run, where that is not 0."""
+    restarts_used: int = 0
+    verdict: State | None = None
+    cause: Cause | None = None
+    """This is set when the job as a whole has failed, and not one of its replicas. Such a failure is not retried."""
+    finish_by: float | None = field(default=None, metadata=stored_as("end_by"))
+    retry_at: float | None = None
+
+    def is_released(self, role: str, index: int) -> bool:
+        """Return whether the replica's current run has been allowed to start."""
+        return index < self.released.get(role, 0) and replica_name(role, index) not in self.due
+
+
+@dataclass
+class ReplicaRun:
+    """One run of one replica: a pod, or a command with the processes that it started."""
+
+    role: str
+    index: int
+    attempt: int
+    restarts: int = 0
+    """How many runs of this replica came before it in its attempt."""
+    state: State = State.PENDING
+    """It is SUCCEEDED only if it exited with 0 unprompted, and STOPPED if Oarlock ended it."""
+    held: bool = False
+    """Whether it has been created and waits for `StartRun`."""
+    live: bool = False
+    """Whether it may have a process, now or later."""
+    started_at: float | None = field(default=None, metadata=stored_as("started"))
+    exit_code: int | None = field(default=None, metadata=stored_as("code"))
+    cause: Cause | None = None
+    """What ended it, if that was not its own program."""
+
+    @property
+    def name(self) -> str:
+        return replica_name(self.role, self.index)
+
+
+class Observed(NamedTuple):
+    runs: Sequence[ReplicaRun] = ()
+    """Every run that the runner knows of. Runs of earlier attempts may be left out."""
+    ready: bool = True
+    """Whether an attempt can begin. A local job first needs its code and its GPUs."""
+    request: State | None = None
+    """STOPPED or SUSPENDED, once a user has asked for that. The runner repeats it until the phase is DONE."""
+    error: Cause | None = None
+    """Why the runner cannot go on, if it cannot."""
+
+
+class BeginAttempt(NamedTuple):
+    attempt: int
+
+
+class CreateRun(NamedTuple):
+    """Create the run, held. A runner may put this off, since it is repeated until the run is observed."""
+
+    run: ReplicaRun
+
+
+class StartRun(NamedTuple):
+    run: ReplicaRun
+
+
+class StopRun(NamedTuple):
+    run: ReplicaRun
+
+
+class EndAttempt(NamedTuple):
+    """Nothing of the attempt runs any more. If `cause` is set, the attempt may never have begun."""
+
+    verdict: State
+    cause: Cause | None
+
+
+Action = BeginAttempt | CreateRun | StartRun | StopRun | EndAttempt
+_State = TypeVar("_State", bound=LifecycleState)
+
+
+class Step(NamedTuple, Generic[_State]):
+    state: _State
+    actions: list[Action]
+    wake_at: float | None
+    """When to step again if nothing changes before then."""
+
+
+def step(policy: Policy, state: _State, observed: Observed, now: float) -> Step[_State]:
+    """Decide what happens next. The arguments are left unchanged."""
+    state = _copy(state)
+    transition = _Transition(policy, state, observed, now)
+    transition.run()
+    return Step(state, transition.actions, transition.wake_at())
+
+
+def start(state: _State, now: float) -> _State:
+    """Return the state in which a new or suspended job waits for its next attempt, with both timeouts reset."""
+    state = _copy(state)
+    _forget_attempt(state)
+    state.phase, state.starting_since, state.running_since = Phase.WAITING, now, None
+    return state
+
+
+def resize(state: _State, role: str, replicas: int) -> _State:
+    """Return the state with another number of replicas, at least 1. A replica that is scaled away is no failure."""
+    state = _copy(state)
+    for index in range(replicas, state.replicas[role]):
+        name = replica_name(role, index)
+        state.restarts[name], state.due[name] = state.restarts.get(name, 0) + 1, 0  # If it comes back, it runs anew.
+    state.replicas[role] = replicas
+    return state
+
+
+def replica_state(run: ReplicaRun, restart_policy: str, state: LifecycleState) -> State:
+    """Return the state of a replica whose latest run this is."""
+    if state.restarts.get(run.name, 0) > run.restarts:
+        return State.PENDING
+    if restart_policy == "Always" and run.state is State.SUCCEEDED and state.verdict is not State.SUCCEEDED:
+        return State.FAILED  # It was meant to keep running, and has no restart left.
+    return run.state
+
+
+def _copy(state: _State) -> _State:
+    return replace(
+        state,
+        replicas=dict(state.replicas),
+        released=dict(state.released),
+        due=dict(state.due),
+        restarts=dict(state.restarts),
+    )
+
+
+def _forget_attempt(state: LifecycleState) -> None:
+    state.released, state.due, state.restarts, state.restarts_used = {}, {}, {}, 0
+    state.verdict = state.cause = state.finish_by = state.retry_at = None
+
+
+class _Replica(NamedTuple):
+    """A replica of the current attempt."""
+
+    role: str
+    state: State
+    serves: bool
+    restart_policy: str
+    run: ReplicaRun
+    """Its current run, or a blank one if that has not been observed."""
+    exists: bool
+
+
+class _Transition:
+    """One step's work, on a copy of the state. Each phase can pass straight on to the next."""
+
+    def __init__(self, policy: Policy, state: LifecycleState, observed: Observed, now: float) -> None:
+        self._policy, self._state, self._observed, self._now = policy, state, observed, now
+        self._runs = {(run.name, run.attempt, run.restarts): run for run in observed.runs}
+        self._live = [run for run in observed.runs if run.live]
+        self.actions: list[Action] = []
+
+    def run(self) -> None:
+        state = self._state
+        if state.phase is Phase.WAITING:
+            self._wait_for_attempt()
+        if state.phase is Phase.RUNNING:
+            self._run_attempt()
+        if state.phase is Phase.FINISHING:
+            self._let_peers_finish()
+        if state.phase is Phase.STOPPING:
+            self._stop_replicas()
+
+    def wake_at(self) -> float | None:
+        state = self._state
+        if state.phase in (Phase.STOPPING, Phase.DONE):
+            return None
+        if self._interruption():
+            return self._now
+        times = [state.retry_at, state.finish_by, *state.due.values(), *(at for at, _ in self._deadlines())]
+        return min((at for at in times if at is not None and at > self._now), default=None)
+
+    def _wait_for_attempt(self) -> None:
+        state = self._state
+        if not self._halt_if_interrupted() and self._observed.ready and self._now >= (state.retry_at or 0):
+            _forget_attempt(state)
+            state.attempt, state.phase = state.attempt + 1, Phase.RUNNING
+            self.actions.append(BeginAttempt(state.attempt))
+
+    def _run_attempt(self) -> None:
+        state, policy = self._state, self._policy
+        self._note_starts(replicas := self._replicas())
+        if not self._interruption() and self._schedule_restarts(replicas):
+            replicas = self._replicas()
+        result = verdict(policy, replicas) or self._outlast_servers(replicas)
+        # A success stands, whenever it is noticed. A failure may be the interruption's own doing.
+        if result is not State.SUCCEEDED and self._halt_if_interrupted():
+            return
+        if result:
+            patience = policy.finish_timeout if result is State.SUCCEEDED else SETTLE_SECONDS
+            state.phase, state.verdict, state.finish_by = Phase.FINISHING, result, self._now + patience
+            return
+        self._start_runs(replicas)
+        superseded = (run for run in self._live if run.restarts < state.restarts.get(run.name, 0))
+        self.actions += [StopRun(run) for run in superseded]
+
+    def _let_peers_finish(self) -> None:
+        """The verdict stands by now, so a request or a deadline only cuts the wait short."""
+        awaited = (each.run for each in self._replicas() if not each.serves and not each.state.finished)
+        is_waiting = any(run.live and not run.held for run in awaited)
+        if not is_waiting or self._now >= (self._state.finish_by or 0) or self._interruption():
+            self._state.phase = Phase.STOPPING
+
+    def _stop_replicas(self) -> None:
+        state = self._state
+        assert state.verdict
+        if state.verdict is State.SUSPENDED and self._observed.request is State.STOPPED:
+            state.verdict = State.STOPPED
+        if self._live:
+            self.actions += [StopRun(run) for run in self._live]
+            return
+        self.actions.append(EndAttempt(state.verdict, state.cause))
+        state.phase, state.finish_by = Phase.DONE, None
+        if state.verdict is not State.FAILED:
+            return
+        if state.attempt not in state.failed_attempts:
+            state.failed_attempts = [*state.failed_attempts, state.attempt][-_KEPT_FAILURES:]
+            state.failure_count += 1
+        if not state.cause and state.failure_count <= self._policy.retries:
+            state.phase, state.retry_at = Phase.WAITING, self._now + backoff_seconds(state.failure_count - 1)
+
+    def _deadlines(self) -> Iterator[tuple[float, Cause]]:
+        policy, state = self._policy, self._state
+        if policy.starting_timeout and state.starting_since is not None:
+            yield state.starting_since + policy.starting_timeout, Cause.STARTING_TIMEOUT
+        if policy.running_timeout and state.running_since is not None:
+            yield state.running_since + policy.running_timeout, Cause.RUNNING_TIMEOUT
+
+    def _interruption(self) -> tuple[State, Cause | None] | None:
+        """Return the verdict and cause of whatever ends the job regardless of its replicas."""
+        if request := self._observed.request:
+            return request, None
+        passed = (cause for at, cause in sorted(self._deadlines()) if self._now >= at)
+        cause = self._observed.error or next(passed, None)
+        return (State.FAILED, cause) if cause else None
+
+    def _halt_if_interrupted(self) -> bool:
+        state = self._state
+        if interruption := self._interruption():
+            state.verdict, state.cause = interruption
+            state.phase, state.retry_at = Phase.STOPPING, None
+        return interruption is not None
+
+    def _replicas(self) -> list[_Replica]:
+        counts = self._state.replicas
+        return [self._replica(role, index) for role in self._policy.roles for index in range(counts[role.name])]
+
+    def _replica(self, role: RolePolicy, index: int) -> _Replica:
+        state, name = self._state, replica_name(role.name, index)
+        restarts = state.restarts.get(name, 0)
+        run = observed = self._runs.get((name, state.attempt, restarts))
+        if run is None:
+            run = ReplicaRun(role.name, index, state.attempt, restarts)
+            if state.is_released(role.name, index):
+                run.state, run.cause = State.FAILED, Cause.DELETED
+        its_state = replica_state(run, role.restart_policy, state)
+        return _Replica(role.name, its_state, role.serves, role.restart_policy, run, exists=observed is not None)
+
+    def _note_starts(self, replicas: list[_Replica]) -> None:
+        state, quorum = self._state, self._policy.quorum
+        started = sum(each.run.started_at is not None for each in replicas)
+        if started and state.running_since is None:
+            state.running_since = self._now
+            state.first_started_at = state.first_started_at or self._now
+        optional = max(state.replicas[quorum.role] - quorum.minimum, 0) if quorum else 0
+        if started >= len(replicas) - optional:
+            state.starting_since = None
+
+    def _schedule_restarts(self, replicas: list[_Replica]) -> bool:
+        """Return whether any replica is to be restarted that was not before."""
+        state, before = self._state, self._state.restarts_used
+        for replica in (each for each in replicas if each.state in (State.SUCCEEDED, State.FAILED)):
+            run = replica.run
+            exit_code = _KILLED if run.cause else run.exit_code or 0
+            if should_restart(replica.restart_policy, exit_code) and state.restarts_used < self._policy.backoff_limit:
+                state.restarts_used += 1
+                state.restarts[run.name] = run.restarts + 1
+                state.due[run.name] = self._now + backoff_seconds(run.restarts)
+        return state.restarts_used > before
+
+    def _outlast_servers(self, replicas: list[_Replica]) -> State | None:
+        """Return SUCCEEDED once nothing but servers has run for the finish timeout."""
+        state = self._state
+        if self._policy.success is None or not only_servers_left(replicas):
+            state.finish_by = None
+            return None
+        state.finish_by = state.finish_by or self._now + self._policy.finish_timeout
+        return State.SUCCEEDED if self._now >= state.finish_by else None
+
+    def _start_runs(self, replicas: list[_Replica]) -> None:
+        state, may_begin = self._state, self._roles_whose_turn_has_come(replicas)
+        running = {run.name for run in self._live if run.restarts < state.restarts.get(run.name, 0)}
+        for replica in replicas:
+            run = replica.run
+            if not state.is_released(run.role, run.index):
+                is_due = self._now >= state.due.get(run.name, 0) and run.name not in running
+                if not is_due or (run.role not in may_begin and not run.restarts):
+                    continue
+                if not replica.exists:
+                    self.actions.append(CreateRun(run))
+                    continue
+                self._release(run)
+            if run.held and run.state is State.PENDING:
+                self.actions.append(StartRun(run))
+
+    def _roles_whose_turn_has_come(self, replicas: list[_Replica]) -> set[str]:
+        order = self._policy.start_order
+        unstarted = {each.role for each in replicas if each.run.started_at is None and not each.state.finished}
+        for position, role in enumerate(order):
+            if role in unstarted:
+                return set(order[: position + 1])
+        return {role.name for role in self._policy.roles}
+
+    def _release(self, run: ReplicaRun) -> None:
+        state = self._state
+        released = state.released.get(run.role, 0)
+        for index in range(released, run.index):  # These could not be created yet, and need not hold this one up.
+            state.due.setdefault(replica_name(run.role, index), 0)
+        state.released[run.role] = max(released, run.index + 1)
+        state.due.pop(run.name, None)

@@ -1,0 +1,184 @@
+"""Why a job is in its state, as data: a code and its facts. Words and advice are made from those, here alone."""
+
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from oarlock.core.text import join_words
+
+
+class Code(StrEnum):
+    # The job has not started.
+    STARTING = "Starting"
+    RESUMING = "Resuming"
+    SUBMITTING = "Submitting"
+    SETTING_UP = "SettingUp"
+    WAITING_FOR_GPUS = "WaitingForGPUs"
+    QUEUED = "Queued"
+    NO_OPERATOR = "NoOperator"
+    POD_REFUSED = "PodRefused"
+    RETRYING = "Retrying"
+
+    # One pod has not started. The caller adds the fact `pod`, which says whose it is.
+    UNSCHEDULABLE = "Unschedulable"
+    NO_SCHEDULER = "NoScheduler"
+    IMAGE_PULL = "ImagePull"
+    HELPER_IMAGE_PULL = "HelperImagePull"
+    CRASH_LOOP = "CrashLoop"
+    CANNOT_START = "CannotStart"
+    INITIALIZING = "Initializing"
+
+    # The job is running.
+    RUNNING = "Running"
+    RESTARTING = "Restarting"
+    REPLICAS_LOST = "ReplicasLost"
+    NODE_UNREACHABLE = "NodeUnreachable"
+    WAITING_FOR_SERVERS = "WaitingForServers"
+    WAITING_FOR_PEERS = "WaitingForPeers"
+    STOPPING_PEERS = "StoppingPeers"
+    FINISHING = "Finishing"
+    STOPPING = "Stopping"
+
+    # The job has ended, or is suspended.
+    SUCCEEDED = "Succeeded"
+    PEER_FAILED = "PeerFailed"
+    PEERS_OVERRAN = "PeersOverran"
+    FAILED = "Failed"
+    STOPPED = "Stopped"
+    REPLACED = "Replaced"
+    SUSPENDED = "Suspended"
+    CREATED_SUSPENDED = "CreatedSuspended"
+
+    # These explain a failure that no replica is to blame for.
+    STARTING_TIMEOUT = "StartingTimeout"
+    RUNNING_TIMEOUT = "RunningTimeout"
+    SETUP_FAILED = "SetupFailed"
+    PODS_REJECTED = "PodsRejected"
+    POD_DELETED = "PodDeleted"
+    FAILED_POD_DELETED = "FailedPodDeleted"
+    OPERATOR_FAILED = "OperatorFailed"
+    DRIVER_FAILING = "DriverFailing"
+    DRIVER_NOT_STARTED = "DriverNotStarted"
+    SUPERVISOR_CRASHED = "SupervisorCrashed"
+    SUPERVISOR_KILLED = "SupervisorKilled"
+    SUPERVISOR_SIGNALLED = "SupervisorSignalled"
+    SUPERVISOR_ERROR = "SupervisorError"
+    MACHINE_RESTARTED = "MachineRestarted"
+
+    STORED_TEXT = "StoredText"
+    """The reason was stored as words, with no code."""
+
+
+@dataclass(frozen=True)
+class Reason:
+    code: Code
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Each is text, a number, or a list of names. `message` holds another program's own words."""
+
+    @classmethod
+    def of(cls, code: Code, **facts: object) -> "Reason":
+        """Facts that are None or empty are left out."""
+        return cls(code, {name: value for name, value in facts.items() if value not in (None, "", [])})
+
+    def about(self, pod: str) -> "Reason":
+        return Reason(self.code, self.facts | {"pod": pod})
+
+
+# A part in square brackets appears only if all of its facts are known.
+_WORDS = {
+    Code.STARTING: "starting",
+    Code.RESUMING: "resuming",
+    Code.SUBMITTING: "it is still being submitted",
+    Code.SETTING_UP: "running {program} to {purpose}",
+    Code.WAITING_FOR_GPUS: "waiting for {wanted}: {free} of {total} free[, {held} held by {holders}][; behind {ahead}]",
+    Code.QUEUED: "waiting in the queue {queue}",
+    Code.NO_OPERATOR: "no operator has picked it up",
+    Code.POD_REFUSED: "its pods cannot be created[: {message}]",
+    Code.RETRYING: "about to retry[ ({retry} of {retries})]: {failure}",
+    Code.UNSCHEDULABLE: "[{pod} ]cannot be scheduled[: {message}]",
+    Code.NO_SCHEDULER: "[{pod} ]has not been looked at by the scheduler {scheduler}",
+    Code.IMAGE_PULL: "[{pod} ]cannot get the image {image}[: {message}]",
+    Code.HELPER_IMAGE_PULL: "[{pod} ]cannot get the image {image}[: {message}]",
+    Code.CRASH_LOOP: "[{pod} ]cannot start: its container {container} keeps failing: {exit}",
+    Code.CANNOT_START: "[{pod} ]cannot start[: {message}]",
+    Code.INITIALIZING: "[{pod} ]is at its step {container}",
+    Code.RUNNING: "",
+    Code.RESTARTING: "restarting {replica}, which {exit}",
+    Code.REPLICAS_LOST: "going on without {replicas}",
+    Code.NODE_UNREACHABLE: "the node of {replica}, {node}, has stopped answering",
+    Code.WAITING_FOR_SERVERS: "trained, and waiting for its servers to exit",
+    Code.WAITING_FOR_PEERS: "succeeded, and waiting for {replicas} to finish",
+    Code.STOPPING_PEERS: "{verdict}, and stopping the rest",
+    Code.FINISHING: "{verdict}, and finishing",
+    Code.STOPPING: "stopping its replicas[: {because}]",
+    Code.SUCCEEDED: "",
+    Code.PEER_FAILED: "but {failure}",
+    Code.PEERS_OVERRAN: "but {replicas} did not finish in time",
+    Code.FAILED: "[{failure}]",
+    Code.STOPPED: "stopped on request",
+    Code.REPLACED: "stopped to make way for {successor}, as the concurrency policy is Replace",
+    Code.SUSPENDED: "suspended on request",
+    Code.CREATED_SUSPENDED: "created suspended",
+    Code.STARTING_TIMEOUT: "not started after its starting timeout[ of {timeout}][: {because}]",
+    Code.RUNNING_TIMEOUT: "still running after its running timeout[ of {timeout}]",
+    Code.SETUP_FAILED: "could not {purpose}[: {message}]",
+    Code.PODS_REJECTED: "its pods were rejected[: {message}]",
+    Code.POD_DELETED: "a replica's pod was deleted, and nothing is left to say which",
+    Code.FAILED_POD_DELETED: "a replica failed, and its pod has since been deleted",
+    Code.OPERATOR_FAILED: "[{message}; ]the operator has left no pod that failed, nor its log",
+    Code.DRIVER_FAILING: "the job's driver kept failing",
+    Code.DRIVER_NOT_STARTED: "its driver never started",
+    Code.SUPERVISOR_CRASHED: "the job's supervisor crashed, so its replicas were ended",
+    Code.SUPERVISOR_KILLED: "the job's supervisor was killed, so its replicas were ended",
+    Code.SUPERVISOR_SIGNALLED: "the supervisor was ended by {signal}, as at a shutdown",
+    Code.SUPERVISOR_ERROR: "the supervisor could not go on[: {message}]",
+    Code.MACHINE_RESTARTED: "the machine restarted while the job was running",
+    Code.STORED_TEXT: "[{message}]",
+}
+
+_HINTS = {
+    Code.SUBMITTING: "If no submit is running, it was interrupted. Delete the job and submit it again.",
+    Code.QUEUED: "Check that Kueue runs, and the queue's name and quota. Then wait, or ask for less.",
+    Code.NO_OPERATOR: "Check that the operator runs and watches this namespace, or leave out --via operator.",
+    Code.POD_REFUSED: "Change what the message names, and submit the job again with --replace.",
+    Code.UNSCHEDULABLE: "Check --selector, --toleration and the affinity against the nodes' labels and taints.",
+    Code.NO_SCHEDULER: "Check that a scheduler of that name runs in the cluster.",
+    Code.IMAGE_PULL: "Check the image's name and tag, --image-pull-secret, and --image-pull-policy.",
+    Code.HELPER_IMAGE_PULL: "Set OARLOCK_HELPER_IMAGE to an image with Python that the cluster can pull.",
+    Code.CRASH_LOOP: "Fix that container. 'oarlock logs NAME -c CONTAINER' shows its log.",
+    Code.DRIVER_FAILING: "Check the driver's rights and image with 'oarlock doctor', then: oarlock rerun NAME",
+    Code.DRIVER_NOT_STARTED: "Check that the cluster can pull OARLOCK_HELPER_IMAGE, and has room for one more pod.",
+}
+
+# For these codes, Kubernetes' own message often allows better advice. The first pattern that it fits gives that.
+_QUOTING_KUBERNETES = (Code.POD_REFUSED, Code.UNSCHEDULABLE, Code.CANNOT_START, Code.STORED_TEXT)
+_HINTS_BY_MESSAGE = {
+    r"(?i)persistentvolumeclaim": "Create the claim in this namespace, or check its name and that it is bound.",
+    r"secret \S+ not found|couldn't find key": "Create the Secret in this namespace, or check its name and key.",
+    r"exceeded quota": "Ask for less, wait for other jobs to end, or have the namespace's quota raised.",
+    r"failed quota|must specify": "The namespace's quota wants --cpu and --memory for every role.",
+    r"violates PodSecurity": "Add --run-as-user UID, and drop host folders and host namespaces.",
+    r"Insufficient|Too many pods": "Ask for less for each replica (500m is half a CPU), or wait for room.",
+    r"nodes are available": _HINTS[Code.UNSCHEDULABLE],
+    r"failed to pull|pulling image": _HINTS[Code.IMAGE_PULL],
+}
+
+
+def describe(reason: Reason) -> str:
+    """Return the reason as part of a sentence about the job."""
+    facts = {name: join_words(each, most=4) if isinstance(each, list) else each for name, each in reason.facts.items()}
+
+    def if_known(part: re.Match[str]) -> str:
+        return part[1] if facts.keys() >= set(re.findall(r"{(\w+)}", part[1])) else ""
+
+    return re.sub(r"\[(.*?)\]", if_known, _WORDS[reason.code]).format_map(facts)
+
+
+def hint(reason: Reason) -> str:
+    """Return what the user could try about it, or an empty string."""
+    if reason.code in _QUOTING_KUBERNETES:
+        for pattern, advice in _HINTS_BY_MESSAGE.items():
+            if re.search(pattern, reason.facts.get("message", "")):
+                return advice
+    return _HINTS.get(reason.code, "")

@@ -1,1 +1,0 @@
-"""The job rules and the reading of failures: pure functions, the same for every backend."""

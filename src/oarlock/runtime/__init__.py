@@ -1,0 +1,4 @@
+"""What runs in pods or beside the user's program.
+
+Helper pods get this folder and `core` from a ConfigMap, so both import only the standard library and each other.
+"""

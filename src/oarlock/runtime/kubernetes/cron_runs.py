@@ -1,0 +1,136 @@
+"""A cron and its runs in a cluster, as the `GroupRunner` that its pod and `cron run` use.
+
+A cron keeps the objects of one whole job under a placeholder name. A run is those objects under its own name.
+"""
+
+import base64
+import json
+import os
+import time
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from oarlock.core.cron import Cron, placeholder_name
+from oarlock.core.errors import BackendError, JobStateError
+from oarlock.core.groups import Child, Group
+from oarlock.core.reasons import Reason
+from oarlock.core.records import encode
+from oarlock.runtime.kubernetes import keys, roots
+from oarlock.runtime.kubernetes.api import Api, ApiError
+from oarlock.runtime.kubernetes.objects import (
+    CRON_JOBS,
+    JOBS,
+    PODS,
+    Object,
+    annotate,
+    annotations_of,
+    created_at,
+    kind_of,
+    labels_of,
+    name_of,
+)
+from oarlock.runtime.kubernetes.pods import is_live
+from oarlock.runtime.kubernetes.records import layout_of
+
+_ABANDONED_SECONDS = 300  # A run that is still being created after this long never will be.
+
+
+def cron_of(cron_job: Object) -> Cron:
+    """Read a cron from its CronJob, which kubectl may have suspended."""
+    try:
+        cron = Cron.decode(annotations_of(cron_job)[keys.CRON])
+    except (ValueError, LookupError, TypeError):
+        raise BackendError(
+            f"The {keys.CRON} annotation of CronJob {name_of(cron_job)} is damaged. Delete it with kubectl."
+        ) from None
+    return replace(cron, suspended=roots.is_suspended(cron_job), created=created_at(cron_job))
+
+
+class CronRuns:
+    def __init__(self, api: Api, cron_job: Object, secrets: Mapping[str, bytes]) -> None:
+        """`secrets` has the keys of the cron's Secrets."""
+        self._api, self._cron_job = api, cron_job
+        packed = b"".join(secrets[key] for key in sorted(secrets) if key.startswith(keys.RUN_KEY))
+        self._template = zlib.decompress(packed).decode()
+        self._template_root: Object = json.loads(self._template)[0]
+        self._roots: dict[str, Object] = {}
+        self.kind = kind_of(self._template_root)
+        self.selector = f"{keys.CRON}={name_of(cron_job)},{keys.JOB}"
+
+    def load(self) -> Cron | None:
+        now = self._api.get(CRON_JOBS, name_of(self._cron_job))
+        return cron_of(now) if now and now["metadata"]["uid"] == self._cron_job["metadata"]["uid"] else None
+
+    def save(self, group: Group) -> None:
+        self._api.patch(self._cron_job, annotate({keys.CRON: group.encode()}))
+
+    def children(self) -> list[Child]:
+        found = (root for kind in {JOBS, self.kind} for root in self._api.list(kind, self.selector))
+        self._roots = {labels_of(root)[keys.JOB]: root for root in found}
+        return [
+            Child(layout_of(root).created or 0, name, roots.is_finished(root))
+            for name, root in self._roots.items()
+            if not _is_abandoned(root)
+        ]
+
+    def start(self, name: str, group: Group | None) -> None:
+        """The run is held until the state is saved. After a crash, doing this again creates what is missing."""
+        for other, root in self._roots.items():
+            if other != name and _is_abandoned(root):
+                self._api.delete(root)
+        try:
+            self._roots[name] = self._create(name)
+        except ApiError as error:
+            if error.code >= 429 or group is None:
+                raise
+            raise JobStateError(str(error)) from None
+        if group:
+            self.save(group)
+        self.release(name)
+
+    def release(self, name: str) -> None:
+        """Let a run start, if `children` or `start` found it still held."""
+        if (root := self._roots.get(name)) and keys.SUBMITTING in annotations_of(root):
+            roots.release(self._api, root, suspended=roots.is_suspended(self._template_root))
+
+    def stop(self, name: str, reason: Reason) -> None:
+        layout = layout_of(root := self._roots[name])
+        self._api.patch(root, roots.stop_patch(root, layout.ttl, reason))
+        deadline = time.monotonic() + layout.grace + roots.STOP_MARGIN
+        while any(map(is_live, self._api.list(PODS, f"{keys.ID}={layout.id}"))):
+            if time.monotonic() > deadline:
+                raise JobStateError(f"The pods of {name} were told to end, and have not.")
+            time.sleep(0.5)
+
+    def delete(self, name: str) -> None:
+        self._api.delete(self._roots[name])
+
+    def _create(self, name: str) -> Object:
+        root, *owned = self._objects(name)
+        created = self._api.create(roots.held(root))
+        try:
+            roots.create_owned(self._api.create, created, owned)
+        except BackendError:
+            with suppress(BackendError):
+                self._api.delete(created)
+            raise
+        return created
+
+    def _objects(self, name: str) -> list[Object]:
+        placeholder = placeholder_name(name_of(self._cron_job))
+        objects: list[Object] = json.loads(self._template.replace(placeholder, name))
+        notes = annotations_of(objects[0])
+        notes[keys.LAYOUT] = encode(json.loads(notes[keys.LAYOUT]) | {"created": round(time.time(), 3)})
+        for data in (each["data"] for each in objects if each["kind"] == "Secret"):
+            for key in data.keys() & {keys.JOB_KEY, keys.DRIVER_CONFIG_KEY}:
+                content = base64.b64decode(data[key]).replace(placeholder.encode(), name.encode())
+                data[key] = base64.b64encode(content).decode()
+            if keys.TOKEN_KEY in data:
+                data[keys.TOKEN_KEY] = base64.b64encode(os.urandom(32).hex().encode()).decode()
+        return objects
+
+
+def _is_abandoned(root: Object) -> bool:
+    return keys.SUBMITTING in annotations_of(root) and time.time() - (layout_of(root).created or 0) > _ABANDONED_SECONDS

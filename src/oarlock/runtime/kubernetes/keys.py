@@ -1,0 +1,51 @@
+"""The labels, annotations, keys and names that Oarlock writes in a cluster. They are stored, so they never change."""
+
+# Labels. A job's name can pass to a new job, but its id cannot.
+JOB, ID = "oarlock/job", "oarlock/id"
+PART = "oarlock/part"
+"""What a pod is to its job: `replica`, `driver` or `reader`."""
+ATTEMPT, ROLE, INDEX, RESTARTS = "oarlock/attempt", "oarlock/role", "oarlock/index", "oarlock/try"
+CRON = "oarlock/cron"
+"""The name of a cron, on its objects and its runs. On its CronJob, the annotation of this name holds its record."""
+CRON_ID = "oarlock/cron-id"
+"""Only the cron's own objects have this label, and its runs do not."""
+COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+OPERATOR_INDEX = "training.kubeflow.org/replica-index"
+
+# Annotations of a job's root.
+LAYOUT, PROGRESS = "oarlock/layout", "oarlock/progress"
+STOPPED = "oarlock/stopped"
+"""When the job was stopped. On a pod, when Oarlock stopped it, or empty if its replica had already ended."""
+STOPPED_REASON = "oarlock/stopped-reason"
+"""Why the job was stopped, if a user did not ask for it."""
+STOPPED_FOR = "oarlock/stopped-for"
+"""The crons of release 0.1.0 write that reason here instead, in words."""
+INTERRUPTED = "oarlock/interrupted"
+"""A suspension has cut the attempt short, and no driver has begun the next one yet."""
+SUBMITTING = "oarlock/unfinished"
+"""The job's other objects are still being created."""
+
+# Keys of Secrets.
+JOB_KEY = "job.json"
+"""The job as it was submitted."""
+TOKEN_KEY = "key"
+"""Random text by which the job's pods recognise each other."""
+DRIVER_CONFIG_KEY = "orders.json"
+RUN_KEY = "run-"
+"""A number follows this. Together, those keys of a cron's Secrets hold the compressed objects of a run."""
+
+RESULTS_CONTAINER = "oarlock-judge"
+"""The container that checks an evaluation's results."""
+START_GATE = "oarlock/start"
+"""The scheduling gate that holds a new pod until the driver has recorded it."""
+DRIVER_ACCOUNT = "oarlock-driver"
+
+
+def service_label(service: str) -> str:
+    """Return the label whose value, on the pods of that service, is the id of their job."""
+    return f"oarlock/{service}"
+
+
+def storage_folder(job_id: str) -> str:
+    """Return the path of the job's folder on its claim."""
+    return f"oarlock/{job_id}"

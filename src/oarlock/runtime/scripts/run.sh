@@ -1,0 +1,157 @@
+#!/bin/sh
+# The first process of every replica: `sh run.sh COMMAND...`. It needs only what a POSIX system has.
+#
+# It waits for the peers, unpacks the code, runs the command, and passes on SIGTERM to all that the command
+# started. variables.sh, written for each job, gives the replica's variables and the ok_* settings. This script knows
+# no job rule: where a job has no driver, its run mode compiles the rules into those settings.
+
+. /oarlock/job/variables.sh
+
+say() { echo "oarlock: $*"; }
+nap() { sleep 0.2 2>/dev/null || sleep 1; }
+now() { date +%s; }
+
+resolve() {
+  if command -v getent >/dev/null; then
+    getent ahosts "$1" | cut -d ' ' -f 1
+  else
+    "$ok_python" -c 'import socket, sys; [print(each[4][0]) for each in socket.getaddrinfo(sys.argv[1], None)]' "$1"
+  fi 2>/dev/null | sort -u
+}
+
+# Sets ok_up to the addresses of the job's running pods.
+#
+# DNS caches keep an early miss for up to 30 seconds, so asking for a peer too soon would delay the start by
+# that long. CoreDNS also answers PORT.PROTOCOL.SERVICE, with or without underscores, and the Service has eight
+# ports for no other purpose. That makes 32 names, one for each second, so each has left the caches by its turn.
+look_for_peers() {
+  ok_looks=$((ok_looks + 1)) ok_turn=$(($(now) % 32))
+  case $((ok_turn % 4)) in 0) set -- '' '' ;; 1) set -- _ '' ;; 2) set -- '' _ ;; *) set -- _ _ ;; esac
+  ok_up=$(resolve "${1}p$((ok_turn / 4)).${2}tcp.$ok_service-up.$ok_zone")
+  [ -z "$ok_up" ] || ok_coredns=yes
+  if [ -z "$ok_coredns" ] && [ "$ok_looks" -gt 25 ]; then ok_up=$(resolve "$ok_service-up.$ok_zone"); fi
+}
+
+wait_for_peers() {
+  ok_zone=$(sed -n 's/^search.*[[:space:]]\([^[:space:].]*\.svc\.[^[:space:]]*\).*/\1/p' /etc/resolv.conf)
+  ok_zone=${ok_zone%.}.
+  ok_seen= ok_began=$(now) ok_said=
+  while [ -z "$ok_ended" ] && [ $(($(now) - ok_began)) -lt "$ok_peers_patience" ]; do
+    look_for_peers
+    ok_seen=$(printf '%s\n' $ok_seen $ok_up | sort -u)
+    set -- $ok_seen
+    if [ $# -ge "$ok_peers" ] && [ -n "$(resolve "${ok_lead:-localhost}")" ]; then return; fi
+    if [ -z "$ok_said" ] && [ $(($(now) - ok_began)) -ge 60 ]; then
+      ok_said=yes && say "waiting for its peers: $# of $ok_peers are up"
+    fi
+    nap
+  done
+  [ -n "$ok_ended" ] || say "not all peers are up after ${ok_peers_patience}s; starting all the same"
+}
+
+# With no driver, the job ends when the lead exits, and Kubernetes then deletes the pods that still run.
+let_peers_finish() {
+  ok_began=$(now)
+  while [ -z "$ok_ended" ] && [ $(($(now) - ok_began)) -lt "$ok_finish_timeout" ]; do
+    look_for_peers
+    set -- $ok_up
+    if [ $# -ge 1 ] && [ $# -le "$ok_not_awaited" ]; then return; fi
+    nap
+  done
+}
+
+# With no driver, the first pod to fail has the others deleted, logs and all. Let that be the one at fault.
+only_lost_its_connection() {
+  grep -Eq "$ok_lost" /oarlock/run/tail &&
+    ! grep -E '^[A-Za-z_.]*Error: .*[^:]$' /oarlock/run/tail | grep -Evq "$ok_lost"
+}
+
+stay_until() { while [ -z "$ok_ended" ] && [ "$(now)" -lt "$1" ]; do nap; done; }
+
+# Signalling every process is safe only as process 1, that is, in a process namespace of our own.
+signal_all() {
+  trap '' TERM
+  if [ $$ = 1 ]; then kill -TERM -1; else kill -TERM 0; fi 2>/dev/null
+  trap 'ok_ended=yes' TERM
+}
+
+run() {
+  [ -z "$ok_ended" ] || return 143
+  (exec "$@") &
+  ok_child=$!
+  while :; do # A trapped signal ends `wait` early.
+    wait "$ok_child" 2>/dev/null
+    ok_status=$?
+    kill -0 "$ok_child" 2>/dev/null || return "$ok_status"
+  done
+}
+
+prepare() {
+  if [ -n "$ok_has_code" ] && ! cat /oarlock/code/* | tar -xzof - -C /oarlock/work; then
+    say "could not unpack the code" && return 1
+  fi
+  mkdir -p "$ok_folder" && cd "$ok_folder" || return 1
+  [ -n "$ok_requirements" ] || return 0
+  [ -f "$ok_requirements" ] || ok_requirements=/oarlock/files/requirements.txt
+  run "$ok_python" /oarlock/job/install_requirements.py /oarlock/run/python "$ok_requirements" ||
+    { say "could not install the requirements" && return 1; }
+}
+
+# Notes how much of the stored log had been written by each second.
+note_size() {
+  ok_size=$(wc -c <"$ok_log")
+  [ "$ok_size" = "$ok_noted" ] || echo "$ok_size $(now)" >>"${ok_log%.log}.times"
+  ok_noted=$ok_size
+}
+
+ok_ended= ok_looks=0 ok_coredns= ok_noted= ok_stay=0
+ok_python=$(command -v python || command -v python3)
+trap 'ok_ended=yes; signal_all' TERM
+
+# Before a container that has no command to wrap, this runs alone, only to wait.
+if [ $# = 0 ]; then
+  if [ "$ok_peers" -gt 1 ]; then wait_for_peers && stay_until $(($(now) + 3)); fi
+  exit 0
+fi
+
+# The first line lets a reader tell that the kubelet has not rotated the start of the log away.
+say "start of the log"
+mkdir -p "$OARLOCK_OUTPUT_DIR" "/oarlock/run/scratch" "$(dirname "$ok_log")"
+rm -f /oarlock/run/out /oarlock/run/copy
+mkfifo /oarlock/run/out /oarlock/run/copy
+(trap '' TERM && exec tail -c 16384 </oarlock/run/copy >/oarlock/run/tail) &
+ok_tail=$!
+(trap '' TERM && exec tee -a /oarlock/run/copy "$ok_log" </oarlock/run/out) &
+if [ "$ok_log" != /dev/null ]; then (trap '' TERM && while sleep 1; do note_size; done) >/dev/null 2>&1 & fi
+exec >/oarlock/run/out 2>&1
+
+if [ "$ok_peers" -gt 1 ] && { command -v getent >/dev/null || [ -n "$ok_python" ]; }; then
+  wait_for_peers
+  ok_stay=$(($(now) + 4)) # A finished pod's name stops resolving, so let the others see this one first.
+fi
+prepare && run "$@"
+ok_code=$?
+# A command that exits with 0 when it is told to end has saved a checkpoint, not finished its work.
+[ -z "$ok_ended" ] || [ "$ok_code" != 0 ] || ok_code=143
+
+# The log's copiers end when the last process that could write to it has.
+exec >/dev/null 2>&1
+ok_began=$(now) ok_told=$ok_ended
+sleep 0.02
+while kill -0 "$ok_tail" && [ $(($(now) - ok_began)) -le $((ok_grace + 1)) ]; do
+  if [ -z "$ok_told" ] && [ $(($(now) - ok_began)) -ge 2 ]; then ok_told=yes && signal_all; fi
+  nap
+done
+[ "$ok_log" = /dev/null ] || note_size
+# containerd drops what it has not yet read when a container exits, which after a burst is thousands of lines.
+[ "$(wc -c </oarlock/run/tail)" -lt 4096 ] || sleep 1
+
+if [ "$ok_code" = 0 ]; then
+  stay_until "$ok_stay"
+  [ -z "$ok_not_awaited" ] || let_peers_finish
+elif [ -n "$ok_lost" ] && only_lost_its_connection; then
+  stay_until $(($(now) + 10))
+elif [ -n "$ok_ended" ]; then
+  sleep "$ok_lead_start" # At a deadline, so that the lead's is the log that stays.
+fi
+exit "$ok_code"
