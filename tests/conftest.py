@@ -4,10 +4,28 @@ import pytest
 from hypothesis import settings
 
 from tests.cluster.support import ClusterSite
-from tests.support import LocalSite
+from tests.support import LocalSite, need
+
+pytest.register_assert_rewrite("tests.cluster.validation", "tests.slow.examples", "tests.unit.damaged_files")
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "missing(what): stands for cases that could not be collected without that")
+    config.addinivalue_line("markers", "local_only: a row of a contract test whose other rows cover the cluster")
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [
+        item for item in items if not (item.get_closest_marker("local_only") and item.get_closest_marker("cluster"))
+    ]
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("missing"):
+        need(False, *mark.args)
 
 
 @pytest.fixture(autouse=True)

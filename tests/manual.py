@@ -1,4 +1,4 @@
-"""The README and the pages of docs/, as test inputs."""
+"""The README and the pages of docs/ are inputs to tests."""
 
 import re
 
@@ -12,7 +12,7 @@ def blocks(language, page):
 
 
 def commands(page):
-    """Each command of its shell blocks, with the output that the page shows for it, if any."""
+    """Yield each command of the page's shell blocks, with the output that the page shows for it, if any."""
     for block in blocks("sh|console", page):
         if block.startswith("$ "):
             command, _, shown = block.removeprefix("$ ").partition("\n")
@@ -22,6 +22,6 @@ def commands(page):
 
 
 def spans(pattern):
-    """What the prose and the tables set as code."""
+    """Return the inline code in the prose and the tables that matches the pattern."""
     prose = (re.sub(r"(?s)```.*?```", "", page.read_text()) for page in PAGES)
     return sorted({span for text in prose for span in re.findall(r"`([^`]+)`", text) if re.fullmatch(pattern, span)})

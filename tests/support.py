@@ -1,4 +1,4 @@
-"""What the tests share: a place to run jobs, and ways to wait for them."""
+"""The tests share a place to run jobs, and ways to wait for them."""
 
 import json
 import os
@@ -19,25 +19,34 @@ from oarlock import Client, Job, Role, RunPolicy, State
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 UPSTREAM, RUNS = ROOT.parent / "shared/upstream", ROOT.parent / "shared/reference/operator-runs"
-PATIENCE = int(os.environ.get("TEST_PATIENCE", 120))  # Only ever waited out by a test that fails.
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 120))  # Only a test that fails waits this many seconds.
 
 FOREVER = "echo up; sleep 600"
 
 
 def need(available, what):
-    """Skip without something, except in CI, where its absence is a failure."""
+    """Skip the test if something is not available, or fail it under CI=true."""
     if not available:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}; see docs/development.md")
 
 
 def found_or_skipped(cases):
-    """Parameters made from other projects' files, which are not in this repository."""
-    return list(cases) or [pytest.param(None, marks=pytest.mark.skip(f"needs other projects' files in {UPSTREAM}"))]
+    """Return test parameters made from ../shared. With none, the test is skipped, or fails under CI=true."""
+    return list(cases) or [pytest.param(None, marks=pytest.mark.missing(f"other projects' files in {UPSTREAM}"))]
+
+
+def need_shared(folder):
+    need(folder.exists(), f"other projects' files in {folder}")
 
 
 def upstream_jobs(pattern, holding):
+    """Return the upstream job files that match the glob and whose text matches the regular expression."""
     files = sorted(UPSTREAM.glob(f"jobs/{pattern}"))
     return [file for file in files if file.is_file() and re.search(holding, file.read_text())]
+
+
+def quiet(notice):
+    """Pass this as `notify` to drop the notices."""
 
 
 def need_module(name):
@@ -49,7 +58,7 @@ def need_program(name):
 
 
 def eventually(condition, every=0.03):
-    """The first true value of `condition()`. It asks less often as time passes, to leave the CPU to what it awaits."""
+    """Return the first true value of `condition()`, polling less often as time passes to spare the CPU."""
     began = time.monotonic()
     while not (value := condition()):
         waited = time.monotonic() - began
@@ -93,17 +102,17 @@ def oarlock_json(*arguments, **options):
 
 
 class LocalSite:
-    """A backend under test. The contract suite uses nothing of it but these methods."""
+    """A site is a backend under test. The contract suite reaches a backend only through these methods."""
 
     settling = 2
-    """Seconds after which the exit of a replica's command has surely been noticed."""
+    """The backend has surely noticed the exit of a replica's command after this many seconds."""
     programs = Path(sys.executable).parent
 
     period, schedule = 4, "*/4 * * * * *"
-    """The most frequent ticks that a test can follow, and the seconds between them."""
+    """This is the most frequent schedule that a test can follow. Its ticks are `period` seconds apart."""
 
     flags = ()
-    """What `oarlock submit` needs here."""
+    """`oarlock submit` needs these flags on this backend."""
 
     def __init__(self):
         self.notices = []
@@ -142,7 +151,7 @@ class LocalSite:
         return eventually(lambda: (status := self.client.get(name)).state is state and status)
 
     def until_up(self, name="job"):
-        """Until every replica has printed "up"."""
+        """Wait until every replica has printed "up", and return the job's status."""
         for replica in self.until_state(State.RUNNING, name).replicas:
             self.until_line("up", replica.name, name)
         return self.client.get(name)
@@ -151,11 +160,11 @@ class LocalSite:
         os.kill(next(each.pid for each in self.client.get(name).replicas if each.name == replica), signal.SIGKILL)
 
     def shared_folder(self, tmp_path):
-        """One that replicas see at the same path."""
+        """Return a folder that the test and the replicas see at the same path."""
         return tmp_path
 
     def tensorboards(self):
-        """Those of this test's jobs, by the environment that they were submitted in."""
+        """Return the TensorBoard processes of this test's jobs, which their environment identifies."""
         home, everything = os.environ["OARLOCK_HOME"], psutil.process_iter(["environ"])
         variables = ((each, each.info["environ"] or {}) for each in everything)
         ours = ((each, env) for each, env in variables if env.get("OARLOCK_HOME") == home)
@@ -172,7 +181,7 @@ class LocalSite:
         return not list(Path(os.environ["OARLOCK_HOME"]).glob("state/crons/*"))
 
     def runs(self, cron="job"):
-        """Oldest first."""
+        """Return the cron's runs, oldest first."""
         return self.client.crons.get(cron).runs[::-1]
 
     def clean_up(self):
@@ -186,3 +195,7 @@ class LocalSite:
 
 def states(status):
     return {replica.name: replica.state.value for replica in status.replicas}
+
+
+def roles(**counts):
+    return {role: Role(replicas=number) for role, number in counts.items()}

@@ -14,7 +14,7 @@ from oarlock import InvalidInputError
 from oarlock.arena_settings import parse_settings
 from oarlock.builders.flags import job_flags
 from oarlock.frameworks import find_framework
-from tests.cli.test_flags import value_for
+from tests.cli.flag_values import value_for
 from tests.support import UPSTREAM, found_or_skipped
 
 FLAGS = json.loads((UPSTREAM / "arena-flags.json").read_text()) if UPSTREAM.exists() else {"commands": {}}

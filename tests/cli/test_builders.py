@@ -8,7 +8,7 @@ import pytest
 import oarlock
 from oarlock import Client, InvalidJobError, Mount, PyTorchJobBuilder, TFJobBuilder, load_job
 from oarlock.builders.base import flags_of, method_name, takes_mapping
-from tests.cli.test_flags import base_of, value_for
+from tests.cli.flag_values import required_flags, value_for
 
 BUILDERS = [getattr(oarlock, name) for name in oarlock.__all__ if name.endswith("Builder") and "Cron" not in name]
 ARENAS = """
@@ -46,7 +46,7 @@ def test_each_method_changes_the_job_just_as_its_flag_does(builder, cli):
         return built
 
     for flag in flags_of(builder._kind):
-        base = base_of(flag, builder._kind)
+        base = required_flags(flag, builder._kind)
         if builder._kind == "evaluatejob" and flag.name in ("--workers", "--via", "--clean-task-policy"):
             continue  # It refuses those values.
         text, built = value_for(flag, builder._kind), start()

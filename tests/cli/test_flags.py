@@ -7,6 +7,7 @@ import pytest
 from oarlock import Mount, Resources
 from oarlock.builders.flags import job_flags
 from oarlock.frameworks import FRAMEWORKS
+from tests.cli.flag_values import required_flags, value_for
 from tests.support import write_files
 
 FILE = """version: 1
@@ -82,56 +83,6 @@ def test_flags_complete_a_file_on_standard_input(cli):
     assert "worker-0" in cli("submit jax -f - --dry-run true", input="version: 1").stdout
 
 
-VALUES = {
-    "N": "2",
-    "CPUS": "4",
-    "SIZE": "4Gi",
-    "PORT": "1234",
-    "DURATION": "7m",
-    "KEY=VALUE": "a=b",
-    "MIN:MAX": "1:2",
-    "DIR": ".",
-    "DIR[:PATH]": "/usr",
-    "FILE[:PATH]": "/usr/bin/env",
-    "KEY=VALUE:EFFECT,OP": "gpu",
-    "N|auto|cpu|gpu": "cpu",
-    "FILE": "/usr/bin/env",
-    "UID": "1000",
-    "ROLE,ROLE": "w",
-    "NAME=SECRET/KEY": "HOME=a/b",
-    "JVM-SIZE": "1g",
-    "X.Y.Z": "4.0.0",
-    "CLAIM:PATH": "a:/a",
-}
-
-
-BY_FLAG = {
-    "--device": "example.org/fpga=1",
-    "--sync-source": ".",
-    "--jar": "https://127.0.0.1:9/a.jar",
-    "--schedule": "@daily",
-    "--time-zone": "Asia/Tokyo",
-    "--deadline": "2999-01-01T00:00:00Z",
-    "--require": "a>1",
-    "--model-job": "job",
-}
-
-
-def value_for(flag, kind=None):
-    """One that is not its default."""
-    if flag.name == "--role-sequence" and kind == "sparkjob":
-        return "executor"
-    metavar = flag.flag.metavar
-    value = VALUES.get(metavar, metavar.split("|")[-1].lower()) if metavar else ""
-    return BY_FLAG.get(flag.name, value)
-
-
-def base_of(flag, kind):
-    """The flags that it cannot be given without."""
-    needed = {"--schedule": "@yearly"} if flag.path[0] == "schedule" else {}
-    return needed | ({"--model-name": "m", "--model-path": "p"} if kind == "evaluatejob" else {})
-
-
 @pytest.mark.parametrize(
     "flag",
     [flag for flag in job_flags() if flag.name not in ("--data", "--env-from-secret", "--tensorboard")],
@@ -147,7 +98,7 @@ def test_every_flag_changes_the_job(cli, local, monkeypatch, flag):
     kind = next(framework.kind for framework in FRAMEWORKS if flag.suits(framework))
     base = f"submit {kind} --name job --replace --sync-source https://127.0.0.1:9/a 1"
     base += " --elastic 1:1" if flag.name == "--max-restarts" else ""
-    base += "".join(f" {name} {value}" for name, value in base_of(flag, kind).items())
+    base += "".join(f" {name} {value}" for name, value in required_flags(flag, kind).items())
     cli(base if flag.name == "--suspend" else f"{base} --suspend")
     jobs = local.client.crons if flag.path[0] == "schedule" else local.client
     before = jobs.job("job")

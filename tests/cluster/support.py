@@ -1,4 +1,4 @@
-"""A namespace of its own, in the test cluster, for each test."""
+"""Each test gets a namespace of its own in the test cluster."""
 
 import errno
 import json
@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import pytest
 import yaml
 from msgspec.structs import replace
 
 from oarlock import Client, Pod
-from tests.support import UPSTREAM, LocalSite, eventually, need
+from tests.support import UPSTREAM, LocalSite, eventually, need, need_shared
 
 IMAGE = "test.local/host:1"
 FLAGS = ["--image", IMAGE, "--image-pull-policy", "IfNotPresent"]
@@ -77,7 +76,7 @@ class ClusterSite(LocalSite):
         return file
 
     def token_for(self, role):
-        """Of an account that has that ClusterRole in this namespace, and nothing else."""
+        """Return a token of a new account that has that ClusterRole in this namespace, and no other right."""
         self.kubectl("create", "serviceaccount", role)
         self.kubectl(
             "create", "rolebinding", role, f"--clusterrole={role}", f"--serviceaccount={self.namespace}:{role}"
@@ -137,11 +136,16 @@ def manifest(kind, name, api_version="v1", **fields):
 
 @contextmanager
 def installed(crds):
-    """That folder or file of them. The API server spends seconds of CPU time on each coming and going."""
-    if not CRDS.exists():
-        pytest.skip(f"needs other projects' CRDs in {CRDS}")
+    """Install a file or folder of upstream CRDs for the block. Each costs the API server seconds of CPU time."""
+    need_shared(CRDS)
+    with crds_applied(CRDS / crds):
+        yield
+
+
+@contextmanager
+def crds_applied(file, input=None):
     admin = partial(kubectl, cluster_folder() / "kubeconfig")
-    names = admin("apply", "--server-side", "-o", "name", "-f", CRDS / crds).split()
+    names = admin("apply", "--server-side", "-o", "name", "-f", file, input=input).split()
     try:
         wait = ("wait", "--for=condition=Established", *names)  # Fails on a CRD with no condition yet.
         eventually(lambda: len(admin(*wait, check=False).splitlines()) == len(names))

@@ -3,8 +3,8 @@
 import pytest
 
 from oarlock import Elastic, InvalidJobError, Placement, Resources, Role, State
+from tests.cluster.operator import resource
 from tests.cluster.support import FLAGS, installed
-from tests.cluster.test_operator import resource
 from tests.support import eventually, oarlock
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]

@@ -1,28 +1,16 @@
 """What only a cluster's crons have: their objects, rights and tick pods."""
 
-import json
 import re
 
 import pytest
 
 from oarlock import Client, InvalidInputError, JobExistsError, Schedule
 from tests.cluster.support import FLAGS, IMAGE
-from tests.contract.test_cron import NEVER
+from tests.cluster.ticks import make_tick_due, start_tick
+from tests.schedules import NEVER
 from tests.support import eventually, oarlock
 
 pytestmark = pytest.mark.cluster
-
-
-def ring(cluster, name):
-    """Start a tick's pod now, as the CronJob would."""
-    cluster.kubectl("create", "job", name, "--from=cronjob/job")
-
-
-def rewind(cluster):
-    """As if the cron had been made long ago. Its creation time cannot be changed, so its schedule is."""
-    (alarm,) = cluster.objects("cronjobs", "oarlock/cron")
-    record = json.loads(alarm["metadata"]["annotations"]["oarlock/cron"]) | {"schedule": "@every 1s"}
-    cluster.kubectl("annotate", "--overwrite", "cronjob", "job", f"oarlock/cron={json.dumps(record)}")
 
 
 def test_an_admin_gives_the_rights_once_and_they_are_enough_for_a_tick(cluster):
@@ -32,8 +20,8 @@ def test_an_admin_gives_the_rights_once_and_they_are_enough_for_a_tick(cluster):
     assert cluster.has_nothing_of_crons()
     cluster.kubectl("apply", "-f", "-", input=re.search(r"(?s)<<'END'\n(.*)END", said)[1])
     oarlock(*line)
-    rewind(cluster)
-    ring(cluster, "tick")
+    make_tick_due(cluster)
+    start_tick(cluster, "tick")
     eventually(cluster.runs)
     oarlock("cron", "run", "job", *as_editor)
     keys = [cluster.lines(name=cluster.client.wait(run.name).name)[0] for run in cluster.runs()]
@@ -44,14 +32,14 @@ def test_why_no_run_starts_is_said(cluster, monkeypatch):
     cluster.submit("true", schedule=Schedule(cron=NEVER))
     cluster.kubectl("create", "quota", "few", "--hard=count/secrets=2")
     eventually(lambda: "used" in cluster.objects("quota", "")[0]["status"])
-    rewind(cluster)
-    ring(cluster, "refused")
+    make_tick_due(cluster)
+    start_tick(cluster, "refused")
     assert "exceeded quota" in eventually(lambda: cluster.client.crons.get("job").note, 0.3)
     assert cluster.runs() == ()
     cluster.kubectl("delete", "quota", "few")
     monkeypatch.setenv("OARLOCK_HELPER_IMAGE", "test.local/absent:1")
     Client().submit(cluster.job("true", schedule=Schedule(cron=NEVER)), replace=True)
-    ring(cluster, "stuck")
+    start_tick(cluster, "stuck")
     eventually(lambda: "cannot get the image test.local/absent:1" in cluster.client.crons.get("job").note, 0.3)
 
 

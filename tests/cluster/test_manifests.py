@@ -3,16 +3,13 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from oarlock import Cause, Client, submarine_selector
-from oarlock.backends.kubernetes.objects.helpers import sample_pods
-from oarlock.cli.main import oarlock as command_line
 from oarlock.job.kubernetes_schema import POD_TEMPLATE
 from oarlock.job.schema import IGNORED, NUMBER_OR_NAME, MapOf
 from tests.cluster.support import IMAGE
 from tests.manifests import experiment, resource, role, save
-from tests.support import FOREVER, eventually, oarlock, oarlock_json, write_files
+from tests.support import FOREVER, oarlock, oarlock_json, write_files
 
 pytestmark = pytest.mark.cluster
 
@@ -158,25 +155,3 @@ def test_submarines_selector_finds_the_pods(cluster):
     spec = experiment("true", roles={"Master": {}, "Worker": {"resources": "cpu=100m"}})
     oarlock("submit", "-f", save(spec), "--wait")
     assert len(cluster.objects("pods", submarine_selector(spec))) == 2
-
-
-def accepted_by_both_routes(cluster, files):
-    """How many objects that made."""
-    objects = []
-    eventually(lambda: cluster.kubectl("get", "serviceaccount", "default", check=False))
-    for file in files:
-        place = ["-n", cluster.namespace, "-f", file]
-        objects.append(convert(*place, "--to=kubeflow"))
-        for via in ("jobs", "operator"):
-            objects += (made := convert(*place, "--to=kubernetes", f"--via={via}")["items"])
-            objects += sample_pods(made) if "orders.json" in json.dumps(made[0]) else []
-    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
-    accepted = cluster.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", input=listed)
-    assert len(accepted.splitlines()) == len(objects)
-    return len(objects)
-
-
-def convert(*words):
-    result = CliRunner().invoke(command_line, ["convert", "-o", "json", *map(str, words)], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return json.loads(result.stdout)

@@ -1,15 +1,16 @@
 """Kubeflow's resources, against the real CRDs. No operator runs here: where one is needed, the test plays its part."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from oarlock import Cause, Client, Elastic, InvalidJobError, JobExistsError, Schedule, State
 from tests import manifests
+from tests.cluster.operator import make_pods, resource, set_condition
 from tests.cluster.support import IMAGE, installed, manifest
-from tests.cluster.test_cron import NEVER, rewind, ring
-from tests.cluster.test_manifests import accepted_by_both_routes
+from tests.cluster.ticks import make_tick_due, start_tick
+from tests.cluster.validation import accepted_by_both_routes
+from tests.schedules import NEVER
 from tests.support import FOREVER, PATIENCE, eventually, oarlock, write_files
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]
@@ -19,32 +20,6 @@ pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 def crds():
     with installed("training-operator/v1.9.0"):
         yield
-
-
-def resource(cluster, kind, name="job"):
-    return json.loads(cluster.kubectl("get", kind, name, "-o", "json"))
-
-
-def set_condition(cluster, kind, state, message="", name="job"):
-    status = {"conditions": [{"type": state, "status": "True", "message": message}], "replicaStatuses": {}}
-    cluster.kubectl("patch", kind, name, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status}))
-
-
-def make_pods(cluster, kind, name="job", prefix="training.kubeflow.org/"):
-    """As the operator does, less its variables."""
-    root = resource(cluster, kind, name)
-    owner = {key: (root | root["metadata"])[key] for key in ("apiVersion", "kind", "name", "uid")}
-    (roles,) = (value for key, value in root["spec"].items() if key.endswith("ReplicaSpecs"))
-    for role, spec in roles.items():
-        for index in range(spec.get("replicas", 1)):
-            labels = spec["template"].get("metadata", {}).get("labels", {}) | {
-                f"{prefix}job-name": name,
-                f"{prefix}replica-index": str(index),
-            }
-            metadata = {"labels": labels, "ownerReferences": [owner]}
-            pod = spec["template"]["spec"] | {"restartPolicy": "Never"}
-            cluster.create(manifest("Pod", f"{name}-{role.lower()}-{index}", metadata=metadata, spec=pod))
-    set_condition(cluster, kind, "Running", name=name)
 
 
 def test_an_elastic_policy_that_would_crash_the_operator_is_never_sent(cluster):
@@ -138,8 +113,8 @@ def test_a_crons_tick_creates_the_resource_and_replaces_the_one_before(cluster):
     schedule = Schedule(cron=NEVER, concurrency_policy="Replace")
     cluster.submit("true", via="operator", schedule=schedule)
     first = cluster.client.crons.run("job")
-    rewind(cluster)
-    ring(cluster, "tick")
+    make_tick_due(cluster)
+    start_tick(cluster, "tick")
     eventually(lambda: [run.state for run in cluster.runs()] == [State.STOPPED, State.PENDING], 0.3)
     assert resource(cluster, "pytorchjob", first.name)["spec"]["runPolicy"]["suspend"]
 

@@ -1,32 +1,15 @@
 """Spark's and MPI's resources, against the real CRDs. No operator runs here: the tests play its part."""
 
-import json
-
 import pytest
 
 from oarlock import Cause, Client, State
-from tests.cluster.support import FLAGS, IMAGE, installed, manifest
-from tests.cluster.test_manifests import accepted_by_both_routes
-from tests.cluster.test_operator import resource, set_condition
+from tests.cluster.operator import make_pod, resource, set_condition, set_spark_state
+from tests.cluster.support import FLAGS, installed, manifest
+from tests.cluster.validation import accepted_by_both_routes
 from tests.manifests import SPARK_FILES, application
 from tests.support import eventually, oarlock, states, write_files
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]
-
-
-def make_pod(cluster, name, labels, command, owner=None):
-    references = (
-        [{key: (owner | owner["metadata"])[key] for key in ("apiVersion", "kind", "name", "uid")}] if owner else []
-    )
-    spec = {"restartPolicy": "Never", "containers": [{"name": "a", "image": IMAGE, "command": ["sh", "-c", command]}]}
-    cluster.create(manifest("Pod", name, metadata={"labels": labels, "ownerReferences": references}, spec=spec))
-
-
-def set_state(cluster, state, message="", name="job"):
-    status = {"applicationState": {"state": state, "errorMessage": message}, "driverInfo": {}, "submissionID": "now"}
-    cluster.kubectl(
-        "patch", "sparkapplication", name, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status})
-    )
 
 
 def test_spark(cluster):
@@ -55,9 +38,9 @@ def test_spark(cluster):
         cluster.client.delete("job")
 
         cluster.create(application(driver={}, executor={"instances": 2}))
-        set_state(cluster, "SUBMISSION_FAILED", "no such account")
+        set_spark_state(cluster, "SUBMISSION_FAILED", "no such account")
         assert cluster.client.get("job").reason == "its pods cannot be created: no such account"
-        set_state(cluster, "RUNNING")
+        set_spark_state(cluster, "RUNNING")
         labels = {"sparkoperator.k8s.io/app-name": "job", "sparkoperator.k8s.io/submission-id": "now"}
         make_pod(
             cluster,
@@ -79,9 +62,9 @@ def test_spark(cluster):
         ]
         cluster.kubectl("exec", "job-driver", "--", "touch", "/tmp/end")
         eventually(lambda: cluster.client.get("job").lead.state is State.FAILED)
-        set_state(cluster, "FAILED", "driver container failed")
+        set_spark_state(cluster, "FAILED", "driver container failed")
         assert cluster.client.why("job").summary == "job failed: driver-0 exited with code 1: ValueError: bad"
-        set_state(cluster, "COMPLETED")
+        set_spark_state(cluster, "COMPLETED")
         assert (cluster.client.get("job").state, cluster.client.job("job").spark.application) == (
             State.SUCCEEDED,
             "train.py",

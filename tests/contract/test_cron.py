@@ -7,13 +7,8 @@ from itertools import pairwise
 import pytest
 
 from oarlock import JobExistsError, JobNotFoundError, JobStateError, Schedule, State
+from tests.schedules import NEVER, tick_of
 from tests.support import FOREVER, eventually, oarlock, oarlock_json, write_files
-
-NEVER = "0 0 29 2 *"
-
-
-def tick_of(run):
-    return int(run.name.rpartition("-")[2])
 
 
 def schedule(site, name, command, cron=None, run=None, fields=None, **settings):

@@ -3,13 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from oarlock import Cause, Evaluation, State
+from oarlock import Cause, State
+from tests.evaluations import submit_evaluation
 from tests.support import oarlock, oarlock_json, write_files
-
-
-def evaluate(site, command, name="job", fields=None, **evaluation):
-    evaluation = Evaluation(**{"model_name": "m", "model_path": "p", **evaluation})
-    return site.submit(command, kind="evaluatejob", name=name, evaluation=evaluation, **fields or {})
 
 
 def test_the_command_gets_arenas_variables_and_its_results_are_kept(site):
@@ -28,7 +24,9 @@ def test_the_command_gets_arenas_variables_and_its_results_are_kept(site):
 
 
 def test_a_missed_requirement_fails_it_with_no_client_attached(site):
-    job = evaluate(site, """echo '{"acc": 0.85, "loss": 1}' >"$METRICS_PATH" """, require=["acc>=0.9", "loss<2"])
+    job = submit_evaluation(
+        site, """echo '{"acc": 0.85, "loss": 1}' >"$METRICS_PATH" """, require=["acc>=0.9", "loss<2"]
+    )
     failure = site.until_state(State.FAILED).failure
     assert (failure.cause, failure.message) == (Cause.REQUIREMENT, "the model missed acc>=0.9: it is 0.85")
     assert "oarlock evaluate get job" in job.why().hint
@@ -37,8 +35,8 @@ def test_a_missed_requirement_fails_it_with_no_client_attached(site):
 
 
 def test_missing_results_are_said_to_be_so_and_meet_no_requirement(site):
-    evaluate(site, "true", metrics_path="none.json", require=["loss<1"])
-    evaluate(site, "echo '{' >bad.json", name="bad", metrics_path="bad.json")
+    submit_evaluation(site, "true", metrics_path="none.json", require=["loss<1"])
+    submit_evaluation(site, "echo '{' >bad.json", name="bad", metrics_path="bad.json")
     assert "none.json does not exist" in site.until_state(State.FAILED).reason
     site.client.wait("bad")
     data = oarlock_json("evaluate", "get", "bad")
@@ -49,7 +47,7 @@ def test_missing_results_are_said_to_be_so_and_meet_no_requirement(site):
 def test_results_come_back_up_to_the_stated_size(site, length):
     text = f"json.dumps(dict(a=1, b=os.urandom(260000).hex())).ljust({length})"
     program = f"import json, os; open('m.json', 'w').write({text})"
-    evaluate(site, ["python3", "-c", program], metrics_path="m.json", fields={"storage": None}).wait()
+    submit_evaluation(site, ["python3", "-c", program], metrics_path="m.json", fields={"storage": None}).wait()
     results = site.client.evaluations.get("job")
     assert len(results.values["b"]) == 520000 if length == 512 * 1024 else "holds over 512Ki" in results.problem
 
@@ -60,9 +58,11 @@ def test_the_model_comes_from_another_job_and_old_results_never_pass_for_new(sit
         name="train",
     )
     assert site.client.metrics("train")["loss"].values == [2, 1]
-    evaluate(site, "cp $MODEL_PATH $METRICS_PATH", model_job="train", model_path="model", require=["acc==1"]).wait()
+    submit_evaluation(
+        site, "cp $MODEL_PATH $METRICS_PATH", model_job="train", model_path="model", require=["acc==1"]
+    ).wait()
     model = site.client.job("job").evaluation.model_path
-    evaluate(site, "true", name="old", model_job="train", metrics_path=model, require=["acc==1"])
+    submit_evaluation(site, "true", name="old", model_job="train", metrics_path=model, require=["acc==1"])
     assert "is as it was before the command ran" in site.until_state(State.FAILED, "old").reason
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from oarlock import Client, Schedule, State
-from tests.contract.test_cron import tick_of
+from tests.schedules import tick_of
 from tests.support import eventually, is_alive, oarlock
 
 EVERY_SECOND = Schedule(cron="* * * * * *", history_limit=1000)

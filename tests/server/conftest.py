@@ -14,7 +14,7 @@ def server(local):
 
 @pytest.fixture
 def cluster_that_is_away(tmp_path):
-    """A kubeconfig for a loopback port of ours that takes no connection."""
+    """Yield a kubeconfig for a loopback port of ours that takes no connection."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         cluster = {"name": "a", "cluster": {"server": f"http://127.0.0.1:{closed.getsockname()[1]}"}}

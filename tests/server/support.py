@@ -7,7 +7,7 @@ from tests.support import PATIENCE
 
 
 class Server:
-    """The real command, in the test's environment."""
+    """A Server runs the real `oarlock server` in the test's environment."""
 
     def __init__(self, *flags):
         command = [sys.executable, "-m", "oarlock", "server", "--port=0", *flags]
@@ -25,13 +25,13 @@ class Server:
         return response.json()
 
     def result(self, line, code=200, **options):
-        """Of one of Submarine's routes, or its message."""
+        """Call one of Submarine's routes, and return its result, or its message if an error is expected."""
         envelope = self.call(line.replace(" ", " api/v1"), code, **options)
         assert (envelope["code"], envelope["success"]) == (code, True if code == 200 else None)
         return envelope["result" if code == 200 else "message"]
 
     def stop(self):
-        """Returns all that it has logged."""
+        """Stop the server, and return all that it has logged."""
         self.http.close()
         self.process.terminate()
         log = "".join(self.process.communicate())

@@ -1,10 +1,7 @@
 """Our own routes."""
 
-import msgspec
-
-from oarlock import Schedule, State, dump_job
-from oarlock.backends.local.store import Store
-from oarlock.config import Config
+from oarlock import Schedule, dump_job
+from tests.server.history import add_finished_jobs
 from tests.server.support import Server
 from tests.support import FOREVER, eventually
 
@@ -50,18 +47,6 @@ def test_an_error_in_a_file_comes_with_its_line(server):
 def test_a_backend_that_cannot_be_reached_is_a_502(local, cluster_that_is_away):
     with Server("--config", str(cluster_that_is_away)) as server:
         assert "Cannot reach" in server.call("GET v1/jobs", 502)["error"]
-
-
-def add_finished_jobs(local, count):
-    """Copies of one real job's row."""
-    status, store = local.run("true", labels={"team": "vision"}), Store(Config().state)
-    with store._transaction() as db:
-        for number in range(count - 1):
-            state, name = State.FAILED if number % 10 == 0 else State.SUCCEEDED, f"sweep-{number}"
-            copy = msgspec.structs.replace(status, name=name, uid=name, state=state, labels={}, created_at=number)
-            db.execute(
-                "INSERT INTO jobs (folder, name, status) VALUES (?, ?, ?)", (name, name, msgspec.json.encode(copy))
-            )
 
 
 def test_filters_search_and_paging_over_ten_thousand_jobs(server, local):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from oarlock import Resources, Schedule, State
-from tests.contract.test_evaluate import evaluate
-from tests.server.test_api import add_finished_jobs
+from tests.evaluations import submit_evaluation
+from tests.server.history import add_finished_jobs
 from tests.support import FOREVER, PATIENCE, need_module, need_program
 
 pytestmark = pytest.mark.slow
@@ -111,7 +111,7 @@ def test_the_diagnosis_is_on_top_and_users_text_is_text(page, expect, local, mon
 def test_compare_two_evaluations_and_two_runs(page, expect, local):
     for version, accuracy in (("1", 0.9), ("2", 0.95)):
         command = f"""echo '{{"accuracy": {accuracy}, "{MARKUP}": NaN}}' >$METRICS_PATH"""
-        evaluate(local, command, name=f"test-{version}", model_version=version).wait()
+        submit_evaluation(local, command, name=f"test-{version}", model_version=version).wait()
         local.run(f"echo epoch=1 loss=3; echo epoch=2 loss={version}", name=f"train-{version}")
     for section, start in (("Evaluations", "test"), ("Jobs", "train")):
         page.get_by_role("link", name=section).click()

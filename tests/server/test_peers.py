@@ -9,8 +9,8 @@ import pytest
 
 from oarlock import Schedule
 from oarlock.server import api
-from tests.contract.test_evaluate import evaluate
-from tests.slow.test_examples import assert_one_good_model
+from tests.evaluations import submit_evaluation
+from tests.slow.examples import assert_one_good_model
 from tests.support import EXAMPLES, ROOT, need, need_module
 
 pytestmark = pytest.mark.slow
@@ -78,7 +78,7 @@ def test_submarines_client_trains_a_model(server, local):
 def test_schemathesis_finds_no_5xx_and_no_answer_that_the_description_lacks(server, local, name):
     """With a name, it reaches a real job and cron, so it must not delete them."""
     need_module("schemathesis")
-    evaluate(local, "echo loss=nan; echo a,nan >$METRICS_PATH", require=["a>1"]).wait(check=False)
+    submit_evaluation(local, "echo loss=nan; echo a,nan >$METRICS_PATH", require=["a>1"]).wait(check=False)
     local.submit("true", schedule=Schedule(cron="@yearly", concurrency_policy="Forbid"))
     Path("schemathesis.toml").write_text(f'[parameters]\n"path.name" = "{name}"' if name else "")
     Path("openapi.json").write_text(server.http.get("openapi.json").text)

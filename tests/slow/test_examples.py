@@ -9,25 +9,10 @@ import pytest
 from msgspec.structs import replace
 
 from oarlock import RunPolicy, State, load_job
+from tests.slow.examples import assert_one_good_model, rank_results, submit_example
 from tests.support import EXAMPLES, ROOT, eventually, need, need_module, oarlock, states
 
 pytestmark = pytest.mark.slow
-
-
-def submit_example(site, file, *flags):
-    return oarlock("submit", "-f", EXAMPLES / file, "--name=job", *site.flags, *flags)
-
-
-def results(text):
-    """What each rank printed at its end."""
-    return [dict(pair.split("=") for pair in line.split()) for line in re.findall(r"rank=\d+ ranks=.*", text)]
-
-
-def assert_one_good_model(text, ranks):
-    ends = results(text)
-    assert sorted((int(end["rank"]), int(end["ranks"])) for end in ends) == [(rank, ranks) for rank in range(ranks)]
-    assert len({end["model"] for end in ends}) == 1
-    assert float(ends[0]["accuracy"]) > 0.85
 
 
 @pytest.mark.parametrize(
@@ -44,9 +29,9 @@ def test_every_rank_ends_on_the_same_model(site, module, file, ranks):
     need_module(module)
     done = submit_example(site, file, "--follow", f"--code={(EXAMPLES / file).parent}")
     assert_one_good_model(done.stdout, ranks)
-    assert [int(results("\n".join(site.lines(each.name)))[0]["rank"]) for each in site.client.get("job").replicas] == [
-        *range(ranks)
-    ]
+    assert [
+        int(rank_results("\n".join(site.lines(each.name)))[0]["rank"]) for each in site.client.get("job").replicas
+    ] == [*range(ranks)]
     assert [file.stem for file in site.client.cp("job", destination="out").iterdir()] == ["model"]
 
 
@@ -103,7 +88,9 @@ def test_paddle_2_with_a_parameter_server(local):
     programs = Path(os.environ.get("PADDLE2_VENV", ROOT / ".venv-paddle2"), "bin")
     need(programs.exists(), "paddlepaddle 2.6")
     path = f"PATH={programs}{os.pathsep}{os.environ['PATH']}"
-    ends = results(oarlock("submit", "-f", EXAMPLES / "paddle/ps.yaml", "--name=job", "--follow", "-e", path).stdout)
+    ends = rank_results(
+        oarlock("submit", "-f", EXAMPLES / "paddle/ps.yaml", "--name=job", "--follow", "-e", path).stdout
+    )
     assert sorted((end["rank"], end["ranks"]) for end in ends) == [("0", "2"), ("1", "2")]  # The server trains nothing.
     assert all(float(end["accuracy"]) > 0.7 for end in ends)
 

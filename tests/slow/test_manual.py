@@ -14,8 +14,8 @@ from oarlock import State
 from tests.cluster.support import IMAGE
 from tests.manual import PAGES, blocks, commands
 from tests.server.support import Server
-from tests.slow.test_examples import assert_one_good_model
-from tests.slow.test_spark import QUICK, build_pi, link_spark
+from tests.slow.examples import assert_one_good_model
+from tests.slow.spark import QUICK_JVM, build_pi, link_spark
 from tests.support import EXAMPLES, PATIENCE, ROOT, need_module, need_program, oarlock, write_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
@@ -40,7 +40,7 @@ HERE = {
     r"^make test": f"make --dry-run --directory {shlex.quote(str(ROOT))} test",
     r"^pip install -e( '?)\.": r"pip install\1oarlock",
     r"^pip install": "pip install --dry-run --no-index",
-    r"^oarlock submit sparkjob": rf"\g<0> {QUICK}",
+    r"^oarlock submit sparkjob": rf"\g<0> {QUICK_JVM}",
 }
 LINK = "http://127.0.0.1:8642/t/TOKEN/"
 

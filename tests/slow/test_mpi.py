@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from oarlock import State
-from tests.slow.test_examples import assert_one_good_model, results, submit_example
+from tests.slow.examples import assert_one_good_model, rank_results, submit_example
 from tests.support import ROOT, eventually, need, need_module, oarlock, write_files
 
 pytestmark = pytest.mark.slow
@@ -32,7 +32,7 @@ def test_the_example_all_reduces_across_its_workers(site, mpi):
         site, "mpi/job.yaml", *mpi, f"--workers={workers}", f"--slots-per-worker={slots}", "--follow"
     ).stdout
     assert_one_good_model(printed, workers * slots)
-    assert [end["host"] for end in results(printed)] == ["job-1", "job-1", "job-2", "job-2"] or not site.flags
+    assert [end["host"] for end in rank_results(printed)] == ["job-1", "job-1", "job-2", "job-2"] or not site.flags
     assert [file.name for file in site.client.cp("job", destination="out").iterdir()] == ["model.npy"]
 
 

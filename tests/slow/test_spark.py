@@ -1,45 +1,22 @@
 """Real Spark, with its executors in processes or pods of their own."""
 
 import re
-import subprocess
-from contextlib import suppress
-from importlib.util import find_spec
-from pathlib import Path
 
 import psutil
 import pytest
 
 from oarlock import State
 from tests.manifests import application, save
-from tests.slow.test_examples import submit_example
-from tests.support import EXAMPLES, eventually, need_module, need_program, oarlock, write_files
+from tests.slow.examples import submit_example
+from tests.slow.spark import QUICK_JVM, build_pi, link_spark
+from tests.support import eventually, need_module, oarlock, write_files
 
 pytestmark = pytest.mark.slow
-
-QUICK = "--env=JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1"  # Short jobs spend most of their time compiling.
 
 
 @pytest.fixture(autouse=True)
 def spark():
     need_module("pyspark")
-
-
-def spark_home():
-    return Path(find_spec("pyspark").origin).parent
-
-
-def build_pi(jar):
-    need_program("javac")
-    libraries = f"{spark_home()}/jars/*"
-    subprocess.run(["javac", "-proc:none", "-cp", libraries, "-d", "classes", EXAMPLES / "spark/Pi.java"], check=True)
-    Path(jar).parent.mkdir(exist_ok=True)
-    subprocess.run(["jar", "cf", jar, "-C", "classes", "."], check=True)
-
-
-def link_spark(cluster):
-    """Into the image test.local/spark:1."""
-    with suppress(FileExistsError):
-        (cluster.folder / "shared/spark").symlink_to(spark_home())
 
 
 def assert_pi_from_two_executors(site):
@@ -57,7 +34,7 @@ def no_jvm_is_left():
 
 def test_a_jar_runs_on_two_local_executors(local):
     build_pi("code/pi.jar")
-    flags = ["--name=job", "--replicas=2", "--code=code", "--jar=pi.jar", "--main-class=Pi", QUICK]
+    flags = ["--name=job", "--replicas=2", "--code=code", "--jar=pi.jar", "--main-class=Pi", QUICK_JVM]
     oarlock("submit", "spark", *flags, "--wait", "40")
     assert_pi_from_two_executors(local)
     assert no_jvm_is_left()
@@ -81,7 +58,7 @@ def test_a_spark_application_runs_in_the_stock_images_layout(cluster):
     volumes = [{"name": "settings", "configMap": {"name": "settings"}}]
     fields = {"type": "Java", "image": "test.local/spark:1", "mainClass": "Pi", "arguments": ["40"], "volumes": volumes}
     file = save(application("pi.jar", driver=process, executor=process | {"instances": 2}, **fields))
-    oarlock("submit", "-f", file, "--code=code", "--clean-task-policy=None", QUICK, "--wait")
+    oarlock("submit", "-f", file, "--code=code", "--clean-task-policy=None", QUICK_JVM, "--wait")
     assert_pi_from_two_executors(cluster)
     pods = cluster.objects("pods", "oarlock/part=replica")
     assert len(pods) == 3
@@ -92,7 +69,7 @@ def test_a_spark_application_runs_in_the_stock_images_layout(cluster):
 
 
 def test_the_example_trains_on_two_executors_and_survives_losing_one(site):
-    submit_example(site, "spark/job.yaml", QUICK, "--", "--rounds", "12")
+    submit_example(site, "spark/job.yaml", QUICK_JVM, "--", "--rounds", "12")
     site.until_line("round=2 ")
     site.kill("executor-1")
     status = site.client.wait("job")
@@ -117,7 +94,7 @@ def test_a_failed_driver_fails_the_job_is_named_and_leaves_nothing(site):
         "--code=code",
         "--py-files=lib/helper.py",
         *site.flags,
-        QUICK,
+        QUICK_JVM,
         "--wait",
         "fail.py 'a $b'",
     ]

@@ -31,8 +31,8 @@ from oarlock.backends.kubernetes.access import open_api
 from oarlock.backends.kubernetes.common.record import Progress, Run, encode, progress_of
 from oarlock.backends.kubernetes.objects.programs import DRIVER, JUDGE, TICK
 from oarlock.job.template import expand
-from tests.support import write_files
-from tests.unit.test_frameworks import RECORDS, recorded, roles
+from tests.support import roles, write_files
+from tests.unit.operator_variables import RECORDS, job_and_variables
 
 
 def objects(job=None, **fields):
@@ -53,7 +53,7 @@ def as_the_operators(text, order):
 @pytest.mark.parametrize("via", ["jobs", "driver"])
 @pytest.mark.parametrize("case", RECORDS)
 def test_each_pod_works_out_the_operators_variables(case, via):
-    job, expected = recorded(case)
+    job, expected = job_and_variables(case)
     root, files, *_ = objects(job, via=via)
     order = replicas_of(root)
     for ordinal, (role, index) in enumerate(order):
@@ -122,7 +122,7 @@ def kubelets_variables(container, fields):
 @pytest.mark.parametrize("via", ["jobs", "driver"])
 @pytest.mark.parametrize("case", RECORDS)
 def test_a_container_with_no_command_has_them_declared(case, via):
-    job, expected = recorded(case)
+    job, expected = job_and_variables(case)
     root, _, secret, *_ = objects(job, via=via, command=None, args=[])
     orders, order = secret["data"].get("orders.json"), replicas_of(root)
     for ordinal, (role, index) in enumerate(order):

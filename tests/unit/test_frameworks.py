@@ -2,15 +2,12 @@ import re
 from pathlib import Path
 
 import pytest
-import yaml
 
 from oarlock import Client, Elastic, InvalidJobError, Job, Resources, Role
 from oarlock.frameworks.planning import make_plan
 from oarlock.job.plan import Host, Index, Port
-from oarlock.job.reading import read_job
-from tests.support import ROOT
-
-RECORDS = yaml.safe_load(Path(ROOT, "tests/data/operator-variables.yaml").read_text())
+from tests.support import roles
+from tests.unit.operator_variables import RECORDS, job_and_variables
 
 
 def with_operator_addresses(plan):
@@ -32,15 +29,6 @@ def with_operator_addresses(plan):
     }
 
 
-def recorded(case):
-    """The job, and its variables with the one departure: `auto` is resolved."""
-    variables = {
-        replica: {key: "1" if (key, value) == ("PET_NPROC_PER_NODE", "auto") else value for key, value in env.items()}
-        for replica, env in RECORDS[case]["variables"].items()
-    }
-    return read_job({"name": "j", "command": "true", **RECORDS[case]["job"]}), variables
-
-
 ADDED = re.compile(
     r"PYTHONUNBUFFERED|LOCAL_RANK|PET_MAX_RESTARTS|DMLC_\w+|PADDLE_(RANK|LOG_DIR|\w+_NUM)|JAX_COORDINATOR_ADDRESS"
     r"|TORCH_DISABLE_SHARE_RDZV_TCP_STORE|workers|gpus"
@@ -49,7 +37,7 @@ ADDED = re.compile(
 
 @pytest.mark.parametrize("case", RECORDS)
 def test_the_plan_agrees_with_the_operator(case):
-    job, expected = recorded(case)
+    job, expected = job_and_variables(case)
     planned = with_operator_addresses(make_plan(job))
     assert planned.keys() == expected.keys()
     for replica, variables in planned.items():
@@ -67,7 +55,7 @@ def test_a_local_launch_agrees_with_the_operator_addresses_aside(case):
             else re.sub(r"(j-[a-z]+-\d+|127\.0\.0\.1)(:(\d+|<port \d+>))?", "ADDRESS", value)
         )
 
-    job, expected = recorded(case)
+    job, expected = job_and_variables(case)
     launched = {each["name"]: each["env"] for each in Client(notify=print).dry_run(job)}
     for replica, variables in expected.items():
         for key, value in variables.items():
@@ -76,10 +64,6 @@ def test_a_local_launch_agrees_with_the_operator_addresses_aside(case):
 
 def variable(name, **fields):
     return [each["env"].get(name) for each in Client(notify=print).dry_run(Job(command="torchrun x.py", **fields))]
-
-
-def roles(**counts):
-    return {role: Role(replicas=number) for role, number in counts.items()}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import (
-    Client,
     Elastic,
     InvalidInputError,
     InvalidJobError,
@@ -27,11 +26,8 @@ from oarlock import (
 )
 from oarlock.job.template import expand, literal
 from tests.manifests import KUBEFLOW_FILES, from_field, resource, role, save
-from tests.support import RUNS, found_or_skipped
-
-
-def quiet(notice):
-    pass
+from tests.support import RUNS, found_or_skipped, quiet
+from tests.unit.damaged_files import assert_gives_a_job_or_our_error, damaged
 
 
 def bare(kind="PaddleJob", field="paddleReplicaSpecs", roles=("Worker",), containers=({"name": "paddle"},), **spec):
@@ -303,39 +299,6 @@ def test_in_a_job_file_such_a_field_is_an_error():
         load("version: 1\nkind: jax\ncommand: a\ntemplate: {spec: {hostNetwrok: true}}")
 
 
-SCALARS = st.none() | st.booleans() | st.integers(-1, 3) | st.sampled_from(["", "a", "$(A", "/a", "1Gi", "Never", "\0"])
-KEYS = st.sampled_from("name image env value spec containers Worker limits ports valueFrom fieldRef".split())  # noqa: SIM905
-ANY = st.recursive(
-    SCALARS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=2), max_leaves=4
-)
-
-
-@st.composite
-def damaged(draw, whole):
-    """The same data, with anything at all in one of its places."""
-    node = whole = copy.deepcopy(whole)
-    while True:
-        key = draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
-        if not isinstance(node[key], dict | list) or not node[key] or draw(st.integers(0, 5)) == 0:
-            node[key] = draw(ANY)
-            return whole
-        node = node[key]
-
-
-def gives_a_job_or_our_error(data):
-    Path("job.json").write_text(json.dumps(data))
-    try:
-        job = load_job("job.json", notify=quiet)
-    except InvalidInputError as error:
-        assert str(error).startswith("job.json:")
-        return
-    for use in (Client(notify=quiet).dry_run, Client("kubernetes", notify=quiet).dry_run, kubeflow_manifest):
-        try:
-            assert use(job)
-        except InvalidJobError as error:
-            assert error.field
-
-
 WHOLE = resource(
     elasticPolicy={"rdzvConf": [{"key": "a"}]},
     runPolicy={"backoffLimit": 1},
@@ -360,7 +323,7 @@ WHOLE = resource(
     )
 )
 def test_any_manifest_gives_a_job_or_our_error(manifest):
-    gives_a_job_or_our_error(manifest)
+    assert_gives_a_job_or_our_error(manifest)
 
 
 @given(st.text("$()AB "))

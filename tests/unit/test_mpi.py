@@ -10,7 +10,7 @@ from oarlock import Client, InvalidJobError, MPIJobBuilder, job_from_kubeflow, k
 from oarlock.core.error_patterns import failed_rank
 from oarlock.job.plan import SCRIPTS
 from tests.manifests import resource, role
-from tests.unit.test_kubeflow import quiet
+from tests.support import quiet
 
 V1, V2 = "kubeflow.org/v1", "kubeflow.org/v2beta1"
 

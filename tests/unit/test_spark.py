@@ -19,8 +19,8 @@ from oarlock import (
 )
 from oarlock.backends.kubernetes.objects.helpers import sample_pods
 from tests.manifests import SPARK_FILES, application, save
-from tests.support import UPSTREAM, found_or_skipped, oarlock
-from tests.unit.test_kubeflow import damaged, gives_a_job_or_our_error, quiet
+from tests.support import UPSTREAM, found_or_skipped, oarlock, quiet
+from tests.unit.damaged_files import assert_gives_a_job_or_our_error, damaged
 
 
 def pods(job):
@@ -226,4 +226,4 @@ def test_each_job_has_a_key_of_its_own_that_is_only_in_its_secret(kind):
     )
 )
 def test_any_application_gives_a_job_or_our_error(manifest):
-    gives_a_job_or_our_error(manifest)
+    assert_gives_a_job_or_our_error(manifest)

@@ -14,8 +14,8 @@ from oarlock import (
 )
 from oarlock.formats.submarine import parse_resources
 from tests.manifests import SUBMARINE_FILES, experiment, save
-from tests.support import found_or_skipped
-from tests.unit.test_kubeflow import damaged, gives_a_job_or_our_error, quiet
+from tests.support import found_or_skipped, quiet
+from tests.unit.damaged_files import assert_gives_a_job_or_our_error, damaged
 
 
 @pytest.mark.parametrize(
@@ -147,4 +147,4 @@ def test_any_resource_string_gives_amounts_or_our_error(text):
     )
 )
 def test_any_spec_gives_a_job_or_our_error(spec):
-    gives_a_job_or_our_error(spec)
+    assert_gives_a_job_or_our_error(spec)

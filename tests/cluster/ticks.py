@@ -1,0 +1,15 @@
+"""These functions make the cron named `job` fire without waiting for its schedule."""
+
+import json
+
+
+def start_tick(cluster, name):
+    """Start a tick's pod now, as the CronJob would."""
+    cluster.kubectl("create", "job", name, "--from=cronjob/job")
+
+
+def make_tick_due(cluster):
+    """Change the schedule in the cron's record, so that any tick that starts finds a run due."""
+    (cronjob,) = cluster.objects("cronjobs", "oarlock/cron")
+    record = json.loads(cronjob["metadata"]["annotations"]["oarlock/cron"]) | {"schedule": "@every 1s"}
+    cluster.kubectl("annotate", "--overwrite", "cronjob", "job", f"oarlock/cron={json.dumps(record)}")
