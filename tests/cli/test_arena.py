@@ -1,6 +1,5 @@
-"""Arena's own flags and documented command lines, under `alias arena='oarlock --on kubernetes'`."""
+"""Arena's flags and command lines work under `alias arena='oarlock --on kubernetes'`."""
 
-import base64
 import json
 import re
 import shlex
@@ -12,48 +11,9 @@ from hypothesis import strategies as st
 
 from oarlock import InvalidInputError
 from oarlock.arena_settings import parse_settings
-from oarlock.builders.flags import job_flags
-from oarlock.frameworks import find_framework
-from tests.cli.flag_values import value_for
-from tests.support import UPSTREAM, found_or_skipped
-
-FLAGS = json.loads((UPSTREAM / "arena-flags.json").read_text()) if UPSTREAM.exists() else {"commands": {}}
-LINES = [json.loads(line) for file in UPSTREAM.glob("arena-commands.jsonl") for line in file.read_text().splitlines()]
-OTHER_VALUES = {
-    "--sync-source": "https://127.0.0.1:9/b",
-    "--logdir": "/a",
-    "--working-dir": "/a",
-    "--nproc-per-node": 2,
-}
-VERBS = ("list", "get", "logs", "attach", "delete", "prune")
-VERBS += tuple(f"{group} {verb}" for group in ("cron", "evaluate") for verb in ("list", "get", "delete"))
-VERBS += ("cron suspend", "cron resume", "top node", "top job", "data list")
-
-
-def is_our_kind(command):
-    return command in ("cron tfjob", "evaluate model") or (
-        command.startswith("submit ") and find_framework(command.split()[1])
-    )
-
-
-@pytest.fixture
-def arena(cli):
-    return lambda line, **options: cli(f"--on kubernetes {line}", **options)
-
-
-@pytest.fixture
-def sent(arena):
-    """What a command line would create, less the job as it was given and what differs from one run to the next."""
-
-    def run(line):
-        result = arena(f"submit --dry-run -o json {line}")
-        objects = json.loads(result.stdout)["items"]
-        for data in (each["data"] for each in objects if each["kind"] == "Secret"):
-            data |= {key: base64.b64decode(value).decode(errors="replace") for key, value in data.items()}
-            data |= {"job.json": "", "key": ""}
-        return re.sub(r"(?<=job-)[0-9a-f]{5}\b|created\W+[0-9.]+", "", json.dumps(objects)), result.stderr
-
-    return run
+from oarlock.backends.kubernetes.objects.helpers import sample_pods
+from tests.cli.arena_flags import EFFECT_OF
+from tests.fragments import contains
 
 
 def main_container(arena, line):
@@ -61,103 +21,142 @@ def main_container(arena, line):
     return root["spec"]["template"]["spec"]["containers"][0]
 
 
-@pytest.mark.parametrize("line", found_or_skipped(each for each in LINES if is_our_kind(each["command"])))
-def test_every_documented_submit_passes_a_dry_run(arena, line):
-    Path("config.json").write_text("{}")
-    words = shlex.join(line["argv"][1:]).replace("/tmp/test-config.json", "config.json")
-    if "unknown_flags" in line:
-        assert "--image-pull-secret" in arena(f"{words} --dry-run", code=2).stderr
-        return
-    if "--deadline=2021" in words:
-        assert "has passed" in arena(f"{words} --dry-run", code=2).stderr
-    root = json.loads(arena(f"{words.replace('=2021-', '=2999-')} --dry-run -o json").stdout)["items"][0]
-    assert root["kind"] == ("CronJob" if words.startswith("cron") else "Job")
+def objects_and_notices(arena, line):
+    """Return what a submit would create, with the pods that its driver would, and its notices."""
+    result = arena(f"submit --dry-run -o json {line}")
+    objects = json.loads(result.stdout)["items"]
+    is_driven = contains(objects[0], {"serviceAccountName": "oarlock-driver"})
+    return objects + (sample_pods(objects) if is_driven else []), result.stderr
 
 
-@pytest.mark.parametrize("line", found_or_skipped(each for each in LINES if each["command"] in VERBS))
-def test_every_other_documented_line_gets_as_far_as_the_cluster(arena, line):
-    expected = "'--since'" if line["argv"][1:] == ["prune", "--all-namespaces"] else "No kubeconfig was found"
-    assert expected in arena(shlex.join(line["argv"][1:]), code=None).stderr
+@pytest.mark.parametrize(("kind", "flag"), EFFECT_OF)
+def test_each_flag_puts_its_value_in_the_objects_and_its_default_changes_nothing(arena, sent, kind, flag):
+    Path("settings").write_text("a")
+    effect = EFFECT_OF[kind, flag]
+    base = f"{kind} --name job --image a {effect.beside} 1"
+
+    def has_effect(line):
+        objects, notices = objects_and_notices(arena, line)
+        return effect.fragment in notices if isinstance(effect.fragment, str) else contains(objects, effect.fragment)
+
+    assert (has_effect(base), has_effect(f"{base} {flag}={effect.value}")) == (False, True)
+    if effect.default:
+        assert sent(f"{base} {flag}={effect.default}") == sent(base)
 
 
-def test_every_command_and_kind_that_we_lack_says_just_that(arena):
-    for name, command in (
-        found_or_skipped(FLAGS["commands"].items()) if FLAGS["commands"] else [("serve", {"aliases": []})]
-    ):
-        if is_our_kind(name) or name in (*VERBS, "submit", "cron", "evaluate", "top", "data", "version", "completion"):
-            continue
-        start, _, last = name.rpartition(" ")
-        for word in (last, *command["aliases"]):
-            said = arena(f"{start} {word} --name a --max-workers 2", code=2).stderr
-            assert re.fullmatch(r"Error: Oarlock does not have Arena's \w+.*\n", said), said
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("--workerCpu 2", "--worker-cpu 2"),
+        ("--ChiefMemory=1Gi", "--chief-memory 1Gi"),
+        ("--psPort 1234", "--ps-port 1234"),
+        ("--cleanTaskPolicy=All", "--clean-task-policy All"),
+        ("--dataDir /a", "--data-dir /a"),
+        ("-e A=b -e=C=d", "--env A=b --env C=d"),
+        ("-a a=b", "--annotation a=b"),
+        ("-l=a=b", "--label a=b"),
+        ("-d work:/a", "--data work:/a"),
+        ("-p high", "--priority high"),
+    ],
+)
+def test_old_and_short_spellings_mean_the_same(sent, written, meant):
+    base = "tf --name job --image a --chief --ps 1 x"
+    assert sent(f"{base} {written}") == sent(f"{base} {meant}") != sent(base)
 
 
-def flags_of(*commands):
-    return found_or_skipped(
-        pytest.param((name, flag), id=f"{name}-{flag['name']}")
-        for name in commands or (each for each in FLAGS["commands"] if is_our_kind(each) and "submit" in each)
-        for flag in FLAGS["commands"].get(name, {}).get("flags", ())
-    )
+def test_a_whole_command_line_becomes_the_pod_that_it_describes(arena):
+    line = """pytorch --name=digits --workers=3 --gpus=1 --image=example.org/torch:2 --data=rows:/rows
+        --sync-mode=git --sync-source=https://127.0.0.1:9/team/digits.git --env=GIT_SYNC_BRANCH=next
+        --toleration all --tensorboard --logdir=/rows/logs 'python code/digits/train.py --data /rows'"""
+    objects, _ = objects_and_notices(arena, line)
+    main = {
+        "image": "example.org/torch:2",
+        "args": ["python code/digits/train.py --data /rows"],
+        "resources": {"limits": {"nvidia.com/gpu": "1"}},
+        "volumeMounts": [{"mountPath": "/rows"}, {"mountPath": "/root/code"}],
+    }
+    clone = {"command": ["*git clone*--branch=next*https://127.0.0.1:9/team/digits.git code/digits *"]}
+    pod = {"containers": [main], "initContainers": [clone], "tolerations": [{"operator": "Exists"}]}
+    assert contains(objects, {"metadata": {"name": "digits"}, "spec": {"completions": 3, "template": {"spec": pod}}})
+    board = {"containers": [{"name": "tensorboard"}], "volumes": [{"persistentVolumeClaim": {"claimName": "rows"}}]}
+    assert contains(objects, {"kind": "Deployment", "spec": {"template": {"spec": board}}})
 
 
-@pytest.mark.parametrize("case", flags_of())
-def test_each_flag_changes_what_is_sent_or_gives_a_notice_and_its_default_does_neither(sent, case):
-    command, flag = case
-    ours = next(each for each in job_flags() if each.name == f"--{flag.get('replaced_by', flag['name'])}")
-    kind, name = command.split()[1], flag["name"]
-    base = f"{kind} --name job --image a"
-    base += " --sync-source https://127.0.0.1:9/a" if "sync" in name else ""
-    base += " --tensorboard" if ours.name in ("--logdir", "--tensorboard-image") else ""
-    base += (
-        f" --{ours.role}" + ("=1" if ours.role == "ps" else "")
-        if ours.role in ("ps", "chief", "evaluator") and not ours.is_count
-        else ""
-    )
-    base += f" --{ours.role}-affinity-policy=spread" if "constraint" in name else ""
-    value = OTHER_VALUES.get(ours.name, value_for(ours)) or "true"
-    base += " 1"  # A command, or Spark's argument.
-    before, changed = sent(base), sent(f"{base} --{name}={value}")
-    assert changed != before or (kind, name) == ("mpijob", "clean-task-policy")  # For MPI, All is the default's work.
-    if flag["shorthand"]:
-        assert sent(f"{base} -{flag['shorthand']} {value}") == changed == sent(f"{base} -{flag['shorthand']}={value}")
-    is_the_operators = name == "driver-service-account"
-    if flag["default"] != [] and f"{ours.name} " not in base and not is_the_operators:
-        assert sent(f"{base} --{name}={shlex.quote(str(flag['default']))}") == before
+def test_a_cron_and_an_evaluation_take_the_flags_of_a_job(arena):
+    flags = "--name job --image a --gpus 1 --syncSource https://127.0.0.1:9/a --dry-run -o json x"
+    cron = json.loads(arena(f"cron tfjob --schedule '0 30 2 * * ?' {flags}").stdout)["items"][0]
+    assert (cron["kind"], cron["spec"]["schedule"]) == ("CronJob", "30 2 * * *")
+    job = json.loads(arena(f"evaluate model --model-name m --model-path p --namespace team {flags}").stdout)["items"][0]
+    assert (job["kind"], job["metadata"]["namespace"]) == ("Job", "team")
+    main = {"resources": {"limits": {"nvidia.com/gpu": "1"}}}
+    assert contains(job, {"containers": [main], "initContainers": [{"name": "init-code"}]})
 
 
-@pytest.mark.parametrize("case", flags_of("cron tfjob", "evaluate model"))
-def test_cron_and_evaluate_take_each_of_their_flags_into_the_job(cli, case):
-    command, flag = case
-    kind = (
-        "tfjob --schedule @hourly --ps 1" if command.startswith("cron") else "evaluatejob --model-name m --model-path p"
-    )
-    name = f"--{flag.get('replaced_by', flag['name'])}"
-    ours = next((each for each in job_flags() if each.name == name), None)
-    value = OTHER_VALUES.get(name, value_for(ours) if ours else "team") or "true"
-    line = f"--name job --image a --sync-source https://127.0.0.1:9/a --tensorboard {kind.partition(' ')[2]}"
-    line += f" --{ours.role}-affinity-policy=spread" if "constraint" in name else ""
-    given = f"--{flag['name']}={shlex.quote(str(value))}"
-    assert cli(f"--on k8s {command} {line} {given} --dry-run true").stdout.startswith("apiVersion: batch/v1")
-    convert = f"--on k8s convert {kind.split()[0]} {line}"
-    before = convert.replace(" --tensorboard", "") if name == "--tensorboard" else convert
-    assert cli(f"{convert} {given} true").stdout != cli(f"{before} true").stdout
+def test_a_misspelt_flag_gets_the_right_one(arena):
+    said = arena("submit tf --image a --image-pull-secrets=b --dry-run x", code=2).stderr
+    assert re.search(r"--image-pull-secret\b", said)
 
 
-@pytest.mark.parametrize("case", flags_of(*VERBS))
-def test_the_other_commands_take_each_of_their_flags(arena, case):
-    command, flag = case
-    values = {"type": "TF", "output": "yaml", "since": "5m", "since-time": "2026-01-01T00:00:00Z", "tail": "3"}
-    values["gpu-mode"] = "e"
-    value = "true" if flag["type"] == "bool" else values.get(flag["name"], "a")
-    start = (
-        command
-        if command.endswith("list") or (command == "top job" and flag["name"] != "instance")
-        else "prune -s 1h"
-        if command == "prune"
-        else f"{command} job"
-    )
-    for spelling in filter(None, (f"-{flag['name']}", flag["shorthand"])):
-        assert "No kubeconfig was found" in arena(f"{start} -{spelling}={value}", code=None).stderr
+@pytest.mark.parametrize(
+    "line",
+    [
+        "list -A -T TF -o=yaml",
+        "ls --allNamespaces=true --output wide",
+        "get job -e -g --type=py -o json",
+        "logs job -f -i worker-0 -c main -t 3 --timestamps -T tf",
+        "log job --since 5m --tail=-1",
+        "logs job --since-time 2026-01-01T00:00:00Z",
+        "attach job -i worker-0 -c main -T tf",
+        "del job other -T tf",
+        "prune -s 1h -A",
+        "top node -d -m e --metric -r=false -o json",
+        "top node some-node --gpu-mode exclusive",
+        "top job -A -T tf -r=false",
+        "top job job -i worker-0",
+        "data list --allNamespaces",
+        "cron list -A",
+        "cron get job -o yaml",
+        "cron suspend job",
+        "cron resume job",
+        "cron del job",
+        "evaluate ls -A",
+        "evaluate get job -o json",
+        "evaluate del job",
+    ],
+)
+def test_the_other_commands_take_arenas_flags_and_go_to_the_cluster(arena, line):
+    assert "No kubeconfig was found" in arena(line, code=None).stderr
+
+
+def test_prune_needs_an_age(arena):
+    assert "'--since'" in arena("prune -A", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("serve", "serve command. Oarlock trains models, and does not serve them."),
+        ("serve update triton", "serve command. Oarlock trains models, and does not serve them."),
+        ("llm", "llm command. Oarlock trains models, and does not serve them."),
+        ("model ls", "model command. Oarlock keeps no model registry. --model-name labels a job."),
+        ("scalein et", "scalein command. Oarlock has no etjob to scale."),
+        ("scaleout etjob", "scaleout command. Oarlock has no etjob to scale."),
+        ("logviewer", "logviewer command. 'oarlock logs' shows a job's logs."),
+        ("whoami", "whoami command. 'oarlock doctor' shows the context, and what you may do there."),
+    ],
+)
+def test_a_command_that_we_lack_is_named_whatever_its_flags(arena, line, said):
+    assert arena(f"{line} --name a --max-workers 2", code=2).stderr == f"Error: Oarlock does not have Arena's {said}\n"
+
+
+@pytest.mark.parametrize(
+    "words", ["horovodjob horovod hj", "etjob et", "deepspeedjob dp", "rayjob rj", "volcanojob vj"]
+)
+def test_a_kind_that_we_lack_is_named_in_full_beside_those_that_we_have(arena, words):
+    ours = "tfjob, pytorchjob, xgboostjob, paddlejob, jaxjob, mpijob, sparkjob and evaluatejob"
+    for word in words.split():
+        said = arena(f"submit {word} --name a --max-workers 2", code=2).stderr
+        assert said == f"Error: Oarlock does not have Arena's {words.split()[0]}. It runs {ours}.\n"
 
 
 def test_aliases_and_global_flags_in_any_position(arena, sent):

@@ -4,14 +4,16 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+import yaml
 
 import oarlock
 from oarlock import Client, InvalidJobError, Mount, PyTorchJobBuilder, TFJobBuilder, load_job
 from oarlock.builders.base import flags_of, method_name, takes_mapping
+from tests.cli.flag_fields import CASES, changed_fields
 from tests.cli.flag_values import required_flags, value_for
 
 BUILDERS = [getattr(oarlock, name) for name in oarlock.__all__ if name.endswith("Builder") and "Cron" not in name]
-ARENAS = """
+TENSORFLOW_METHODS = """
 name working_dir envs gpu_count image tolerations config_files node_selectors annotations labels enable_chief
 chief_cpu chief_memory chief_port chief_selectors datas data_dirs enable_evaluator evaluator_cpu evaluator_memory
 evaluator_selectors log_dir priority ps_count ps_gpu ps_cpu ps_image ps_memory ps_port ps_selectors enable_rdma
@@ -20,21 +22,43 @@ worker_selectors worker_count image_pull_secrets clean_pod_policy role_sequence 
 ttl_seconds_after_finished shell command build"""
 
 
-SPARKS = """name image executor_replicas main_class jar driver_cpu_request driver_memory_request executor_cpu_request
+SPARK_METHODS = """
+name image executor_replicas main_class jar driver_cpu_request driver_memory_request executor_cpu_request
 executor_memory_request labels annotations build"""
 
 
-EVALUATES = """name namespace command working_dir envs image tolerations node_selectors annotations data_dirs datas
+EVALUATE_METHODS = """
+name namespace command working_dir envs image tolerations node_selectors annotations data_dirs datas
 sync_image sync_mode sync_source image_pull_secrets model_name model_path model_version dataset_path metrics_path cpu
 memory gpu build"""
 
 
 def test_the_builders_have_every_method_of_arenas():
-    assert [name for name in SPARKS.split() if not hasattr(oarlock.SparkJobBuilder, name)] == []
-    assert [name for name in EVALUATES.split() if not hasattr(oarlock.EvaluateJobBuilder, name)] == []
-    crons = f"{ARENAS} schedule concurrency_policy deadline history_limit"
+    assert [name for name in SPARK_METHODS.split() if not hasattr(oarlock.SparkJobBuilder, name)] == []
+    assert [name for name in EVALUATE_METHODS.split() if not hasattr(oarlock.EvaluateJobBuilder, name)] == []
+    crons = f"{TENSORFLOW_METHODS} schedule concurrency_policy deadline history_limit"
     assert [name for name in crons.split() if not hasattr(oarlock.CronTFJobBuilder, name)] == []
-    assert [name for name in ARENAS.split() if not hasattr(TFJobBuilder, name)] == []
+    assert [name for name in TENSORFLOW_METHODS.split() if not hasattr(TFJobBuilder, name)] == []
+
+
+BUILDER_OF = {
+    "tfjob": TFJobBuilder,
+    "pytorchjob": PyTorchJobBuilder,
+    "mpijob": oarlock.MPIJobBuilder,
+    "sparkjob": oarlock.SparkJobBuilder,
+    "evaluatejob": oarlock.EvaluateJobBuilder,
+}
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_each_method_sets_its_fields_and_no_other(case):
+    def job_file(*cases):
+        builder = BUILDER_OF[case.kind]().command(["1"])
+        for each in cases:
+            getattr(builder, each.method)(*([] if each.text is None else [each.argument]))
+        return yaml.safe_load(oarlock.dump_job(builder.build()))
+
+    assert changed_fields(job_file(*case.beside), job_file(*case.beside, case)) == case.fields
 
 
 @pytest.mark.parametrize("builder", BUILDERS)

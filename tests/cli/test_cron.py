@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from oarlock import CronTFJobBuilder, InvalidJobError, Schedule, load_job
-from tests.manifests import resource, role, save
+from tests.manifests import application, resource, role, save
 from tests.support import found_or_skipped, upstream_jobs
 
 
@@ -130,8 +130,39 @@ def test_a_fault_in_such_a_file_names_its_line_and_field(cli, replicas, spec, fi
     assert re.search(rf"Error: {file}:\d+: {field}: ", cli(f"cron -f {file}", code=2).stderr)
 
 
+def scheduled_application(**spec):
+    spec = {"schedule": "15 4 * * *", "template": application()["spec"], **spec}
+    return application() | {"kind": "ScheduledSparkApplication", "spec": spec}
+
+
+@pytest.mark.parametrize(
+    ("spec", "settings", "notice"),
+    [
+        ({}, {"history_limit": 2}, "is in UTC"),
+        (
+            {"timeZone": "Asia/Tokyo", "concurrencyPolicy": "Replace", "successfulRunHistoryLimit": 4},
+            {"time_zone": "Asia/Tokyo", "concurrency_policy": "Replace", "history_limit": 5},
+            "the last 5 finished runs are kept, however they ended",
+        ),
+    ],
+)
+def test_a_scheduled_spark_application_keeps_the_sum_of_its_history_limits(cli, spec, settings, notice):
+    file, notices = save(scheduled_application(**spec)), []
+    job = load_job(file, notify=notices.append)
+    assert (job.kind, job.spark.application) == ("sparkjob", "train.py")
+    assert job.schedule == Schedule(cron="15 4 * * *", **settings)
+    assert [notice in each for each in notices] == [True]
+    root = json.loads(cli(f"cron -f {file} --on k8s --dry-run -o json").stdout)["items"][0]
+    assert (root["kind"], root["spec"]["schedule"]) == ("CronJob", "15 4 * * *")
+
+
+def test_a_negative_history_limit_of_spark_is_refused(cli):
+    file = save(scheduled_application(failedRunHistoryLimit=-1))
+    assert "spec.failedRunHistoryLimit: -1 is negative" in cli(f"cron -f {file}", code=2).stderr
+
+
 @pytest.mark.parametrize("file", found_or_skipped(upstream_jobs("**/*.yaml", "kind: ScheduledSpark")))
-def test_a_scheduled_spark_application(cli, file):
+def test_the_spark_operators_own_scheduled_application(cli, file):
     job = load_job(file)
     assert (job.kind, job.schedule) == ("sparkjob", Schedule(cron="@every 3m", history_limit=2))
     assert (

@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from oarlock import Mount, Resources
 from oarlock.builders.flags import job_flags
 from oarlock.frameworks import FRAMEWORKS
+from tests.cli.flag_fields import CASES, changed_fields
 from tests.cli.flag_values import required_flags, value_for
 from tests.support import write_files
 
@@ -81,6 +83,19 @@ def test_a_request_from_a_flag_takes_a_lower_limit_of_the_file_with_it(cli):
 
 def test_flags_complete_a_file_on_standard_input(cli):
     assert "worker-0" in cli("submit jax -f - --dry-run true", input="version: 1").stdout
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_each_flag_sets_its_fields_and_no_other(cli, case):
+    def job_file(*cases):
+        flags = " ".join(shlex.join(filter(None, (each.flag, each.text))) for each in cases)
+        return json.loads(cli(f"convert {case.kind} -o json {flags} 1").stdout)
+
+    assert changed_fields(job_file(*case.beside), job_file(*case.beside, case)) == case.fields
+
+
+def test_every_flag_has_such_a_case():
+    assert {case.flag for case in CASES} == {flag.name for flag in job_flags()}
 
 
 @pytest.mark.parametrize(

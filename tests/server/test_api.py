@@ -40,7 +40,8 @@ def test_an_error_in_a_file_comes_with_its_line(server):
     problem = server.call(
         "POST v1/jobs", 400, json={"text": "version: 1\nkind: tf\ncommand: a\nresources: {cpu: lots}"}
     )
-    assert (problem["line"], problem["error"][:21]) == (4, "resources.cpu: 'lots'")
+    assert problem["line"] == 4
+    assert problem["error"].startswith("resources.cpu: 'lots' is not a number of CPUs")
     assert server.call("POST v1/jobs", 400, json={"text": ""})["error"].startswith("The file is empty")
 
 

@@ -38,9 +38,36 @@ def test_quick_commands_import_no_heavy_library(command):
     assert not imported & {"yaml", "rich", "psutil", "pathspec"}
 
 
+FRAMEWORK_WORDS = {"tf", "tensorflow", "torch", "pytorch", "xgboost", "xgb", "paddle", "jax", "mpi", "mpirun", "spark"}
+FRAMEWORK_WORDS |= {"pyspark", "torchrun", "dmlc"}
+
+
+def frameworks_named(text):
+    """Return the frameworks in the text, even as parts of names such as SPARK_HOME, is_mpi or PyTorchJob."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", text) + re.findall("[A-Za-z]+", text)
+    return {word.lower().removesuffix("job") for word in words} & FRAMEWORK_WORDS
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("os.environ['SPARK_HOME']", {"spark"}),
+        ("def is_mpi(job)", {"mpi"}),
+        ("SparkApplication", {"spark"}),
+        ("kind == 'tfjob' or TF_CONFIG", {"tf"}),
+        ("XGBoostJob", {"xgboost"}),
+        ("re.compile(printf)", set()),
+    ],
+)
+def test_a_framework_is_found_inside_a_name(text, named):
+    assert frameworks_named(text) == named
+
+
 def test_no_backend_names_a_framework():
-    """The layers keep them from importing one. This finds one that is spelt out."""
-    names = {framework.kind.removesuffix("job") for framework in FRAMEWORKS} - {"evaluate"} | {"tensorflow", "torch"}
-    files = {*ROOT.glob("src/oarlock/backends/**/*.py"), *ROOT.glob("src/oarlock/backends/**/*.sh")}
-    naming = [file.name for file in files if re.search(rf"(?i)\b({'|'.join(names)})(job)?\b", file.read_text())]
-    assert naming == ["programs.py"]  # In the path of a file that it ships.
+    """The layers keep a backend from importing a framework. This test finds one that is spelt out."""
+    assert {framework.kind.removesuffix("job") for framework in FRAMEWORKS} - FRAMEWORK_WORDS == {"evaluate"}
+    files = [file for file in ROOT.glob("src/oarlock/backends/**/*") if file.suffix in (".py", ".sh")]
+    assert {"local", "kubernetes"} <= {file.parent.name for file in files}
+    lines = ((file.name, line) for file in files for line in file.read_text().splitlines())
+    shipped_path = "formats/spark/__init__"
+    assert [(name, line) for name, line in lines if frameworks_named(line.replace(shipped_path, ""))] == []

@@ -1,0 +1,137 @@
+"""These tests go through Arena's own list of flags and its documented command lines, which are in ../shared."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from oarlock.builders.flags import job_flags
+from oarlock.frameworks import find_framework
+from tests.cli.arena_flags import EFFECT_OF
+from tests.cli.flag_values import value_for
+from tests.support import UPSTREAM, found_or_skipped
+
+FLAGS = json.loads((UPSTREAM / "arena-flags.json").read_text()) if UPSTREAM.exists() else {"commands": {}}
+LINES = [json.loads(line) for file in UPSTREAM.glob("arena-commands.jsonl") for line in file.read_text().splitlines()]
+OTHER_VALUES = {
+    "--sync-source": "https://127.0.0.1:9/b",
+    "--logdir": "/a",
+    "--working-dir": "/a",
+    "--nproc-per-node": 2,
+    "--clean-task-policy": "None",
+}
+VERBS = ("list", "get", "logs", "attach", "delete", "prune")
+VERBS += tuple(f"{group} {verb}" for group in ("cron", "evaluate") for verb in ("list", "get", "delete"))
+VERBS += ("cron suspend", "cron resume", "top node", "top job", "data list")
+
+
+def is_our_kind(command):
+    return command in ("cron tfjob", "evaluate model") or (
+        command.startswith("submit ") and find_framework(command.split()[1])
+    )
+
+
+@pytest.mark.parametrize("line", found_or_skipped(each for each in LINES if is_our_kind(each["command"])))
+def test_every_documented_submit_passes_a_dry_run(arena, line):
+    Path("config.json").write_text("{}")
+    words = shlex.join(line["argv"][1:]).replace("/tmp/test-config.json", "config.json")
+    if "unknown_flags" in line:
+        assert "--image-pull-secret" in arena(f"{words} --dry-run", code=2).stderr
+        return
+    if "--deadline=2021" in words:
+        assert "has passed" in arena(f"{words} --dry-run", code=2).stderr
+    root = json.loads(arena(f"{words.replace('=2021-', '=2999-')} --dry-run -o json").stdout)["items"][0]
+    assert root["kind"] == ("CronJob" if words.startswith("cron") else "Job")
+
+
+@pytest.mark.parametrize("line", found_or_skipped(each for each in LINES if each["command"] in VERBS))
+def test_every_other_documented_line_gets_as_far_as_the_cluster(arena, line):
+    expected = "'--since'" if line["argv"][1:] == ["prune", "--all-namespaces"] else "No kubeconfig was found"
+    assert expected in arena(shlex.join(line["argv"][1:]), code=None).stderr
+
+
+NOT_LACKING = (*VERBS, "submit", "cron", "evaluate", "top", "data", "version", "completion")
+
+
+@pytest.mark.parametrize(
+    "name", found_or_skipped(name for name in FLAGS["commands"] if not is_our_kind(name) and name not in NOT_LACKING)
+)
+def test_every_command_and_kind_that_we_lack_is_named(arena, name):
+    start, _, last = name.rpartition(" ")
+    lacking = f"{last}. It runs tfjob" if start == "submit" else f"{name.split()[0]} command. "
+    for word in (last, *FLAGS["commands"][name]["aliases"]):
+        said = arena(f"{start} {word} --name a --max-workers 2", code=2).stderr
+        assert re.fullmatch(rf"Error: Oarlock does not have Arena's {re.escape(lacking)}.+\n", said), said
+
+
+def flags_of(*commands):
+    return found_or_skipped(
+        pytest.param((name, flag), id=f"{name}-{flag['name']}")
+        for name in commands or (each for each in FLAGS["commands"] if is_our_kind(each) and "submit" in each)
+        for flag in FLAGS["commands"].get(name, {}).get("flags", ())
+    )
+
+
+@pytest.mark.parametrize("case", flags_of())
+def test_each_flag_has_a_known_effect_in_every_spelling_and_its_default_has_none(sent, case):
+    """test_arena.py checks the value that each of those effects puts in the objects."""
+    command, flag = case
+    ours = next(each for each in job_flags() if each.name == f"--{flag.get('replaced_by', flag['name'])}")
+    kind, name = command.split()[1], flag["name"]
+    base = f"{kind} --name job --image a"
+    base += " --sync-source https://127.0.0.1:9/a" if "sync" in name else ""
+    base += " --tensorboard" if ours.name in ("--logdir", "--tensorboard-image") else ""
+    base += (
+        f" --{ours.role}" + ("=1" if ours.role == "ps" else "")
+        if ours.role in ("ps", "chief", "evaluator") and not ours.is_count
+        else ""
+    )
+    base += f" --{ours.role}-affinity-policy=spread" if "constraint" in name else ""
+    value = OTHER_VALUES.get(ours.name, value_for(ours)) or "true"
+    base += " 1"  # A command, or Spark's argument.
+    before, changed = sent(base), sent(f"{base} --{name}={value}")
+    assert (kind, ours.name) in EFFECT_OF
+    assert changed == sent(f"{base} {ours.name}={value}")
+    assert changed != before
+    if flag["shorthand"]:
+        assert sent(f"{base} -{flag['shorthand']} {value}") == changed == sent(f"{base} -{flag['shorthand']}={value}")
+    is_the_operators = name == "driver-service-account"
+    if flag["default"] != [] and f"{ours.name} " not in base and not is_the_operators:
+        assert sent(f"{base} --{name}={shlex.quote(str(flag['default']))}") == before
+
+
+@pytest.mark.parametrize("case", flags_of("cron tfjob", "evaluate model"))
+def test_cron_and_evaluate_take_each_of_their_flags_into_the_job(cli, case):
+    command, flag = case
+    kind = (
+        "tfjob --schedule @hourly --ps 1" if command.startswith("cron") else "evaluatejob --model-name m --model-path p"
+    )
+    name = f"--{flag.get('replaced_by', flag['name'])}"
+    ours = next((each for each in job_flags() if each.name == name), None)
+    value = OTHER_VALUES.get(name, value_for(ours) if ours else "team") or "true"
+    line = f"--name job --image a --sync-source https://127.0.0.1:9/a --tensorboard {kind.partition(' ')[2]}"
+    line += f" --{ours.role}-affinity-policy=spread" if "constraint" in name else ""
+    given = f"--{flag['name']}={shlex.quote(str(value))}"
+    assert cli(f"--on k8s {command} {line} {given} --dry-run true").stdout.startswith("apiVersion: batch/v1")
+    convert = f"--on k8s convert {kind.split()[0]} {line}"
+    before = convert.replace(" --tensorboard", "") if name == "--tensorboard" else convert
+    assert cli(f"{convert} {given} true").stdout != cli(f"{before} true").stdout
+
+
+@pytest.mark.parametrize("case", flags_of(*VERBS))
+def test_the_other_commands_take_each_of_their_flags(arena, case):
+    command, flag = case
+    values = {"type": "TF", "output": "yaml", "since": "5m", "since-time": "2026-01-01T00:00:00Z", "tail": "3"}
+    values["gpu-mode"] = "e"
+    value = "true" if flag["type"] == "bool" else values.get(flag["name"], "a")
+    start = (
+        command
+        if command.endswith("list") or (command == "top job" and flag["name"] != "instance")
+        else "prune -s 1h"
+        if command == "prune"
+        else f"{command} job"
+    )
+    for spelling in filter(None, (f"-{flag['name']}", flag["shorthand"])):
+        assert "No kubeconfig was found" in arena(f"{start} -{spelling}={value}", code=None).stderr
