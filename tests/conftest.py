@@ -6,7 +6,9 @@ from hypothesis import settings
 from tests.cluster.support import ClusterSite
 from tests.support import LocalSite, need
 
-pytest.register_assert_rewrite("tests.cluster.validation", "tests.slow.examples", "tests.unit.damaged_files")
+pytest.register_assert_rewrite(
+    "tests.cluster.resource_checks", "tests.cluster.validation", "tests.slow.examples", "tests.unit.damaged_files"
+)
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
@@ -14,7 +16,7 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "missing(what): stands for cases that could not be collected without that")
-    config.addinivalue_line("markers", "local_only: a row of a contract test whose other rows cover the cluster")
+    config.addinivalue_line("markers", "local_only: takes `site`, but other rows or a table test cover the cluster")
 
 
 def pytest_collection_modifyitems(items):

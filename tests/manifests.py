@@ -1,4 +1,4 @@
-"""Small Kubeflow manifests and Submarine specs, and the files of those projects."""
+"""Tests get job files in other projects' formats here: built in code, from tests/data, or from ../shared."""
 
 import re
 from pathlib import Path
@@ -7,18 +7,23 @@ import yaml
 
 from oarlock.formats.kubeflow.resources import RESOURCES
 from tests.cluster.support import IMAGE
-from tests.support import upstream_jobs
+from tests.support import ROOT, upstream_jobs
+
+OWN_FOLDER = ROOT / "tests/data/manifests"
+OWN_KUBEFLOW_FILES, OWN_SPARK_FILES, OWN_SUBMARINE_FILES = (
+    sorted((OWN_FOLDER / name).iterdir()) for name in ("kubeflow", "spark", "submarine")
+)
 
 KUBEFLOW_FILES = upstream_jobs("training-operator/**/*.yaml", r'kind: "?(TF|PyTorch|XGBoost|Paddle|JAX|MPI)Job')
 SPARK_FILES = [
     file
     for file in upstream_jobs("spark-operator/**/*.yaml", "kind: SparkApplication")
-    if not re.search("prometheus|pod-template", file.name)  # Not valid YAML, and with other objects beside it.
+    if not re.search("prometheus|pod-template", file.name)  # One is not valid YAML, and one holds other objects too.
 ]
 SUBMARINE_FILES = [
     file
     for file in upstream_jobs("submarine/**/*", r'"?image"?:')
-    if not re.search("experimentSpec|replicas: s", file.read_text())  # A template, and one with a slip of its own.
+    if not re.search("experimentSpec|replicas: s", file.read_text())  # One is a template, and one has a mistake.
 ]
 
 

@@ -199,3 +199,8 @@ def states(status):
 
 def roles(**counts):
     return {role: Role(replicas=number) for role, number in counts.items()}
+
+
+def local_row(*values):
+    """Return a row of a contract test that runs only locally, since its other rows cover the cluster."""
+    return pytest.param(*values, marks=pytest.mark.local_only)

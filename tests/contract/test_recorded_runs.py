@@ -1,4 +1,7 @@
-"""The manifests that Kubeflow's operator v1.9.0 was recorded running end here as they did there, or by our rules."""
+"""The manifests that Kubeflow's operator v1.9.0 was recorded running end here as they did there, or by our rules.
+
+They run locally. test_manifest_runs.py runs a small manifest for each of their policies on both backends.
+"""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -6,19 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from oarlock import Cause, Client, InvalidJobError, JobNotFoundError, State, load_job
-from tests.support import PATIENCE, RUNS, eventually
+from tests.support import PATIENCE, RUNS, eventually, found_or_skipped, need_shared
 
+FOLDERS = sorted(file.parent for file in RUNS.glob("*/*/job.yaml"))
 REFUSED = ("pytorch-elastic-no-worker", "nowebhook-pytorch-elastic-no-worker", "paddle-elastic-no-worker")
 BY_OUR_RULES = {
     # The operator's webhook refuses what its own defaults would mend.
     "pytorch-lowercase-roles": State.SUCCEEDED,
     "pytorch-master-no-replicas": State.SUCCEEDED,
     # There, deadlines do not fire, and restarts under ExitCode are not counted.
-    **dict.fromkeys(("deadline", "pt-deadline", "unschedulable-deadline"), State.FAILED),
+    **dict.fromkeys(("deadline", "pt-deadline"), State.FAILED),
     **dict.fromkeys(("exit137-exitcode-backoff2", "pt-exit137-exitcode-backoff2"), State.FAILED),
     "ttl": State.SUCCEEDED,
 }
-WAITING = {"missing-image": "cannot get the image", "unschedulable": "Insufficient cpu"}
+WAITING = ("missing-image", "unschedulable")
 RESTARTING = ("exit137-exitcode", "pt-exit137-exitcode")
 
 
@@ -28,17 +32,15 @@ def recorded_state(observed):
     return State(state)
 
 
-def check(client, folder, in_a_cluster):
+def check(client, folder):
     name, observed = folder.name, json.loads((folder / "observed.json").read_text())
     if name in REFUSED:
         with pytest.raises(InvalidJobError, match="no Worker"):
             load_job(folder / "job.yaml")
         return
     handle = client.submit(load_job(folder / "job.yaml", notify=print))
-    if not in_a_cluster and name.startswith(tuple(WAITING)):  # A process needs neither an image nor a node.
+    if name.startswith(WAITING):  # A process needs neither an image nor a node.
         handle.wait(timeout=PATIENCE)
-    elif name in WAITING:
-        eventually(lambda: WAITING[name] in handle.get().reason, every=1)
     elif name in RESTARTING:
         eventually(lambda: any(each.restarts for each in handle.get().replicas), every=1)
         assert not handle.get().state.finished
@@ -70,17 +72,22 @@ def check_end(handle, observed):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(
-    "site", ["local", pytest.param("cluster", marks=[pytest.mark.cluster, pytest.mark.alone])], indirect=True
-)
-def test_each_ends_as_recorded(site):
-    """All in one test and side by side, since they mostly sleep."""
-    folders = [file.parent for file in RUNS.glob("*/*/job.yaml")]
-    if not folders:
-        pytest.skip(f"needs the records in {RUNS}")
-    folders.sort(key=lambda folder: ("backoff2" not in folder.name, "suspend" not in folder.name))  # The longest first.
-    namespace = getattr(site, "namespace", None)
-    client = Client(namespace=namespace, notify=print)
-    with ThreadPoolExecutor(16 if namespace else 32) as pool:
-        results = {folder.name: pool.submit(check, client, folder, bool(namespace)) for folder in folders}
+def test_each_ends_as_recorded(local):
+    """They run side by side in one test, the longest first, since they mostly sleep."""
+    need_shared(RUNS)
+    assert FOLDERS
+    folders = sorted(FOLDERS, key=lambda folder: ("backoff2" not in folder.name, "suspend" not in folder.name))
+    client = Client(notify=print)
+    with ThreadPoolExecutor(32) as pool:
+        results = {folder.name: pool.submit(check, client, folder) for folder in folders}
     assert {name: repr(result.exception()) for name, result in results.items() if result.exception()} == {}
+
+
+@pytest.mark.parametrize(
+    "folder",
+    found_or_skipped(each for each in FOLDERS if each.name not in REFUSED),
+    ids=lambda each: each and each.name,
+)
+def test_each_becomes_a_job_of_its_name_in_a_cluster(folder):
+    root, *_ = Client("kubernetes", notify=print).dry_run(load_job(folder / "job.yaml", notify=print))
+    assert (root["kind"], root["metadata"]["name"]) == ("Job", folder.name)

@@ -154,6 +154,23 @@ def test_a_bad_template_is_refused(changes, message):
         checked_template(template(**changes))
 
 
+def test_a_stored_template_gains_a_parameter_for_each_roles_size_and_can_be_stored_again():
+    stored = checked_template(template())
+    sizes = [
+        f"spec.{role}.{part}"
+        for role in ("Worker", "Master")
+        for part in ("replicas", "resourceMap.cpu", "resourceMap.memory")
+    ]
+    assert [each["name"] for each in stored["parameters"]] == ["word", "title", *sizes]
+    assert checked_template(stored) == stored
+
+
+def test_an_environment_is_stored_with_its_kernel():
+    kernel = {"name": "py", "channels": ["a"], "condaDependencies": ["numpy=2"], "pipDependencies": ["rich==13"]}
+    written = {"name": "env", "dockerImage": "example.org/a:1", "kernelSpec": kernel}
+    assert checked_environment(written) == written
+
+
 @pytest.mark.parametrize(
     "file", found_or_skipped(upstream_jobs("submarine/**/*.json", r'"experimentSpec"|"dockerImage"'))
 )

@@ -7,8 +7,10 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from oarlock import (
+    Client,
     Elastic,
     InvalidInputError,
     InvalidJobError,
@@ -25,7 +27,7 @@ from oarlock import (
     load_jobs,
 )
 from oarlock.job.template import expand, literal
-from tests.manifests import KUBEFLOW_FILES, from_field, resource, role, save
+from tests.manifests import KUBEFLOW_FILES, OWN_FOLDER, OWN_KUBEFLOW_FILES, from_field, resource, role, save
 from tests.support import RUNS, found_or_skipped, quiet
 from tests.unit.damaged_files import assert_gives_a_job_or_our_error, damaged
 
@@ -101,7 +103,7 @@ def test_the_flat_layout_is_the_same_job():
 
 
 def comparable(manifest):
-    """Less what Kubernetes and the operator take as the same: a number or its text, and a default or none."""
+    """Even out what Kubernetes and the operator take as the same: a number or its text, and a default or none."""
 
     def plain(value):
         if isinstance(value, list):
@@ -124,13 +126,36 @@ RECORDED = [file for file in sorted(RUNS.glob("*/*/job.yaml")) if not re.search(
 
 
 @pytest.mark.parametrize(
-    "file", found_or_skipped(KUBEFLOW_FILES + RECORDED), ids=lambda file: file and file.parent.name
+    "file",
+    OWN_KUBEFLOW_FILES + found_or_skipped(KUBEFLOW_FILES) + found_or_skipped(RECORDED),
+    ids=lambda file: file and f"{file.parent.name}/{file.name}",
 )
 def test_to_our_format_and_back_loses_nothing(file):
     assert comparable(there_and_back(file)) == comparable(yaml.safe_load(file.read_text()))
 
 
-def test_nor_does_it_of_a_manifest_that_has_everything():
+@pytest.mark.parametrize(
+    ("name", "kind", "counts", "fields"),
+    [
+        ("tensorflow", "tfjob", {"chief": 1, "worker": 3, "ps": 2, "evaluator": 1}, {"dynamic_workers": True}),
+        ("tensorflow-all-workers", "tfjob", {"worker": 2}, {"success_policy": "AllWorkers", "command": None}),
+        ("pytorch-elastic", "pytorchjob", {"worker": 4}, {"env": {"CORPUS": "small"}}),
+        ("xgboost", "xgboostjob", {"master": 1, "worker": 2}, {"args": ["--depth=4"]}),
+        ("paddle", "paddlejob", {"master": 1, "worker": 2}, {"image": "example.org/clicks:1"}),
+        ("jax", "jaxjob", {"worker": 4}, {"command": ["python", "fit.py"]}),
+        ("mpi", "mpijob", {"launcher": 1, "worker": 3}, {"image": "example.org/ring:1"}),
+    ],
+)
+def test_each_kinds_manifest_gives_its_job_by_both_routes(name, kind, counts, fields):
+    file = OWN_FOLDER / f"kubeflow/{name}.yaml"
+    job, client = load_job(file, notify=quiet), Client("kubernetes", notify=quiet)
+    assert (job.kind, {name: each.replicas for name, each in job.roles.items()}) == (kind, counts)
+    assert {field: getattr(job, field) for field in fields} == fields
+    roots = [client.dry_run(replace(job, via=via))[0]["kind"] for via in ("jobs", "operator")]
+    assert roots == ["Job", yaml.safe_load(file.read_text())["kind"]]
+
+
+def test_a_manifest_that_has_everything_comes_back_the_same():
     variables = [{"name": "A", "value": "1"}, from_field("IP", "status.podIP"), {"name": "B", "value": "$(IP) $$"}]
     main = {
         "args": ["--rank=$(RANK)"],

@@ -18,8 +18,9 @@ from oarlock import (
     load_job,
 )
 from oarlock.backends.kubernetes.objects.helpers import sample_pods
-from tests.manifests import SPARK_FILES, application, save
-from tests.support import UPSTREAM, found_or_skipped, oarlock, quiet
+from tests.fragments import contains
+from tests.manifests import OWN_FOLDER, OWN_SPARK_FILES, SPARK_FILES, application, save
+from tests.support import UPSTREAM, found_or_skipped, need_shared, oarlock, quiet
 from tests.unit.damaged_files import assert_gives_a_job_or_our_error, damaged
 
 
@@ -126,6 +127,56 @@ def test_the_older_fields_of_a_manifest_reach_the_pod():
     assert (main["resources"]["limits"]["amd.com/gpu"], "serviceAccountName" in executor) == ("1", False)
 
 
+@pytest.mark.parametrize("file", OWN_SPARK_FILES, ids=lambda file: file.name)
+def test_an_application_converts_and_comes_back_as_the_same_job(file):
+    job = load_job(file, notify=quiet)
+    manifest = kubeflow_manifest(job, notify=quiet)
+    given = kubeflow_defaults(yaml.safe_load(file.read_text()))["spec"]
+    kept = given.keys() - {"driver", "executor", "volumes", "sparkConfigMap"}  # Those move into the templates.
+    assert {key: manifest["spec"][key] for key in kept} == {key: given[key] for key in kept}
+    assert manifest["spec"]["executor"]["memory"] == "600m"
+    assert pods(job)[0]["containers"][0]["securityContext"]["runAsUser"] == 1234
+    assert kubeflow_manifest(job_from_kubeflow(manifest, notify=quiet), notify=quiet) == manifest
+
+
+def test_an_applications_retries_ttl_and_volumes_become_the_jobs():
+    job = load_job(OWN_FOLDER / "spark/jar.yaml", notify=quiet)
+    assert (job.namespace, job.run.retry, job.run.ttl_after_finished) == ("text", 2, "900s")
+    main = {
+        "volumeMounts": [{"mountPath": "/books"}, {"mountPath": "/etc/spark/conf"}],
+        "resources": {"requests": {"cpu": "250m"}, "limits": {"cpu": "2"}},
+    }
+    volumes = [{"persistentVolumeClaim": {"claimName": "books"}}, {"configMap": {"name": "settings"}}]
+    assert [contains(pod, {"containers": [main], "volumes": volumes}) for pod in pods(job)] == [True, True]
+
+
+def test_dynamic_allocation_starts_with_its_largest_initial_count_and_a_batch_scheduler_makes_a_gang():
+    job = load_job(OWN_FOLDER / "spark/dynamic-gang.yaml", notify=quiet)
+    assert (job.roles["executor"].replicas, job.placement.gang, job.placement.scheduler) == (3, True, "volcano")
+
+
+def test_sparks_own_sizes_replace_those_of_a_pod_template():
+    main = {
+        "name": "spark-kubernetes-executor",
+        "command": ["a"],
+        "resources": {"requests": {"cpu": 9, "memory": "9Gi"}},
+    }
+    executor = {"memory": "1g", "memoryOverhead": "200m", "memoryLimit": "2g", "coreLimit": "1200m"}
+    notices = []
+    manifest = application(executor=executor | {"template": {"spec": {"containers": [main]}}})
+    assert amounts(job_from_kubeflow(manifest, notify=notices.append))[1] == {
+        "requests": {"cpu": "1", "memory": "1224Mi"},
+        "limits": {"cpu": "1200m", "memory": "2048Mi"},
+    }
+    assert notices == ["spec.executor.template: gives a command, CPUs or memory, which Spark's own replace."]
+
+
+def test_another_object_beside_an_application_is_refused():
+    settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
+    with pytest.raises(InvalidJobError, match=r"job.yaml:2: kind: 'ConfigMap' is not a kind .* Apply it with kubectl"):
+        load_job(save(settings, application()))
+
+
 @pytest.mark.parametrize("file", found_or_skipped(SPARK_FILES), ids=lambda file: file and file.name)
 def test_the_operators_own_files_convert_and_come_back_as_the_same_job(file):
     job = load_job(file, notify=quiet)
@@ -137,8 +188,8 @@ def test_the_operators_own_files_convert_and_come_back_as_the_same_job(file):
     assert kubeflow_manifest(job_from_kubeflow(manifest, notify=quiet), notify=quiet) == manifest
 
 
-@pytest.mark.skipif(not UPSTREAM.exists(), reason="needs other projects' files")
-def test_its_other_files_say_what_is_wrong_with_them():
+def test_the_operators_other_files_say_what_is_wrong_with_them():
+    need_shared(UPSTREAM)
     folder = SPARK_FILES[0].parent
     with pytest.raises(InvalidInputError, match=r"prometheus.yaml:2\d: is not valid YAML"):
         load_job(folder / "spark-pi-prometheus.yaml")
