@@ -144,11 +144,14 @@ def installed(crds):
 
 @contextmanager
 def crds_applied(file, input=None):
+    """Keep the CRDs of a file or folder installed for the block. With the file `-`, `input` holds them."""
     admin = partial(kubectl, cluster_folder() / "kubeconfig")
     names = admin("apply", "--server-side", "-o", "name", "-f", file, input=input).split()
     try:
         wait = ("wait", "--for=condition=Established", *names)  # Fails on a CRD with no condition yet.
         eventually(lambda: len(admin(*wait, check=False).splitlines()) == len(names))
+        resources = {name.partition("/")[2] for name in names}  # Discovery follows a moment later.
+        eventually(lambda: resources <= set(admin("api-resources", "-o", "name", check=False).split()))
         yield
     finally:
         admin("delete", *names)

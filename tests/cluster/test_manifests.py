@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from oarlock import Cause, Client, submarine_selector
+from oarlock import Cause, Client
 from oarlock.job.kubernetes_schema import POD_TEMPLATE
 from oarlock.job.schema import IGNORED, NUMBER_OR_NAME, MapOf
 from tests.cluster.support import IMAGE
-from tests.manifests import experiment, resource, role, save
+from tests.manifests import resource, role, save
 from tests.support import FOREVER, oarlock, oarlock_json, write_files
 
 pytestmark = pytest.mark.cluster
@@ -149,9 +149,3 @@ def test_prune_reaches_every_namespace(cluster):
     cluster.submit(FOREVER, name="running")
     assert f"{cluster.namespace}/job is deleted" in oarlock("prune", "-A", "-s", "0", "-n", "default").stdout
     assert [status.name for status in cluster.client.list()] == ["running"]
-
-
-def test_submarines_selector_finds_the_pods(cluster):
-    spec = experiment("true", roles={"Master": {}, "Worker": {"resources": "cpu=100m"}})
-    oarlock("submit", "-f", save(spec), "--wait")
-    assert len(cluster.objects("pods", submarine_selector(spec))) == 2

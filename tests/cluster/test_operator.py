@@ -1,13 +1,15 @@
-"""Kubeflow's resources, against the real CRDs. No operator runs here: where one is needed, the test plays its part."""
+"""Oarlock sends and reads Kubeflow's resources. No operator runs here: where one is needed, a test plays its part."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from oarlock import Cause, Client, Elastic, InvalidJobError, JobExistsError, Schedule, State
+from oarlock import Cause, Client, JobExistsError, Schedule, State
 from tests import manifests
+from tests.cluster.crds import TRAINING_OPERATOR, defined
 from tests.cluster.operator import make_pods, resource, set_condition
-from tests.cluster.support import IMAGE, installed, manifest
+from tests.cluster.resource_checks import check_every_training_kind
+from tests.cluster.support import IMAGE, manifest
 from tests.cluster.ticks import make_tick_due, start_tick
 from tests.cluster.validation import accepted_by_both_routes
 from tests.schedules import NEVER
@@ -18,15 +20,12 @@ pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 
 @pytest.fixture(scope="module", autouse=True)
 def crds():
-    with installed("training-operator/v1.9.0"):
+    with defined(*TRAINING_OPERATOR):
         yield
 
 
-def test_an_elastic_policy_that_would_crash_the_operator_is_never_sent(cluster):
-    with pytest.raises(InvalidJobError, match="needs workers"):
-        cluster.submit("true", via="operator", master=1, elastic=Elastic())
-    (root, *_) = cluster.client.dry_run(cluster.job("true", via="operator", worker=1, elastic=Elastic()))
-    assert root["spec"]["elasticPolicy"] == {"minReplicas": 1, "maxReplicas": 1, "rdzvBackend": "c10d"}
+def test_every_kind_is_written_and_listed(cluster):
+    check_every_training_kind(cluster)
 
 
 def test_a_job_sent_to_the_operator_from_submit_to_delete(cluster):
@@ -119,8 +118,8 @@ def test_a_crons_tick_creates_the_resource_and_replaces_the_one_before(cluster):
     assert resource(cluster, "pytorchjob", first.name)["spec"]["runPolicy"]["suspend"]
 
 
-def test_the_server_accepts_every_upstream_file_by_both_routes(cluster):
-    assert accepted_by_both_routes(cluster, manifests.KUBEFLOW_FILES + manifests.SUBMARINE_FILES) > 300
+def test_the_server_accepts_each_kinds_manifest_by_both_routes(cluster):
+    assert accepted_by_both_routes(cluster, manifests.OWN_KUBEFLOW_FILES + manifests.OWN_SUBMARINE_FILES) > 50
 
 
 def test_a_resource_that_another_tool_made_gives_a_job_file_and_runs_again(cluster):

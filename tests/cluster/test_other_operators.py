@@ -1,34 +1,24 @@
-"""Spark's and MPI's resources, against the real CRDs. No operator runs here: the tests play its part."""
+"""Oarlock sends and reads Spark's and MPI's resources. No operator runs here: the tests play its part."""
 
 import pytest
 
 from oarlock import Cause, Client, State
+from tests.cluster.crds import SPARK_OPERATOR, VOLCANO, crd, defined
 from tests.cluster.operator import make_pod, resource, set_condition, set_spark_state
-from tests.cluster.support import FLAGS, installed, manifest
+from tests.cluster.resource_checks import check_mpi_job, check_spark_application
+from tests.cluster.support import manifest
 from tests.cluster.validation import accepted_by_both_routes
-from tests.manifests import SPARK_FILES, application
-from tests.support import eventually, oarlock, states, write_files
+from tests.manifests import OWN_SPARK_FILES, application
+from tests.support import eventually, states
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 
 
 def test_spark(cluster):
-    crd = "spark-operator/v2.5.2/sparkoperator.k8s.io_sparkapplications.yaml"
-    with installed(crd), installed("volcano/v1.15.1"), installed("scheduler-plugins/v0.34.7"):
-        cluster.create(manifest("ServiceAccount", "spark-operator-spark"))
-        assert accepted_by_both_routes(cluster, SPARK_FILES) > 40
+    with defined(SPARK_OPERATOR, VOLCANO):
+        assert accepted_by_both_routes(cluster, OWN_SPARK_FILES) > 10
 
-        write_files(".", {"code/train.py": ""})
-        flags = ["--name=job", "--via=operator", "--code=code", "--retry=2", "--running-timeout=1h", "--replicas=2"]
-        oarlock("submit", "spark", *flags, *FLAGS, "train.py 1")
-        spec = resource(cluster, "sparkapplication")["spec"]
-        assert (spec["mainApplicationFile"], spec["arguments"], spec["suspend"]) == (
-            "local:///oarlock/work/train.py",
-            ["1"],
-            False,
-        )
-        assert spec["restartPolicy"]["onFailureRetries"] == 2
-        assert spec["driver"]["template"]["spec"]["activeDeadlineSeconds"] == 3600
+        spec = check_spark_application(cluster)
         pod = spec["executor"]["template"]["spec"] | {"restartPolicy": "Never"}
         pod["containers"][0]["args"] = ["test", "-e", "/oarlock/work/train.py"]
         cluster.create(manifest("Pod", "from-the-template", spec=pod))
@@ -71,24 +61,10 @@ def test_spark(cluster):
         )
 
 
-@pytest.mark.parametrize(
-    ("crd", "version"),
-    [
-        ("mpi-operator/v0.8.0", "kubeflow.org/v2beta1"),
-        ("training-operator/v1.9.0/kubeflow.org_mpijobs.yaml", "kubeflow.org/v1"),
-    ],
-)
-def test_mpi_is_written_in_the_version_that_the_cluster_serves(cluster, crd, version):
-    with installed(crd):
-        flags = ["--name=job", "--via=operator", "--workers=1", "--gpus=2", "--code=.", "--mpi-implementation=MPICH"]
-        said = oarlock("submit", "mpi", *flags, *FLAGS, "mpirun a").stderr
-        root = resource(cluster, "mpijob")
-        assert (root["apiVersion"], root["spec"]["slotsPerWorker"]) == (version, 2)
-        assert (
-            ("has no mpiImplementation" in said) == ("mpiImplementation" not in root["spec"]) == version.endswith("/v1")
-        )
-        assert "command" not in root["spec"]["mpiReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]
-
+@pytest.mark.parametrize("version", ["kubeflow.org/v2beta1", "kubeflow.org/v1"])
+def test_mpi_is_written_in_the_version_that_the_cluster_serves(cluster, version):
+    with defined(crd(version, "MPIJob")):
+        root = check_mpi_job(cluster, version)
         labels, owner, name = {"training.kubeflow.org/job-name": "job"}, root, "job-launcher"
         if version.endswith("beta1"):  # There, the launcher's pod belongs to an object of its own.
             cluster.create(manifest("ConfigMap", name))

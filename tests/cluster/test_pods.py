@@ -192,7 +192,8 @@ def test_code_over_the_limit_is_refused_with_its_largest_files(cluster):
 
 @pytest.mark.parametrize("flags", [[], ["--retry=1"], ["-o", "json"]], ids=str)
 def test_kubectl_creates_what_a_dry_run_prints_and_it_runs(cluster, flags):
-    cluster.run("true", name="first", via="driver")  # Which leaves the driver's rights in the namespace.
+    if "--retry=1" in flags:  # A driver needs its rights, which an earlier job leaves in the namespace.
+        cluster.submit("true", name="first", via="driver", run={"suspend": True})
     write_files(".", {"file": "shipped\n"})
     words = ["submit", "xgboost", "--name=job", "--workers=2", "--code=.", "--env=A=1e3", "--env=B=y", *FLAGS, *flags]
     printed = oarlock(*words, "--dry-run", "echo $A $B; cat file", env=os.environ | {"KUBECONFIG": "/absent"}).stdout

@@ -14,26 +14,25 @@ from tests.support import FOREVER, PATIENCE, eventually
 pytestmark = pytest.mark.cluster
 
 
-@pytest.mark.parametrize("via", ["jobs", "driver"])
 @pytest.mark.parametrize(
-    ("fields", "reason", "hint"),
+    ("via", "fields", "reason", "hint"),
     [
-        ({"resources": Resources(cpu=1000)}, "Insufficient cpu", "Ask for less"),
-        ({"placement": Placement(selector={"no": "node"})}, "node affinity/selector", "--selector"),
-        ({"placement": Placement(scheduler="absent")}, "scheduler absent", "scheduler of that name"),
-        ({"placement": Placement(priority="absent")}, "no PriorityClass with name absent", "--replace"),
+        ("jobs", {"resources": Resources(cpu=1000)}, "Insufficient cpu", "Ask for less"),
+        ("jobs", {"placement": Placement(selector={"no": "node"})}, "node affinity/selector", "--selector"),
         (
+            "driver",
             {"mounts": [Mount(claim="absent", path="/data")]},
             'persistentvolumeclaim "absent" not found',
             "Create the claim",
         ),
-        ({"secret_env": {"A": "absent/key"}}, 'secret "absent" not found', "Create the Secret"),
-        ({"pod": Pod(service_account="absent")}, 'serviceaccount "absent" not found', "--replace"),
-        ({"image": "test.local/absent:1"}, "cannot get the image test.local/absent:1", "--image-pull-secret"),
+        ("jobs", {"pod": Pod(service_account="absent")}, 'serviceaccount "absent" not found', "--replace"),
+        ("driver", {"pod": Pod(service_account="absent")}, 'serviceaccount "absent" not found', "--replace"),
+        ("driver", {"image": "test.local/absent:1"}, "cannot get the image test.local/absent:1", "--image-pull-secret"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_pending_job_says_what_it_waits_for(cluster, via, fields, reason, hint):
+    """tests/unit/test_cluster_status.py has the other reasons, from recorded objects."""
     job = cluster.submit("true", via=via, storage=None, **fields)
     assert cluster.until_reason(reason).state is State.PENDING
     assert reason in cluster.client.list()[0].reason

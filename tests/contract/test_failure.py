@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from oarlock import Cause, Elastic, JobFailedError, Resources, Role, State
-from tests.support import FOREVER, PATIENCE, eventually, states
+from tests.support import FOREVER, PATIENCE, eventually, local_row, states
 
 
 def test_waiting_on_a_job_that_fails_at_once_raises_its_failure(site):
@@ -70,17 +70,17 @@ def test_out_of_memory_shows_in_the_list_and_the_log(site):
     ("command", "cause", "said"),
     [
         ("python -c 'import no_such_module'", Cause.MISSING_MODULE, "no_such_module"),
-        ("python -m no_such_module", Cause.MISSING_MODULE, "no_such_module"),
-        ("no-such-command --flag", Cause.MISSING_COMMAND, "no-such-command"),
+        local_row("python -m no_such_module", Cause.MISSING_MODULE, "no_such_module"),
+        local_row("no-such-command --flag", Cause.MISSING_COMMAND, "no-such-command"),
         (["no-such-command", "--flag"], Cause.MISSING_COMMAND, "no-such-command"),
-        ("python no_such_file.py", Cause.MISSING_FILE, "no_such_file.py"),
-        (
+        local_row("python no_such_file.py", Cause.MISSING_FILE, "no_such_file.py"),
+        local_row(
             "python -c 'import socket as s; a = s.create_server((\"127.0.0.1\", 0)); s.create_server(a.getsockname())'",
             Cause.PORT_IN_USE,
             "already in use",
         ),
         ("python -c 'import ctypes; ctypes.string_at(0)'", Cause.SIGNAL, "SIGSEGV"),
-        ("python -c '1 / 0'", Cause.ERROR, "ZeroDivisionError"),
+        local_row("python -c '1 / 0'", Cause.ERROR, "ZeroDivisionError"),
     ],
 )
 def test_why_knows_the_common_causes(site, command, cause, said):
@@ -114,6 +114,7 @@ def test_a_retry_starts_every_replica_afresh_with_the_same_output_folder(site):
     assert site.lines(attempt=1) == ["attempt 1"]
 
 
+@pytest.mark.local_only
 def test_retries_run_out(site):
     status = site.run("exit 1", run={"retry": 1})
     assert (status.state, status.attempt, status.failure.attempt) == (State.FAILED, 2, 2)
@@ -146,7 +147,13 @@ def test_a_restart_policy_restarts_that_replica_alone(site):
 
 @pytest.mark.parametrize(
     ("policy", "code", "restarts"),
-    [("OnFailure", 1, 2), ("Always", 0, 2), ("ExitCode", 137, 2), ("ExitCode", 1, 0), ("Never", 137, 0)],
+    [
+        local_row("OnFailure", 1, 2),
+        local_row("Always", 0, 2),
+        ("ExitCode", 137, 2),
+        local_row("ExitCode", 1, 0),
+        local_row("Never", 137, 0),
+    ],
 )
 def test_every_restart_counts_toward_the_backoff_limit(site, policy, code, restarts):
     status = site.run(f"exit {code}", master=Role(restart_policy=policy), run={"backoff_limit": 2})

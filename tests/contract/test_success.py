@@ -3,13 +3,13 @@
 import pytest
 
 from oarlock import Elastic, Role, State
-from tests.support import FOREVER, eventually, states
+from tests.support import FOREVER, eventually, local_row, states
 
 AFTER_PEERS = 'until [ -e "$OARLOCK_OUTPUT_DIR/ready" ]; do sleep 0.1; done'
 READY = 'touch "$OARLOCK_OUTPUT_DIR/ready"'
 
 
-@pytest.mark.parametrize("kind", ["tfjob", "pytorchjob", "xgboostjob", "paddlejob", "jaxjob"])
+@pytest.mark.parametrize("kind", ["tfjob", "paddlejob", *map(local_row, ["pytorchjob", "xgboostjob", "jaxjob"])])
 def test_a_job_of_one_replica_needs_only_a_command(site, kind):
     status = site.run('echo "$OARLOCK_JOB $OARLOCK_ATTEMPT"', kind=kind)
     assert (status.state, status.kind, status.lead.exit_code) == (State.SUCCEEDED, kind, 0)
@@ -67,6 +67,7 @@ def test_a_peer_that_fails_after_the_success_is_reported_but_does_not_undo_it(si
     assert "worker-0 exited with code 4" in status.reason
 
 
+@pytest.mark.local_only
 def test_a_worker_that_ends_first_decides_nothing(site):
     job = site.submit(master=FOREVER, worker="true")
     eventually(lambda: states(job.get())["worker-0"] == "SUCCEEDED")
@@ -76,23 +77,27 @@ def test_a_worker_that_ends_first_decides_nothing(site):
 FIRST_ONLY = '[ "$OARLOCK_REPLICA" = worker-0 ] || sleep 600'
 
 
+@pytest.mark.local_only
 def test_worker_0_decides_a_tensorflow_job_by_default(site):
     """arena#1169"""
     status = site.run(FIRST_ONLY, kind="tfjob", worker=2, run={"finish_timeout": "1s"})
     assert (status.state, states(status)["worker-1"]) == (State.SUCCEEDED, "STOPPED")
 
 
+@pytest.mark.local_only
 def test_all_workers_decide_if_asked_to(site):
     job = site.submit(FIRST_ONLY, kind="tfjob", worker=2, success_policy="AllWorkers", run={"finish_timeout": "0s"})
     eventually(lambda: states(job.get())["worker-0"] == "SUCCEEDED")
     assert job.stop().state is State.STOPPED
 
 
+@pytest.mark.local_only
 def test_any_elastic_worker_decides(site):
     command = '[ "$OARLOCK_REPLICA" = worker-1 ] || sleep 600'
     assert site.run(command, worker=2, elastic=Elastic(), run={"finish_timeout": "1s"}).state is State.SUCCEEDED
 
 
+@pytest.mark.local_only
 def test_paddle_servers_decide_but_cannot_hold_a_trained_job_for_ever(site):
     failing = site.run(kind="paddlejob", name="failing", master=f"{AFTER_PEERS}; sleep 1; exit 1", worker=READY)
     assert failing.state is State.FAILED

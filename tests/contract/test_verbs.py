@@ -41,17 +41,15 @@ def test_a_name_in_use_by_any_kind_is_refused_unless_replaced(site):
     assert site.lines() == ["new"]
 
 
-@pytest.mark.parametrize(
-    "verb", ["get", "job", "wait", "logs", "why", "cp", "stop", "suspend", "resume", "rerun", "delete"]
-)
-def test_every_verb_raises_the_same_error_for_a_missing_job(site, verb):
-    with pytest.raises(JobNotFoundError, match="'nothing'"):
-        getattr(site.client, verb)("nothing")
+def test_every_verb_raises_the_same_error_for_a_missing_job(site):
+    for verb in ("get", "job", "wait", "logs", "why", "cp", "stop", "suspend", "resume", "rerun", "delete"):
+        with pytest.raises(JobNotFoundError, match="'nothing'"):
+            getattr(site.client, verb)("nothing")
 
 
 def test_list_is_newest_first_and_filters_by_kind(site):
     for name, kind in [("a", "tfjob"), ("b", "jaxjob"), ("c", "tfjob")]:
-        site.run("true", name=name, kind=kind)
+        site.submit("true", name=name, kind=kind, run={"suspend": True})
     assert [status.name for status in site.client.list()] == ["c", "b", "a"]
     assert [status.name for status in site.client.list(kind="TF")] == ["c", "a"]
 

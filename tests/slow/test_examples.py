@@ -9,6 +9,8 @@ import pytest
 from msgspec.structs import replace
 
 from oarlock import RunPolicy, State, load_job
+from tests.cluster.ticks import make_tick_due, start_tick
+from tests.schedules import NEVER
 from tests.slow.examples import assert_one_good_model, rank_results, submit_example
 from tests.support import EXAMPLES, ROOT, eventually, need, need_module, oarlock, states
 
@@ -67,8 +69,12 @@ print("stored", run.numpy().decode(), run.device)
 def test_a_scheduled_tensorflow_job_fires_again_with_a_server_of_its_own(site):
     need_module("tensorflow")
     flags = ["--name=job", "--chief", "--ps=1", "--workers=0", "--concurrency-policy=Forbid", *site.flags]
-    oarlock("cron", "tfjob", *flags, "--schedule", site.schedule, "--", "python", "-c", SERVED)
+    in_cluster = bool(site.flags)
+    oarlock("cron", "tfjob", *flags, "--schedule", NEVER if in_cluster else site.schedule, "--", "python", "-c", SERVED)
     for number in (0, 1):
+        if in_cluster:  # Its own ticks are a minute apart. tests/contract/test_cron.py waits for those.
+            make_tick_due(site)
+            start_tick(site, f"tick-{number}")
         name = eventually(lambda number=number: site.runs()[number:], 0.5)[0].name
         if number:
             site.client.crons.suspend("job")

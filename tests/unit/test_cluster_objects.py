@@ -155,6 +155,13 @@ def test_what_a_cluster_cannot_honour_is_refused(fields, field):
     assert caught.value.field == field
 
 
+def test_an_elastic_policy_that_would_crash_the_operator_is_never_sent():
+    with pytest.raises(InvalidJobError, match="needs workers"):
+        objects(via="operator", roles=roles(master=1), elastic=Elastic())
+    root, *_ = objects(via="operator", roles=roles(worker=1), elastic=Elastic())
+    assert root["spec"]["elasticPolicy"] == {"minReplicas": 1, "maxReplicas": 1, "rdzvBackend": "c10d"}
+
+
 def test_progress_fits_an_annotation_and_reads_back():
     progress = Progress(attempt=3, restarts={"worker-1": 2})
     progress.remember(

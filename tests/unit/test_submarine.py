@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import (
+    Client,
     InvalidInputError,
     InvalidJobError,
     Resources,
@@ -12,8 +13,9 @@ from oarlock import (
     load_job,
     submarine_selector,
 )
+from oarlock.backends.kubernetes.objects.helpers import sample_pods
 from oarlock.formats.submarine import parse_resources
-from tests.manifests import SUBMARINE_FILES, experiment, save
+from tests.manifests import OWN_FOLDER, SUBMARINE_FILES, experiment, save
 from tests.support import found_or_skipped, quiet
 from tests.unit.damaged_files import assert_gives_a_job_or_our_error, damaged
 
@@ -81,6 +83,15 @@ def test_the_selector_for_either_generation_of_operator():
     assert submarine_selector(experiment()) == "training.kubeflow.org/job-name=job"
 
 
+@pytest.mark.parametrize(("worker", "templates"), [({}, 1), ({"resources": "cpu=100m"}, 2)])
+def test_the_selector_finds_the_pods_of_every_role(worker, templates):
+    spec = experiment("true", roles={"Master": {}, "Worker": worker})
+    objects = Client("kubernetes", notify=quiet).dry_run(job_from_submarine(spec))
+    pods = sample_pods(objects) if worker else [objects[0]["spec"]["template"]]
+    key, value = submarine_selector(spec).split("=")
+    assert [pod["metadata"]["labels"][key] for pod in pods] == [value] * templates
+
+
 @pytest.mark.parametrize(
     ("fields", "notice"),
     [
@@ -119,6 +130,16 @@ def test_what_does_not_carry_over_is_named(fields, notice):
 def test_bad_input_names_the_file_the_line_and_the_fix(fields, message):
     with pytest.raises(InvalidJobError, match=f"^job.yaml:{message}"):
         load_job(save(experiment(**fields)))
+
+
+def test_a_json_spec_gives_each_role_its_own_resources():
+    job = load_job(OWN_FOLDER / "submarine/tensorflow.json", notify=quiet)
+    assert (job.name, job.kind, job.image, job.sync.branch) == ("flowers", "tfjob", "example.org/flowers:3", "next")
+    assert (job.env["SEED"], job.annotations) == ("7", {"submarine-experiment-tags": "vision,nightly"})
+    assert {name: (role.replicas, role.resources) for name, role in job.roles.items()} == {
+        "ps": (1, Resources(cpu="1", memory="256M", memory_limit="512M")),
+        "worker": (2, Resources(cpu="2", memory="1G", memory_limit="2G", gpus=1)),
+    }
 
 
 @pytest.mark.parametrize("file", found_or_skipped(SUBMARINE_FILES), ids=lambda file: file and file.name)
