@@ -92,6 +92,27 @@ def test_a_cron_and_an_evaluation_take_the_flags_of_a_job(arena):
     assert contains(job, {"containers": [main], "initContainers": [{"name": "init-code"}]})
 
 
+@pytest.mark.parametrize(
+    ("line", "notice"),
+    [
+        ("tf --logdir /a", "Without --tensorboard, no TensorBoard is started"),
+        ("tf --tensorboard-image b", "Without --tensorboard, no TensorBoard is started"),
+        ("tf --queue", "The job starts at once: --queue is for kube-queue"),
+        ("spark --spark-version 4.0.0", "The image's own Spark runs"),
+    ],
+)
+def test_a_flag_that_has_no_effect_by_itself_gets_a_notice(arena, line, notice):
+    assert objects_and_notices(arena, f"{line} --image a 1")[1].startswith(f"Note: {notice}")
+
+
+def test_gpu_topology_asks_for_alibabas_gpus_in_place_of_nvidias(arena):
+    objects, _ = objects_and_notices(arena, "mpi --image a --gpus 2 --gputopology x")
+    assert [contains(objects, {"limits": {name: "2"}}) for name in ("aliyun.com/gpu", "nvidia.com/gpu")] == [
+        True,
+        False,
+    ]
+
+
 def test_a_misspelt_flag_gets_the_right_one(arena):
     said = arena("submit tf --image a --image-pull-secrets=b --dry-run x", code=2).stderr
     assert re.search(r"--image-pull-secret\b", said)

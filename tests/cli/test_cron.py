@@ -156,6 +156,12 @@ def test_a_scheduled_spark_application_keeps_the_sum_of_its_history_limits(cli, 
     assert (root["kind"], root["spec"]["schedule"]) == ("CronJob", "15 4 * * *")
 
 
+def test_an_interval_needs_no_notice_about_its_time_zone():
+    notices = []
+    job = load_job(save(scheduled_application(schedule="@every 10m")), notify=notices.append)
+    assert (job.schedule.cron, notices) == ("@every 10m", [])
+
+
 def test_a_negative_history_limit_of_spark_is_refused(cli):
     file = save(scheduled_application(failedRunHistoryLimit=-1))
     assert "spec.failedRunHistoryLimit: -1 is negative" in cli(f"cron -f {file}", code=2).stderr

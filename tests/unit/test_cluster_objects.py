@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from oarlock import (
     Client,
     Elastic,
+    Evaluation,
     InvalidInputError,
     InvalidJobError,
     Job,
@@ -24,6 +25,7 @@ from oarlock import (
     Resources,
     Role,
     RunPolicy,
+    Schedule,
     Sync,
 )
 from oarlock.backends.base import Cluster
@@ -31,6 +33,7 @@ from oarlock.backends.kubernetes.access import open_api
 from oarlock.backends.kubernetes.common.record import Progress, Run, encode, progress_of
 from oarlock.backends.kubernetes.objects.programs import DRIVER, JUDGE, TICK
 from oarlock.job.template import expand
+from tests.fragments import contains
 from tests.support import roles, write_files
 from tests.unit.operator_variables import RECORDS, job_and_variables
 
@@ -160,6 +163,50 @@ def test_an_elastic_policy_that_would_crash_the_operator_is_never_sent():
         objects(via="operator", roles=roles(master=1), elastic=Elastic())
     root, *_ = objects(via="operator", roles=roles(worker=1), elastic=Elastic())
     assert root["spec"]["elasticPolicy"] == {"minReplicas": 1, "maxReplicas": 1, "rdzvBackend": "c10d"}
+
+
+def test_an_ssh_key_is_mounted_only_where_the_code_is_cloned():
+    root, *_ = objects(sync=Sync(source="ssh://git@example.org/a.git", ssh_secret="keys"))
+    pod, mount = root["spec"]["template"]["spec"], {"mountPath": "/etc/git-secret"}
+    command = {"name": "GIT_SSH_COMMAND", "value": "ssh -i /etc/git-secret/ssh *"}
+    assert contains(pod["volumes"], {"secret": {"secretName": "keys", "defaultMode": 0o400}})
+    assert contains(pod["initContainers"], {"volumeMounts": [mount], "env": [command]})
+    assert not contains(pod["containers"], mount)
+
+
+def test_an_evaluation_with_no_command_has_its_results_read_from_their_volume():
+    def evaluation(metrics_path):
+        notices, settings = [], Evaluation(model_name="m", model_path="p", metrics_path=metrics_path)
+        job = Job(kind="evaluatejob", image="a", args=[], evaluation=settings, mounts=[Mount(claim="a", path="/data")])
+        root, *_ = Client("kubernetes", notify=notices.append).dry_run(job)
+        return root, any(each.startswith("No results will be kept") for each in notices)
+
+    reader = {
+        "restartPolicy": "Always",
+        "volumeMounts": [{"mountPath": "/data", "readOnly": True}],
+        "env": [{"name": "METRICS_PATH", "value": "/data/out"}],
+    }
+    root, is_warned = evaluation("/data/out")
+    assert (contains(root, {"initContainers": [reader]}), is_warned) == (True, False)
+    root, is_warned = evaluation("/elsewhere")
+    assert (contains(root, {"initContainers": []}), is_warned) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("via", "account"), [("jobs", "oarlock-cron"), ("operator", "oarlock-cron-pytorchjobs.kubeflow.org")]
+)
+def test_a_crons_ticks_run_under_an_account_for_the_kind_that_they_create(via, account):
+    cronjob, *_ = objects(via=via, schedule=Schedule(cron="@daily"))
+    assert cronjob["spec"]["jobTemplate"]["spec"]["template"]["spec"]["serviceAccountName"] == account
+
+
+def test_a_toleration_that_is_given_twice_is_sent_once():
+    everything = {"operator": "Exists"}
+    root, *_ = objects(
+        template={"spec": {"tolerations": [everything]}},
+        roles={"master": Role(template={"spec": {"tolerations": [everything]}})},
+    )
+    assert root["spec"]["template"]["spec"]["tolerations"] == [everything]
 
 
 def test_progress_fits_an_annotation_and_reads_back():

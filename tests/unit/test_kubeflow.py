@@ -227,6 +227,19 @@ def test_pytorchs_own_fields():
     assert job.elastic == Elastic(min_replicas=2, max_replicas=2, max_restarts=1, standalone=True)
 
 
+def test_nproc_per_node_is_read_under_its_new_name_too():
+    assert job_from_kubeflow(resource(Master=role(command="torchrun a"), nprocPerNode="3")).nproc_per_node == "3"
+
+
+def test_paddles_elastic_policy_gets_a_notice():
+    notices = []
+    job = job_from_kubeflow(
+        resource("PaddleJob", Worker=role(command="a"), elasticPolicy={"maxReplicas": 2}), notify=quiet
+    )
+    Client("kubernetes", notify=notices.append).dry_run(job)
+    assert "A paddlejob's elasticPolicy has no effect, here or under Kubeflow's operator." in notices
+
+
 MANIFEST = """\
 apiVersion: kubeflow.org/v1
 kind: PaddleJob
@@ -301,6 +314,7 @@ def test_a_file_as_people_save_it_is_the_same_job(saved):
         ("replicas: 2", "replicas: two", r"8: .*'two' is not a whole number"),
         ("1Gi", "1m", r"19: .*containers\[0\].resources.limits.memory: .* Did you mean '1Mi'\?"),
         ("[sleep, 010]", "sleep 1", r"16: .*command: 'sleep 1' is not a list"),
+        ("{name: job}", "{name: job", r"4: is not valid YAML or JSON"),
         ("name: job", "name: Job_1", r"3: metadata.name: .* Try 'job-1'"),
         ("paddleReplicaSpecs", "tfReplicaSpecs", r"6: spec.tfReplicaSpecs: .* Write paddleReplicaSpecs"),
     ],

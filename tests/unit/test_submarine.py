@@ -132,6 +132,15 @@ def test_bad_input_names_the_file_the_line_and_the_fix(fields, message):
         load_job(save(experiment(**fields)))
 
 
+def test_an_environment_that_is_not_stored_leaves_the_specs_own_image():
+    notices = []
+    job = load_job(save(experiment(environment={"name": "absent", "image": "own"})), notify=notices.append)
+    assert (job.image, notices) == (
+        "own",
+        ["job.yaml:6: environment.name: is left out: no stored environment is named 'absent'."],
+    )
+
+
 def test_a_json_spec_gives_each_role_its_own_resources():
     job = load_job(OWN_FOLDER / "submarine/tensorflow.json", notify=quiet)
     assert (job.name, job.kind, job.image, job.sync.branch) == ("flowers", "tfjob", "example.org/flowers:3", "next")
