@@ -23,23 +23,20 @@ pytestmark = pytest.mark.slow
         ("torch", "pytorch/job.yaml", 3),
         ("jax", "jax/job.yaml", 2),
         ("tensorflow", "tensorflow/job.yaml", 2),
-        ("paddle", "paddle/paddlejob.yaml", 2),
+        ("paddle", "paddle/job.yaml", 2),
         ("xgboost", "xgboost/submarine.json", 3),
     ],
 )
 def test_every_rank_ends_on_the_same_model(site, module, file, ranks):
     need_module(module)
+    if module == "paddle" and site.flags:  # Locally, test_manual.py trains this one.
+        file = "paddle/paddlejob.yaml"
     done = submit_example(site, file, "--follow", f"--code={(EXAMPLES / file).parent}")
     assert_one_good_model(done.stdout, ranks)
     assert [
         int(rank_results("\n".join(site.lines(each.name)))[0]["rank"]) for each in site.client.get("job").replicas
     ] == [*range(ranks)]
     assert [file.stem for file in site.client.cp("job", destination="out").iterdir()] == ["model"]
-
-
-def test_paddles_own_job_file(local):
-    need_module("paddle")
-    assert_one_good_model(submit_example(local, "paddle/job.yaml", "--follow").stdout, 2)
 
 
 def test_the_demo_trains_two_versions_and_compares_them(site):

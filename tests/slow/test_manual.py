@@ -9,14 +9,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
-from oarlock import State
+from oarlock import State, load_job
 from tests.cluster.support import IMAGE
 from tests.manual import PAGES, blocks, commands
 from tests.server.support import Server
-from tests.slow.examples import assert_one_good_model
+from tests.slow.examples import assert_one_good_model, rank_results
 from tests.slow.spark import QUICK_JVM, build_pi, link_spark
-from tests.support import EXAMPLES, PATIENCE, ROOT, need_module, need_program, oarlock, write_files
+from tests.support import EXAMPLES, PATIENCE, ROOT, need_module, need_program, write_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -93,6 +94,8 @@ def test_the_commands_for_this_machine(local, page):
                 shell(BEFORE.get(command, ""), page, {})
                 printed = shell(command, page, replacements)
                 assert shown is None or shape(printed) == shape(shown)
+                if command.startswith("oarlock submit") and "--follow" in command and (ends := rank_results(printed)):
+                    assert_one_good_model(printed, int(ends[0]["ranks"]))
     assert_all_succeed(local, but=["digits"] if page.name == "README.md" else [])
 
 
@@ -117,5 +120,6 @@ def test_the_commands_for_a_cluster(cluster, page):
 def test_the_readmes_job_file_and_program(local):
     (job,), (program,) = (blocks(language, "README.md") for language in ("yaml", "python"))
     Path("job.yaml").write_text(job)
-    assert_one_good_model(oarlock("submit", "-f", "job.yaml", "--follow").stdout, 3)
+    example = load_job("examples/pytorch/job.yaml")  # test_examples.py trains it.
+    assert load_job("job.yaml") == replace(example, name="digits")
     assert "rank=0 ranks=3 accuracy=" in subprocess.check_output([sys.executable, "-c", program], text=True)
