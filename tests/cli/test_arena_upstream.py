@@ -20,7 +20,7 @@ OTHER_VALUES = {
     "--logdir": "/a",
     "--working-dir": "/a",
     "--nproc-per-node": 2,
-    "--clean-task-policy": "None",
+    "--name": "other-job",
 }
 VERBS = ("list", "get", "logs", "attach", "delete", "prune")
 VERBS += tuple(f"{group} {verb}" for group in ("cron", "evaluate") for verb in ("list", "get", "delete"))
@@ -90,6 +90,8 @@ def test_each_flag_has_a_known_effect_in_every_spelling_and_its_default_has_none
     )
     base += f" --{ours.role}-affinity-policy=spread" if "constraint" in name else ""
     value = OTHER_VALUES.get(ours.name, value_for(ours)) or "true"
+    if (kind, ours.name) == ("mpijob", "--clean-task-policy"):  # Its default is All.
+        value, base = "None", f"{base} --via driver"
     base += " 1"  # A command, or Spark's argument.
     before, changed = sent(base), sent(f"{base} --{name}={value}")
     assert (kind, ours.name) in EFFECT_OF
