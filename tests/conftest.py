@@ -19,10 +19,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "local_only: takes `site`, but other rows or a table test cover the cluster")
 
 
-def pytest_collection_modifyitems(items):
-    items[:] = [
-        item for item in items if not (item.get_closest_marker("local_only") and item.get_closest_marker("cluster"))
-    ]
+def pytest_collection_modifyitems(config, items):
+    dropped = {item for item in items if item.get_closest_marker("local_only") and item.get_closest_marker("cluster")}
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
 
 
 def pytest_runtest_setup(item):

@@ -12,7 +12,7 @@ from tests.support import ROOT, eventually, need, need_module, oarlock, write_fi
 
 pytestmark = pytest.mark.slow
 
-OPEN_MPI = Path(os.environ.get("OPEN_MPI", ROOT / ".venv/openmpi"))
+OPEN_MPI = Path(os.environ.get("OPEN_MPI", ROOT / ".venv/openmpi")).resolve()  # A container has no link to it.
 
 
 @pytest.fixture(params=["mpich", "openmpi"])
