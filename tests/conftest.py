@@ -4,10 +4,30 @@ import pytest
 from hypothesis import settings
 
 from tests.cluster.support import ClusterSite
-from tests.support import LocalSite
+from tests.support import LocalSite, need
+
+pytest.register_assert_rewrite(
+    "tests.cluster.resource_checks", "tests.cluster.validation", "tests.slow.examples", "tests.unit.damaged_files"
+)
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "missing(what): stands for cases that could not be collected without that")
+    config.addinivalue_line("markers", "local_only: takes `site`, but other rows or a table test cover the cluster")
+
+
+def pytest_collection_modifyitems(config, items):
+    dropped = {item for item in items if item.get_closest_marker("local_only") and item.get_closest_marker("cluster")}
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("missing"):
+        need(False, *mark.args)
 
 
 @pytest.fixture(autouse=True)

@@ -9,25 +9,12 @@ import pytest
 from msgspec.structs import replace
 
 from oarlock import RunPolicy, State, load_job
+from tests.cluster.ticks import make_tick_due, start_tick
+from tests.schedules import NEVER
+from tests.slow.examples import assert_one_good_model, rank_results, submit_example
 from tests.support import EXAMPLES, ROOT, eventually, need, need_module, oarlock, states
 
 pytestmark = pytest.mark.slow
-
-
-def submit_example(site, file, *flags):
-    return oarlock("submit", "-f", EXAMPLES / file, "--name=job", *site.flags, *flags)
-
-
-def results(text):
-    """What each rank printed at its end."""
-    return [dict(pair.split("=") for pair in line.split()) for line in re.findall(r"rank=\d+ ranks=.*", text)]
-
-
-def assert_one_good_model(text, ranks):
-    ends = results(text)
-    assert sorted((int(end["rank"]), int(end["ranks"])) for end in ends) == [(rank, ranks) for rank in range(ranks)]
-    assert len({end["model"] for end in ends}) == 1
-    assert float(ends[0]["accuracy"]) > 0.85
 
 
 @pytest.mark.parametrize(
@@ -36,23 +23,20 @@ def assert_one_good_model(text, ranks):
         ("torch", "pytorch/job.yaml", 3),
         ("jax", "jax/job.yaml", 2),
         ("tensorflow", "tensorflow/job.yaml", 2),
-        ("paddle", "paddle/paddlejob.yaml", 2),
+        ("paddle", "paddle/job.yaml", 2),
         ("xgboost", "xgboost/submarine.json", 3),
     ],
 )
 def test_every_rank_ends_on_the_same_model(site, module, file, ranks):
     need_module(module)
+    if module == "paddle" and site.flags:  # Locally, test_manual.py trains this one.
+        file = "paddle/paddlejob.yaml"
     done = submit_example(site, file, "--follow", f"--code={(EXAMPLES / file).parent}")
     assert_one_good_model(done.stdout, ranks)
-    assert [int(results("\n".join(site.lines(each.name)))[0]["rank"]) for each in site.client.get("job").replicas] == [
-        *range(ranks)
-    ]
+    assert [
+        int(rank_results("\n".join(site.lines(each.name)))[0]["rank"]) for each in site.client.get("job").replicas
+    ] == [*range(ranks)]
     assert [file.stem for file in site.client.cp("job", destination="out").iterdir()] == ["model"]
-
-
-def test_paddles_own_job_file(local):
-    need_module("paddle")
-    assert_one_good_model(submit_example(local, "paddle/job.yaml", "--follow").stdout, 2)
 
 
 def test_the_demo_trains_two_versions_and_compares_them(site):
@@ -82,8 +66,12 @@ print("stored", run.numpy().decode(), run.device)
 def test_a_scheduled_tensorflow_job_fires_again_with_a_server_of_its_own(site):
     need_module("tensorflow")
     flags = ["--name=job", "--chief", "--ps=1", "--workers=0", "--concurrency-policy=Forbid", *site.flags]
-    oarlock("cron", "tfjob", *flags, "--schedule", site.schedule, "--", "python", "-c", SERVED)
+    in_cluster = bool(site.flags)
+    oarlock("cron", "tfjob", *flags, "--schedule", NEVER if in_cluster else site.schedule, "--", "python", "-c", SERVED)
     for number in (0, 1):
+        if in_cluster:  # Its own ticks are a minute apart. tests/contract/test_cron.py waits for those.
+            make_tick_due(site)
+            start_tick(site, f"tick-{number}")
         name = eventually(lambda number=number: site.runs()[number:], 0.5)[0].name
         if number:
             site.client.crons.suspend("job")
@@ -103,7 +91,9 @@ def test_paddle_2_with_a_parameter_server(local):
     programs = Path(os.environ.get("PADDLE2_VENV", ROOT / ".venv-paddle2"), "bin")
     need(programs.exists(), "paddlepaddle 2.6")
     path = f"PATH={programs}{os.pathsep}{os.environ['PATH']}"
-    ends = results(oarlock("submit", "-f", EXAMPLES / "paddle/ps.yaml", "--name=job", "--follow", "-e", path).stdout)
+    ends = rank_results(
+        oarlock("submit", "-f", EXAMPLES / "paddle/ps.yaml", "--name=job", "--follow", "-e", path).stdout
+    )
     assert sorted((end["rank"], end["ranks"]) for end in ends) == [("0", "2"), ("1", "2")]  # The server trains nothing.
     assert all(float(end["accuracy"]) > 0.7 for end in ends)
 

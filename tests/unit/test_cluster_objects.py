@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from oarlock import (
     Client,
     Elastic,
+    Evaluation,
     InvalidInputError,
     InvalidJobError,
     Job,
@@ -24,6 +25,7 @@ from oarlock import (
     Resources,
     Role,
     RunPolicy,
+    Schedule,
     Sync,
 )
 from oarlock.backends.protocols import Cluster
@@ -36,8 +38,9 @@ from oarlock.backends.kubernetes.render.runtime_files import DRIVER
 from oarlock.backends.kubernetes.render.runtime_files import JUDGE
 from oarlock.backends.kubernetes.render.runtime_files import TICK
 from oarlock.job.template import expand
-from tests.support import write_files
-from tests.unit.test_frameworks import RECORDS, recorded, roles
+from tests.fragments import contains
+from tests.support import roles, write_files
+from tests.unit.operator_variables import RECORDS, job_and_variables
 
 
 def objects(job=None, **fields):
@@ -58,7 +61,7 @@ def as_the_operators(text, order):
 @pytest.mark.parametrize("via", ["jobs", "driver"])
 @pytest.mark.parametrize("case", RECORDS)
 def test_each_pod_works_out_the_operators_variables(case, via):
-    job, expected = recorded(case)
+    job, expected = job_and_variables(case)
     root, files, *_ = objects(job, via=via)
     order = replicas_of(root)
     for ordinal, (role, index) in enumerate(order):
@@ -127,7 +130,7 @@ def kubelets_variables(container, fields):
 @pytest.mark.parametrize("via", ["jobs", "driver"])
 @pytest.mark.parametrize("case", RECORDS)
 def test_a_container_with_no_command_has_them_declared(case, via):
-    job, expected = recorded(case)
+    job, expected = job_and_variables(case)
     root, _, secret, *_ = objects(job, via=via, command=None, args=[])
     orders, order = secret["data"].get("orders.json"), replicas_of(root)
     for ordinal, (role, index) in enumerate(order):
@@ -158,6 +161,57 @@ def test_what_a_cluster_cannot_honour_is_refused(fields, field):
     with pytest.raises(InvalidJobError) as caught:
         objects(**fields)
     assert caught.value.field == field
+
+
+def test_an_elastic_policy_that_would_crash_the_operator_is_never_sent():
+    with pytest.raises(InvalidJobError, match="needs workers"):
+        objects(via="operator", roles=roles(master=1), elastic=Elastic())
+    root, *_ = objects(via="operator", roles=roles(worker=1), elastic=Elastic())
+    assert root["spec"]["elasticPolicy"] == {"minReplicas": 1, "maxReplicas": 1, "rdzvBackend": "c10d"}
+
+
+def test_an_ssh_key_is_mounted_only_where_the_code_is_cloned():
+    root, *_ = objects(sync=Sync(source="ssh://git@example.org/a.git", ssh_secret="keys"))
+    pod, mount = root["spec"]["template"]["spec"], {"mountPath": "/etc/git-secret"}
+    command = {"name": "GIT_SSH_COMMAND", "value": "ssh -i /etc/git-secret/ssh *"}
+    assert contains(pod["volumes"], {"secret": {"secretName": "keys", "defaultMode": 0o400}})
+    assert contains(pod["initContainers"], {"volumeMounts": [mount], "env": [command]})
+    assert not contains(pod["containers"], mount)
+
+
+def test_an_evaluation_with_no_command_has_its_results_read_from_their_volume():
+    def evaluation(metrics_path):
+        notices, settings = [], Evaluation(model_name="m", model_path="p", metrics_path=metrics_path)
+        job = Job(kind="evaluatejob", image="a", args=[], evaluation=settings, mounts=[Mount(claim="a", path="/data")])
+        root, *_ = Client("kubernetes", notify=notices.append).dry_run(job)
+        return root, any(each.startswith("No results will be kept") for each in notices)
+
+    reader = {
+        "restartPolicy": "Always",
+        "volumeMounts": [{"mountPath": "/data", "readOnly": True}],
+        "env": [{"name": "METRICS_PATH", "value": "/data/out"}],
+    }
+    root, is_warned = evaluation("/data/out")
+    assert (contains(root, {"initContainers": [reader]}), is_warned) == (True, False)
+    root, is_warned = evaluation("/elsewhere")
+    assert (contains(root, {"initContainers": []}), is_warned) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("via", "account"), [("jobs", "oarlock-cron"), ("operator", "oarlock-cron-pytorchjobs.kubeflow.org")]
+)
+def test_a_crons_ticks_run_under_an_account_for_the_kind_that_they_create(via, account):
+    cronjob, *_ = objects(via=via, schedule=Schedule(cron="@daily"))
+    assert cronjob["spec"]["jobTemplate"]["spec"]["template"]["spec"]["serviceAccountName"] == account
+
+
+def test_a_toleration_that_is_given_twice_is_sent_once():
+    everything = {"operator": "Exists"}
+    root, *_ = objects(
+        template={"spec": {"tolerations": [everything]}},
+        roles={"master": Role(template={"spec": {"tolerations": [everything]}})},
+    )
+    assert root["spec"]["template"]["spec"]["tolerations"] == [everything]
 
 
 def test_progress_fits_an_annotation_and_reads_back():

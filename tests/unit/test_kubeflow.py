@@ -7,6 +7,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from oarlock import (
     Client,
@@ -25,14 +26,10 @@ from oarlock import (
     load_job,
     load_jobs,
 )
-from oarlock.job.template import expand
-from oarlock.job.template import escape_references
-from tests.manifests import KUBEFLOW_FILES, from_field, resource, role, save
-from tests.support import RUNS, found_or_skipped
-
-
-def quiet(notice):
-    pass
+from oarlock.job.template import expand, literal
+from tests.manifests import KUBEFLOW_FILES, OWN_FOLDER, OWN_KUBEFLOW_FILES, from_field, resource, role, save
+from tests.support import RUNS, found_or_skipped, quiet
+from tests.unit.damaged_files import assert_gives_a_job_or_our_error, damaged
 
 
 def bare(kind="PaddleJob", field="paddleReplicaSpecs", roles=("Worker",), containers=({"name": "paddle"},), **spec):
@@ -106,7 +103,7 @@ def test_the_flat_layout_is_the_same_job():
 
 
 def comparable(manifest):
-    """Less what Kubernetes and the operator take as the same: a number or its text, and a default or none."""
+    """Even out what Kubernetes and the operator take as the same: a number or its text, and a default or none."""
 
     def plain(value):
         if isinstance(value, list):
@@ -129,13 +126,36 @@ RECORDED = [file for file in sorted(RUNS.glob("*/*/job.yaml")) if not re.search(
 
 
 @pytest.mark.parametrize(
-    "file", found_or_skipped(KUBEFLOW_FILES + RECORDED), ids=lambda file: file and file.parent.name
+    "file",
+    OWN_KUBEFLOW_FILES + found_or_skipped(KUBEFLOW_FILES) + found_or_skipped(RECORDED),
+    ids=lambda file: file and f"{file.parent.name}/{file.name}",
 )
 def test_to_our_format_and_back_loses_nothing(file):
     assert comparable(there_and_back(file)) == comparable(yaml.safe_load(file.read_text()))
 
 
-def test_nor_does_it_of_a_manifest_that_has_everything():
+@pytest.mark.parametrize(
+    ("name", "kind", "counts", "fields"),
+    [
+        ("tensorflow", "tfjob", {"chief": 1, "worker": 3, "ps": 2, "evaluator": 1}, {"dynamic_workers": True}),
+        ("tensorflow-all-workers", "tfjob", {"worker": 2}, {"success_policy": "AllWorkers", "command": None}),
+        ("pytorch-elastic", "pytorchjob", {"worker": 4}, {"env": {"CORPUS": "small"}}),
+        ("xgboost", "xgboostjob", {"master": 1, "worker": 2}, {"args": ["--depth=4"]}),
+        ("paddle", "paddlejob", {"master": 1, "worker": 2}, {"image": "example.org/clicks:1"}),
+        ("jax", "jaxjob", {"worker": 4}, {"command": ["python", "fit.py"]}),
+        ("mpi", "mpijob", {"launcher": 1, "worker": 3}, {"image": "example.org/ring:1"}),
+    ],
+)
+def test_each_kinds_manifest_gives_its_job_by_both_routes(name, kind, counts, fields):
+    file = OWN_FOLDER / f"kubeflow/{name}.yaml"
+    job, client = load_job(file, notify=quiet), Client("kubernetes", notify=quiet)
+    assert (job.kind, {name: each.replicas for name, each in job.roles.items()}) == (kind, counts)
+    assert {field: getattr(job, field) for field in fields} == fields
+    roots = [client.dry_run(replace(job, via=via))[0]["kind"] for via in ("jobs", "operator")]
+    assert roots == ["Job", yaml.safe_load(file.read_text())["kind"]]
+
+
+def test_a_manifest_that_has_everything_comes_back_the_same():
     variables = [{"name": "A", "value": "1"}, from_field("IP", "status.podIP"), {"name": "B", "value": "$(IP) $$"}]
     main = {
         "args": ["--rank=$(RANK)"],
@@ -205,6 +225,19 @@ def test_pytorchs_own_fields():
     job = job_from_kubeflow(resource(Worker=role(2, command="torchrun a"), elasticPolicy=policy))
     assert job.nproc_per_node == "2"
     assert job.elastic == Elastic(min_replicas=2, max_replicas=2, max_restarts=1, standalone=True)
+
+
+def test_nproc_per_node_is_read_under_its_new_name_too():
+    assert job_from_kubeflow(resource(Master=role(command="torchrun a"), nprocPerNode="3")).nproc_per_node == "3"
+
+
+def test_paddles_elastic_policy_gets_a_notice():
+    notices = []
+    job = job_from_kubeflow(
+        resource("PaddleJob", Worker=role(command="a"), elasticPolicy={"maxReplicas": 2}), notify=quiet
+    )
+    Client("kubernetes", notify=notices.append).dry_run(job)
+    assert "A paddlejob's elasticPolicy has no effect, here or under Kubeflow's operator." in notices
 
 
 MANIFEST = """\
@@ -281,6 +314,7 @@ def test_a_file_as_people_save_it_is_the_same_job(saved):
         ("replicas: 2", "replicas: two", r"8: .*'two' is not a whole number"),
         ("1Gi", "1m", r"19: .*containers\[0\].resources.limits.memory: .* Did you mean '1Mi'\?"),
         ("[sleep, 010]", "sleep 1", r"16: .*command: 'sleep 1' is not a list"),
+        ("{name: job}", "{name: job", r"4: is not valid YAML or JSON"),
         ("name: job", "name: Job_1", r"3: metadata.name: .* Try 'job-1'"),
         ("paddleReplicaSpecs", "tfReplicaSpecs", r"6: spec.tfReplicaSpecs: .* Write paddleReplicaSpecs"),
     ],
@@ -302,39 +336,6 @@ def test_a_field_that_the_crd_does_not_know_gets_a_warning():
 def test_in_a_job_file_such_a_field_is_an_error():
     with pytest.raises(InvalidJobError, match=r"job.yaml:4: template.spec.hostNetwrok: .* 'hostNetwork'"):
         load("version: 1\nkind: jax\ncommand: a\ntemplate: {spec: {hostNetwrok: true}}")
-
-
-SCALARS = st.none() | st.booleans() | st.integers(-1, 3) | st.sampled_from(["", "a", "$(A", "/a", "1Gi", "Never", "\0"])
-KEYS = st.sampled_from("name image env value spec containers Worker limits ports valueFrom fieldRef".split())  # noqa: SIM905
-ANY = st.recursive(
-    SCALARS, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=2), max_leaves=4
-)
-
-
-@st.composite
-def damaged(draw, whole):
-    """The same data, with anything at all in one of its places."""
-    node = whole = copy.deepcopy(whole)
-    while True:
-        key = draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
-        if not isinstance(node[key], dict | list) or not node[key] or draw(st.integers(0, 5)) == 0:
-            node[key] = draw(ANY)
-            return whole
-        node = node[key]
-
-
-def gives_a_job_or_our_error(data):
-    Path("job.json").write_text(json.dumps(data))
-    try:
-        job = load_job("job.json", notify=quiet)
-    except InvalidInputError as error:
-        assert str(error).startswith("job.json:")
-        return
-    for use in (Client(notify=quiet).dry_run, Client("kubernetes", notify=quiet).dry_run, kubeflow_manifest):
-        try:
-            assert use(job)
-        except InvalidJobError as error:
-            assert error.field
 
 
 WHOLE = resource(
@@ -361,7 +362,7 @@ WHOLE = resource(
     )
 )
 def test_any_manifest_gives_a_job_or_our_error(manifest):
-    gives_a_job_or_our_error(manifest)
+    assert_gives_a_job_or_our_error(manifest)
 
 
 @given(st.text("$()AB "))

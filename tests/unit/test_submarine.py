@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import (
+    Client,
     InvalidInputError,
     InvalidJobError,
     Resources,
@@ -12,10 +13,11 @@ from oarlock import (
     load_job,
     submarine_selector,
 )
+from oarlock.backends.kubernetes.objects.helpers import sample_pods
 from oarlock.formats.submarine import parse_resources
-from tests.manifests import SUBMARINE_FILES, experiment, save
-from tests.support import found_or_skipped
-from tests.unit.test_kubeflow import damaged, gives_a_job_or_our_error, quiet
+from tests.manifests import OWN_FOLDER, SUBMARINE_FILES, experiment, save
+from tests.support import found_or_skipped, quiet
+from tests.unit.damaged_files import assert_gives_a_job_or_our_error, damaged
 
 
 @pytest.mark.parametrize(
@@ -81,6 +83,15 @@ def test_the_selector_for_either_generation_of_operator():
     assert submarine_selector(experiment()) == "training.kubeflow.org/job-name=job"
 
 
+@pytest.mark.parametrize(("worker", "templates"), [({}, 1), ({"resources": "cpu=100m"}, 2)])
+def test_the_selector_finds_the_pods_of_every_role(worker, templates):
+    spec = experiment("true", roles={"Master": {}, "Worker": worker})
+    objects = Client("kubernetes", notify=quiet).dry_run(job_from_submarine(spec))
+    pods = sample_pods(objects) if worker else [objects[0]["spec"]["template"]]
+    key, value = submarine_selector(spec).split("=")
+    assert [pod["metadata"]["labels"][key] for pod in pods] == [value] * templates
+
+
 @pytest.mark.parametrize(
     ("fields", "notice"),
     [
@@ -121,6 +132,25 @@ def test_bad_input_names_the_file_the_line_and_the_fix(fields, message):
         load_job(save(experiment(**fields)))
 
 
+def test_an_environment_that_is_not_stored_leaves_the_specs_own_image():
+    notices = []
+    job = load_job(save(experiment(environment={"name": "absent", "image": "own"})), notify=notices.append)
+    assert (job.image, notices) == (
+        "own",
+        ["job.yaml:6: environment.name: is left out: no stored environment is named 'absent'."],
+    )
+
+
+def test_a_json_spec_gives_each_role_its_own_resources():
+    job = load_job(OWN_FOLDER / "submarine/tensorflow.json", notify=quiet)
+    assert (job.name, job.kind, job.image, job.sync.branch) == ("flowers", "tfjob", "example.org/flowers:3", "next")
+    assert (job.env["SEED"], job.annotations) == ("7", {"submarine-experiment-tags": "vision,nightly"})
+    assert {name: (role.replicas, role.resources) for name, role in job.roles.items()} == {
+        "ps": (1, Resources(cpu="1", memory="256M", memory_limit="512M")),
+        "worker": (2, Resources(cpu="2", memory="1G", memory_limit="2G", gpus=1)),
+    }
+
+
 @pytest.mark.parametrize("file", found_or_skipped(SUBMARINE_FILES), ids=lambda file: file and file.name)
 def test_submarines_own_files_convert(file):
     manifest = kubeflow_manifest(load_job(file, notify=quiet), notify=quiet)
@@ -147,4 +177,4 @@ def test_any_resource_string_gives_amounts_or_our_error(text):
     )
 )
 def test_any_spec_gives_a_job_or_our_error(spec):
-    gives_a_job_or_our_error(spec)
+    assert_gives_a_job_or_our_error(spec)
