@@ -13,14 +13,10 @@ from pathlib import Path
 
 from benchmarks.measure import ARENA, OARLOCK, Cost, Report, chosen, medians, output, run
 from oarlock import Client, Job, RunPolicy
-from oarlock.backends.protocols import Cluster
 from oarlock.backends.kubernetes.connection.access import open_api
-from oarlock.runtime.kubernetes.objects import JOBS
-from oarlock.runtime.kubernetes.objects import PODS
-from oarlock.runtime.kubernetes.api import Api
-from oarlock.runtime.kubernetes.objects import Kind
-from oarlock.runtime.kubernetes.api import in_parallel
-from oarlock.runtime.kubernetes.objects import owner_reference
+from oarlock.backends.protocols import Cluster
+from oarlock.runtime.kubernetes.api import Api, in_parallel
+from oarlock.runtime.kubernetes.objects import JOBS, PODS, Kind, owner_reference
 
 IMAGE = "test.local/host:1"
 FLAGS = [f"--image={IMAGE}", "--image-pull-policy=IfNotPresent", "--workers=3"]

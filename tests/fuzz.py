@@ -12,6 +12,7 @@ import traceback
 
 from oarlock import InvalidInputError
 from oarlock.core import values
+from oarlock.core.blame import clean_lines
 from oarlock.core.cron_schedule import CronSchedule, parse_deadline
 from oarlock.core.error_patterns import find_errors
 from oarlock.core.measures import parse_requirement
@@ -22,7 +23,6 @@ from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.formats.submarine import parse_resources
 from oarlock.frameworks.planning import make_plan
 from oarlock.job import options
-from oarlock.core.blame import clean_lines
 from tests.manifests import application, role
 from tests.manifests import resource as manifest
 from tests.support import EXAMPLES

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import InvalidInputError
-from oarlock.arena_settings import parse_settings
-from oarlock.backends.kubernetes.objects.helpers import sample_pods
+from oarlock.backends.kubernetes.modes.driver import sample_pods
+from oarlock.client.arena_settings import parse_settings
 from tests.cli.arena_flags import EFFECT_OF
 from tests.fragments import contains
 

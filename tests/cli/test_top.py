@@ -41,6 +41,6 @@ def test_the_machine_and_what_its_jobs_really_use(cli, local, monkeypatch):
     assert [line.split()[0] for line in cli("top job job -i worker").stdout.splitlines()] == ["NAME", "worker-0"]
 
 
-def test_claims_are_a_clusters(cli):
+def test_only_a_cluster_has_claims(cli):
     done = cli("data list -o json")
-    assert done.stdout == "[]\n" and "Claims are a cluster's" in done.stderr
+    assert done.stdout == "[]\n" and "Only a cluster has claims" in done.stderr

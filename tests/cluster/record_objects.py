@@ -13,8 +13,8 @@ import pytest
 
 import oarlock
 from oarlock import Elastic, Placement, Resources, Role, State, Sync
+from tests.cluster.operator import make_pods, set_condition
 from tests.cluster.support import IMAGE, installed
-from tests.cluster.test_operator import make_pods, set_condition
 from tests.support import FOREVER, PATIENCE, ROOT, eventually, states
 
 FOLDER = ROOT / "tests/data/recorded" / oarlock.__version__

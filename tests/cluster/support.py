@@ -109,7 +109,10 @@ class ClusterSite(LocalSite):
         self.kubectl("exec", self.pod(replica, name), "--", "sh", "-c", "kill -KILL -1", check=False)
 
     def until_reason(self, text, name="job"):
-        return eventually(lambda: text in (status := self.client.get(name)).reason and status)
+        try:
+            return eventually(lambda: text in (status := self.client.get(name)).reason and status)
+        except AssertionError:
+            pytest.fail(f"The reason never held {text!r}: {self.client.get(name)}")
 
     def shared_folder(self, tmp_path):
         return self.folder / "shared" / self.namespace

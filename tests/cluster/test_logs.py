@@ -7,13 +7,12 @@ import zlib
 import pytest
 
 from oarlock import Client, JobStateError, Mount
-from oarlock.backends.protocols import Cluster
 from oarlock.backends.kubernetes.connection.access import open_api
-from oarlock.runtime.kubernetes.saved_logs import LogSaver
-from oarlock.runtime.kubernetes.saved_logs import saved_logs
+from oarlock.backends.kubernetes.logs.pod_log import parse_lines
+from oarlock.backends.protocols import Cluster
 from oarlock.runtime.kubernetes.keys import STOPPED
 from oarlock.runtime.kubernetes.records import layout_of
-from oarlock.backends.kubernetes.logs.pod_log import parse
+from oarlock.runtime.kubernetes.saved_logs import LogSaver, saved_logs
 from tests.support import FOREVER, PATIENCE, eventually
 
 pytestmark = pytest.mark.cluster
@@ -84,7 +83,7 @@ def test_a_kept_log_whose_end_the_kubelet_no_longer_had_says_so(cluster, monkeyp
     monkeypatch.setattr(api, "stream", lambda *_: answer)
     keeper.follow(PATIENCE)
     keeper.save()
-    *_, (_, said), (_, last) = parse(saved_logs(api, layout)[pod["metadata"]["name"]].splitlines())
+    *_, (_, said), (_, last) = parse_lines(saved_logs(api, layout)[pod["metadata"]["name"]].splitlines())
     assert said == b"up"
     assert b"lines may be missing" in last
 

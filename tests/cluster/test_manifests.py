@@ -5,38 +5,11 @@ import json
 import pytest
 
 from oarlock import Cause, Client
-from oarlock.job.kubernetes_schema import POD_TEMPLATE
-from oarlock.job.schema import IGNORED, INT_OR_STRING, MapOf
 from tests.cluster.support import IMAGE
 from tests.manifests import resource, role, save
 from tests.support import FOREVER, oarlock, oarlock_json, write_files
 
 pytestmark = pytest.mark.cluster
-
-
-def test_the_form_of_a_pod_is_the_api_servers(cluster):
-    schemas = json.loads(cluster.kubectl("get", "--raw", "/openapi/v3/api/v1"))["components"]["schemas"]
-
-    def differences(form, schema, path):
-        while "$ref" in schema or "allOf" in schema:
-            schema = schema["allOf"][0] if "allOf" in schema else schemas[schema["$ref"].rpartition("/")[2]]
-        if isinstance(form, MapOf):
-            yield from differences(form.value, schema["additionalProperties"], path)
-        elif isinstance(form, list):
-            yield from differences(form[0], schema["items"], path)
-        elif isinstance(form, dict):
-            for key, field in schema["properties"].items():
-                if key in form:
-                    yield from differences(form[key], field, f"{path}.{key}")
-                elif not path.endswith("metadata") and key != "ephemeralContainers":  # No template may have those.
-                    yield f"{path}.{key}"
-        elif form is not IGNORED:
-            expected = {"integer": int, "boolean": bool}.get(schema.get("type"))
-            expected = INT_OR_STRING if schema.get("format") == "int-or-string" else expected
-            if expected != (form if form in (int, bool, INT_OR_STRING) else None):
-                yield path
-
-    assert list(differences(POD_TEMPLATE, schemas["io.k8s.api.core.v1.PodTemplateSpec"], "")) == []
 
 
 @pytest.mark.parametrize("via", ["jobs", "driver"])

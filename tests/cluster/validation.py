@@ -4,7 +4,7 @@ import json
 
 from click.testing import CliRunner
 
-from oarlock.backends.kubernetes.objects.helpers import sample_pods
+from oarlock.backends.kubernetes.modes.driver import sample_pods
 from oarlock.cli.main import oarlock as command_line
 from tests.support import eventually
 

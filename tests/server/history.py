@@ -3,7 +3,7 @@
 import msgspec
 
 from oarlock import State
-from oarlock.backends.local.store import Store
+from oarlock.backends.local.state.store import Store
 from oarlock.config import Config
 
 

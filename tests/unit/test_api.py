@@ -69,5 +69,4 @@ def test_no_backend_names_a_framework():
     files = [file for file in ROOT.glob("src/oarlock/backends/**/*") if file.suffix in (".py", ".sh")]
     assert {"local", "kubernetes"} <= {file.parent.name for file in files}
     lines = ((file.name, line) for file in files for line in file.read_text().splitlines())
-    shipped_path = "formats/spark/__init__"
-    assert [(name, line) for name, line in lines if frameworks_named(line.replace(shipped_path, ""))] == []
+    assert [(name, line) for name, line in lines if frameworks_named(line)] == []

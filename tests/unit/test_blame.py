@@ -22,7 +22,7 @@ def explain(*ends):
         )
         for index, (time, how, _) in enumerate(ends)
     ]
-    return blame(1, replicas, lambda name: ends[int(name[-1])][2].splitlines())
+    return blame(replicas, lambda name: ends[int(name[-1])][2].splitlines())
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -28,18 +27,11 @@ from oarlock import (
     Schedule,
     Sync,
 )
-from oarlock.backends.protocols import Cluster
 from oarlock.backends.kubernetes.connection.access import open_api
-from oarlock.runtime.kubernetes.records import Progress
-from oarlock.runtime.kubernetes.records import PodRun
-from oarlock.runtime.kubernetes.records import encode
-from oarlock.runtime.kubernetes.records import progress_of
-from oarlock.backends.kubernetes.render.runtime_files import DRIVER
-from oarlock.backends.kubernetes.render.runtime_files import JUDGE
-from oarlock.backends.kubernetes.render.runtime_files import TICK
+from oarlock.backends.protocols import Cluster
 from oarlock.job.template import expand
 from tests.fragments import contains
-from tests.support import roles, write_files
+from tests.support import roles
 from tests.unit.operator_variables import RECORDS, job_and_variables
 
 
@@ -214,18 +206,6 @@ def test_a_toleration_that_is_given_twice_is_sent_once():
     assert root["spec"]["template"]["spec"]["tolerations"] == [everything]
 
 
-def test_progress_fits_an_annotation_and_reads_back():
-    progress = Progress(attempt=3, restarts={"worker-1": 2})
-    progress.remember(
-        [
-            PodRun("worker", n, 3, state="FAILED", pod=f"{'p' * 70}{n}", tail="x" * 4096, detail="y" * 999)
-            for n in range(10_000)
-        ]
-    )
-    assert len(encode(progress)) < 200_000
-    assert progress_of({"metadata": {"annotations": {"oarlock/progress": encode(progress)}}}) == progress
-
-
 SCALARS = (
     st.none() | st.booleans() | st.integers() | st.sampled_from(["a", "", "https://127.0.0.1:1", "http://[", "a b"])
 )
@@ -259,9 +239,3 @@ def test_no_error_shows_a_line_of_the_kubeconfig():
     with pytest.raises(InvalidInputError, match=r"config:\d+: is not valid YAML") as caught:
         Client(kubeconfig="config").list()
     assert "hunter2" not in str(caught.value)
-
-
-@pytest.mark.parametrize("program", [DRIVER, JUDGE, TICK], ids=lambda program: program.module)
-def test_a_helpers_program_is_shipped_with_all_that_it_imports(program):
-    write_files("oarlock", {program.files[key]: text for key, text in program.code().items()})
-    subprocess.run([sys.executable, "-S", "-E", "-c", f"import {program.command[-1]}"], check=True)

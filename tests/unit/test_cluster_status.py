@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from oarlock import Cause
-from oarlock.runtime.kubernetes import records
-from oarlock.backends.kubernetes.observe.state import course_of
+from oarlock import Cause, State
+from oarlock.backends.kubernetes import modes
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
-from oarlock.backends.kubernetes.observe.inventory import _operated
 from oarlock.backends.kubernetes.observe.status import status_of
+from oarlock.core.lifecycle import LifecycleState, Observed, Phase, step
+from oarlock.core.policy import Policy, RolePolicy, Success
+from oarlock.formats import layout_of_resource
+from oarlock.runtime.kubernetes.records import layout_of
 from tests.support import ROOT
 
 RECORDINGS = sorted((ROOT / "tests/data/recorded").glob("*/*.json"))
@@ -71,27 +73,59 @@ CAUSES = {
 }
 
 
-def read_status(file: Path, monkeypatch):
+def load(file: Path, monkeypatch):
+    """Return the job's objects and its warnings, and set the clock to just after they were recorded."""
     recording = json.loads(file.read_text())
     monkeypatch.setattr(time, "time", lambda: recording["time"] + 1)
     root, pods = recording["root"], recording["pods"]
-    objects = JobObjects("job", root, records.layout_of(root), pods) if root["kind"] == "Job" else _operated(root, pods)
+    layout = layout_of(root) if root["kind"] == "Job" else layout_of_resource(root, pods)
     warnings = {event["involvedObject"]["uid"]: [event] for event in recording["warnings"]}
-    return status_of(objects, course_of(objects), lambda: warnings)
+    return JobObjects("job", root, layout, pods), lambda: warnings
 
 
 @pytest.mark.parametrize("file", RECORDINGS, ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_the_status_of_recorded_objects(file, monkeypatch):
     scenario = file.stem.partition("-")[2]
     summary, reason, hint = EXPECTED.get(file.stem) or EXPECTED[scenario]
-    status = read_status(file, monkeypatch)
+    objects, warnings = load(file, monkeypatch)
+    status = status_of(objects, modes.observe(objects), warnings)
     assert f"{status.state} {status.attempt}: {' '.join(each.state for each in status.replicas)}" == summary
     assert status.reason.startswith(reason) and bool(status.reason) == bool(reason)
     given = status.failure.hint if status.failure else status.hint
     assert hint in given and bool(given) == bool(hint)
     causes = CAUSES.get(scenario, [Cause.ERROR] if summary.startswith("FAILED") else [])
     assert [failure.cause for failure in status.failures] == causes
-    assert (status.ended_at is not None) == status.state.finished
+    if objects.root["kind"] == "Job":  # The conditions that stood in for an operator's have no times.
+        assert (status.ended_at is not None) == status.state.finished
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "running",
+        "succeeded",
+        "peer-overran",
+        "failed",
+        "out-of-memory",
+        "deleted",
+        "evicted",
+        "fatal-exit-code",
+        "restarts-used-up",
+    ],
+)
+def test_the_job_controller_decided_as_the_lifecycle_does(scenario, monkeypatch):
+    objects, _ = load(ROOT / f"tests/data/recorded/0.1.0/indexed-{scenario}.json", monkeypatch)
+    observed, roles = modes.observe(objects), objects.layout.roles
+    policy = Policy(
+        tuple(RolePolicy(role.name, role.restart_policy) for role in roles),
+        Success("master"),
+        backoff_limit=objects.root["spec"]["backoffLimit"],
+    )
+    restarts = {run.name: run.restarts for run in observed.latest}
+    counts = {role.name: role.replicas for role in roles}
+    state = LifecycleState(counts, Phase.RUNNING, attempt=1, restarts=restarts, restarts_used=sum(restarts.values()))
+    assert step(policy, state, Observed(observed.latest), time.time()).state.verdict is observed.verdict
+    assert (observed.verdict is State.FAILED) == EXPECTED[scenario][0].startswith("FAILED")
 
 
 def test_every_expectation_has_a_recording():

@@ -26,7 +26,7 @@ from oarlock import (
     load_job,
     load_jobs,
 )
-from oarlock.job.template import expand, literal
+from oarlock.job.template import escape_references, expand
 from tests.manifests import KUBEFLOW_FILES, OWN_FOLDER, OWN_KUBEFLOW_FILES, from_field, resource, role, save
 from tests.support import RUNS, found_or_skipped, quiet
 from tests.unit.damaged_files import assert_gives_a_job_or_our_error, damaged

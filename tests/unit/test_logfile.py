@@ -7,9 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock.backends.local.logs import log_file
-from oarlock.backends.local.logs.log_file import LogReader
-from oarlock.backends.local.logs.log_file import LogWriter
-from oarlock.backends.local.logs.log_file import tail
+from oarlock.backends.local.logs.log_file import LogReader, LogWriter, tail
 
 CHUNKS = st.lists(st.text("ab\r\n", min_size=1, max_size=9).map(str.encode), max_size=12)
 
@@ -27,7 +25,7 @@ def written(folder, chunks, after_each=lambda: None):
 
 @given(CHUNKS, st.integers(1, 7))
 def test_following_gives_each_line_once_however_the_bytes_arrive(chunks, block):
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(logfile, "_BLOCK", block):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(log_file, "_BLOCK", block):
         follower, lines = LogReader(Path(folder, "a.log")), []
         written(folder, chunks, lambda: lines.extend(follower.read(final=False)))
         lines += follower.read(final=True)
@@ -37,7 +35,7 @@ def test_following_gives_each_line_once_however_the_bytes_arrive(chunks, block):
 
 @given(CHUNKS, st.integers(0, 6), st.integers(1, 7))
 def test_tail_is_the_last_lines(chunks, count, block):
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(logfile, "_BLOCK", block):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(log_file, "_BLOCK", block):
         reader = written(folder, chunks)
         reader.skip_to_last(count)
         with Path(folder, "a.log").open("rb") as log:

@@ -135,7 +135,10 @@ def test_any_file_gives_numbers_or_our_error(content):
     ],
 )
 def test_requirements(text, miss):
-    assert parse_requirement(text).describe_miss({"accuracy": 0.9, "close": 0.89999999, "text": "high", "blank": None}) == miss
+    assert (
+        parse_requirement(text).describe_miss({"accuracy": 0.9, "close": 0.89999999, "text": "high", "blank": None})
+        == miss
+    )
 
 
 @given(st.text() | st.lists(st.sampled_from([*"<>=!a1. ", "nan"])).map("".join))

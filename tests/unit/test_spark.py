@@ -17,7 +17,7 @@ from oarlock import (
     kubeflow_manifest,
     load_job,
 )
-from oarlock.backends.kubernetes.objects.helpers import sample_pods
+from oarlock.backends.kubernetes.modes.driver import sample_pods
 from tests.fragments import contains
 from tests.manifests import OWN_FOLDER, OWN_SPARK_FILES, SPARK_FILES, application, save
 from tests.support import UPSTREAM, found_or_skipped, need_shared, oarlock, quiet

@@ -13,7 +13,7 @@ from oarlock import (
     load_job,
     submarine_selector,
 )
-from oarlock.backends.kubernetes.objects.helpers import sample_pods
+from oarlock.backends.kubernetes.modes.driver import sample_pods
 from oarlock.formats.submarine import parse_resources
 from tests.manifests import OWN_FOLDER, SUBMARINE_FILES, experiment, save
 from tests.support import found_or_skipped, quiet

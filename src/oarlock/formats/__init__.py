@@ -9,6 +9,8 @@ from oarlock.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from oarlock.formats.manifests import read_manifest as read_manifest
+    from oarlock.formats.resource_layout import job_kind_of as job_kind_of
+    from oarlock.formats.resource_layout import layout_of_resource as layout_of_resource
     from oarlock.formats.submarine import read_spec as read_spec
     from oarlock.formats.submarine_stored import fill_template as fill_template
     from oarlock.formats.submarine_stored import parse_template_request as parse_template_request
@@ -16,6 +18,7 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
+            "oarlock.formats.resource_layout": "job_kind_of layout_of_resource",
             "oarlock.formats.manifests": "read_manifest",
             "oarlock.formats.submarine": "read_spec",
             "oarlock.formats.submarine_stored": "fill_template parse_template_request",

@@ -1,4 +1,4 @@
-"""A custom resource, which Kubeflow's training, MPI or Spark operator runs by its own rules."""
+"""A custom resource, which one of Kubeflow's operators runs by its own rules."""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
 
-from oarlock.backends.kubernetes import observe
+from oarlock import formats
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects, attempt_of
 from oarlock.core.errors import InvalidInputError, JobNotFoundError
 from oarlock.core.text import Notify, join_words, quote
@@ -49,13 +49,11 @@ class Inventory:
             for version, listed in zip(known, served, strict=True)
             for each in listed
         }
-        return [kind for kind in kinds.values() if observe.custom_resources.job_kind(kind)]
+        return [kind for kind in kinds.values() if formats.job_kind_of(kind)]
 
     def served_version(self, kind: str) -> str | None:
         """Return the API version in which the cluster serves the custom resource for that kind of job."""
-        return next(
-            (each.api_version for each in self.custom_kinds if observe.custom_resources.job_kind(each) == kind), None
-        )
+        return next((each.api_version for each in self.custom_kinds if formats.job_kind_of(each) == kind), None)
 
     def find(self, name: str) -> JobObjects:
         found = self.look_for(name)
@@ -177,4 +175,4 @@ def _owned(root: Object, pods: list[Object]) -> list[Object]:
 
 
 def _resource_objects(root: Object, pods: list[Object]) -> JobObjects:
-    return JobObjects(name_of(root), root, observe.custom_resources.resource_layout(root, pods), pods)
+    return JobObjects(name_of(root), root, formats.layout_of_resource(root, pods), pods)

@@ -11,10 +11,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from oarlock import InvalidInputError, JobStateError
-from oarlock.core.cron import Cron
-from oarlock.core.groups import Child
-from oarlock.core.cron import run_name
+from oarlock.core.cron import Cron, run_name
 from oarlock.core.cron_schedule import CronSchedule, parse_deadline, parse_schedule, zone_name
+from oarlock.core.groups import ObservedGroup
 from oarlock.core.values import parse_name
 
 
@@ -90,8 +89,8 @@ def test_when_the_clocks_change_a_named_hour_fires_once_and_every_hour_follows_r
         ("@every 2h", "UTC", "@every 120m"),
     ],
 )
-def test_a_cronjob_also_rings_at_the_time_that_stands_in_for_a_skipped_one(schedule, zone, alarm):
-    assert cron(schedule, zone).timetable.cronjob_schedule() == alarm
+def test_a_cronjob_also_fires_at_the_time_that_stands_in_for_a_skipped_one(schedule, zone, alarm):
+    assert cron(schedule, zone).times.cronjob_schedule() == alarm
 
 
 def field(low, high):
@@ -116,7 +115,7 @@ def test_in_utc_it_agrees_with_another_implementation(schedule, start):
 
 
 @given(st.tuples(field(0, 59), field(0, 23), field(0, 6)), ZONES, NEAR_CHANGES)
-def test_every_tick_is_found_again_as_the_latest_and_the_alarm_rings_for_it(fields, zone, start):
+def test_every_tick_is_found_again_as_the_latest_and_the_cronjob_fires_for_it(fields, zone, start):
     timetable = CronSchedule("{} {} * * {}".format(*fields), zone, start)
     tick, alarm = timetable.after(start), parse_schedule(timetable.cronjob_schedule())
     assert timetable.latest(start - 86400, timetable.after(tick) - 1) == tick
@@ -180,29 +179,25 @@ def test_zones_and_deadlines():
 
 def test_missed_ticks_collapse_into_the_latest_which_is_due_once():
     now = at("2029-06-01T12:34Z")
-    assert (tick := cron().due(now)) == at("2029-06-01T12:00Z")
-    assert cron().after_run(tick).due(now) is cron().after_skip(tick, "").due(now) is None
-    assert cron().after_run(tick).due(now - 7200) is None  # The clock was set back.
+    assert (tick := cron().due_tick(now)) == at("2029-06-01T12:00Z")
+    handled = cron().step(ObservedGroup(), now).group
+    assert (handled.last_tick, handled.due_tick(now)) == (tick, None)
+    assert handled.due_tick(now - 7200) is None  # The clock was set back.
 
 
 def test_nothing_is_due_while_suspended_nor_made_up_for():
     suspended = cron().with_suspended(True, at("2027-01-01T00:10Z"))
     resumed = suspended.with_suspended(False, now := at("2027-01-01T05:10Z"))
-    assert (suspended.due(now), list(suspended.ticks(now)), resumed.due(now)) == (None, [], None)
-    assert resumed.due(now + 3000) == at("2027-01-01T06:00Z")
+    assert (suspended.due_tick(now), list(suspended.ticks(now)), resumed.due_tick(now)) == (None, [], None)
+    assert resumed.due_tick(now + 3000) == at("2027-01-01T06:00Z")
 
 
 def test_nothing_starts_after_the_deadline_not_even_a_missed_tick():
     limited = cron(deadline=(end := at("2027-01-01T03:00Z")))
     assert list(limited.ticks(limited.created)) == [end - 7200, end - 3600]
-    assert (limited.due(end - 1), limited.due(end)) == (end - 3600, None)
+    assert (limited.due_tick(end - 1), limited.due_tick(end)) == (end - 3600, None)
     with pytest.raises(JobStateError, match="passed its deadline"):
         replace(limited, suspended=True).with_suspended(False, end)
-
-
-def test_the_history_limit_counts_only_finished_runs():
-    runs = [Child(number, str(number), finished=number not in (1, 5)) for number in range(6)]
-    assert cron().to_delete(runs) == ["2", "0"]
 
 
 @given(st.from_regex(r"[a-z][-a-z0-9]{0,47}[a-z]", fullmatch=True), st.none() | st.integers(0, 2**33))

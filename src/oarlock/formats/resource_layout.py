@@ -4,20 +4,21 @@ from collections.abc import Sequence
 
 from oarlock.core.kubeflow import SPARK_KIND
 from oarlock.formats.kubeflow.resources import RESOURCES, kind_with_plural
-from oarlock.formats.kubeflow.roles import ordered_roles
+from oarlock.frameworks import framework_for
+from oarlock.job.model import Job, Role
 from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.objects import Kind, Object, annotations_of, kind_of
 from oarlock.runtime.kubernetes.operators import operator_of
 from oarlock.runtime.kubernetes.records import Layout, RoleLayout, layout_of
 
 
-def job_kind(resource: Kind) -> str | None:
+def job_kind_of(resource: Kind) -> str | None:
     """Return our name for the kind of job that such a resource describes, if Oarlock knows it."""
     return kind_with_plural(resource.plural)
 
 
-def resource_layout(root: Object, pods: Sequence[Object]) -> Layout:
-    kind = str(job_kind(kind_of(root)))
+def layout_of_resource(root: Object, pods: Sequence[Object]) -> Layout:
+    kind = str(job_kind_of(kind_of(root)))
     roles = _spark_roles(root, pods) if root["kind"] == SPARK_KIND else _training_roles(root, kind)
     roles = roles or [RoleLayout("worker", 1, 0, False)]
     if keys.LAYOUT not in annotations_of(root):
@@ -32,8 +33,10 @@ def resource_layout(root: Object, pods: Sequence[Object]) -> Layout:
 def _training_roles(root: Object, kind: str) -> list[RoleLayout]:
     written = (root.get("spec") or {}).get(RESOURCES[kind].replicas_field) or {}
     specs = {name.lower(): spec or {} for name, spec in written.items()}
-    counts = {name: spec.get("replicas", 1) for name, spec in specs.items()}
-    return [RoleLayout(name, counts[name], _gpus(specs[name]), serves) for name, serves in ordered_roles(kind, counts)]
+    framework = framework_for(kind)
+    counts = {name: specs[name].get("replicas", 1) for name in sorted(specs, key=[*framework.roles, *specs].index)}
+    job = Job(kind=kind, roles={name: Role(replicas=count) for name, count in counts.items() if count})
+    return [RoleLayout(name, counts[name], _gpus(specs[name]), framework.serves(job, name)) for name in job.roles]
 
 
 def _spark_roles(root: Object, pods: Sequence[Object]) -> list[RoleLayout]:

@@ -1,0 +1,189 @@
+"""The real driver, against a cluster in memory. tests/cluster has it against a real one."""
+
+from contextlib import suppress
+
+import pytest
+
+from oarlock import Cause, Job, Placement, Role, RunPolicy, State
+from oarlock.backends.kubernetes import modes
+from oarlock.runtime.kubernetes.objects import PODS
+from tests.support import states
+from tests.unit.memory_cluster import Killed, MemoryCluster
+
+ON_A_NAMED_NODE = {"spec": {"nodeName": "node"}}
+
+
+def submit(worker=None, run=None, **fields):
+    roles = {"master": Role(), "worker": worker or Role()}
+    job = Job(
+        name="job",
+        kind="pytorchjob",
+        command="true",
+        image="image",
+        via="driver",
+        roles=roles,
+        **fields,
+        run=RunPolicy(**run or {}),
+    )
+    return MemoryCluster(job)
+
+
+def kill_driver_at_write(cluster, number):
+    cluster.writes_left = number
+    with suppress(Killed):
+        cluster.run()
+    cluster.replace_driver()
+
+
+def patch_root(cluster, verb):
+    objects = cluster.job_objects()
+    mode = modes.mode_of(objects)
+    if verb == "resume":
+        mode.resume(cluster, objects, mode.observe(objects))
+    else:
+        cluster.patch(cluster.root, getattr(mode, f"{verb}_patch")(objects))
+
+
+@pytest.mark.parametrize("write", range(8))
+def test_a_job_goes_on_wherever_its_driver_dies(write):
+    cluster = submit()
+    kill_driver_at_write(cluster, write)
+    assert set(states(cluster.run()).values()) == {"RUNNING"}
+    for replica in ("worker-0", "master-0"):
+        cluster.exit(cluster.pod(replica), 0)
+    assert (cluster.run().state, list(cluster.starts.values())) == (State.SUCCEEDED, [1, 1])
+
+
+@pytest.mark.parametrize("template", [None, ON_A_NAMED_NODE])
+@pytest.mark.parametrize("write", range(8))
+def test_no_replica_starts_twice_if_the_driver_dies_and_the_pods_are_deleted_before_the_next(write, template):
+    cluster = submit(template=template)
+    kill_driver_at_write(cluster, write)
+    had_started = bool(cluster.starts)
+    for pod in cluster.list(PODS):
+        cluster.remove(pod)
+    cluster.run()
+    cluster.now += 10
+    status = cluster.run()
+    assert set(cluster.starts.values()) <= {1}
+    if had_started or status.state is not State.RUNNING:
+        assert (status.state, status.failure.cause) == (State.FAILED, Cause.DELETED)
+
+
+@pytest.mark.parametrize("write", range(12))
+def test_a_failure_costs_one_retry_wherever_the_driver_dies(write):
+    cluster = submit(run={"retry": 1})
+    cluster.run()
+    cluster.exit(cluster.pod("worker-0"), 7)
+    cluster.writes_left = write
+    for _ in range(6):
+        try:
+            cluster.run()
+        except Killed:
+            cluster.replace_driver()
+        cluster.now += 3
+    status = cluster.status()
+    assert (status.state, status.attempt, status.failed_attempts) == (State.RUNNING, 2, 1)
+    assert (status.failures[0].exit_code, list(cluster.starts.values())) == (7, [1] * 4)
+
+
+def test_a_restart_is_a_new_pod_and_shows_as_such_meanwhile():
+    cluster = submit(Role(restart_policy="OnFailure"))
+    cluster.run()
+    cluster.exit(cluster.pod("worker-0"), 1)
+    assert cluster.run().reason == "restarting worker-0, which exited with code 1"
+    cluster.now = cluster.driver.wake_at
+    worker = cluster.run().replicas[1]
+    assert (worker.state, worker.restarts, worker.pod[-6:]) == (State.RUNNING, 1, "-a1-r1")
+
+
+@pytest.mark.parametrize("template", [None, ON_A_NAMED_NODE])
+def test_a_quota_holds_the_job_up_until_it_is_lifted(template):
+    cluster = submit(template=template)
+    cluster.refusal = 403, 'pods "job" is forbidden: exceeded quota: small'
+    status = cluster.run()
+    assert (status.reason_code, status.reason) == ("PodRefused", "its pods cannot be created: exceeded quota: small")
+    cluster.refusal = None
+    assert (cluster.run().state, cluster.status().reason) == (State.RUNNING, "")
+
+
+@pytest.mark.parametrize("template", [None, ON_A_NAMED_NODE])
+def test_an_invalid_pod_fails_the_job_with_no_retry(template):
+    cluster = submit(run={"retry": 3}, template=template)
+    cluster.refusal = 422, "spec is invalid"
+    status = cluster.run()
+    assert (status.failure.cause, status.reason) == (Cause.REJECTED, "its pods were rejected: spec is invalid")
+
+
+def test_the_starting_timeout_says_what_the_pods_waited_for():
+    cluster = submit(run={"starting_timeout": "1m"}, placement=Placement(selector={"no": "node"}))
+    assert "activeDeadlineSeconds" in cluster.root["spec"]
+    cluster.run()
+    assert "activeDeadlineSeconds" not in cluster.root["spec"]
+    message = "0/1 nodes are available: 1 Insufficient cpu."
+    cluster.pod("worker-0")["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", "message": message}]
+    cluster.now += 61
+    failure = cluster.run().failure
+    assert (
+        failure.message == f"not started after its starting timeout of 1m: worker-0 cannot be scheduled: {message[:-1]}"
+    )
+    assert (failure.cause, failure.hint[:12], cluster.list(PODS)) == (Cause.STARTING_TIMEOUT, "Ask for less", [])
+
+
+@pytest.mark.parametrize("sees_the_suspension", [True, False])
+def test_a_suspension_ends_the_attempt_and_costs_no_retry(sees_the_suspension):
+    cluster = submit()
+    cluster.run()
+    patch_root(cluster, "suspend")
+    cluster.remove(cluster.pod("worker-0"))
+    if sees_the_suspension:
+        assert cluster.run().state is State.SUSPENDED
+    patch_root(cluster, "resume")
+    cluster.replace_driver()
+    status = cluster.run()
+    assert (status.state, status.attempt, status.failed_attempts) == (State.RUNNING, 2, 0)
+
+
+def test_a_success_stands_through_a_suspension():
+    cluster = submit()
+    cluster.run()
+    cluster.exit(cluster.pod("master-0"), 0)
+    assert cluster.run().reason == "succeeded, and waiting for worker-0 to finish"
+    patch_root(cluster, "suspend")
+    assert cluster.run().state is State.SUSPENDED
+    patch_root(cluster, "resume")
+    assert (cluster.run().state, cluster.status().attempt) == (State.SUCCEEDED, 1)
+
+
+def test_pods_that_a_stop_deletes_are_no_failure():
+    cluster = submit(run={"retry": 1})
+    cluster.run()
+    patch_root(cluster, "stop")
+    cluster.remove(cluster.pod("worker-0"))
+    status = cluster.run()
+    assert (status.state, status.failures, set(states(status).values())) == (State.STOPPED, (), {"STOPPED"})
+
+
+@pytest.mark.parametrize(("policy", "code", "left"), [("None", 0, 2), ("Running", 0, 1), ("All", 0, 0), ("All", 1, 2)])
+def test_the_clean_policy_deletes_pods_only_after_a_success(policy, code, left):
+    cluster = submit(run={"clean_task_policy": policy})
+    cluster.run()
+    cluster.exit(cluster.pod("master-0"), code)
+    cluster.run()
+    cluster.now += 31
+    assert states(cluster.run()) == {"master-0": "FAILED" if code else "SUCCEEDED", "worker-0": "STOPPED"}
+    assert len(cluster.list(PODS)) == left
+
+
+def test_a_pods_own_scheduling_gates_stay():
+    cluster = submit(template={"spec": {"schedulingGates": [{"name": "example.org/own"}]}})
+    assert cluster.run().state is State.PENDING
+    assert cluster.pod("master-0")["spec"]["schedulingGates"] == [{"name": "example.org/own"}]
+
+
+def test_a_large_job_is_created_in_batches_and_its_progress_stays_small():
+    cluster = submit(Role(replicas=119))
+    cluster.run(steps=1)
+    assert len(cluster.list(PODS)) == 50
+    assert (cluster.run().state, len(cluster.starts)) == (State.RUNNING, 120)
+    assert len(cluster.root["metadata"]["annotations"]["oarlock/progress"]) < 400
