@@ -238,3 +238,8 @@ def test_deleting_the_root_with_kubectl_takes_everything(cluster):
     cluster.until_up()
     cluster.kubectl("delete", "job", "job")
     eventually(lambda: cluster.objects(OWN_KINDS) == [])
+
+
+def test_a_driver_starts_a_pod_that_names_its_node_and_so_can_have_no_gate(cluster):
+    status = cluster.run("echo up", via="driver", storage=None, template={"spec": {"nodeName": "node"}})
+    assert (status.state, status.lead.node, cluster.lines()) == (State.SUCCEEDED, "node", ["up"])

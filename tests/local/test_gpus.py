@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from oarlock import Cause, InvalidJobError, Resources, Role, State
+from tests.manifests import resource, role, save
 from tests.support import FOREVER, PATIENCE, eventually, oarlock
 
 SHOW = 'echo "up [$CUDA_VISIBLE_DEVICES]"'
@@ -95,3 +96,13 @@ def test_nvidia_smi_is_asked_where_nothing_else_says(local, monkeypatch):
         local.submit("true", **gpus(3))
     local.run(f"{SHOW} $CUDA_DEVICE_ORDER", **gpus(2))
     assert local.lines() == ["up [0,1] PCI_BUS_ID"]
+
+
+def test_a_manifests_deadline_also_ends_the_wait_for_a_gpu(local):
+    local.submit(FOREVER, name="holder", **gpus(4))
+    local.until_up("holder")
+    master = role(command="true", resources={"limits": {"nvidia.com/gpu": 1}})
+    oarlock("submit", "-f", save(resource(Master=master, runPolicy={"activeDeadlineSeconds": 2})))
+    status = local.client.wait("job", timeout=PATIENCE, check=False)
+    assert (status.failure.cause, status.attempt) == (Cause.STARTING_TIMEOUT, 0)
+    assert status.reason.endswith("timeout of 2s: waiting for 1 GPU: 0 of 4 free, 4 held by holder")

@@ -16,7 +16,7 @@ import oarlock
 from oarlock.client.catalog import Catalog
 from tests.cluster.support import FLAGS, IMAGE
 from tests.released.surface import surface
-from tests.support import EXAMPLES
+from tests.support import EXAMPLES, ROOT
 
 HOME = Path("/oarlock")  # The state holds its own path.
 NEVER = "--schedule=0 0 29 2 *"
@@ -53,6 +53,9 @@ def record(folder):
 
 if __name__ == "__main__":
     (release := Path(__file__).with_name(oarlock.__version__)).mkdir()
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--outdir", release.with_name("wheels"), ROOT], check=True
+    )
     HOME.mkdir()
     try:
         (HOME / "code").mkdir()
