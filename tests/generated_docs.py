@@ -16,7 +16,7 @@ from oarlock.config import SETTINGS
 from oarlock.formats.jobfile import job_schema
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.frameworks import FRAMEWORKS
-from oarlock.job.options import FieldType, fields
+from oarlock.job.fields import FieldType, fields
 from oarlock.job.reading import job_type
 from oarlock.server import api
 from tests.support import ROOT

@@ -10,7 +10,8 @@ from oarlock import Cause, State
 from oarlock.backends.kubernetes import modes
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.status import status_of
-from oarlock.core.lifecycle import LifecycleState, Observed, Phase, step
+from oarlock.core.job_state import LifecycleState, Phase
+from oarlock.core.lifecycle import Observed, step
 from oarlock.core.policy import Policy, RolePolicy, Success
 from oarlock.formats import layout_of_resource
 from oarlock.runtime.kubernetes.records import layout_of

@@ -12,7 +12,7 @@ from oarlock import InvalidInputError, Job, Resources, Role, RunPolicy, dump_job
 from oarlock.formats.document import parse_documents
 from oarlock.formats.jobfile import job_schema
 from oarlock.frameworks.planning import make_plan
-from oarlock.job.options import fields
+from oarlock.job.fields import fields
 from oarlock.job.reading import job_type, read_job
 from tests.support import EXAMPLES
 

@@ -27,3 +27,10 @@ def test_a_quick_command_loads_nothing_that_submits_and_no_other_command(line):
     commands = {name.rpartition(".")[2] for name in loaded if name.startswith("oarlock.cli.commands.")}
     assert commands == (set() if line.startswith("-") else {line.split()[0]})
     assert not loaded & {"oarlock.frameworks", "oarlock.formats", "oarlock.builders", "oarlock.job.model", "yaml"}
+
+
+@pytest.mark.parametrize("module", ["supervisor.loop", "scheduler"])
+def test_a_process_that_outlives_upgrades_has_loaded_all_that_commands_load_late(module):
+    program = f"import sys, oarlock.backends.local.{module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert {f"oarlock.backends.local.{each}" for each in ("machine.services", "supervisor.leftovers")} <= set(loaded)

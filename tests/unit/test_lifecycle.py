@@ -6,16 +6,8 @@ from dataclasses import replace
 import pytest
 
 from oarlock.core import lifecycle
-from oarlock.core.lifecycle import (
-    SETTLE_SECONDS,
-    CreateRun,
-    EndAttempt,
-    LifecycleState,
-    Observed,
-    Phase,
-    StartRun,
-    StopRun,
-)
+from oarlock.core.job_state import LifecycleState, Phase
+from oarlock.core.lifecycle import SETTLE_SECONDS, CreateRun, EndAttempt, Observed, StartRun, StopRun
 from oarlock.core.policy import Policy, Quorum, RolePolicy, Success, backoff_seconds
 from oarlock.core.states import Cause, State
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from oarlock.core import lifecycle
-from oarlock.core.lifecycle import CreateRun, LifecycleState, Observed, Phase, StartRun, StopRun
+from oarlock.core.job_state import LifecycleState, Phase
+from oarlock.core.lifecycle import CreateRun, Observed, StartRun, StopRun
 from oarlock.core.policy import Policy, Quorum, RolePolicy, Success
 from oarlock.core.records import decode, encode
 from oarlock.core.states import Cause, State

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from oarlock import BackendError, Cause, State
 from oarlock.backends.kubernetes.render import runtime_files
-from oarlock.core.lifecycle import Phase
+from oarlock.core.job_state import Phase
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.records import encode
 from oarlock.runtime.kubernetes.records import (

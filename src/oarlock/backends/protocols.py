@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from oarlock.core.errors import BackendError
 from oarlock.core.text import Notify
 from oarlock.job.status import Check, Event, JobStatus, LogLine
 
@@ -134,14 +133,6 @@ class Connection(Protocol):
     def recv(self, most: int, /) -> bytes: ...
 
     def close(self) -> None: ...
-
-
-class ServiceError(BackendError):
-    """A service will not come up by waiting. The client says which service, and what to try."""
-
-    def __init__(self, problem: str, *, is_image_at_fault: bool = False) -> None:
-        super().__init__(problem)
-        self.problem, self.is_image_at_fault = problem, is_image_at_fault
 
 
 class Connections(Protocol):

@@ -8,8 +8,9 @@ from msgspec import inspect
 
 from oarlock.frameworks import FRAMEWORKS
 from oarlock.frameworks.base import Framework
+from oarlock.job.fields import FieldType, fields
 from oarlock.job.model import Role
-from oarlock.job.options import FieldType, Flag, fields
+from oarlock.job.options import Flag
 from oarlock.job.reading import job_type
 
 _SECTIONS = {

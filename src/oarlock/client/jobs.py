@@ -21,9 +21,16 @@ from msgspec.structs import replace as copy_with
 
 from oarlock import client
 from oarlock.backends import open_backend
-from oarlock.backends.protocols import Backend, Cluster, LogQuery, ServiceError
+from oarlock.backends.protocols import Backend, Cluster, LogQuery
 from oarlock.config import Config, parse_backend
-from oarlock.core.errors import BackendError, InvalidInputError, JobNotFoundError, JobStateError, WaitTimeoutError
+from oarlock.core.errors import (
+    BackendError,
+    InvalidInputError,
+    JobNotFoundError,
+    JobStateError,
+    ServiceError,
+    WaitTimeoutError,
+)
 from oarlock.core.states import State
 from oarlock.core.text import format_duration, log_notice, quote, spelling_hint
 from oarlock.core.values import MAX_NAME_LENGTH, parse_duration

@@ -84,3 +84,11 @@ class WaitTimeoutError(OarlockError, TimeoutError):
 
 class BackendError(OarlockError):
     """The backend, or its storage, could not do what was asked."""
+
+
+class ServiceError(BackendError):
+    """A service will not come up by waiting. The client says which service, and what to try."""
+
+    def __init__(self, problem: str, *, is_image_at_fault: bool = False) -> None:
+        super().__init__(problem)
+        self.problem, self.is_image_at_fault = problem, is_image_at_fault

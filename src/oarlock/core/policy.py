@@ -1,7 +1,6 @@
 """A job's rules as data, and the small decisions that follow from them. `lifecycle.step` applies them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from oarlock.core.states import State
@@ -22,16 +21,14 @@ class Quorum(NamedTuple):
     minimum: int
 
 
-@dataclass(frozen=True)
-class RolePolicy:
+class RolePolicy(NamedTuple):
     name: str
     restart_policy: str = "Never"
     serves: bool = False
     """Whether its replicas run until they are stopped, so that nobody waits for them to finish."""
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     """The rules of one job, which never change while it runs. Times are in seconds."""
 
     roles: tuple[RolePolicy, ...]

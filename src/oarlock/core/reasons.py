@@ -1,9 +1,9 @@
 """Why a job is in its state, as data: a code and its facts. Words and advice are made from those, here alone."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from oarlock.core.text import join_words
 
@@ -70,10 +70,11 @@ class Code(StrEnum):
     """The reason was stored as words, with no code."""
 
 
-@dataclass(frozen=True)
-class Reason:
+class Reason(NamedTuple):
+    """This is stored as an array, so a new field goes last and needs a default."""
+
     code: Code
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, Any] = {}
     """Each is text, a number, or a list of names. `message` holds another program's own words."""
 
     @classmethod
@@ -82,7 +83,7 @@ class Reason:
         return cls(code, {name: value for name, value in facts.items() if value not in (None, "", [])})
 
     def about(self, pod: str) -> "Reason":
-        return Reason(self.code, self.facts | {"pod": pod})
+        return Reason(self.code, {**self.facts, "pod": pod})
 
 
 # A part in square brackets appears only if all of its facts are known.

@@ -1,7 +1,8 @@
-"""Convert dataclasses to and from JSON. Helper pods store records too, and they cannot import msgspec.
+"""Convert records to and from JSON. Helper pods store records too, and they cannot import msgspec.
 
-A reader ignores keys that it does not know, and gives missing ones their defaults. So a field can be added without a
-new version of the format. A field that is renamed keeps its old key through `stored_as`.
+A dataclass becomes an object. A reader ignores keys that it does not know, and gives missing ones their defaults, so a
+field can be added without a new version of the format. A field that is renamed keeps its old key through the metadata
+`stored_as`. A named tuple becomes an array, so it can only grow at its end.
 """
 
 import json
@@ -13,11 +14,6 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 _Record = TypeVar("_Record")
-
-
-def stored_as(key: str) -> dict[str, str]:
-    """Return the metadata for a field whose key in JSON is not its name."""
-    return {"key": key}
 
 
 def encode(record: object) -> str:
@@ -32,7 +28,7 @@ def decode(kind: type[_Record], data: Any) -> _Record:
 
 
 def _as_dict(record: Any) -> dict[str, Any]:
-    values = ((each.metadata.get("key", each.name), getattr(record, each.name)) for each in fields(record))
+    values = ((each.metadata.get("stored_as", each.name), getattr(record, each.name)) for each in fields(record))
     return {key: value for key, value in values if value not in (None, "", [], (), {})}
 
 
@@ -48,8 +44,11 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
         return lambda value: value
     if is_dataclass(kind):
         hints = get_type_hints(kind)
-        keys = [(each.name, each.metadata.get("key", each.name), _reader(hints[each.name])) for each in fields(kind)]
+        keys = [
+            (each.name, each.metadata.get("stored_as", each.name), _reader(hints[each.name])) for each in fields(kind)
+        ]
         return lambda data: kind(**{name: read(data[key]) for name, key, read in keys if key in data})
     if issubclass(kind, tuple):
-        return lambda items: kind(*items)
+        readers = [_reader(hint) for hint in get_type_hints(kind).values()]
+        return lambda items: kind(*(read(item) for read, item in zip(readers, items, strict=False)))
     return kind if issubclass(kind, Enum) else lambda value: value

@@ -14,8 +14,8 @@ from msgspec import inspect
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import match_spelling, near_match, quote, spelling_hint
 from oarlock.core.values import as_text, one_of, parse_boolean
+from oarlock.job.fields import FieldType, fields
 from oarlock.job.model import Job
-from oarlock.job.options import FieldType, fields
 from oarlock.job.schema import as_list, as_mapping, validate
 
 

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from oarlock.core import lifecycle
 from oarlock.core.errors import BackendError
-from oarlock.core.lifecycle import Action, CreateRun, Observed, Phase, ReplicaRun, StartRun, StopRun
+from oarlock.core.job_state import Phase, ReplicaRun
+from oarlock.core.lifecycle import Action, CreateRun, Observed, StartRun, StopRun
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.records import decode, encode
 from oarlock.core.states import Cause, State, replica_name

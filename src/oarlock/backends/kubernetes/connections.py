@@ -7,8 +7,8 @@ from oarlock.backends.kubernetes import modes
 from oarlock.backends.kubernetes.connection.streams import PodPort, interact
 from oarlock.backends.kubernetes.logs.stream import check_container
 from oarlock.backends.kubernetes.namespace import Namespace
-from oarlock.backends.protocols import Connection, ServiceError
-from oarlock.core.errors import JobStateError
+from oarlock.backends.protocols import Connection
+from oarlock.core.errors import JobStateError, ServiceError
 from oarlock.core.reasons import Code, describe
 from oarlock.core.states import State
 from oarlock.runtime.kubernetes import keys

@@ -9,8 +9,7 @@ from contextlib import suppress
 import psutil
 
 from oarlock.backends.local.jobs import LocalJobs
-from oarlock.backends.local.machine import doctor, gpus
-from oarlock.backends.local.machine.free_ports import LOOPBACK
+from oarlock.backends.local.machine import LOOPBACK, doctor, gpus
 from oarlock.backends.local.machine.process_tree import memory_above
 from oarlock.backends.local.state.folder import as_backend_errors
 from oarlock.backends.local.state.plan_file import read_plan

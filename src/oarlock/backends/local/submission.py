@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from oarlock.backends.local import machine
 from oarlock.backends.local.control import spawn_supervisor, taken_over
 from oarlock.backends.local.jobs import LocalJobs
-from oarlock.backends.local.machine import services
 from oarlock.backends.local.machine.checks import check_plan, submitter_environment
 from oarlock.backends.local.machine.launch import Allocation, launches, setup_steps
 from oarlock.backends.local.machine.single_host import for_single_host
@@ -107,8 +107,8 @@ def create_job(
             raise
         if is_supervised(status):
             spawn_supervisor(folder, lock)  # It starts the services too.
-        else:
-            services.start_all(plan, folder, environment, status.services)
+        elif plan.services:
+            machine.services.start_all(plan, folder, environment, status.services)
     return status
 
 
@@ -141,7 +141,7 @@ def _new_status(plan: Plan, uid: str, folder: JobFolder) -> JobStatus:
         replicas=pending_replicas(plan),
         output_dir=str(folder.output),
         priority=job.placement.priority,
-        services=services.choose_urls(plan),
+        services=machine.services.choose_urls(plan) if plan.services else {},
         labels=job.labels,
         annotations=job.annotations,
         cron=plan.cron,

@@ -3,6 +3,7 @@
 It is started in a session of its own and inherits the job's lock, which it holds until it exits.
 """
 
+import gc
 import os
 import sys
 
@@ -10,6 +11,7 @@ if __name__ == "__main__":
     if os.fork():  # The submitter waits for this, so it comes before any import. It is left with no child to reap.
         os._exit(0)
 
+    gc.set_threshold(50_000)  # Importing makes many objects and no garbage.
     from oarlock.backends.local.supervisor.loop import supervise
 
     supervise(sys.argv[1])

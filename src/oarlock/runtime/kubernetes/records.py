@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from oarlock.core.errors import BackendError
-from oarlock.core.lifecycle import LifecycleState, ReplicaRun
+from oarlock.core.job_state import LifecycleState, ReplicaRun
 from oarlock.core.policy import Policy
 from oarlock.core.reasons import Code, Reason
-from oarlock.core.records import decode, encode, stored_as
+from oarlock.core.records import decode, encode
 from oarlock.core.states import State
 from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.objects import Object, annotate, annotations_of, name_of
@@ -39,7 +39,7 @@ class Layout:
     id: str
     """This also names the job's ConfigMap, Secret and Service. It is empty for a resource that another tool made."""
     kind: str
-    mode: str = field(metadata=stored_as("via"))
+    mode: str = field(metadata={"stored_as": "via"})
     roles: list[RoleLayout]
     container: str
     created: float | None = None
@@ -69,7 +69,7 @@ class PodRun(ReplicaRun):
 
     serves: bool = False
     pod: str | None = None
-    ended_at: float | None = field(default=None, metadata=stored_as("ended"))
+    ended_at: float | None = field(default=None, metadata={"stored_as": "ended"})
     detail: str = ""
     failed_init_container: str | None = None
     tail: str = ""
@@ -83,14 +83,13 @@ class PodRun(ReplicaRun):
 class Progress(LifecycleState):
     """How far the job has got. A driver keeps all of it up to date, and without one it has only `deleted_runs`."""
 
-    deleted_runs: list[PodRun] = field(default_factory=list, metadata=stored_as("gone"))
+    deleted_runs: list[PodRun] = field(default_factory=list, metadata={"stored_as": "gone"})
     """What is known of runs whose pods are gone or going."""
     obstacle: Reason | None = None
     """Why the next pod cannot be created, or what kept the pods from starting in time."""
 
 
-@dataclass(frozen=True)
-class DriverConfig:
+class DriverConfig(NamedTuple):
     """What a driver is to do. The templates hold the job's variables, so this is kept in the job's Secret."""
 
     name: str

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
-from oarlock.core.lifecycle import LifecycleState, replica_state
+from oarlock.core.job_state import LifecycleState, replica_state
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import Cause, State, replica_name
 from oarlock.runtime.kubernetes.objects import Object, timestamp

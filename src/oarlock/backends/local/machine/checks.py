@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from oarlock.backends.local.machine import gpus, services
+from oarlock.backends.local.machine import gpus
 from oarlock.backends.local.machine.launch import POOL_VARIABLE
 from oarlock.backends.local.machine.pod_template import check_template
 from oarlock.config import Config
@@ -43,7 +43,7 @@ def check_plan(
     for need in plan.needs:
         _check_need(need, {**submitter, **job.env}, _folder_of(job.working_dir, code, submitter))
     for service in plan.services:
-        services.check(service, submitter)
+        machine.services.check(service, submitter)
     _check_mounts(job)
     _check_cluster_needs(plan, submitter, rerun=bool(code and str(code) != job.code))
     environment = {name: value for name, value in submitter.items() if name != POOL_VARIABLE}

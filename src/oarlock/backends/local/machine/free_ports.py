@@ -6,9 +6,8 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from oarlock.backends.local.machine import LOOPBACK
 from oarlock.core.errors import BackendError
-
-LOOPBACK = "127.0.0.1"
 
 _PORTS = range(20000, 30000)  # These lie below those that the kernel hands to outgoing connections.
 

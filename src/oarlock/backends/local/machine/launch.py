@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from oarlock.backends.local.machine.free_ports import LOOPBACK
+from oarlock.backends.local.machine import LOOPBACK
 from oarlock.backends.local.machine.pod_template import expand_like_kubelet
 from oarlock.backends.local.state.folder import JobFolder
 from oarlock.core.states import replica_name

@@ -6,9 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import psutil
-
-from oarlock.backends.local.machine.free_ports import LOOPBACK
+from oarlock.backends.local.machine import LOOPBACK
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.text import join_words, quote
 from oarlock.core.values import parse_quantity
@@ -152,7 +150,8 @@ def _amount(role: RolePlan, resource: str, divisor: float) -> str | None:
     limit = {"cpu": resources.cpu_limit, "memory": resources.memory_limit}.get(name) or request
     limit = limit or written.get("limits", {}).get(name)
     if bound == "limits":
-        amount = limit or {"cpu": os.cpu_count(), "memory": psutil.virtual_memory().total}.get(name)
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        amount = limit or {"cpu": os.cpu_count(), "memory": memory}.get(name)
     else:
         amount = request or written.get("requests", {}).get(name) or limit
     return str(math.ceil(round(parse_quantity(str(amount or 0)) / divisor, 6)))

@@ -13,13 +13,13 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from oarlock.backends.local.machine import LOOPBACK
 from oarlock.backends.local.machine.detach import detach
-from oarlock.backends.local.machine.free_ports import LOOPBACK, reserve_ports
+from oarlock.backends.local.machine.free_ports import reserve_ports
 from oarlock.backends.local.machine.launch import shared_path
 from oarlock.backends.local.state.folder import MARKER, JobFolder, open_private
 from oarlock.backends.log_lines import output_text
-from oarlock.backends.protocols import ServiceError
-from oarlock.core.errors import InvalidJobError
+from oarlock.core.errors import InvalidJobError, ServiceError
 from oarlock.core.text import quote
 from oarlock.job.plan import Plan
 from oarlock.job.services import Service
@@ -36,9 +36,7 @@ def check(service: Service, submitter: Mapping[str, str]) -> None:
 
 
 def choose_urls(plan: Plan) -> dict[str, str]:
-    if not (services := plan.services):
-        return {}
-    with reserve_ports(len(services)) as ports:
+    with reserve_ports(len(services := plan.services)) as ports:
         return {service.name: f"http://{LOOPBACK}:{port}/" for service, port in zip(services, ports, strict=True)}
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -107,6 +106,8 @@ class JobFolder:
             pipe.write(f"{request}\n".encode())
 
     def remove(self) -> None:
+        import shutil  # noqa: PLC0415 (it loads three compression libraries, which `list` has no use for)
+
         try:
             shutil.rmtree(self.path)
         except PermissionError:  # The job made a read-only folder.

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable
 
 from oarlock.backends.local.logs.log_file import LogWriter
-from oarlock.backends.local.machine.free_ports import LOOPBACK
+from oarlock.backends.local.machine import LOOPBACK
 from oarlock.backends.local.machine.launch import Launch
 from oarlock.backends.local.state.folder import JobFolder
 from oarlock.backends.local.supervisor.commands import Command, CommandRunner
 from oarlock.backends.status import signal_name
 from oarlock.core.blame import describe_exit
-from oarlock.core.lifecycle import LifecycleState, Phase, ReplicaRun, replica_state
+from oarlock.core.job_state import LifecycleState, Phase, ReplicaRun, replica_state
 from oarlock.core.policy import backoff_seconds, should_restart
 from oarlock.core.states import Cause, State
 from oarlock.core.text import format_bytes

@@ -7,7 +7,6 @@ import os
 import resource
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -29,17 +28,8 @@ from oarlock.backends.local.supervisor.statuses import conclude, pending_replica
 from oarlock.core import lifecycle
 from oarlock.core.blame import TAIL_LINES
 from oarlock.core.errors import BackendError
-from oarlock.core.lifecycle import (
-    Action,
-    BeginAttempt,
-    CreateRun,
-    EndAttempt,
-    LifecycleState,
-    Observed,
-    Phase,
-    StartRun,
-    StopRun,
-)
+from oarlock.core.job_state import LifecycleState, Phase
+from oarlock.core.lifecycle import Action, BeginAttempt, CreateRun, EndAttempt, Observed, StartRun, StopRun
 from oarlock.core.reasons import Code, Reason, describe
 from oarlock.core.states import Cause, State
 from oarlock.core.values import parse_duration
@@ -76,7 +66,7 @@ class Supervisor:
         self._commands = CommandRunner(folder, status.uid, inherited, parse_duration(plan.job.run.grace_period))
         self._setup = Setup(store, folder, plan, self._submitter, self._commands)
 
-        self._policy = replace(plan.policy, start_order=())  # A notice has said that a local job does not use it.
+        self._policy = plan.policy._replace(start_order=())  # A notice has said that a local job does not use it.
         so_far = LifecycleState(plan.replica_counts, attempt=status.attempt, failure_count=status.failed_attempts)
         self._state = lifecycle.start(so_far, time.monotonic())
         self._attempt: Attempt | None = None
