@@ -1,4 +1,4 @@
-"""The Kubernetes backend, under `testcluster with`. Exits with 1 on a miss."""
+"""Benchmark the Kubernetes backend. Run this under `testcluster with`. It exits with 1 if a target is missed."""
 
 import itertools
 import json
@@ -31,7 +31,7 @@ def namespace(name: str) -> Api:
 
 
 def submitting(report: Report) -> None:
-    """No node fits, since no operator starts Arena's pods either."""
+    """Time `submit`. Oarlock's pods are made unschedulable, because no operator is there to start Arena's either."""
     namespace("submit")
     works = {
         "oarlock": lambda: run(
@@ -48,7 +48,7 @@ def starting(report: Report) -> None:
     api, command = namespace("start"), "date +%s.%N; sleep 600"
 
     def until_all_run(submit: Callable[[str], object], pause: float) -> tuple[float, float]:
-        """Until the API server shows three running pods, and until the last of their commands had begun."""
+        """Return the seconds until the API server shows three running pods, and until their last command began."""
         time.sleep(pause)
         began, running, events = time.time(), set(), api.stream(api.path(PODS), {"watch": "1"}, 60)
         submit(name := next(names))
@@ -77,7 +77,8 @@ def starting(report: Report) -> None:
     def ours(name: str) -> None:
         run(OARLOCK, "-n=start", "submit", "pytorchjob", f"--name={name}", *FLAGS, command)
 
-    # The kubelet looks at its containers once a second, and a round ends on such a look. Start at each tenth after it.
+    # The kubelet polls its containers once a second, and each round ends on a poll. So start the rounds at each
+    # tenth of a second after a poll, to cover the whole interval.
     rounds = [(*until_all_run(ours, at / 10), *until_all_run(bare, at / 10)) for at in range(11)][1:]
     times = list(map(statistics.median, zip(*rounds, strict=True)))
     for what, own, peer in zip(("pods are `Running`", "commands have begun"), times[:2], times[2:], strict=True):
@@ -88,7 +89,7 @@ def starting(report: Report) -> None:
 def looking(report: Report) -> None:
     api, _ = namespace("look"), namespace("empty")
     run(OARLOCK, "-n=look", "submit", "pytorchjob", "--name=ours", *FLAGS, "--wait", "id")
-    if ARENA:  # No operator runs, so its pods are made here.
+    if ARENA:  # No operator runs, so create the pods of Arena's job here.
         run(ARENA, "-n=look", "submit", "pytorchjob", "--name=theirs", *FLAGS, "id")
         owner = owner_reference(api.get(Kind("kubeflow.org/v1", "pytorchjobs"), "theirs") or {}, controller=True)
         for role, index in (("master", 0), ("worker", 0), ("worker", 1)):
@@ -123,7 +124,7 @@ def listing(report: Report) -> None:
         job = Job(name="blank", kind="pytorchjob", via=via, image=IMAGE, command="id", run=RunPolicy(suspend=True))
         root = json.dumps(Client().dry_run(job)[0])
         in_parallel(lambda number: api.create(json.loads(root.replace("blank", f"job-{number}"))), list(numbers))
-        while not all(each["status"].get("conditions") for each in api.list(JOBS)):  # Until the controller is at rest.
+        while not all(each["status"].get("conditions") for each in api.list(JOBS)):  # Wait for the Job controller.
             time.sleep(10)
         assert output(OARLOCK, f"-n={api.namespace}", "list").count("SUSPENDED") == numbers.stop
 

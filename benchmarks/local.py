@@ -1,4 +1,7 @@
-"""The local backend, and planning. It needs Linux, and 10 GB in the temporary folder. Exits with 1 on a miss."""
+"""Benchmark the local backend, and the planning of large jobs.
+
+This needs Linux, and 10 GB in the temporary folder. It exits with 1 if a target is missed.
+"""
 
 import os
 import shutil
@@ -23,7 +26,7 @@ executor = submitit.LocalExecutor("submitit")
 executor.update_parameters(tasks_per_node=4)
 assert len(executor.submit(submitit.helpers.CommandFunction([{TRUE!r}], verbose=False)).results()) == 4
 """
-PEAK = "grep VmHWM /proc/$PPID/status"  # Of a replica's parent, the supervisor.
+PEAK = "grep VmHWM /proc/$PPID/status"  # Prints the peak memory of a replica's parent, which is the supervisor.
 
 
 def no_op(report: Report) -> None:
@@ -60,7 +63,7 @@ def listing(report: Report) -> None:
 
 
 def writing(gigabytes: float, *, through_oarlock: bool) -> Cost:
-    """The writer times itself. The memory is the supervisor's."""
+    """Write a log of that size. Return the time that the writer measured, and the supervisor's peak memory."""
     lines = f"yes {'x' * 99} | head -c {int(gigabytes * 1e9)}"
     script = f'began=$(date +%s.%N); {lines}; echo "$began $(date +%s.%N) $({PEAK})"'
     Path("redirected").unlink(missing_ok=True)

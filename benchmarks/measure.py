@@ -1,4 +1,4 @@
-"""Time commands beside their peers, and print each figure with its target."""
+"""Time Oarlock's commands against those of other tools, and print each figure with its target."""
 
 import compileall
 import os
@@ -15,7 +15,7 @@ import oarlock
 BIN = Path(sys.executable).parent
 OARLOCK = str(BIN / "oarlock")
 ARENA = os.environ.get("ARENA")
-# A child's peak memory counts its parent's, so the parent is this small one.
+# A child's peak memory includes its parent's, so each command is started from this small program.
 _TIMER = """
 import os, sys, time
 began, quiet = time.perf_counter(), [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
@@ -32,7 +32,7 @@ class Cost(NamedTuple):
 
 
 def run(*command: object) -> Cost:
-    """From its start to its exit, with its peak memory."""
+    """Run a command, and return its wall-clock time and peak memory."""
     done = subprocess.run([sys.executable, "-S", "-c", _TIMER, *map(str, command)], capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"{command[:3]} failed:\n{done.stderr}")
@@ -46,7 +46,10 @@ def output(*command: object) -> str:
 def medians(
     rounds: int, works: Mapping[str, Sequence[object] | Callable[[], Cost] | None], *, warm_up: bool = True
 ) -> dict[str, Cost]:
-    """They take turns, so that a busy moment falls on all alike. A work that is None is left out."""
+    """Return the median cost of each command or function in `works`, skipping any that is None.
+
+    They run in turns, so that other load on the machine affects all of them equally.
+    """
     costs: dict[str, list[Cost]] = {name: [] for name, work in works.items() if work}
     for _ in range(rounds + warm_up):
         for name, each in costs.items():
@@ -56,7 +59,7 @@ def medians(
 
 
 def chosen(*benchmarks: Callable[["Report"], None]) -> list[Callable[["Report"], None]]:
-    """Those that the command line names, else all."""
+    """Return the benchmarks that the command line names, or all of them if it names none."""
     by_name = {each.__name__: each for each in benchmarks}
     if unknown := set(sys.argv[1:]) - by_name.keys():
         sys.exit(f"No benchmark is named {min(unknown)!r}. Choose from: {', '.join(by_name)}.")
@@ -76,7 +79,7 @@ class Report:
         print("|", " | ".join([work, ours, beside, result, target, verdict]), "|", flush=True)
 
     def ratio(self, work: str, costs: Mapping[str, Cost], peer: str, most: float) -> None:
-        """Of `costs["oarlock"]` to the peer's."""
+        """Print the ratio of Oarlock's time to the time of `peer`. The target is a ratio of at most `most`."""
         ours, others = costs["oarlock"].seconds, {name: cost for name, cost in costs.items() if name != "oarlock"}
         beside = ", ".join(f"{name} {cost.seconds:.2f} s" for name, cost in others.items())
         if peer not in others:
@@ -86,7 +89,7 @@ class Report:
             self.row(work, f"{ours:.2f} s", beside, f"{ratio:.2f} of {peer}", f"at most {most:g}", ratio <= most)
 
     def growth(self, work: str, small: Cost, large: Cost) -> None:
-        """At ten times the size."""
+        """Print how time and memory grow from `small` to `large`, whose input is ten times the size."""
         times, memory = large.seconds / small.seconds, large.megabytes / small.megabytes
         shown = (f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB" for cost in (large, small))
         result = f"{times:.1f} times the time, {memory:.1f} the memory"

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Train two versions of a model, evaluate both on held-out data, and compare them.
-# Arguments go to every job. For a cluster: OARLOCK_ON=kubernetes demo.sh --image IMAGE --storage CLAIM
+# Arguments are passed to every job. For a cluster: OARLOCK_ON=kubernetes demo.sh --image IMAGE --storage CLAIM
 set -e
 cd "$(dirname "$0")/xgboost"
 

@@ -14,7 +14,7 @@ jax.distributed.initialize(  # It finds the coordinator in JAX_COORDINATOR_ADDRE
     num_processes=int(os.environ["NUM_PROCESSES"]),
     process_id=int(os.environ["PROCESS_ID"]),
     cluster_detection_method="deactivate",
-    shutdown_timeout_seconds=20,  # How long a rank that has failed holds up the rest. The default is 300.
+    shutdown_timeout_seconds=20,  # A failed rank waits this long for the others before it exits. The default is 300.
 )
 rank, size = jax.process_index(), jax.process_count()
 

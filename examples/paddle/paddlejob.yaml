@@ -1,4 +1,4 @@
-# Kubeflow's format. Submit it with its code: oarlock submit -f paddlejob.yaml --code .
+# This is a Kubeflow manifest. Submit it with its code: oarlock submit -f paddlejob.yaml --code .
 apiVersion: kubeflow.org/v1
 kind: PaddleJob
 metadata:

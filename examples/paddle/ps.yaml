@@ -5,7 +5,7 @@ kind: paddlejob
 code: .
 command: python -m paddle.distributed.launch train_ps.py
 roles:
-  master: {replicas: 1} # A parameter server.
+  master: {replicas: 1} # The master is the parameter server.
   worker: {replicas: 2}
 resources: {cpu: 1, memory: 2Gi}
-run: {finish_timeout: 1s} # Its server never exits, so there is no use in waiting for that.
+run: {finish_timeout: 1s} # The parameter server never exits, so do not wait long for it.

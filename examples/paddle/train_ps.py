@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import load_digits  # Before paddle 2.6, whose own zlib crashes what is loaded after it.
+from sklearn.datasets import load_digits  # Import this first: paddle 2.6's own zlib crashes libraries loaded later.
 
 # isort: split
 import paddle
@@ -30,7 +30,8 @@ else:
     digits = load_digits()
     images, labels = (digits.data / 16).astype("float32"), digits.target.reshape(-1, 1)
 
-    # Only a dataset's training exchanges gradients with the servers. Its rows give each input's length first.
+    # Gradients are exchanged with the servers only when training from a Dataset. In its file format, each input is
+    # preceded by its length.
     share = Path(os.environ["OARLOCK_OUTPUT_DIR"], f"share-{rank}.txt")
     rows = zip(images[:1440][rank::size], labels[:1440][rank::size], strict=True)
     share.write_text("".join(f"64 {' '.join(map(str, image))} 1 {label[0]}\n" for image, label in rows))

@@ -10,5 +10,5 @@ resources: {cpu: 1, memory: 2Gi}
 elastic:
   min_replicas: 2
   max_replicas: 3
-  # Seconds that torchrun waits for latecomers once it has the minimum. Its default is 30.
+  # Once it has min_replicas workers, torchrun waits this many seconds for more. Its default is 30.
   rdzv_conf: {last_call_timeout: 5}

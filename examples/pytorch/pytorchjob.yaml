@@ -1,4 +1,4 @@
-# Kubeflow's format. Submit it with its code: oarlock submit -f pytorchjob.yaml --code .
+# This is a Kubeflow manifest. Submit it with its code: oarlock submit -f pytorchjob.yaml --code .
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata:
@@ -10,7 +10,7 @@ spec:
         spec:
           containers:
             - name: pytorch
-              image: pytorch/pytorch:latest # A cluster also needs scikit-learn in it, or --requirements.
+              image: pytorch/pytorch:latest # In a cluster, add scikit-learn to the image or use --requirements.
               command: [python, train.py]
     Worker:
       replicas: 1

@@ -1,4 +1,4 @@
-"""Classify digits with DistributedDataParallel: plainly, under torchrun, or elastically.
+"""Classify digits with DistributedDataParallel. It runs with plain python, under torchrun, or as an elastic job.
 
 Rank 0 saves a checkpoint after each epoch, and every start resumes from it. That is all it takes to survive
 --retry, suspension and the loss of an elastic worker.
@@ -51,7 +51,7 @@ for epoch in range(done + 1, epochs + 1):
         loss.backward()
         optimizer.step()
     if rank == 0:
-        draft = checkpoint.with_suffix(".draft")  # Renamed once whole, in case this process is killed.
+        draft = checkpoint.with_suffix(".draft")  # Write, then rename, so that a kill leaves no partial checkpoint.
         torch.save({"network": network.state_dict(), "optimizer": optimizer.state_dict(), "epoch": epoch}, draft)
         draft.replace(checkpoint)
         print(f"epoch={epoch} loss={loss.item():.4f} accuracy={held_out_accuracy():.3f}")

@@ -1,4 +1,4 @@
-"""Classify digits by softmax regression, with each executor summing the gradients of its share of the rows."""
+"""Classify digits by softmax regression, averaging the weights that executors train on their shares of the rows."""
 
 import argparse
 import os
@@ -15,7 +15,7 @@ rounds = parser.parse_args().rounds
 
 
 def improve(share, weights):
-    """Some steps on one share. Returns its new weights, its loss, and where it ran."""
+    """Take 25 gradient steps on one share of the rows. Return the new weights, the loss and the replica's name."""
     x, labels = share
     for _ in range(25):
         scores = np.exp(x @ weights)

@@ -1,4 +1,4 @@
-"""Classify digits with ParameterServerStrategy: the chief schedules steps, and the rest only serve."""
+"""Classify digits with ParameterServerStrategy: the chief schedules steps, and the other replicas run as servers."""
 
 import os
 from pathlib import Path

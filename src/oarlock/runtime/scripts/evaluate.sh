@@ -1,14 +1,15 @@
 #!/bin/sh
-# An evaluation's replica: `sh evaluate.sh COMMAND...`.
+# Runs an evaluation's command and collects its results: `sh evaluate.sh COMMAND...`.
 #
-# It runs the command, copies what that wrote at METRICS_PATH to OARLOCK_RESULTS, and exits as check_results.py
-# decides. Given no command, it runs beside the image's own command, and SIGTERM tells it when that has ended.
+# It copies the files that the command wrote at METRICS_PATH to OARLOCK_RESULTS, and waits for the verdict of
+# check_results.py. It fails if the command failed or a requirement was missed. With no COMMAND, it runs alongside the
+# image's entrypoint, and SIGTERM tells it when the entrypoint has ended.
 
 export METRICS_PATH="${METRICS_PATH:-$OARLOCK_OUTPUT_DIR/metrics.json}"
 work=$OARLOCK_RESULTS
 room=524289 # One byte more than check_results.py accepts, so that it can tell when there is too much.
 
-each_file() { # FUNCTION, which gets $file and $name.
+each_file() { # Calls the function $1 for each results file, with $file and $name set.
   if [ -d "$METRICS_PATH" ]; then
     for file in "${METRICS_PATH%/}"/*; do
       name=${file##*/}
@@ -19,7 +20,8 @@ each_file() { # FUNCTION, which gets $file and $name.
   fi
 }
 
-# An earlier evaluation's results must not pass for this one's. Comparing a file with its own old time needs no clock.
+# Results that an earlier evaluation left must not be taken for new ones. So record each file's modification time
+# before the command runs, and copy only files whose time has changed. This does not depend on any clock being right.
 note_time() { touch -r "$file" "$work/times/$name"; }
 is_newer() { [ -n "$(find -L "$1" -newer "$2")" ]; }
 
@@ -56,7 +58,7 @@ each_file copy
 printf %s "$METRICS_PATH" >"$work/path"
 : >"$work/ready"
 
-eval "$OARLOCK_JUDGE" || exit # This is empty where check_results.py has a container of its own.
+eval "$OARLOCK_JUDGE" || exit # Runs check_results.py. The variable is empty if a sidecar runs it instead.
 until=$(($(date +%s) + 120))
 until [ -e "$work/verdict" ]; do
   [ "$(date +%s)" -lt "$until" ] || { echo "oarlock: the container oarlock-judge has not read the results" && exit 1; }

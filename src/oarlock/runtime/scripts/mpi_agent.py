@@ -1,10 +1,11 @@
-"""A remote shell for mpirun that obeys only those who hold the job's key, OARLOCK_JOB_KEY.
+"""A remote shell for mpirun that runs only commands signed with the job's key, OARLOCK_JOB_KEY.
 
-`serve [COMMAND...]` runs on a worker, until COMMAND ends if one is given. On the launcher, `run HOST WORDS...` is what
-mpirun calls in place of ssh, and `await HOST...` returns once all answer. Unlike sshd, this needs no account, and
-ranks get their worker's variables and folder.
+`serve [COMMAND...]` runs on a worker, until COMMAND ends if one is given. On the launcher, mpirun calls
+`run HOST WORDS...` in place of ssh, and `await HOST...` returns once all hosts answer. Unlike sshd, this needs no
+user account, and ranks inherit their worker's environment and working folder.
 
-The worker sends a nonce. The launcher signs that with its command, so neither key nor signature can be used again.
+The worker sends a nonce, which the launcher signs together with its command. So the key is never sent, and a
+signature cannot be replayed.
 This runs under the job's own Python, which may be old and has only its standard library.
 """
 
@@ -21,7 +22,7 @@ import threading
 import time
 
 NONCE, SIGNATURE = 32, 32
-HEAD = struct.Struct("!i")  # Before output, its length. At the end, -1 less the exit code.
+HEAD = struct.Struct("!i")  # The length of the data that follows, or in the last message, -1 minus the exit code.
 MAX_COMMAND = 2**20
 PATIENCE = 600
 
@@ -130,7 +131,7 @@ def main(verb: str, words: "list[str]") -> int:
     host, deadline = "", time.monotonic() + PATIENCE
     try:
         if verb == "run":
-            while words[0].startswith("-"):  # Options that are meant for ssh.
+            while words[0].startswith("-"):  # Skip the options that are meant for ssh.
                 del words[: 2 if words[0] in ("-o", "-p", "-i", "-l") else 1]
             host = words[0]
             return run(host, " ".join(words[1:]))

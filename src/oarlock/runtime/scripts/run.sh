@@ -1,9 +1,9 @@
 #!/bin/sh
 # The first process of every replica: `sh run.sh COMMAND...`. It needs only what a POSIX system has.
 #
-# It waits for the peers, unpacks the code, runs the command, and passes on SIGTERM to all that the command
-# started. variables.sh, written for each job, gives the replica's variables and the ok_* settings. This script knows
-# no job rule: where a job has no driver, its run mode compiles the rules into those settings.
+# It waits for the other replicas, unpacks the code, runs the command, and forwards SIGTERM to every process that the
+# command started. variables.sh, which is generated for each job, sets the replica's environment and the ok_* settings.
+# This script has no job rules of its own: for a job without a driver, the run mode turns the rules into those settings.
 
 . /oarlock/job/variables.sh
 
@@ -21,9 +21,10 @@ resolve() {
 
 # Sets ok_up to the addresses of the job's running pods.
 #
-# DNS caches keep an early miss for up to 30 seconds, so asking for a peer too soon would delay the start by
-# that long. CoreDNS also answers PORT.PROTOCOL.SERVICE, with or without underscores, and the Service has eight
-# ports for no other purpose. That makes 32 names, one for each second, so each has left the caches by its turn.
+# DNS caches remember a failed lookup for up to 30 seconds, so looking up a peer too soon would delay the start by
+# that long. To avoid this, each second uses a different name. CoreDNS also answers PORT.PROTOCOL.SERVICE, with or
+# without underscores, and the Service has eight ports only for this purpose. That makes 32 names, so each name has
+# expired from the caches before it is used again.
 look_for_peers() {
   ok_looks=$((ok_looks + 1)) ok_turn=$(($(now) % 32))
   case $((ok_turn % 4)) in 0) set -- '' '' ;; 1) set -- _ '' ;; 2) set -- '' _ ;; *) set -- _ _ ;; esac
@@ -49,7 +50,8 @@ wait_for_peers() {
   [ -n "$ok_ended" ] || say "not all peers are up after ${ok_peers_patience}s; starting all the same"
 }
 
-# With no driver, the job ends when the lead exits, and Kubernetes then deletes the pods that still run.
+# With no driver, the job ends when the lead replica exits, and Kubernetes then deletes the pods that still run.
+# So the lead waits for its peers first, up to the finish timeout.
 let_peers_finish() {
   ok_began=$(now)
   while [ -z "$ok_ended" ] && [ $(($(now) - ok_began)) -lt "$ok_finish_timeout" ]; do
@@ -60,7 +62,8 @@ let_peers_finish() {
   done
 }
 
-# With no driver, the first pod to fail has the others deleted, logs and all. Let that be the one at fault.
+# With no driver, Kubernetes deletes the other pods and their logs as soon as one pod fails. A replica that only lost
+# its connection therefore delays its exit, so that the replica at fault fails first and keeps its log.
 only_lost_its_connection() {
   grep -Eq "$ok_lost" /oarlock/run/tail &&
     ! grep -E '^[A-Za-z_.]*Error: .*[^:]$' /oarlock/run/tail | grep -Evq "$ok_lost"
@@ -97,7 +100,7 @@ prepare() {
     { say "could not install the requirements" && return 1; }
 }
 
-# Notes how much of the stored log had been written by each second.
+# Records the stored log's size with the current time, so that its lines can be given timestamps later.
 note_size() {
   ok_size=$(wc -c <"$ok_log")
   [ "$ok_size" = "$ok_noted" ] || echo "$ok_size $(now)" >>"${ok_log%.log}.times"
@@ -108,7 +111,7 @@ ok_ended= ok_looks=0 ok_coredns= ok_noted= ok_stay=0
 ok_python=$(command -v python || command -v python3)
 trap 'ok_ended=yes; signal_all' TERM
 
-# Before a container that has no command to wrap, this runs alone, only to wait.
+# If the training container has no command to wrap, this script runs in an init container and only waits for the peers.
 if [ $# = 0 ]; then
   if [ "$ok_peers" -gt 1 ]; then wait_for_peers && stay_until $(($(now) + 3)); fi
   exit 0
@@ -131,10 +134,10 @@ if [ "$ok_peers" -gt 1 ] && { command -v getent >/dev/null || [ -n "$ok_python" 
 fi
 prepare && run "$@"
 ok_code=$?
-# A command that exits with 0 when it is told to end has saved a checkpoint, not finished its work.
+# A command that exits with 0 after SIGTERM has saved a checkpoint, not finished its work.
 [ -z "$ok_ended" ] || [ "$ok_code" != 0 ] || ok_code=143
 
-# The log's copiers end when the last process that could write to it has.
+# The tee and tail that copy the log exit once every process that could write to the log has exited.
 exec >/dev/null 2>&1
 ok_began=$(now) ok_told=$ok_ended
 sleep 0.02
@@ -152,6 +155,6 @@ if [ "$ok_code" = 0 ]; then
 elif [ -n "$ok_lost" ] && only_lost_its_connection; then
   stay_until $(($(now) + 10))
 elif [ -n "$ok_ended" ]; then
-  sleep "$ok_lead_start" # At a deadline, so that the lead's is the log that stays.
+  sleep "$ok_lead_start" # At a timeout, let the lead replica exit first, so that its log is the one that is kept.
 fi
 exit "$ok_code"

@@ -1,10 +1,10 @@
 #!/bin/sh
-# Every replica of a Spark job: `sh spark.sh SPARK-SUBMIT-ARGUMENTS...`.
+# Starts a replica of a Spark job: `sh spark.sh SPARK-SUBMIT-ARGUMENTS...`.
 #
-# The job is a standalone cluster of its own, which only the holders of its key can use. The driver's replica runs
+# Each job is its own standalone Spark cluster, which authenticates with the job's key. The driver's replica runs
 # the master and then spark-submit. An executor's replica runs a worker that has room for exactly one executor.
 
-[ -n "$BASH_VERSION" ] || exec bash "$0" "$@" # Spark's own scripts need it too.
+[ -n "$BASH_VERSION" ] || exec bash "$0" "$@" # Spark's own scripts need bash too.
 
 folder=$OARLOCK_SPARK_FOLDER
 master=$OARLOCK_SPARK_MASTER
@@ -20,7 +20,8 @@ find_spark() {
   [ -x "$SPARK_HOME/bin/spark-class" ] || SPARK_HOME=/opt/spark
 }
 
-# Hadoop refuses a user who has no name. The stock image's entrypoint, which is not run, gives one in this way.
+# Hadoop refuses a uid that has no user name. The stock image's entrypoint adds a name with nss_wrapper, but Oarlock
+# does not run the entrypoint, so this does the same.
 name_the_user() {
   local wrapper
   id -un >/dev/null 2>&1 && return
@@ -32,7 +33,7 @@ name_the_user() {
   done
 }
 
-# In a file, so that the key is in no process list.
+# The properties go into a file, so that the job's key does not show in a process list.
 write_properties() {
   cat "${SPARK_CONF_DIR:-$SPARK_HOME/conf}/spark-defaults.conf" 2>/dev/null
   printf '\n%s %s' \
@@ -46,7 +47,7 @@ write_properties() {
     spark.jars.ivy "$folder/ivy"
 }
 
-daemon() { # CLASS ARGUMENTS...
+daemon() { # `daemon CLASS ARGUMENTS...` runs Spark's master or worker.
   local class=$1 && shift
   SPARK_DAEMON_MEMORY=${SPARK_DAEMON_MEMORY:-128m} \
     SPARK_DAEMON_JAVA_OPTS="-XX:+UseSerialGC -XX:TieredStopAtLevel=1 $SPARK_DAEMON_JAVA_OPTS" \
@@ -56,7 +57,7 @@ daemon() { # CLASS ARGUMENTS...
 
 answers() { (exec 3<>"/dev/tcp/$1/${master##*:}") 2>/dev/null; }
 
-# The stock image has Spark in /opt/spark. A path there means the same file of whichever Spark this is.
+# The stock image has Spark in /opt/spark. Map arguments under that path to the same files in $SPARK_HOME.
 relocate() {
   local word path
   for word; do
@@ -86,7 +87,8 @@ run_driver() {
   exit "$code"
 }
 
-# The worker keeps what its executors print in files. A new executor takes the place of one that dies.
+# The worker writes its executors' output to files, so copy those to the replica's log. Keep looking for new files,
+# because the worker replaces an executor that dies.
 show_executors_logs() {
   local file
   while sleep 1; do
@@ -97,8 +99,8 @@ show_executors_logs() {
 }
 
 run_executor() {
-  until answers "${master%:*}"; do sleep 0.2; done # The worker's own tries are many seconds apart.
-  export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH} # Executors work elsewhere, and must find the job's modules.
+  until answers "${master%:*}"; do sleep 0.2; done # The worker's own retries are many seconds apart.
+  export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH} # Executors run in another folder, but import the job's modules.
   rm -rf "$folder/work"
   show_executors_logs &
   (daemon worker.Worker $OARLOCK_SPARK_OFFER --work-dir "$folder/work" "spark://$master") >"$folder/worker.log" 2>&1
@@ -114,6 +116,6 @@ if [ ! -x "$SPARK_HOME/bin/spark-class" ]; then
 fi
 mkdir -p "$folder" && (umask 077 && write_properties >"$folder/spark.conf") || exit
 name_the_user
-export SPARK_HOME SPARK_LOCAL_IP=127.0.0.1 # Spark's web pages listen there, and all else at the host that it is given.
+export SPARK_HOME SPARK_LOCAL_IP=127.0.0.1 # Only the web UIs listen on this address. Everything else uses $host.
 export SPARK_LOCAL_DIRS=${SPARK_LOCAL_DIRS:-$folder/scratch}
 "run_$OARLOCK_SPARK_PART" "$@"
