@@ -35,6 +35,11 @@ def found_or_skipped(cases):
     return list(cases) or [pytest.param(None, marks=pytest.mark.missing(f"other projects' files in {UPSTREAM}"))]
 
 
+def recorded_or_skipped(cases):
+    """Return test parameters made from the recorded operator runs. CI promises only ../shared/upstream."""
+    return found_or_skipped(cases) if RUNS.exists() else [pytest.param(None, marks=pytest.mark.skip(f"needs {RUNS}"))]
+
+
 def need_shared(folder):
     need(folder.exists(), f"other projects' files in {folder}")
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from oarlock import Cause, Client, InvalidJobError, JobNotFoundError, State, load_job
-from tests.support import PATIENCE, RUNS, eventually, found_or_skipped, need_shared
+from tests.support import PATIENCE, RUNS, eventually, recorded_or_skipped
 
 FOLDERS = sorted(file.parent for file in RUNS.glob("*/*/job.yaml"))
 REFUSED = ("pytorch-elastic-no-worker", "nowebhook-pytorch-elastic-no-worker", "paddle-elastic-no-worker")
@@ -71,10 +71,10 @@ def check_end(handle, observed):
     assert finished.items() <= ends.items() or name in BY_OUR_RULES
 
 
+@pytest.mark.skipif(not RUNS.exists(), reason=f"needs {RUNS}")
 @pytest.mark.timeout(900)
 def test_each_ends_as_recorded(local):
     """They run side by side in one test, the longest first, since they mostly sleep."""
-    need_shared(RUNS)
     assert FOLDERS
     folders = sorted(FOLDERS, key=lambda folder: ("backoff2" not in folder.name, "suspend" not in folder.name))
     client = Client(notify=print)
@@ -85,7 +85,7 @@ def test_each_ends_as_recorded(local):
 
 @pytest.mark.parametrize(
     "folder",
-    found_or_skipped(each for each in FOLDERS if each.name not in REFUSED),
+    recorded_or_skipped(each for each in FOLDERS if each.name not in REFUSED),
     ids=lambda each: each and each.name,
 )
 def test_each_becomes_a_job_of_its_name_in_a_cluster(folder):

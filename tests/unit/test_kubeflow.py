@@ -28,7 +28,7 @@ from oarlock import (
 )
 from oarlock.job.template import escape_references, expand
 from tests.manifests import KUBEFLOW_FILES, OWN_FOLDER, OWN_KUBEFLOW_FILES, from_field, resource, role, save
-from tests.support import RUNS, found_or_skipped, quiet
+from tests.support import RUNS, found_or_skipped, quiet, recorded_or_skipped
 from tests.unit.damaged_files import assert_gives_a_job_or_our_error, damaged
 
 
@@ -127,7 +127,7 @@ RECORDED = [file for file in sorted(RUNS.glob("*/*/job.yaml")) if not re.search(
 
 @pytest.mark.parametrize(
     "file",
-    OWN_KUBEFLOW_FILES + found_or_skipped(KUBEFLOW_FILES) + found_or_skipped(RECORDED),
+    OWN_KUBEFLOW_FILES + found_or_skipped(KUBEFLOW_FILES) + recorded_or_skipped(RECORDED),
     ids=lambda file: file and f"{file.parent.name}/{file.name}",
 )
 def test_to_our_format_and_back_loses_nothing(file):

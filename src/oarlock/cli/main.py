@@ -46,7 +46,7 @@ _SECTIONS = {
         ("prune", "Delete jobs that finished some time ago."),
     ],
     "Set up": [
-        ("doctor", "Check what the backend offers, and what each gap costs."),
+        ("doctor", "Check the backend, and say which features cannot work there."),
         ("config", "Show or change settings."),
         ("schema", "Print the JSON Schema of job files, for editors."),
         ("completion", "Print a script that completes commands, flags and job names."),

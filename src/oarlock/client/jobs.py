@@ -230,7 +230,7 @@ class Client:
         return self._backend.connections.attach(name, _replica_name(self.get(name), replica), command, container)
 
     def doctor(self) -> builtins.list[Check]:
-        """Check what this backend offers and lacks, and what each gap costs."""
+        """Check the backend, and say which features cannot work there."""
         return self._backend.capacity.checks()
 
     def nodes(self) -> builtins.list[Node]:

@@ -69,7 +69,7 @@ class Resources(Model, frozen=True, kw_only=True):
     gpus: Annotated[
         Count | None,
         option(
-            "GPUs for each replica. Parameter servers, launchers and drivers get only their own.",
+            "GPUs for each replica. Parameter servers, launchers and drivers get none unless their role asks.",
             Flag("--gpus", "N"),
             per_role=True,
         ),
@@ -293,7 +293,7 @@ class Job(Model, frozen=True, kw_only=True):
     via: Annotated[
         Literal["jobs", "driver", "operator"],
         option(
-            "What a cluster runs: built-in objects, those with a driver, or Kubeflow's.",
+            "How it runs in a cluster: as a plain Job where possible, with a driver, or under Kubeflow's operator.",
             Flag("--via", "jobs|driver|operator"),
         ),
     ] = "jobs"

@@ -1,4 +1,4 @@
-"""What a cluster and namespace offer this user, and what each gap costs."""
+"""Check what a cluster and namespace offer this user, and say which features cannot work there."""
 
 import re
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ from oarlock.cli.views.tables import table
 @output_option
 @backend_options
 def doctor_command(output: str) -> None:
-    """Check what the backend offers, and what each gap costs.
+    """Check the backend, and say which features cannot work there.
 
     Exits with 1 if no job could run.
     """

@@ -182,8 +182,8 @@ class Supervisor:
             return State.PENDING, Reason.of(Code.RETRYING, failure=status.failures[-1].message, **counts)
         if state.phase is Phase.WAITING:
             return self._setup.waiting
-        if state.verdict is None:
-            return State.RUNNING, statuses.running_reason(status.replicas, may_lose_replicas=True)
+        if state.verdict is None or (state.phase, state.verdict) == (Phase.FINISHING, State.FAILED):
+            return State.RUNNING, statuses.running_reason(status.replicas, may_lose_replicas=not state.verdict)
         if state.phase is Phase.FINISHING:
             return State.RUNNING, statuses.ending_reason(state.verdict, status.replicas, any_live=True)
         if self._job_failure:
