@@ -128,7 +128,7 @@ BLOCKS = {
         (
             (each.kind, f"`{each.container}`", f"`{each.port_name}`, {each.port}", f"`{each.restart_policy}`")
             for each in RESOURCES.values()
-            if each.port_name
+            if each.kind and each.port_name
         ),
     ),
     "builders": lambda: table(

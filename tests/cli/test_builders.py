@@ -41,13 +41,7 @@ def test_the_builders_have_every_method_of_arenas():
     assert [name for name in TENSORFLOW_METHODS.split() if not hasattr(TFJobBuilder, name)] == []
 
 
-BUILDER_OF = {
-    "tfjob": TFJobBuilder,
-    "pytorchjob": PyTorchJobBuilder,
-    "mpijob": oarlock.MPIJobBuilder,
-    "sparkjob": oarlock.SparkJobBuilder,
-    "evaluatejob": oarlock.EvaluateJobBuilder,
-}
+BUILDER_OF = {builder._kind: builder for builder in BUILDERS}
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

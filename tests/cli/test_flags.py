@@ -95,7 +95,8 @@ def test_each_flag_sets_its_fields_and_no_other(cli, case):
 
 
 def test_every_flag_has_such_a_case():
-    assert {case.flag for case in CASES} == {flag.name for flag in job_flags()}
+    unmatched = {case.flag for case in CASES} ^ {flag.name for flag in job_flags()}
+    assert not unmatched, "each flag needs a row of CASES in tests/cli/flag_fields.py"
 
 
 @pytest.mark.parametrize(

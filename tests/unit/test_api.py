@@ -38,8 +38,8 @@ def test_quick_commands_import_no_heavy_library(command):
     assert not imported & {"yaml", "rich", "psutil", "pathspec"}
 
 
-FRAMEWORK_WORDS = {"tf", "tensorflow", "torch", "pytorch", "xgboost", "xgb", "paddle", "jax", "mpi", "mpirun", "spark"}
-FRAMEWORK_WORDS |= {"pyspark", "torchrun", "dmlc"}
+FRAMEWORK_WORDS = {framework.kind.removesuffix("job") for framework in FRAMEWORKS} - {"evaluate"}
+FRAMEWORK_WORDS |= {"tensorflow", "torch", "torchrun", "xgb", "dmlc", "mpirun", "pyspark"}
 
 
 def frameworks_named(text):
@@ -65,7 +65,6 @@ def test_a_framework_is_found_inside_a_name(text, named):
 
 def test_no_backend_names_a_framework():
     """The layers keep a backend from importing a framework. This test finds one that is spelt out."""
-    assert {framework.kind.removesuffix("job") for framework in FRAMEWORKS} - FRAMEWORK_WORDS == {"evaluate"}
     files = [file for file in ROOT.glob("src/oarlock/backends/**/*") if file.suffix in (".py", ".sh")]
     assert {"local", "kubernetes"} <= {file.parent.name for file in files}
     lines = ((file.name, line) for file in files for line in file.read_text().splitlines())

@@ -1,9 +1,12 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import Cause, ReplicaStatus, State
 from oarlock.core.blame import blame
+from oarlock.core.error_patterns import _PATTERNS, HINTS
 
 LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer [127.0.0.1]:4000"
 
@@ -47,6 +50,14 @@ def explain(*ends):
 )
 def test_the_latest_error_in_the_log_names_the_cause(line, cause):
     assert explain((0, 1, f"epoch=1\n{line}\nbye")).cause is cause
+
+
+def test_every_cause_has_advice():
+    assert [cause for cause in Cause if cause not in HINTS] == [], "add it to HINTS in core/error_patterns.py"
+
+
+def test_the_pattern_for_any_exception_comes_last():
+    assert re.search(_PATTERNS[-1][0], "AnyError: text"), "move the new pattern up: the one for any exception hides it"
 
 
 @given(st.permutations(range(4)))

@@ -62,6 +62,20 @@ def test_a_framework_is_added_as_the_architecture_says(local):
     assert "RING_LEAD" in subprocess.check_output([*line, "--on=kubernetes", "--image=a", "--dry-run", "id"], text=True)
 
 
+def test_an_added_framework_needs_no_other_list(local):
+    (framework,) = blocks("python", "docs/architecture.md")
+
+    def run(line):
+        command = [sys.executable, "-c", framework + ADDING, *line.split()]
+        return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+
+    assert "ringjob" in run("submit --help").partition("Options:")[0]
+    assert "no operator runs ringjobs" in run("submit ringjob --on=kubernetes --image=a --via=operator --dry-run id")
+    assert "no operator runs ringjobs" in run("convert ringjob --image=a --to=kubeflow id")
+    run("cron ringjob --schedule=@daily --suspend id")
+    assert "RingJob" in run("cron list")
+
+
 def test_every_cause_is_explained():
     page = (ROOT / "docs/job-rules.md").read_text()
     assert [cause for cause in Cause if f"`{cause}`" not in page] == []

@@ -30,8 +30,6 @@ class Evaluate(Framework):
 
     def check(self, job: Job) -> Iterable[str]:
         evaluation = _evaluation(job)
-        if job.via == "operator":
-            raise InvalidJobError(("via",), "no operator runs an evaluation. Use built-in objects.")
         if job.run.clean_task_policy == "All":
             raise InvalidJobError(("run", "clean_task_policy"), "All would delete the pod with its results. Drop it.")
         if "://" in (path := evaluation.metrics_path or ""):

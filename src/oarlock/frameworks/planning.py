@@ -36,6 +36,8 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
 
     roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
     resolved = replace(job, roles=roles, via="operator" if for_operator else job.via)
+    if resolved.via == "operator" and not framework.resource.kind:
+        raise InvalidJobError(("via",), f"no operator runs {job.kind}s. Use built-in objects.")
     notices = [*framework.check(resolved), *_unused_setting_notices(job)]
     wirings = {role: framework.wire(resolved, role) for role in roles}
     plan = Plan(

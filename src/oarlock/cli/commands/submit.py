@@ -7,6 +7,8 @@ import click
 from oarlock.cli.job_args import JobCommand, file_option, jobs_from_args, words_argument
 from oarlock.cli.options import backend_options, output_option
 from oarlock.cli.submitting import follow_option, replace_options, submit_jobs, wait_option
+from oarlock.core.text import join_words
+from oarlock.frameworks import FRAMEWORKS
 
 
 @click.command("submit", cls=JobCommand)
@@ -29,9 +31,8 @@ def submit_command(
 ) -> None:
     """Start a job.
 
-    KIND is tfjob, pytorchjob, xgboostjob, paddlejob, jaxjob, mpijob or sparkjob. A COMMAND of one word is shell
-    text; several words, after --, stay separate arguments. Spark's is the application and its arguments. With -f,
-    the file may give both.
+    KIND is {kinds}. A COMMAND of one word is shell text; several words, after --, stay separate arguments. Spark's
+    is the application and its arguments. With -f, the file may give both.
 
     \b
       oarlock submit pytorchjob --name digits --workers 3 --follow "python train.py"
@@ -42,3 +43,7 @@ def submit_command(
       oarlock submit -f pytorchjob.yaml --on kubernetes
     """
     submit_jobs(jobs_from_args(words, file, flags), output, replace=replace, dry_run=dry_run, wait=wait, follow=follow)
+
+
+_KINDS = [each.kind for each in FRAMEWORKS if "evaluation" not in each.options]  # That has a command of its own.
+submit_command.help = (submit_command.help or "").replace("{kinds}", join_words(_KINDS, "or"))

@@ -112,5 +112,5 @@ def _format_time(cron: CronStatus, moment: float | None) -> str:
 
 
 def _type(kind: str) -> str:
-
-    return framework_for(kind).resource.kind or "EvaluateJob"
+    """Spell the kind as its custom resource does, or as one would."""
+    return framework_for(kind).resource.kind or f"{kind.removesuffix('job').capitalize()}Job"
