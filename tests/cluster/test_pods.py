@@ -197,7 +197,7 @@ def test_kubectl_creates_what_a_dry_run_prints_and_it_runs(cluster, flags):
     write_files(".", {"file": "shipped\n"})
     words = ["submit", "xgboost", "--name=job", "--workers=2", "--code=.", "--env=A=1e3", "--env=B=y", *FLAGS, *flags]
     printed = oarlock(*words, "--dry-run", "echo $A $B; cat file", env=os.environ | {"KUBECONFIG": "/absent"}).stdout
-    assert "ownerReferences" not in printed.replace('"ownerReferences": [self', "")
+    assert not re.search(r'(?m)^ *"?ownerReferences"?:', printed)
     cluster.kubectl("create", "--validate=strict", "-f", "-", input=printed)
     cluster.until_state(State.SUCCEEDED)
     assert cluster.lines("worker-0") == ["1e3 y", "shipped"]

@@ -46,7 +46,9 @@ raise ConnectionResetError(104, "Connection reset by peer")
 @pytest.mark.parametrize("exit_takes", ["0", "0.5", "600"])
 def test_the_replica_that_failed_first_is_named_even_if_its_peers_exit_sooner(site, exit_takes):
     """jobset#466"""
-    failure = site.run(["python", "-c", PEERS, exit_takes], master=1, worker=2).failure
+    # Without a driver, Kubernetes deletes a replica that hangs, and its log can be read only until the pod has gone.
+    via = "driver" if exit_takes == "600" else "jobs"
+    failure = site.run(["python", "-c", PEERS, exit_takes], master=1, worker=2, via=via).failure
     assert (failure.replica, failure.cause) == ("master-0", Cause.ERROR)
     assert "the loss is NaN" in failure.message
     assert failure.last_lines == ("ValueError: the loss is NaN",)

@@ -26,6 +26,7 @@ from oarlock import (
     RunPolicy,
     Schedule,
     Sync,
+    TensorBoard,
 )
 from oarlock.backends.kubernetes.connection.access import open_api
 from oarlock.backends.protocols import Cluster
@@ -239,3 +240,26 @@ def test_no_error_shows_a_line_of_the_kubeconfig():
     with pytest.raises(InvalidInputError, match=r"config:\d+: is not valid YAML") as caught:
         Client(kubeconfig="config").list()
     assert "hunter2" not in str(caught.value)
+
+
+ON_A_CLAIM = Evaluation(model_name="m", model_path="m", metrics_path="/data/results")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"kind": "mpijob"},
+        {"via": "driver"},
+        {"tensorboard": TensorBoard(enabled=True)},
+        {"schedule": Schedule(cron="@daily")},
+        {"kind": "evaluatejob", "evaluation": ON_A_CLAIM},
+        {"kind": "evaluatejob", "evaluation": ON_A_CLAIM, "command": None, "args": []},
+    ],
+    ids=lambda fields: "-".join(fields),
+)
+def test_every_file_that_a_pod_mounts_is_in_the_config_map(fields):
+    made = objects(mounts=[Mount(claim="data", path="/data")], **fields)
+    (config_map,) = (each for each in made if each["kind"] == "ConfigMap")
+    specs = json.dumps([each.get("spec") for each in made])
+    mounted = set(re.findall(r'"key": "([^"]+\.(?:py|sh))"', specs))
+    assert mounted and mounted <= config_map["data"].keys()

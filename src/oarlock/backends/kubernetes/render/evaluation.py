@@ -42,7 +42,8 @@ def add_results_checker(pod: PodDraft, context: RenderContext, role: RolePlan) -
 
 
 def files(context: RenderContext) -> dict[str, str]:
-    return runtime_files.code() if context.job.evaluation else {}
+    """Return what the checker needs in the job's ConfigMap."""
+    return runtime_files.code() | runtime_files.scripts([_GATHERER]) if context.job.evaluation else {}
 
 
 def notices(context: RenderContext) -> Iterator[str]:
