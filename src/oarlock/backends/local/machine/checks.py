@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
+from oarlock.backends.local import machine
 from oarlock.backends.local.machine import gpus
 from oarlock.backends.local.machine.launch import POOL_VARIABLE
 from oarlock.backends.local.machine.pod_template import check_template
