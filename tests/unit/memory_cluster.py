@@ -30,7 +30,7 @@ class MemoryCluster:
         secrets = secret_data(*(each for each in objects if each["kind"] == "Secret"))
         self.config = decode(DriverConfig, json.loads(secrets[keys.DRIVER_CONFIG_KEY]))
         self.now, self.objects, self.starts = time.time(), {}, Counter()
-        self.writes_left, self.refusal = None, None
+        self.writes_left, self.refusal, self.patch_errors = None, None, {}
         for item in objects:
             self.create(item)
         self.root = self.objects[JOBS, job.name]
@@ -88,6 +88,8 @@ class MemoryCluster:
         return self._act_as_kubelet(self.objects.setdefault((kind_of(item), name_of(item)), new))
 
     def patch(self, item, changes):
+        if self.patch_errors.get(item["kind"]):
+            raise ApiError(*self.patch_errors[item["kind"]], "the cluster")
         self._count_write()
         stored = self.objects.get((kind_of(item), name_of(item)))
         return stored and self._act_as_kubelet(_merge(stored, changes))

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from oarlock import Cause, Job, Placement, Role, RunPolicy, State
+from oarlock import BackendError, Cause, Job, Placement, Role, RunPolicy, State
 from oarlock.backends.kubernetes import modes
 from oarlock.runtime.kubernetes.objects import PODS
 from tests.support import states
@@ -103,6 +103,7 @@ def test_a_quota_holds_the_job_up_until_it_is_lifted(template):
     cluster.refusal = 403, 'pods "job" is forbidden: exceeded quota: small'
     status = cluster.run()
     assert (status.reason_code, status.reason) == ("PodRefused", "its pods cannot be created: exceeded quota: small")
+    cluster.replace_driver()
     cluster.refusal = None
     assert (cluster.run().state, cluster.status().reason) == (State.RUNNING, "")
 
@@ -187,3 +188,41 @@ def test_a_large_job_is_created_in_batches_and_its_progress_stays_small():
     assert len(cluster.list(PODS)) == 50
     assert (cluster.run().state, len(cluster.starts)) == (State.RUNNING, 120)
     assert len(cluster.root["metadata"]["annotations"]["oarlock/progress"]) < 400
+
+
+def test_a_gate_that_may_not_be_lifted_is_named_and_tried_again():
+    cluster = submit()
+    cluster.patch_errors["Pod"] = 403, "a webhook denied the request"
+    assert cluster.run().reason.endswith("a webhook denied the request")
+    cluster.patch_errors.clear()
+    assert cluster.run().state is State.RUNNING
+
+
+def test_a_container_that_the_kubelet_counts_as_restarted_still_gets_its_restart():
+    cluster = submit(Role(restart_policy="OnFailure"), run={"backoff_limit": 1})
+    cluster.run()
+    cluster.exit(pod := cluster.pod("worker-0"), 137)
+    pod["status"]["containerStatuses"][0]["restartCount"] = 1
+    cluster.run()
+    cluster.now += 1
+    assert (states(cluster.run())["worker-0"], len(cluster.starts)) == ("RUNNING", 3)
+
+
+@pytest.mark.parametrize(("workers", "saving_fails"), [(1, True), (210, False)])
+def test_replicas_that_succeeded_stay_so_when_their_pods_are_removed(workers, saving_fails):
+    cluster = submit(Role(replicas=workers))
+    cluster.run()
+    pods = [cluster.pod(f"worker-{index}") for index in range(workers)]
+    for pod in pods:
+        cluster.exit(pod, 0)
+    cluster.run(steps=1)
+    for pod in pods:
+        cluster.remove(pod)
+    if saving_fails:
+        cluster.patch_errors["Job"] = 503, "unavailable"
+        with pytest.raises(BackendError):
+            cluster.run()
+        cluster.patch_errors.clear()
+    cluster.run(steps=3)
+    cluster.exit(cluster.pod("master-0"), 0)
+    assert cluster.run().state is State.SUCCEEDED

@@ -19,9 +19,9 @@ from oarlock.runtime.kubernetes.records import (
     PodRun,
     Progress,
     RoleLayout,
+    deleted_runs_patch,
     layout_of,
     progress_of,
-    remembering,
     with_deleted,
 )
 from tests.support import ROOT, write_files
@@ -93,7 +93,7 @@ def test_a_layout_of_the_first_release_keeps_its_meaning():
 
 def test_remembering_deleted_runs_leaves_what_an_older_driver_needs():
     run = PodRun("worker", 0, 1, state=State.STOPPED, pod="a", exit_code=143, ended_at=5)
-    patch = remembering(root(progress='{"attempt":1,"created":2}'), [run])
+    patch = deleted_runs_patch(root(progress='{"attempt":1,"created":2}'), [run])
     stored = json.loads(patch["metadata"]["annotations"]["oarlock/progress"])
     assert (stored["created"], stored["gone"][0]["code"], stored["gone"][0]["ended"]) == (2, 143, 5)
 

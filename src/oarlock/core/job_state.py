@@ -40,7 +40,7 @@ class LifecycleState:
     released: dict[str, int] = field(default_factory=dict)
     """For each role, the replicas below this index have been allowed to run, except for those in `due`."""
     due: dict[str, float] = field(default_factory=dict)
-    """These replicas wait for a run that has not been allowed yet, and may get it from this time on."""
+    """These replicas wait for a run that has not been allowed yet, and may get it from this time on. 0 is now."""
     restarts: dict[str, int] = field(default_factory=dict)
     """The number of each replica's current run, where that is not 0."""
     restarts_used: int = 0
@@ -85,5 +85,5 @@ def replica_state(run: ReplicaRun, restart_policy: str, state: LifecycleState) -
     if state.restarts.get(run.name, 0) > run.restarts:
         return State.PENDING
     if restart_policy == "Always" and run.state is State.SUCCEEDED and state.verdict is not State.SUCCEEDED:
-        return State.FAILED  # It was meant to keep running, and has no restart left.
+        return State.FAILED  # It was meant to keep running, and is not restarted.
     return run.state

@@ -7,10 +7,10 @@ A runner, which is the local supervisor or the cluster's driver, repeats four th
 3. It saves the new state, and only then carries out the actions, in their order.
 4. It sleeps until something changes, or until `wake_at`.
 
-A runner that can be replaced may die between any two of those. An action that still matters is returned again by the
-next step, so each one must be safe to repeat. A replica starts in two steps for the same reason: `CreateRun` makes
-something that can be observed but cannot run, and `StartRun` lets it run once the saved state says so. So a run that
-has vanished either never ran, and is created again, or may have run, and counts as lost.
+Only a runner that can be replaced, as the driver can, needs to save the state. It may die at any point. An action that
+still matters is returned again by the next step, so each one must be safe to repeat. A replica starts in two steps for
+the same reason: `CreateRun` makes something that can be observed but cannot run, and `StartRun` lets it run once the
+saved state says so. So a run that has vanished either never ran, and is created again, or may have run, and is lost.
 """
 
 from collections.abc import Iterator, Sequence
@@ -169,7 +169,7 @@ class _Transition:
         self._note_starts(replicas := self._replicas())
         if not self._interruption() and self._schedule_restarts(replicas):
             replicas = self._replicas()
-        result = verdict(policy, replicas) or self._outlast_servers(replicas)
+        result = verdict(policy, replicas) or self._wait_for_servers(replicas)
         # A success stands, whenever it is noticed. A failure may be the interruption's own doing.
         if result is not State.SUCCEEDED and self._halt_if_interrupted():
             return
@@ -265,7 +265,7 @@ class _Transition:
                 state.due[run.name] = self._now + backoff_seconds(run.restarts)
         return state.restarts_used > before
 
-    def _outlast_servers(self, replicas: list[_Replica]) -> State | None:
+    def _wait_for_servers(self, replicas: list[_Replica]) -> State | None:
         """Return SUCCEEDED once nothing but servers has run for the finish timeout."""
         state = self._state
         if self._policy.success is None or not only_servers_left(replicas):

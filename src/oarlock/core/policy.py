@@ -33,7 +33,7 @@ class Policy(NamedTuple):
 
     roles: tuple[RolePolicy, ...]
     success: Success | None = None
-    """With no rule for success, the job runs until it fails or is stopped, as a service does."""
+    """With no rule for success, the job runs until it fails or is stopped."""
     quorum: Quorum | None = None
     retries: int = 0
     backoff_limit: int = 6

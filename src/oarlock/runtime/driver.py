@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -53,11 +54,12 @@ from oarlock.runtime.kubernetes.records import (
 from oarlock.runtime.kubernetes.saved_logs import MAX_SAVED_LOGS, LogSaver
 from oarlock.runtime.kubernetes.watch import Watch
 
+_AT_ONCE = 0.0  # As a time to wake at, this has always passed.
 _BATCH = 50  # At most this many pods are created in one step.
 _IDLE_SECONDS, _REFUSED_SECONDS = 15, 3
 _POD_DEADLINE_MARGIN = 60  # Each pod has a deadline of its own, this much later, in case the driver is lost.
-_CLEANED = {"Running": (State.STOPPED,), "All": (State.STOPPED, State.SUCCEEDED)}
-_DELETED = "The job is being deleted."
+_STATES_TO_CLEAN = {"Running": (State.STOPPED,), "All": (State.STOPPED, State.SUCCEEDED)}
+_JOB_IS_GONE = "The job is being deleted."
 
 
 class Driver:
@@ -65,7 +67,7 @@ class Driver:
         self._api, self._config, self._clock = api, config, clock
         root, config_map = api.get(JOBS, config.name), api.get(CONFIG_MAPS, config.id)
         if root is None or config_map is None:
-            raise SystemExit(_DELETED)
+            raise SystemExit(_JOB_IS_GONE)
         self._root, self._layout, self._progress = root, layout_of(root), progress_of(root)
         # A Job disowns pods that its selector does not match, so their owner is the ConfigMap, which the root owns.
         self._owner = owner_reference(config_map, controller=True)
@@ -75,7 +77,7 @@ class Driver:
         self._uncreated: dict[str, PodRun] = {}  # Held runs whose pods cannot be gated, and so do not exist yet.
         self._log_savers: list[threading.Thread] = []
         self._error: Cause | None = None
-        self.wake_at = 0.0
+        self.wake_at = _AT_ONCE
 
     def step(self) -> State | None:
         """Observe, decide, save and act, once. Return SUCCEEDED or FAILED when the driver's work is done."""
@@ -83,7 +85,7 @@ class Driver:
         # The root is read last. A client marks it before it ends any pod, so no such pod is taken for a failure.
         root = self._api.get(JOBS, self._config.name)
         if root is None or root["metadata"]["uid"] != self._root["metadata"]["uid"]:
-            raise SystemExit(_DELETED)
+            raise SystemExit(_JOB_IS_GONE)
         self._root, self._progress, request = root, progress_of(root), _request_of(root)
         self._progress.replicas = self._progress.replicas or {role.name: role.replicas for role in self._layout.roles}
         runs, progress, patch = self._observe(pods, request, now), self._progress, Object()
@@ -107,7 +109,7 @@ class Driver:
 
         if progress.phase is not Phase.DONE or roots.is_halted(root):
             return None
-        if request:  # The suspended attempt has been seen out, so the next step resumes the job.
+        if request:  # Nothing of the suspended attempt runs any more, so the next step resumes the job.
             self.wake_at = now
             return None
         self._finish(runs)
@@ -120,20 +122,21 @@ class Driver:
         if request:
             runs = [as_stopped(run) for run in runs]
         remembered = {run.pod for run in progress.deleted_runs}
-        leaving = [run for run in runs if run.pod not in remembered and run.cause in POD_LOSSES]
-        for run in leaving[:MAX_SAVED_LOGS]:
+        going = [run for run in runs if run.pod not in remembered and run.cause in POD_LOSSES]
+        for run in going[:MAX_SAVED_LOGS]:
             saver = threading.Thread(target=self._save_log, args=(self._pods[str(run.pod)],), daemon=True)
             self._log_savers.append(saver)
             saver.start()
         self._uncreated = {name: run for name, run in self._uncreated.items() if name not in self._pods}
         known = {*remembered, *self._pods, *self._uncreated}
         is_ending = bool(request or progress.verdict)
-        leaving += [self._vanished(run, is_ending, now) for run in self._released() if run.pod not in known]
-        self._last_seen = {str(run.pod): run for run in runs}
-        progress.deleted_runs = with_deleted(progress.deleted_runs, leaving)
-        return with_remembered([*runs, *self._uncreated.values()], progress.deleted_runs)
+        gone = [self._vanished(run, is_ending, now) for run in self._released_runs() if run.pod not in known]
+        # Those stay in memory until the saved progress has them, which may fail or may have no room.
+        self._last_seen = {str(run.pod): run for run in (*gone, *runs)}
+        progress.deleted_runs = with_deleted(progress.deleted_runs, [*going, *gone])
+        return with_remembered([*runs, *gone, *self._uncreated.values()], progress.deleted_runs)
 
-    def _released(self) -> Iterator[PodRun]:
+    def _released_runs(self) -> Iterator[PodRun]:
         """Yield a blank run for each pod that has been allowed to start in this attempt."""
         progress = self._progress
         for role in self._layout.roles:
@@ -145,17 +148,19 @@ class Driver:
                 yield replace(run, pod=self._pod_name(run))
 
     def _vanished(self, blank: PodRun, is_ending: bool, now: float) -> PodRun:
+        """Return what became of a released run that has no pod. `blank` stands in if this driver never saw it."""
         run = self._last_seen.get(str(blank.pod), blank)
         if run.state.finished:
-            return run
+            return replace(run, live=False)
+        run = replace(run, live=False, held=False)
         if not is_ending:
             return replace(run, state=State.FAILED, cause=Cause.DELETED, ended_at=now)
-        never_ran = run is not blank and not run.node  # `stop_pod` deletes a pod that has no node.
+        never_ran = blank.pod in self._last_seen and not run.node  # `stop_pod` deletes a pod that has no node.
         return replace(run, state=State.STOPPED, cause=None if never_ran else Cause.DELETED, ended_at=now)
 
     def _pending_reasons(self) -> Iterator[Reason]:
         for name, run in self._last_seen.items():
-            if reason := pending_reason(self._pods[name]):
+            if name in self._pods and (reason := pending_reason(self._pods[name])):
                 yield reason.about(run.name)
 
     def _save(self, progress: Progress, patch: Object | None = None) -> None:
@@ -163,7 +168,7 @@ class Driver:
         if patch or encoded != annotations_of(self._root).get(keys.PROGRESS):
             notes = annotations_of(patch) if patch else {}
             if not (root := self._api.patch(self._root, patch | annotate({**notes, keys.PROGRESS: encoded}))):
-                raise SystemExit(_DELETED)
+                raise SystemExit(_JOB_IS_GONE)
             self._root = root
         self._progress = progress
 
@@ -178,15 +183,17 @@ class Driver:
             in_parallel(self._create, runs(CreateRun)[:_BATCH])
         except _RefusedError as refusal:
             obstacle, self.wake_at = refusal.reason, min(self.wake_at, self._clock() + _REFUSED_SECONDS)
+            for run in self._uncreated.values():  # These have not run, so the next driver must not count them as lost.
+                self._progress.due[run.name] = 0
             if refusal.is_final:
-                self._error, self.wake_at = Cause.REJECTED, 0
+                self._error, self.wake_at = Cause.REJECTED, _AT_ONCE
         self._save(replace(self._progress, obstacle=obstacle))
 
     def _create(self, run: ReplicaRun) -> None:
         pod = self._pod(run)
         if pod["spec"].get("nodeName"):  # Kubernetes allows no gate on a pod that names its node.
             held = PodRun(run.role, run.index, run.attempt, run.restarts, held=True, live=True, pod=name_of(pod))
-            self._uncreated[name_of(pod)], self.wake_at = held, 0
+            self._uncreated[name_of(pod)], self.wake_at = held, _AT_ONCE
         else:
             pod["spec"].setdefault("schedulingGates", []).append({"name": keys.START_GATE})
             self._create_pod(pod)
@@ -194,7 +201,8 @@ class Driver:
     def _start(self, run: ReplicaRun) -> None:
         if pod := self._pods.get(self._pod_name(run)):
             others = [gate for gate in pod["spec"]["schedulingGates"] if gate["name"] != keys.START_GATE]
-            self._api.patch(pod, {"spec": {"schedulingGates": others or None}})
+            with _refusals(final=()):
+                self._api.patch(pod, {"spec": {"schedulingGates": others or None}})
         else:
             self._create_pod(self._pod(run))
             del self._uncreated[self._pod_name(run)]
@@ -203,16 +211,11 @@ class Driver:
         if pod := self._pods.get(name := self._pod_name(run)):
             stop_pod(self._api, pod, self._last_seen[name])
         else:
-            self._last_seen[name], self.wake_at = self._uncreated.pop(name), 0
+            self._last_seen[name], self.wake_at = self._uncreated.pop(name), _AT_ONCE
 
     def _create_pod(self, pod: Object) -> None:
-        try:
+        with _refusals(final=(400, 422)):  # A quota or a policy may yet change, but a pod that is invalid stays so.
             self._api.create(pod)
-        except ApiError as error:
-            if error.code not in (400, 403, 422):
-                raise
-            # A quota or a policy may yet change, but a pod that is invalid stays so.
-            raise _RefusedError(Reason.of(Code.POD_REFUSED, message=error.message), error.code != 403) from None
 
     def _pod_name(self, run: ReplicaRun) -> str:
         return f"{self._config.id}-{run.name}-a{run.attempt}" + (f"-r{run.restarts}" if run.restarts else "")
@@ -243,7 +246,9 @@ class Driver:
         """Delete the pods that the clean policy names. Those of a job that failed stay, since they explain it."""
         for thread in self._log_savers:
             thread.join(5)
-        states = _CLEANED.get(self._config.clean_policy, ()) if self._progress.verdict is State.SUCCEEDED else ()
+        states = (
+            _STATES_TO_CLEAN.get(self._config.clean_policy, ()) if self._progress.verdict is State.SUCCEEDED else ()
+        )
         cleaned = [run for run in runs if run.state in states and run.pod in self._pods]
         pods = [self._pods[str(run.pod)] for run in cleaned]
         for pod in pods[:MAX_SAVED_LOGS]:
@@ -257,6 +262,17 @@ class Driver:
 class _RefusedError(Exception):
     def __init__(self, reason: Reason, is_final: bool) -> None:
         self.reason, self.is_final = reason, is_final
+
+
+@contextmanager
+def _refusals(final: tuple[int, ...]) -> Iterator[None]:
+    """Raise `_RefusedError` if the API server refuses a request. `final` has the status codes that fail the job."""
+    try:
+        yield
+    except ApiError as error:
+        if error.code not in (400, 403, 422):
+            raise
+        raise _RefusedError(Reason.of(Code.POD_REFUSED, message=error.message), error.code in final) from None
 
 
 def _request_of(root: Object) -> State | None:
@@ -287,7 +303,7 @@ def run(api: Api, config: DriverConfig) -> int:
             if isinstance(error, ApiError) and error.code == 403:
                 raise
             print(error, flush=True)  # The replicas can outlast an API server that is away.
-            driver.wake_at = 0
+            driver.wake_at = _AT_ONCE
             time.sleep(2)
         if is_last:
             return 128 + signal.SIGTERM

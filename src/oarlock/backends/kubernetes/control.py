@@ -27,7 +27,7 @@ from oarlock.runtime.kubernetes.objects import (
     name_of,
 )
 from oarlock.runtime.kubernetes.pods import is_live, is_stranded, read_run
-from oarlock.runtime.kubernetes.records import Layout, PodRun, remembering
+from oarlock.runtime.kubernetes.records import Layout, PodRun, deleted_runs_patch
 from oarlock.runtime.kubernetes.saved_logs import MAX_SAVED_LOGS, LogSaver
 from oarlock.runtime.kubernetes.watch import Watch
 
@@ -91,7 +91,7 @@ class KubernetesControl:
                 follower.join(2)
             in_parallel(LogSaver.save, savers)
             if deleted and objects.is_ours and (root := api.get(kind_of(objects.root), name_of(objects.root))):
-                api.patch(root, remembering(root, [_as_ended(run, pods[run.pod], layout) for run in deleted]))
+                api.patch(root, deleted_runs_patch(root, [_as_ended(run, pods[run.pod], layout) for run in deleted]))
         finally:
             watch.close()
 

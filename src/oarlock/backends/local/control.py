@@ -11,7 +11,7 @@ from oarlock.backends.local.jobs import LocalJobs
 from oarlock.backends.local.state.folder import JobFolder, Lock, as_backend_errors, open_private
 from oarlock.backends.local.state.store import Store
 from oarlock.backends.local.supervisor import recovery
-from oarlock.backends.local.supervisor.statuses import conclude
+from oarlock.backends.local.supervisor.local_status import conclude
 from oarlock.backends.status import set_state
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import State
@@ -28,7 +28,7 @@ class LocalControl:
 
     @as_backend_errors()
     def suspend(self, name: str) -> None:
-        with taken_over(self._store, self._jobs.find(name), "suspend"):
+        with lock_after_request(self._store, self._jobs.find(name), "suspend"):
             pass
 
     @as_backend_errors()
@@ -52,25 +52,25 @@ class LocalControl:
 
 def stop(store: Store, folder: JobFolder, reason: Reason, grace: float | None = None) -> None:
     before = store.status(folder)
-    with taken_over(store, folder, "stop" if grace is None else f"stop {grace}") as status:
+    with lock_after_request(store, folder, "stop" if grace is None else f"stop {grace}") as status:
         if status and before and not before.state.finished and status.state in (State.SUSPENDED, State.STOPPED):
             conclude(status, State.STOPPED, reason)
             store.save(folder, status)
 
 
 def delete(store: Store, folder: JobFolder) -> None:
-    with taken_over(store, folder, "stop"):
+    with lock_after_request(store, folder, "stop"):
         recovery.remove_job(store, folder)
 
 
 @contextmanager
-def taken_over(store: Store, folder: JobFolder, request: str) -> Iterator[JobStatus | None]:
+def lock_after_request(store: Store, folder: JobFolder, request: str) -> Iterator[JobStatus | None]:
     """Send the request to the job's supervisor, if it has one, until that exits. Then hold the job's lock."""
     while not (lock := folder.try_lock()):
         folder.send(request)
         time.sleep(0.02)
     with lock:
-        yield recovery.true_status(store, folder)
+        yield recovery.checked_status(store, folder)
 
 
 def spawn_supervisor(folder: JobFolder, lock: Lock) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from oarlock.backends.local import machine
-from oarlock.backends.local.control import spawn_supervisor, taken_over
+from oarlock.backends.local.control import lock_after_request, spawn_supervisor
 from oarlock.backends.local.jobs import LocalJobs
 from oarlock.backends.local.machine.checks import check_plan, submitter_environment
 from oarlock.backends.local.machine.launch import Allocation, launches, setup_steps
@@ -17,7 +17,7 @@ from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
 from oarlock.backends.local.state.plan_file import read_environment, read_plan, write_plan
 from oarlock.backends.local.state.store import Statement, Store, is_supervised
 from oarlock.backends.local.supervisor import recovery
-from oarlock.backends.local.supervisor.statuses import pending_replicas
+from oarlock.backends.local.supervisor.local_status import pending_replicas
 from oarlock.backends.status import set_state
 from oarlock.config import Config
 from oarlock.core.errors import BackendError, JobExistsError
@@ -123,7 +123,7 @@ def _copy_code(store: Store, code: Path | JobFolder, folder: JobFolder) -> None:
 def _replace(store: Store, folder: JobFolder, status: JobStatus) -> None:
     """The job that is replaced is left alone until the new one is ready."""
     old = store.find(status.name)
-    with taken_over(store, old, "stop"):
+    with lock_after_request(store, old, "stop"):
         store.publish(folder, status, replacing=old)
         with suppress(OSError):
             recovery.remove_job(store, old)

@@ -8,8 +8,8 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 from oarlock.core.cron import Cron, placeholder_name
@@ -80,12 +80,8 @@ class CronRuns:
         for other, root in self._roots.items():
             if other != name and _is_abandoned(root):
                 self._api.delete(root)
-        try:
+        with _refusals_told_to_the_group() if group else nullcontext():  # Without a new state, a user is waiting.
             self._roots[name] = self._create(name)
-        except ApiError as error:
-            if error.code >= 429 or group is None:
-                raise
-            raise JobStateError(str(error)) from None
         if group:
             self.save(group)
         self.release(name)
@@ -97,7 +93,8 @@ class CronRuns:
 
     def stop(self, name: str, reason: Reason) -> None:
         layout = layout_of(root := self._roots[name])
-        self._api.patch(root, roots.stop_patch(root, layout.ttl, reason))
+        with _refusals_told_to_the_group():
+            self._api.patch(root, roots.stop_patch(root, layout.ttl, reason))
         deadline = time.monotonic() + layout.grace + roots.STOP_MARGIN
         while any(map(is_live, self._api.list(PODS, f"{keys.ID}={layout.id}"))):
             if time.monotonic() > deadline:
@@ -130,6 +127,16 @@ class CronRuns:
             if keys.TOKEN_KEY in data:
                 data[keys.TOKEN_KEY] = base64.b64encode(os.urandom(32).hex().encode()).decode()
         return objects
+
+
+@contextmanager
+def _refusals_told_to_the_group() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.code >= 429:
+            raise
+        raise JobStateError(str(error)) from None
 
 
 def _is_abandoned(root: Object) -> bool:

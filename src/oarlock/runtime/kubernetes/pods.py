@@ -182,7 +182,9 @@ def driver_made_runs(pods: Iterable[Object], layout: Layout) -> list[PodRun]:
     for pod in pods:
         if role := labels_of(pod).get(keys.ROLE):
             index, attempt, restarts = (int(labels_of(pod)[key]) for key in (keys.INDEX, keys.ATTEMPT, keys.RESTARTS))
-            runs.append(read_run(pod, layout, PodRun(role, index, attempt, restarts, serves=serves[role])))
+            run = read_run(pod, layout, PodRun(role, index, attempt, serves=serves[role]))
+            run.restarts = restarts  # The kubelet also counts a container that it has lost as a restart.
+            runs.append(run)
     return runs
 
 

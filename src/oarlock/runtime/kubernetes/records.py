@@ -141,7 +141,7 @@ def with_deleted(known: Iterable[PodRun], more: Iterable[PodRun]) -> list[PodRun
     ]
 
 
-def remembering(root: Object, runs: Iterable[PodRun]) -> Object:
+def deleted_runs_patch(root: Object, runs: Iterable[PodRun]) -> Object:
     """Return a patch that adds deleted runs to the progress, and leaves the rest as the job's own driver wrote it."""
     stored = json.loads(annotations_of(root).get(keys.PROGRESS, "{}"))
     return annotate({keys.PROGRESS: encode(stored | {"gone": with_deleted(progress_of(root).deleted_runs, runs)})})

@@ -66,7 +66,7 @@ def status_of(
     is_ending = observed.has_live_pods and not observed.pods_may_outlive_job and not observed.is_abandoned
     if observed.verdict and observed.is_over and not is_ending:
         status.ended_at = observed.ended_at
-        _show_as_stopped(status, but_for=observed.latest)
+        _show_as_stopped(status, unless_live=observed.latest)
         statuses.set_state(status, observed.verdict, _final_reason(objects, observed, status, tail))
     elif keys.SUBMITTING in annotations_of(root):
         statuses.set_state(status, State.PENDING, Reason(Code.SUBMITTING))
@@ -115,9 +115,9 @@ def _final_reason(objects: JobObjects, observed: ObservedState, status: JobStatu
     return statuses.success_reason(status.replicas, lambda name: tail(runs[name]))
 
 
-def _show_as_stopped(status: JobStatus, but_for: Sequence[PodRun] = ()) -> None:
+def _show_as_stopped(status: JobStatus, unless_live: Sequence[PodRun] = ()) -> None:
     """Mark the replicas that have not finished as stopped, except those that still have a live run."""
-    live = {run.name for run in but_for if run.live}
+    live = {run.name for run in unless_live if run.live}
     for replica in status.replicas:
         if not replica.state.finished and replica.name not in live:
             replica.state, replica.ended_at = (

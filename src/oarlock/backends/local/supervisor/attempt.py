@@ -10,7 +10,7 @@ from oarlock.backends.local.state.folder import JobFolder
 from oarlock.backends.local.supervisor.commands import Command, CommandRunner
 from oarlock.backends.status import signal_name
 from oarlock.core.blame import describe_exit
-from oarlock.core.job_state import LifecycleState, Phase, ReplicaRun, replica_state
+from oarlock.core.job_state import LifecycleState, ReplicaRun, replica_state
 from oarlock.core.policy import backoff_seconds, should_restart
 from oarlock.core.states import Cause, State
 from oarlock.core.text import format_bytes
@@ -69,7 +69,7 @@ class Attempt:
             self._commands.wake()
         self._commands.stop(filter(None, (self._replicas[run.name].command for run in runs)))
 
-    def report(self, state: LifecycleState, phase_before: Phase) -> None:
+    def report(self, state: LifecycleState, backoff_limit: int) -> None:
         """Bring the replicas' statuses and logs up to date with what a step has decided."""
         for replica in self._replicas.values():
             its_state = replica_state(replica.run, replica.restart_policy, state) if replica.run else State.PENDING
@@ -81,7 +81,7 @@ class Attempt:
                 pause = backoff_seconds(status.restarts)
                 replica.log.note(f"{status.name} {describe_exit(status)}, and restarts in {pause:g}s")
             elif (
-                phase_before is Phase.RUNNING
+                state.restarts_used >= backoff_limit
                 and status.state is State.FAILED
                 and should_restart(replica.restart_policy, code)
             ):

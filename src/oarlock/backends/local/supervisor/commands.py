@@ -1,4 +1,4 @@
-"""Command commands as a container would: with a log, a memory limit, and nothing left when they end."""
+"""Run commands as a container would: with a log, a memory limit, and nothing left when they end."""
 
 import fcntl
 import os
@@ -54,7 +54,7 @@ class CommandRunner:
         self._commands: list[Command] = []
         self._started = 0
         self._next_poll = 0.0
-        self.has_news = False
+        self.is_woken = False
         self._selector = selectors.DefaultSelector()
         control = folder.listen()
         self._selector.register(control, selectors.EVENT_READ, lambda: self._read_requests(control))
@@ -78,7 +78,7 @@ class CommandRunner:
             os.close(pipe)
             log.note(f"cannot run {launch.argv[0]!r}: {error.strerror}: {error.filename}")
             command.returncode = 127 if isinstance(error, FileNotFoundError) else 126
-            command.ended_at, command.gone, self.has_news = time.time(), True, True
+            command.ended_at, command.gone, self.is_woken = time.time(), True, True
             return command
         finally:
             os.close(output)
@@ -92,17 +92,17 @@ class CommandRunner:
 
     def wait(self, until: float | None = None) -> None:
         """Return when a command has ended, a request has come, or the monotonic clock has reached `until`."""
-        while not self.has_news and (until is None or time.monotonic() < until):
+        while not self.is_woken and (until is None or time.monotonic() < until):
             wake_at = min(self._next_poll, until or self._next_poll)
             for key, _ in self._selector.select(max(wake_at - time.monotonic(), 0)):
                 key.data()
             if time.monotonic() >= self._next_poll:
                 self._poll()
-        self.has_news = False
+        self.is_woken = False
 
     def wake(self) -> None:
         """Make the next `wait` return at once."""
-        self.has_news = True
+        self.is_woken = True
 
     def stop(self, commands: Iterable[Command]) -> None:
         """Send SIGTERM now, and SIGKILL after the grace period."""
@@ -148,7 +148,7 @@ class CommandRunner:
         def on_signals() -> None:
             for number in set(os.read(wakeups, 4096)) - {signal.SIGCHLD, signal.SIGHUP}:
                 self.requests.append(signal.Signals(number).name)
-                self.has_news = True
+                self.is_woken = True
             self._reap()
 
         self._selector.register(wakeups, selectors.EVENT_READ, on_signals)
@@ -160,7 +160,7 @@ class CommandRunner:
                 self.set_grace(float(grace))
             if verb not in self.requests:
                 self.requests.append(verb)
-                self.has_news = True
+                self.is_woken = True
 
     def _pump(self, command: Command) -> bool:
         """Move output to the log. Return whether there was any."""
@@ -239,7 +239,7 @@ class CommandRunner:
         command.kill_at = time.monotonic() + self.grace
         processes = self._tracker.of(command.marker)
         if command.leader and command.returncode is None:
-            # One signal to the group also reaches a process forked since the census. The group's id is safe
+            # One signal to the group also reaches a process forked since the last refresh. The group's id is safe
             # to use for as long as its leader has not been reaped.
             group = command.leader.pid
             with suppress(OSError):
@@ -257,7 +257,7 @@ class CommandRunner:
             command.returncode, command.ended_at = -signal.SIGKILL, time.time()
         self._tracker.forget(command.marker)
         self._commands.remove(command)
-        command.gone = self.has_news = True
+        command.gone = self.is_woken = True
 
 
 def _group_of(pid: int) -> int | None:

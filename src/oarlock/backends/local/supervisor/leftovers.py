@@ -8,7 +8,7 @@ from oarlock.backends.local.machine.detach import detach
 from oarlock.backends.local.machine.process_tree import kill_leftovers
 from oarlock.backends.local.state.folder import MARKER, JobFolder, Lock, open_private
 from oarlock.backends.local.state.store import Store
-from oarlock.backends.local.supervisor.statuses import conclude
+from oarlock.backends.local.supervisor.local_status import conclude
 from oarlock.backends.log_lines import output_text
 from oarlock.backends.status import add_failure, failure_reason, job_failure
 from oarlock.core.reasons import Code, Reason

@@ -23,8 +23,8 @@ from oarlock.backends.local.state.plan_file import read_environment, read_plan
 from oarlock.backends.local.state.store import Store
 from oarlock.backends.local.supervisor.attempt import Attempt
 from oarlock.backends.local.supervisor.commands import CommandRunner
+from oarlock.backends.local.supervisor.local_status import conclude, pending_replicas
 from oarlock.backends.local.supervisor.setup import Setup
-from oarlock.backends.local.supervisor.statuses import conclude, pending_replicas
 from oarlock.core import lifecycle
 from oarlock.core.blame import TAIL_LINES
 from oarlock.core.errors import BackendError
@@ -95,16 +95,16 @@ class Supervisor:
 
     def _step(self) -> bool:
         """Observe, decide, act and wait, once. Return whether the job goes on."""
-        before, observed = self._state.phase, self._observe()
+        observed = self._observe()
         self._state, actions, wake_at = lifecycle.step(self._policy, self._state, observed, time.monotonic())
         if self._state.cause and not self._job_failure:  # Read the log now, before stopping the replicas adds to it.
             self._job_failure = self._explain(self._state.cause)
         if self._attempt:
-            self._attempt.report(self._state, before)
+            self._attempt.report(self._state, self._policy.backoff_limit)
         self._carry_out(actions)
         if self._state.phase is Phase.DONE:
             return False
-        if not self._commands.has_news:
+        if not self._commands.is_woken:
             is_saved = self._publish()
             times = (wake_at, self._setup.poll_at, None if is_saved else time.monotonic() + _SAVE_RETRY_SECONDS)
             wake_at = min((each for each in times if each is not None), default=None)
@@ -153,6 +153,7 @@ class Supervisor:
 
     def _end_attempt(self, end: EndAttempt) -> None:
         self._attempt_resources.close()
+        self._commands.wake()  # A request may have come while the last processes were ending.
         status, self._attempt = self._status, None
         if end.verdict is State.FAILED:
             failure = self._job_failure or statuses.replica_failure(status.attempt, status.replicas, self._tail)

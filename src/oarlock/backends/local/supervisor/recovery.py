@@ -12,7 +12,7 @@ from oarlock.job.status import JobStatus
 def clean_up(store: Store) -> None:
     for folder in store.due():
         with suppress(PermissionError), _unattended(folder) as unattended:  # One stuck file must not fail the command.
-            if unattended and (true_status(store, folder) is None or store.is_due(folder)):
+            if unattended and (checked_status(store, folder) is None or store.is_due(folder)):
                 remove_job(store, folder)
 
 
@@ -31,10 +31,10 @@ def start_scheduler(store: Store) -> None:
 def check_supervisor(store: Store, folder: JobFolder) -> None:
     with _unattended(folder) as unattended:
         if unattended:
-            true_status(store, folder)
+            checked_status(store, folder)
 
 
-def true_status(store: Store, folder: JobFolder) -> JobStatus | None:
+def checked_status(store: Store, folder: JobFolder) -> JobStatus | None:
     """Return the status of a job whose lock the caller holds. If it should have a supervisor, that has been lost."""
     status = store.status(folder)
     if status and is_supervised(status):
