@@ -8,8 +8,8 @@ def start_tick(cluster, name):
     cluster.kubectl("create", "job", name, "--from=cronjob/job")
 
 
-def make_tick_due(cluster):
-    """Change the schedule in the cron's record, so that any tick that starts finds a run due."""
+def make_tick_due(cluster, schedule="@every 1s"):
+    """Change the schedule in the cron's record. By default, any tick that starts then finds a run due."""
     (cronjob,) = cluster.objects("cronjobs", "oarlock/cron")
-    record = json.loads(cronjob["metadata"]["annotations"]["oarlock/cron"]) | {"schedule": "@every 1s"}
+    record = json.loads(cronjob["metadata"]["annotations"]["oarlock/cron"]) | {"schedule": schedule}
     cluster.kubectl("annotate", "--overwrite", "cronjob", "job", f"oarlock/cron={json.dumps(record)}")

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -106,7 +107,7 @@ def test_a_cron_in_a_cluster_goes_on(cluster, old):
 
     by_hand = cluster.client.crons.run("job").name
     cluster.until_up(by_hand)
-    make_tick_due(cluster)
+    make_tick_due(cluster, time.strftime("%S %M %H %d %m *", time.gmtime()))  # No other falls due meanwhile.
     start_tick(cluster, "tick")
     assert cluster.until_state(State.STOPPED, by_hand).reason.startswith("stopped to make way for job-")
     ticked = eventually(lambda: next((run.name for run in cluster.runs() if run.name != by_hand), None))
