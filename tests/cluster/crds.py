@@ -11,7 +11,9 @@ def crd(api_version, kind):
     served = {"name": version, "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
     names = {"kind": kind, "singular": kind.lower(), "plural": f"{kind.lower()}s"}
     spec = {"group": group, "scope": "Namespaced", "names": names, "versions": [served]}
-    return manifest("CustomResourceDefinition", f"{names['plural']}.{group}", "apiextensions.k8s.io/v1", spec=spec)
+    metadata = {"annotations": {"api-approved.kubernetes.io": "unapproved"}}  # Groups under k8s.io must have this.
+    name = f"{names['plural']}.{group}"
+    return manifest("CustomResourceDefinition", name, "apiextensions.k8s.io/v1", metadata=metadata, spec=spec)
 
 
 TRAINING_OPERATOR = [
