@@ -23,6 +23,7 @@ def pytest_collection_modifyitems(config, items):
     dropped = {item for item in items if item.get_closest_marker("local_only") and item.get_closest_marker("cluster")}
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))  # Long tests go first, so that none ends alone.
 
 
 def pytest_runtest_setup(item):

@@ -30,7 +30,9 @@ from oarlock import (
 )
 from oarlock.backends.kubernetes.connection.access import open_api
 from oarlock.backends.protocols import Cluster
+from oarlock.core.records import decode
 from oarlock.job.template import expand
+from oarlock.runtime.kubernetes.records import DriverConfig
 from tests.fragments import contains
 from tests.support import roles
 from tests.unit.operator_variables import RECORDS, job_and_variables
@@ -125,9 +127,10 @@ def kubelets_variables(container, fields):
 def test_a_container_with_no_command_has_them_declared(case, via):
     job, expected = job_and_variables(case)
     root, _, secret, *_ = objects(job, via=via, command=None, args=[])
-    orders, order = secret["data"].get("orders.json"), replicas_of(root)
+    stored, order = secret["data"].get("orders.json"), replicas_of(root)
+    config = stored and decode(DriverConfig, json.loads(base64.b64decode(stored)))
     for ordinal, (role, index) in enumerate(order):
-        pod = json.loads(base64.b64decode(orders))["templates"][role] if orders else root["spec"]["template"]
+        pod = config.templates[role] if config else root["spec"]["template"]
         fields = {"job-completion-index": ordinal, "role": role, "index": index, "attempt": 1, "try": 0}
         fields |= {"job-name": "j", "status.podIP": f"j-{role}-{index}"}
         (container,) = pod["spec"]["containers"]

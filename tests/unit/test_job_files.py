@@ -149,7 +149,7 @@ JOBS = st.builds(
 def test_a_job_survives_yaml_and_json(job):
     assert load(dump_job(job)) == job
     assert load(json.dumps({"version": 1, **msgspec.to_builtins(job)})) == job
-    jsonschema.validate(yaml.safe_load(dump_job(job)), SCHEMA)
+    jsonschema.Draft202012Validator(SCHEMA).validate(yaml.safe_load(dump_job(job)))
 
 
 @given(st.binary() | st.text("{}[]:,-&*!|>'\"#?<%@ \n\tab1\\u").map(str.encode))

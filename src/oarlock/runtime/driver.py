@@ -139,10 +139,8 @@ class Driver:
     def _released_runs(self) -> Iterator[PodRun]:
         """Yield a blank run for each pod that has been allowed to start in this attempt."""
         progress = self._progress
-        for role in self._layout.roles:
-            for index in filter(
-                lambda index: progress.is_released(role.name, index), range(progress.replicas[role.name])
-            ):
+        for role, index in self._layout.replicas():
+            if progress.is_released(role.name, index):
                 restarts = progress.restarts.get(replica_name(role.name, index), 0)
                 run = PodRun(role.name, index, progress.attempt, restarts, serves=role.serves)
                 yield replace(run, pod=self._pod_name(run))
