@@ -9,7 +9,6 @@ from oarlock.job.options import parse_pair
 
 
 def read_entries(source: str, is_stored: bool, params: tuple[str, ...]) -> list[FileEntry]:
-
     try:
         given = {name: value for pair in params for name, value in parse_pair(pair).items()}
     except InvalidInputError as error:

@@ -12,13 +12,11 @@ from oarlock.core.errors import OarlockError
 
 
 def open_client(**changes: Any) -> Client:
-
     options: dict[str, Any] = {"notify": notify, **client_options(), **changes}
     return Client(**options)
 
 
 def _job_names(_ctx: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
-
     with suppress(OarlockError):
         return [status.name for status in Client().list() if status.name.startswith(start)]
     return []

@@ -1,6 +1,6 @@
 """Read the jobs that a command line describes: a KIND, flags and a COMMAND, or a file that flags override."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,7 @@ import click
 
 from oarlock import builders
 from oarlock.builders.batch import LocatedJob, check_names
-from oarlock.builders.flags import job_flags
+from oarlock.builders.flags import JobFlag, job_flags
 from oarlock.builders.overrides import Overrides, join_shell_words
 from oarlock.cli.arena_compat import Command
 from oarlock.cli.messages import notify
@@ -46,14 +46,11 @@ class JobCommand(Command):
     """A command that takes only one kind of job sets this."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-
-        if not any(parameter.name == "workers" for parameter in self.params):  # Add the job's flags once.
-            for flag in {flag.key: flag for flag in job_flags()}.values():
-                settings: dict[str, Any] = (
-                    {"is_flag": True, "default": None} if flag.is_switch else {"multiple": flag.repeats}
-                )
-                names = [*flag.flag.names.split(), flag.key]
-                self.params.append(click.Option(names, metavar=flag.flag.metavar, help=flag.help, **settings))
+        # Most flags are for single roles. Adding them takes time, so they wait for a flag that is not among the others.
+        self._add_flags(flag for flag in job_flags() if not flag.role or flag.is_count)
+        known = self._options(ctx).keys() - set(ctx.help_option_names)
+        if ctx.resilient_parsing or any(word[:1] == "-" and word.partition("=")[0] not in known for word in args):
+            self._add_flags(job_flags())
         ctx.meta["oarlock.arguments"] = tuple(args)
         ctx.meta["oarlock.framework"] = next(filter(None, map(find_framework, [self.kind, *args])), None)
         # Report the unsupported kind before its flags are refused.
@@ -67,8 +64,16 @@ class JobCommand(Command):
         except click.NoSuchOption as error:
             ctx.fail(f"{error.format_message()}\nIf it is your program's, put the command in quotes or after --.")
 
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+    def _add_flags(self, flags: Iterable[JobFlag]) -> None:
+        added = {parameter.name for parameter in self.params}
+        for flag in {flag.key: flag for flag in flags if flag.key not in added}.values():
+            settings: dict[str, Any] = (
+                {"is_flag": True, "default": None} if flag.is_switch else {"multiple": flag.repeats}
+            )
+            names = [*flag.flag.names.split(), flag.key]
+            self.params.append(click.Option(names, metavar=flag.flag.metavar, help=flag.help, **settings))
 
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         framework = ctx.meta["oarlock.framework"]
         flags = {flag.key: flag for flag in reversed(job_flags())}
         flags |= {flag.key: flag for flag in job_flags() if framework and flag.applies_to(framework)}
@@ -97,7 +102,6 @@ class JobCommand(Command):
 
 
 def _build_job(kind: str | None, entry: "FileEntry | None", overrides: Overrides) -> LocatedJob:
-
     @contextmanager
     def locating_errors() -> Iterator[None]:
         with entry.locating_errors() if entry else nullcontext(), overrides.attributing_errors(only_given=bool(entry)):

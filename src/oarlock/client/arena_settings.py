@@ -20,7 +20,6 @@ class ArenaSettings(NamedTuple):
 
 
 def read_arena_settings() -> ArenaSettings:
-
     file = os.path.expanduser(os.environ.get("ARENA_CONFIG") or "~/.arena/config")  # noqa: PTH111 (never raises)
     try:
         with Path(file).open("rb") as stream:

@@ -104,7 +104,6 @@ class Evaluations:
         return [job for job, _ in sorted(own, key=lambda each: _version_order(each[1].model_version or ""))]
 
     def _results(self, status: JobStatus) -> Results:
-
         if not (evaluation := status.evaluation):
             raise JobStateError(
                 f"{status.name} is a {status.kind}, not an evaluation. Try: oarlock metrics {status.name}"

@@ -198,7 +198,6 @@ class Client:
         status, evidence = self._backend.jobs.explain(name)
 
         def tail(replica: str) -> builtins.list[LogLine]:
-
             return [
                 *deque(self._backend.logs.read(name, LogQuery([replica], status.attempt, False, 5, None)), maxlen=5)
             ]

@@ -15,3 +15,4 @@ if __name__ == "__main__":
     from oarlock.backends.local.supervisor.loop import supervise
 
     supervise(sys.argv[1])
+    gc.freeze()  # The job's lock is held until the exit, which a last collection would delay.

@@ -50,7 +50,6 @@ def convert_command(words: tuple[str, ...], file: str | None, target: str, outpu
 
 
 def _convert(job: Job, target: str) -> list[dict[str, Any]]:
-
     if target == "kubernetes":
         return open_client(on="kubernetes").dry_run(job)
     job = replace(anchor_paths(job, Path()), namespace=client_options().get("namespace") or job.namespace)

@@ -19,7 +19,6 @@ _STYLES = {"RUNNING": "cyan", "SUCCEEDED": "green", "FAILED": "red", "STOPPED": 
 
 @contextmanager
 def live_table() -> Iterator[Callable[[JobStatus], None]]:
-
     spinner = Spinner("dots")
     with Live(console=Console(stderr=True), transient=True, refresh_per_second=8) as live:
 

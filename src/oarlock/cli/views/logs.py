@@ -43,7 +43,6 @@ def _prefixes(replicas: Sequence[str], coloured: bool) -> dict[str, str]:
 
 
 def print_records(lines: Iterable[LogLine], output: str, *, flush: bool) -> None:
-
     for line in lines:
         data = {"time": timestamp(line.time), "replica": line.replica, "attempt": line.attempt, "text": line.text}
         if output == "json":

@@ -39,7 +39,6 @@ def metrics_rows(found: MetricsByName) -> Iterator[Sequence[object]]:
 
 
 def metrics_text(found: MetricsByName, *, several: bool, large: bool) -> str:
-
     rows = [("METRIC", "JOB", "LAST", "BEST", "AT", "CURVE")]
     for name, jobs in found.items():
         bests = {metric.best for metric in jobs.values()}

@@ -13,7 +13,6 @@ def to_json(data: object, *, indent: int | None = None) -> str:
 
 
 def show_csv(rows: Iterable[Sequence[object]]) -> None:
-
     def cell(value: object) -> object:
         if isinstance(value, float):
             return "NaN" if value != value else repr(value).removesuffix(".0")
