@@ -152,6 +152,8 @@ CASES = [
     switch("--queue", "enable_queue", "placement.kube_queue"),
     item("--role-sequence", "role_sequence", "w", "placement.role_sequence", stored="worker"),
     text("--retry", 2, "run.retry"),
+    text("--recover", 2, "run.recover"),
+    text("--node-timeout", "7m", "run.node_timeout"),
     text("--running-timeout", "7m", "run.running_timeout", method="active_deadline_seconds"),
     text("--starting-timeout", "7m", "run.starting_timeout"),
     text("--finish-timeout", "7m", "run.finish_timeout"),

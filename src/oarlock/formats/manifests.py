@@ -70,6 +70,8 @@ def operator_notices(plan: Plan, version: str | None = None) -> Iterator[str]:
     has_own_ends = any(role.serves is not None for role in job.roles.values())
     if has_own_ends or job.run.finish_timeout != RunPolicy().finish_timeout:
         yield "The operator waits for no peer once the job has succeeded, so finish_timeout and serves are not used."
+    if job.run.recover:
+        yield "The operator does not tell an interruption from a failure, so recover is not used. Use --retry."
     yield from spark_differences(plan) if job.spark else writer.differences(plan, version)
 
 
@@ -112,6 +114,7 @@ def _omission_notices(plan: Plan) -> Iterator[str]:
         "mounted files": any(mount.file for mount in job.mounts),
         "tensorboard": job.tensorboard.enabled,
         "starting_timeout": whole_seconds(job.run.starting_timeout),
+        "node_timeout": job.run.node_timeout,
         "schedule": job.schedule,
         "driver": job.via == "driver",
     }

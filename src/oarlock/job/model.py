@@ -175,6 +175,20 @@ class RunPolicy(Model, frozen=True, kw_only=True):
     retry: Annotated[
         Count, option("More attempts after a failed one. Each starts all replicas afresh.", Flag("--retry", "N"))
     ] = 0
+    recover: Annotated[
+        Count,
+        option(
+            "More attempts after an eviction, a preemption or a lost node, which then spend no retry.",
+            Flag("--recover", "N"),
+        ),
+    ] = 0
+    node_timeout: Annotated[
+        Duration | None,
+        option(
+            "How long a node may be marked unreachable before its replicas count as lost; 15s if unset.",
+            Flag("--node-timeout", "DURATION"),
+        ),
+    ] = None
     backoff_limit: Annotated[
         Count | None, option("Restarts that restart policies may make in one attempt; 6 if unset.")
     ] = None

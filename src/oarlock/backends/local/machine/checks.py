@@ -172,6 +172,7 @@ def _unused_settings(plan: Plan) -> Iterator[str]:
     operators = [key for key in job.operator_fields or () if key != "apiVersion"]
     given = asdict(job.placement) | asdict(job.pod) | {"storage": job.storage, "via": job.via != "jobs"}
     given |= {"clean_task_policy": job.run.clean_task_policy == "All", "sync image": job.sync and job.sync.image}
+    given |= {"recover": job.run.recover, "node_timeout": job.run.node_timeout}
     given |= {"namespace": job.namespace, f"settings for its operator ({join_words(operators)})": operators}
     given |= {f"{service.name} image": service.image for service in plan.services}
     given |= {"ssh_secret (your own keys stand in)": job.sync and job.sync.ssh_secret}
