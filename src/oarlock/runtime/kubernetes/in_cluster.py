@@ -5,6 +5,7 @@ import socket
 import ssl
 from pathlib import Path
 
+from oarlock.core.errors import BackendError
 from oarlock.runtime.kubernetes.api import CONNECT_TIMEOUT
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -17,7 +18,13 @@ class InCluster:
         self._address = host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
         self.server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
         self.namespace = (_ACCOUNT / "namespace").read_text().strip()
-        self._tls = ssl.create_default_context(cafile=_ACCOUNT / "ca.crt")
+        try:
+            self._tls = ssl.create_default_context(cafile=_ACCOUNT / "ca.crt")
+        except OSError as error:
+            raise BackendError(
+                f"{_ACCOUNT / 'ca.crt'} cannot be used: {error.strerror}. Check the ConfigMap kube-root-ca.crt."
+            ) from None
+        self._tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # The cluster's authority may be an intermediate.
         self._tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Many clusters' certificates lack what it demands.
 
     @staticmethod
