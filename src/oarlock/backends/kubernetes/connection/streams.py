@@ -21,9 +21,42 @@ from oarlock.runtime.kubernetes.objects import PODS, Object
 _V4 = "v4.channel.k8s.io"
 # Each message starts with its channel.
 _STDIN, _STDOUT, _STDERR, _STATUS, _RESIZE, _CLOSE = 0, 1, 2, 3, 4, 255
+_PING_SECONDS = 5.0  # kubectl pings as often.
 
 
-def _open(api: Api, pod: str, path: str, purpose: str, protocols: list[str]) -> websocket.WebSocket:
+class _Stream:
+    """A WebSocket that pings while it waits for a message, since load balancers drop a silent connection."""
+
+    def __init__(self, opened: websocket.WebSocket) -> None:
+        self._socket, self._is_waiting, self._closed = opened, False, threading.Event()
+        opened.settimeout(None)
+        threading.Thread(target=self._ping, name="stream pings", daemon=True).start()
+
+    def send_binary(self, message: bytes) -> None:
+        self._socket.send_binary(message)
+
+    def recv(self) -> str | bytes:
+        self._is_waiting = True
+        try:
+            return self._socket.recv()
+        finally:
+            self._is_waiting = False
+
+    def close(self) -> None:
+        self._closed.set()
+        with suppress(OSError):
+            self._socket.abort()  # type: ignore[no-untyped-call, unused-ignore]
+        self._socket.shutdown()  # type: ignore[no-untyped-call, unused-ignore]
+
+    def _ping(self) -> None:
+        with suppress(OSError, websocket.WebSocketException):
+            while not self._closed.wait(_PING_SECONDS):
+                # A server that has finished answers a ping with a reset, which drops what a slow reader has yet to get.
+                if self._is_waiting:
+                    self._socket.ping()
+
+
+def _open(api: Api, pod: str, path: str, purpose: str, protocols: list[str]) -> _Stream:
     server = urlsplit(api.access.server)
     try:
         connection: websocket.WebSocket = websocket.create_connection(
@@ -40,8 +73,7 @@ def _open(api: Api, pod: str, path: str, purpose: str, protocols: list[str]) -> 
         raise ApiError(error.status_code, message, api.access.title) from None
     except (OSError, websocket.WebSocketException) as error:
         raise BackendError(f"Cannot {purpose} pod {pod} of {api.access.title}: {error}.") from None
-    connection.settimeout(None)
-    return connection
+    return _Stream(connection)
 
 
 class PodPort:
@@ -69,9 +101,7 @@ class PodPort:
         return b""
 
     def close(self) -> None:
-        with suppress(OSError):
-            self._socket.abort()  # type: ignore[no-untyped-call, unused-ignore]
-        self._socket.shutdown()  # type: ignore[no-untyped-call, unused-ignore]
+        self._socket.close()
 
 
 class CommandError(BackendError):
@@ -107,7 +137,7 @@ class ExecSession:
         except (OSError, websocket.WebSocketException):
             raise BackendError("The connection to the pod was lost before the command had ended.") from None
         finally:
-            self._socket.shutdown()  # type: ignore[no-untyped-call, unused-ignore]
+            self._socket.close()
 
     def stdout(self) -> Iterator[bytes]:
         """Yield pieces of stdout. Raises `CommandError` if the command fails."""
