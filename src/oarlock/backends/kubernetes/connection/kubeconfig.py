@@ -11,7 +11,7 @@ from oarlock.core.errors import InvalidInputError
 from oarlock.core.text import decode_text, quote, spelling_hint
 
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class Context(NamedTuple):
@@ -19,6 +19,9 @@ class Context(NamedTuple):
     cluster: dict[str, Any]
     user: dict[str, Any]
     namespace: str | None
+    user_name: str
+    user_file: Path | None
+    """This is the file that defines the user, where refreshed tokens are kept."""
 
 
 def load_context(wanted: Cluster) -> Context | None:
@@ -31,11 +34,13 @@ def load_context(wanted: Cluster) -> Context | None:
     if not files:
         return None
     name, entries = wanted.context, dict[str, dict[str, dict[str, Any]]](context={}, cluster={}, user={})
+    user_files: dict[str, Path] = {}
     for file in files:
         content = _read(file)
         name = name or content.get("current-context")
         for section, known in entries.items():
             known.update(_entries(content, section, file) | known)
+        user_files = dict.fromkeys(entries["user"], file.absolute()) | user_files
 
     def entry(section: str, key: object) -> dict[str, Any]:
         if not key or str(key) not in entries[section]:
@@ -46,14 +51,21 @@ def load_context(wanted: Cluster) -> Context | None:
         return entries[section][str(key)]
 
     context = entry("context", name)
-    user = entry("user", context["user"]) if context.get("user") else {}
-    return Context(str(name), entry("cluster", context.get("cluster")), user, context.get("namespace") or None)
+    user_name = str(context.get("user") or "")
+    user = entry("user", user_name) if user_name else {}
+    cluster = entry("cluster", context.get("cluster"))
+    return Context(str(name), cluster, user, context.get("namespace") or None, user_name, user_files.get(user_name))
+
+
+def read_user(file: Path, name: str) -> dict[str, Any]:
+    """Return the user as the file defines it now, or an empty one if it does not."""
+    return _entries(_read(file), "user", file).get(name, {})
 
 
 def _read(file: Path) -> dict[str, Any]:
     try:
         raw = file.read_bytes()
-        documents = yaml.load_all(decode_text(raw), Loader=_LOADER)
+        documents = yaml.load_all(decode_text(raw), Loader=LOADER)
         content: object = next((each for each in documents if each is not None), {})
     except OSError as error:
         raise InvalidInputError(f"{file}: cannot be read: {error.strerror}. Check the kubeconfig's path.") from None
