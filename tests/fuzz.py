@@ -11,6 +11,7 @@ import sys
 import traceback
 
 from oarlock import InvalidInputError
+from oarlock.backends.kubernetes.connection import no_proxy, oidc, proxy
 from oarlock.core import values
 from oarlock.core.blame import clean_lines
 from oarlock.core.cron_schedule import CronSchedule, parse_deadline
@@ -63,6 +64,18 @@ def log_line(text):
     return list(find_errors(clean_lines([text])))
 
 
+def exemptions(text):
+    return [no_proxy.is_exempt(host, 443, text) for host in ("a.test", "192.0.2.1")]
+
+
+def proxy_url(text):
+    return proxy.parse(text, "proxy-url")
+
+
+def id_token(text):
+    return oidc.expiry(text, "context")
+
+
 CRON = {"kind": "Cron", "spec": {"schedule": "@daily", "template": {"workload": manifest(Master=role(command="a"))}}}
 TEMPLATE = {
     "name": "t",
@@ -85,6 +98,9 @@ PARSERS = {
     results: ['{"a": {"b": [1, NaN]}}', "a;b\n0,5;1.234,5", 'class,f1\ncat,"1,250.5"\ndog,3%'],
     read_line: ["epoch=3/10 loss=tensor(0.5, a=b) acc: 9%", "{'a': {'b': nan}}", "[1]\teval-auc:1"],
     log_line: ["a.b.ValueError: sh: x://a:b@c TOKEN='d'"],
+    exemptions: ["*.b.test:443, 198.51.100.0/24,[2001:db8::1]:443,bücher.test"],
+    proxy_url: ["https://a:b%2F@proxy.test:3128/", "[::1]"],
+    id_token: ["e30.eyJleHAiOiAxfQ.c2ln"],
 }
 
 

@@ -11,11 +11,13 @@ from contextlib import suppress
 API_SERVER = ("127.0.0.1", 6443)
 
 
-class _Serving(http.server.ThreadingHTTPServer):
-    def __init__(self, handler):
+class Serving(http.server.ThreadingHTTPServer):
+    def __init__(self, handler, tls=None):
         super().__init__(("127.0.0.1", 0), handler)
-        self.url, self.requests = f"http://127.0.0.1:{self.server_port}", []
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.url, self.requests = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}", []
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()
@@ -25,7 +27,7 @@ class _Serving(http.server.ThreadingHTTPServer):
         pass  # Clients hang up on streams.
 
 
-class FaultyServer(_Serving):
+class FaultyServer(Serving):
     """Passes requests on as the admin. `fault(method, path)` may return what to do with one instead:
 
     a status code or a dict to answer with; "lose" to pass it on but drop the answer; "ignore" to leave it
@@ -77,23 +79,31 @@ class _Forwarder(http.server.BaseHTTPRequestHandler):
         pass
 
 
-class ConnectProxy(_Serving):
-    """An HTTP proxy that sends every tunnel to the API server, whatever host was asked for."""
+class ConnectProxy(Serving):
+    """An HTTP proxy, or with `tls` an HTTPS one, that sends every tunnel to `target`, whatever host was asked for."""
 
-    def __init__(self):
-        super().__init__(_Tunnel)
+    def __init__(self, target=API_SERVER, tls=None):
+        self.target, self.logins = target, []
+        super().__init__(_Tunnel, tls)
 
 
 class _Tunnel(http.server.BaseHTTPRequestHandler):
     def do_CONNECT(self):
-        def pump(source, sink):
-            with suppress(OSError):
-                while data := source.recv(2**16):
-                    sink.sendall(data)
-                sink.shutdown(socket.SHUT_WR)
-
         self.server.requests.append(self.path)
-        with socket.create_connection(API_SERVER) as upstream:
+        self.server.logins.append(self.headers["Proxy-Authorization"])
+        with socket.create_connection(self.server.target) as upstream:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            threading.Thread(target=pump, args=(upstream, self.connection), daemon=True).start()
-            pump(self.connection, upstream)
+            join(self.connection, upstream)
+
+
+def join(client, upstream):
+    """Pass bytes both ways until the client hangs up."""
+
+    def pump(source, sink):
+        with suppress(OSError):
+            while data := source.recv(2**16):
+                sink.sendall(data)
+            socket.socket.shutdown(sink, socket.SHUT_WR)  # A TLS socket's own method would stop decrypting.
+
+    threading.Thread(target=pump, args=(upstream, client), daemon=True).start()
+    pump(client, upstream)

@@ -3,19 +3,25 @@
 import base64
 import json
 import socket
+import ssl
 import subprocess
 import sys
 import threading
 import zlib
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import yaml
 
 from oarlock import BackendError, Client, InvalidInputError, JobExistsError, Pod, Resources, State
+from oarlock.backends.kubernetes.connection import streams
+from oarlock.backends.kubernetes.connection.access import open_api
+from oarlock.backends.protocols import Cluster
 from oarlock.runtime.kubernetes import api
+from tests.access.servers import EXPIRED, Certificates, Issuer
 from tests.cluster.faults import ConnectProxy
-from tests.cluster.support import FLAGS, IMAGE
+from tests.cluster.support import FLAGS, IMAGE, kubectl
 from tests.support import FOREVER, PATIENCE, ROOT, eventually, oarlock, oarlock_json, write_files
 
 pytestmark = pytest.mark.cluster
@@ -142,6 +148,36 @@ def test_proxy_url_and_tls_server_name(cluster):
         config = cluster.write_kubeconfig(name="proxied", tls_server_name="kubernetes.default.svc", **behind)
         assert oarlock("attach", "job", "--config", config, "echo $RANK", input="").stdout == "0\n"
         assert set(proxy.requests) == {"hidden.invalid:6443"}
+
+
+def test_streams_pass_an_https_proxy_and_the_kubelet_takes_their_pings(cluster, monkeypatch):
+    cluster.submit("echo up; python3 -m http.server 8000")
+    cluster.until_up()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(cluster.folder / "server.crt", cluster.folder / "server.key")
+    monkeypatch.setattr(streams, "_PING_SECONDS", 0.01)
+    with ConnectProxy(tls=tls) as proxy:
+        config, text = cluster.write_kubeconfig(name="proxied", proxy_url=proxy.url), "a line\n" * 300_000
+        assert oarlock("attach", "job", "--config", config, "cat", input=text).stdout == text
+        client, (pod,) = open_api(Cluster(str(config))), cluster.objects("pods")
+        name, container = pod["metadata"]["name"], pod["spec"]["containers"][0]["name"]
+        wait = "until python3 -c 'import socket; socket.create_connection((\"127.0.0.1\", 8000))'; do sleep 1; done"
+        session = streams.ExecSession(client, name, container, ["sh", "-c", f"{wait}; sleep 1; echo up"])
+        assert b"".join(session.stdout()) == b"up\n"
+        with closing(streams.PodPort(client, name, 8000)) as port:
+            threading.Timer(0.5, port.sendall, [b"HEAD / HTTP/1.0\r\n\r\n"]).start()
+            assert port.recv(2**10).startswith(b"HTTP/1.0 200")
+        assert proxy.requests
+
+
+def test_kubectl_and_oarlock_take_turns_to_refresh_an_oidc_login(cluster, tmp_path):
+    token = cluster.token_for("view")  # It is a JWT that the server accepts.
+    with Issuer(Certificates(tmp_path)) as issuer:
+        config, issuer.changes = cluster.write_kubeconfig(issuer.user(), "oidc"), {"id_token": token}
+        for use in (lambda: names(kubeconfig=config), lambda: kubectl(config, "get", "pods")) * 2:
+            config.write_text(config.read_text().replace(token, EXPIRED))
+            use()
+        assert len(issuer.issued) == 4
 
 
 def test_a_token_file_and_the_environments_proxy(cluster, monkeypatch):
