@@ -47,7 +47,7 @@ SETTINGS = {
         "An image with Python 3.11 or later, for Oarlock's own pods in a cluster.",
         parse_image,
         "OARLOCK_HELPER_IMAGE",
-        "python:3.13-slim",
+        "docker.io/library/python:3.13-slim",
     ),
 }
 

@@ -130,6 +130,7 @@ CASES = [
     text("--via", "operator", "via"),
     text("--image-pull-policy", "Never", "pod.image_pull_policy"),
     item("--image-pull-secret", "image_pull_secrets", "registry", "pod.image_pull_secrets"),
+    text("--runtime-class", "gvisor", "pod.runtime_class"),
     text("--service-account", "trainer", "pod.service_account"),
     text("--run-as-user", 1234, "pod.run_as_user"),
     text("--share-memory", "1Gi", "pod.share_memory"),

@@ -35,7 +35,7 @@ def amounts(job):
 def test_arenas_defaults():
     job = SparkJobBuilder().name("job").build()
     spec = kubeflow_manifest(job, notify=quiet)["spec"]
-    assert (spec["image"], spec["sparkVersion"], spec["type"]) == ("spark:3.5.0", "3.5.0", "Scala")
+    assert (spec["image"], spec["sparkVersion"], spec["type"]) == ("docker.io/library/spark:3.5.0", "3.5.0", "Scala")
     assert spec["mainClass"] == "org.apache.spark.examples.SparkPi"
     assert spec["mainApplicationFile"] == "local:///opt/spark/examples/jars/spark-examples_2.12-3.5.0.jar"
     assert [(spec[role]["cores"], spec[role]["memory"]) for role in ("driver", "executor")] == [(1, "500m")] * 2

@@ -12,6 +12,7 @@ from oarlock.job.template import containers, variable_names
 
 _SHARED_POD_FIELDS: dict[str, FieldPath] = {
     "priorityClassName": ("placement", "priority"),
+    "runtimeClassName": ("pod", "runtime_class"),
     "schedulerName": ("placement", "scheduler"),
     "serviceAccountName": ("pod", "service_account"),
 }

@@ -15,7 +15,7 @@ from oarlock.job.sync import plan_fetch
 from oarlock.job.template import escape_references, training_container, variable_names
 
 WORK = "/oarlock/work"
-_SYNC_IMAGES = {"git": "buildpack-deps:scm", "rsync": "instrumentisto/rsync-ssh"}
+_SYNC_IMAGES = {"git": "docker.io/library/buildpack-deps:scm", "rsync": "docker.io/instrumentisto/rsync-ssh"}
 _SSH = "/etc/git-secret"
 
 SecretKeys = Mapping[str, tuple[str, str]]
@@ -117,6 +117,7 @@ def write_pod(
         # With 0, Kubernetes would not wait for the processes to be killed.
         "terminationGracePeriodSeconds": None if grace == RunPolicy().grace_period else max(whole_seconds(grace), 1),
         "serviceAccountName": role.account or pod.service_account,
+        "runtimeClassName": pod.runtime_class,
         "securityContext": pod_security(pod.run_as_user),
         "hostNetwork": pod.host_network or None,
         "dnsPolicy": "ClusterFirstWithHostNet" if pod.host_network else None,

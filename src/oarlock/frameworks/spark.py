@@ -120,7 +120,7 @@ class Spark(Framework):
             role,
             scripts=["spark.sh"],
             script_args=list(_submit_arguments(job)) if is_driver else [],
-            image=role.image or f"spark:{spark.version}",
+            image=role.image or f"docker.io/library/spark:{spark.version}",
             resources=resources,
             bursts=True,
             processes=size.cores,

@@ -85,6 +85,9 @@ class Pod(Model, frozen=True, kw_only=True):
     service_account: Annotated[ObjectName | None, option("The service account.", Flag("--service-account", "NAME"))] = (
         None
     )
+    runtime_class: Annotated[
+        ObjectName | None, option("The RuntimeClass, such as nvidia or gvisor.", Flag("--runtime-class", "CLASS"))
+    ] = None
     run_as_user: Annotated[
         Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)] | None,
         option("Run as this user, within the restricted Pod Security Standard.", Flag("--run-as-user", "UID")),

@@ -139,7 +139,7 @@ class Sync(Model, frozen=True, kw_only=True):
     ] = None
 
 
-TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.20.0"
+TENSORBOARD_IMAGE = "docker.io/tensorflow/tensorflow:2.20.0"
 
 
 class TensorBoard(Model, frozen=True, kw_only=True):
