@@ -16,6 +16,7 @@ from oarlock.frameworks import framework_for
 from oarlock.frameworks.base import Framework
 from oarlock.frameworks.planning import with_defaults
 from oarlock.job.model import Job, Role
+from oarlock.job.queue import with_queue_from_labels
 from oarlock.job.reading import read_job
 from oarlock.job.template import escape_references
 
@@ -42,6 +43,7 @@ class Overrides:
         self._given = [(flag, value) for flag, value in self._given if flag.applies_to(framework)]
         if job.conventions == "kubernetes":
             self._escape = lambda text: escape_references(text) if isinstance(text, str) else text
+        job = with_queue_from_labels(job)  # So --queue-name overrides a label of the file too.
         data = msgspec.to_builtins(with_defaults(job) if job.roles else job)
         if self._command:
             self._set_command(data)

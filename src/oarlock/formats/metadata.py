@@ -9,6 +9,7 @@ from oarlock.formats.draft import Draft
 from oarlock.formats.pod_writer import merge_into
 from oarlock.job.kubernetes_schema import SERVER_SET_METADATA
 from oarlock.job.plan import Plan
+from oarlock.job.queue import one_queue
 from oarlock.job.schema import IGNORED, STRING_MAP, JsonObject, Schema, object_of, validate
 
 _NOT_KEPT = ("finalizers", "ownerReferences")
@@ -39,9 +40,21 @@ def read_metadata(draft: Draft, resource: JsonObject) -> None:
     draft.set(("namespace",), ("metadata", "namespace"), metadata.get("namespace") or None)
     labels, annotations = metadata.get("labels", {}), metadata.get("annotations", {})
     annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
-    draft.set(("placement", "queue_name"), ("metadata", "labels", QUEUE_LABEL), labels.pop(QUEUE_LABEL, None))
+    read_queue(draft, labels, ("metadata", "labels"))
     draft.set(("labels",), ("metadata", "labels"), labels)
     draft.set(("annotations",), ("metadata", "annotations"), annotations)
+
+
+def read_queue(draft: Draft, labels: JsonObject, path: FieldPath) -> None:
+    """Move the queue's label, if it is among these labels, into the draft."""
+    if QUEUE_LABEL in labels:
+        origin, earlier = (*path, QUEUE_LABEL), draft.fields.get("placement", {}).get("queue_name")
+        draft.set(("placement", "queue_name"), origin, one_queue(earlier, labels.pop(QUEUE_LABEL), origin))
+
+
+def read_suspend(draft: Draft, origin: FieldPath, suspend: bool | None) -> None:
+    """Kueue requires a manifest to be suspended, so in a queue that does not mean that the user wants it."""
+    draft.set(("run", "suspend"), origin, suspend and "queue_name" not in draft.fields.get("placement", ()))
 
 
 def read_seconds(draft: Draft, field: str, origin: FieldPath, seconds: int | None) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.values import VARIABLE_NAME
 from oarlock.formats.draft import Draft
+from oarlock.formats.metadata import read_queue
 from oarlock.frameworks.base import Framework
 from oarlock.job.schema import JsonObject
 from oarlock.job.template import containers, variable_names
@@ -65,6 +66,10 @@ def read_pods(draft: Draft, templates: Mapping[str, tuple[JsonObject, FieldPath]
         draft.set(("roles", role, "selector"), (*where, "nodeSelector"), spec.pop("nodeSelector", None))
         if spec["containers"] == [{"name": container}]:
             del spec["containers"]
+        metadata = template.get("metadata", {})
+        read_queue(draft, metadata.get("labels", {}), (*path, "metadata", "labels"))
+        if metadata.get("labels") == {}:
+            del metadata["labels"]
         rest = {key: value for key, value in template.items() if value}
         draft.set(("roles", role, "template"), path, rest or None)
     for keys in (["image"], ["command", "args"] if commanded is None else [], ["env"], ["template"]):

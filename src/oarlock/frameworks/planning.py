@@ -13,6 +13,7 @@ from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.frameworks.base import Framework, Wiring, replicas
 from oarlock.job.model import Job, Mount, Resources, Role
 from oarlock.job.plan import SET_BY_BACKENDS, Plan, RolePlan
+from oarlock.job.queue import with_queue_from_labels
 from oarlock.job.reading import read_job
 from oarlock.job.schema import JsonObject
 from oarlock.job.status import MODEL_NAME
@@ -24,7 +25,7 @@ _MAX_ARGUMENT_BYTES = 128 * 1024  # Linux refuses to start a program with a long
 
 def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
     """Check the whole job and plan it. Raises `InvalidJobError`."""
-    job = with_defaults(read_job(job))
+    job = with_defaults(with_queue_from_labels(read_job(job)))
     name = job.name or f"{job.kind}-{os.urandom(3).hex()}"
     framework = framework_for(job.kind)
     job = framework.normalize(replace(job, name=name))

@@ -4,7 +4,7 @@ from oarlock.core.errors import FieldPath
 from oarlock.core.text import match_spelling
 from oarlock.formats.draft import Draft
 from oarlock.formats.kubeflow.defaults import with_defaults
-from oarlock.formats.metadata import read_metadata, read_seconds
+from oarlock.formats.metadata import read_metadata, read_seconds, read_suspend
 from oarlock.formats.pod_reader import read_pods
 from oarlock.frameworks import framework_for
 from oarlock.job.schema import JsonObject
@@ -58,7 +58,6 @@ def _read_run_policy(draft: Draft, spec: JsonObject, written: JsonObject) -> Non
         ("ttl_after_finished", "ttlSecondsAfterFinished"),
     ):
         read_seconds(draft, field, origin(key), policy.pop(key, None))
-    # Kueue requires a manifest to be suspended, so there it does not mean that the user wants that.
-    draft.set(("run", "suspend"), origin("suspend"), policy.pop("suspend", False) and "queue_name" not in placement)
+    read_suspend(draft, origin("suspend"), policy.pop("suspend", False))
     if "schedulingPolicy" in policy and placement.get("scheduler") in _GANG_SCHEDULERS:
         draft.set(("placement", "gang"), origin("schedulingPolicy"), True)

@@ -3,7 +3,7 @@
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.values import parse_jvm_memory
 from oarlock.formats.draft import Draft
-from oarlock.formats.metadata import read_metadata, read_seconds
+from oarlock.formats.metadata import read_metadata, read_queue, read_seconds, read_suspend
 from oarlock.formats.pod_reader import lead_container, read_pods
 from oarlock.formats.pod_writer import PodDraft, merge_into
 from oarlock.formats.spark.defaults import CONTAINER_FIELDS, POD_FIELDS, with_defaults
@@ -88,6 +88,7 @@ def _template(draft: Draft, spec: JsonObject, role: str) -> JsonObject:
     for holder, names in ((pod.spec, POD_FIELDS), (pod.main, {key: key for key in CONTAINER_FIELDS})):
         for key in (key for key in names if key in process):
             _add(holder, names[key], process.pop(key))
+    read_queue(draft, process.get("labels", {}), ("spec", role, "labels"))
     merge_into(pod.template, {"metadata": {key: process.pop(key, None) for key in ("labels", "annotations")}})
     used = {
         mount.get("name")
@@ -158,7 +159,7 @@ def _read_run(draft: Draft, spec: JsonObject) -> None:
     if kind == "Always":
         raise InvalidJobError((*path, "type"), "'Always' would never let the job end. Use OnFailure, or Never.")
     draft.set(("run", "retry"), (*path, "onFailureRetries"), retries if kind == "OnFailure" else None)
-    draft.set(("run", "suspend"), ("spec", "suspend"), spec.pop("suspend", None))
+    read_suspend(draft, ("spec", "suspend"), spec.pop("suspend", None))
     read_seconds(draft, "ttl_after_finished", ("spec", "timeToLiveSeconds"), spec.pop("timeToLiveSeconds", None))
     if (scheduler := spec.get("batchScheduler")) in _GANG_SCHEDULERS:
         draft.set(("placement", "gang"), ("spec", "batchScheduler"), True)
