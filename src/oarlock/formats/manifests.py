@@ -99,7 +99,7 @@ def _plain_pod(plan: Plan, role: RolePlan) -> PodDraft:
     peers = {f"{OPERATOR_LABEL}job-name": plan.name, f"{OPERATOR_LABEL}replica-type": role.name}
     if job.spark:
         peers = {"sparkoperator.k8s.io/app-name": plan.name, "spark-role": role.name}
-    pod = write_pod(plan, role, peers, variables, {})
+    pod = write_pod(plan, role, peers, variables, {}, has_script=False)
     if not plan.expands:
         merge_into(pod.template, {"metadata": {"labels": job.labels, "annotations": job.annotations}})
     return pod

@@ -1,6 +1,7 @@
 """Merge a role's settings into its pod template. The result needs nothing of Oarlock's in order to run."""
 
 import copy
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
@@ -16,7 +17,8 @@ from oarlock.job.template import escape_references, training_container, variable
 
 WORK = "/oarlock/work"
 _SYNC_IMAGES = {"git": "docker.io/library/buildpack-deps:scm", "rsync": "docker.io/instrumentisto/rsync-ssh"}
-_SSH = "/etc/git-secret"
+_SSH, _SSH_HOME = "/etc/git-secret", "/oarlock/ssh"
+_PASSWD = "oarlock/passwd"
 
 SecretKeys = Mapping[str, tuple[str, str]]
 """This maps each variable to the Secret and the key that hold its value."""
@@ -106,10 +108,29 @@ def working_folder(job: Job, role: RolePlan) -> str | None:
     return str((WORK if job.pod.run_as_user or not role.home else role.home) / given)
 
 
+def spare_folder(job: Job, role: RolePlan) -> str | None:
+    """Return the folder that replaces a working folder in root's home, if the image's user turns out to be another."""
+    folder = PurePosixPath(working_folder(job, role) or "")
+    given = PurePosixPath(job.working_dir or role.main.get("workingDir", ""))
+    if not role.has_command or not role.home or not folder.is_relative_to(role.home):
+        return None
+    is_arenas_default = job.conventions == "arena" and str(given) == role.home
+    return str(WORK / folder.relative_to(role.home)) if is_arenas_default or not given.is_absolute() else None
+
+
 def write_pod(
-    plan: Plan, role: RolePlan, peers: Mapping[str, str], defaults: Mapping[str, str], secrets: SecretKeys
+    plan: Plan,
+    role: RolePlan,
+    peers: Mapping[str, str],
+    defaults: Mapping[str, str],
+    secrets: SecretKeys,
+    *,
+    has_script: bool = True,
 ) -> PodDraft:
-    """Return a role's pod. All its pods have the labels in `peers`. The job's variables override `defaults`."""
+    """Return a role's pod. All its pods have the labels in `peers`. The job's variables override `defaults`.
+
+    `has_script` says that Oarlock's script will start the command, so that it can choose the working folder.
+    """
     job, pod, draft = plan.job, plan.job.pod, PodDraft(role.template, role.container)
     _write_container(draft, plan, role, defaults, secrets)
     grace = job.run.grace_period
@@ -129,9 +150,10 @@ def write_pod(
         **scheduling_fields(job),
     }
     merge_into(draft.spec, spec)
-    _write_mounts(draft, job, role)
+    folders = [each for each in (working_folder(job, role), spare_folder(job, role) if has_script else None) if each]
+    _write_mounts(draft, job, folders)
     if job.sync:
-        _write_sync(draft, plan, role, secrets)
+        _write_sync(draft, plan, role, secrets, folders)
     return draft
 
 
@@ -216,12 +238,12 @@ def _variables(job: Job, values: Mapping[str, str], secrets: SecretKeys) -> Iter
     yield from ({"name": name, "value": value} for name, value in values.items() if name not in hidden)
 
 
-def _write_mounts(draft: PodDraft, job: Job, role: RolePlan) -> None:
+def _write_mounts(draft: PodDraft, job: Job, working_folders: list[str]) -> None:
     has_default = job.conventions == "arena" and not draft.mount_holding("/dev/shm")
     if not job.pod.host_ipc and (job.pod.share_memory or has_default):
         memory = {"medium": "Memory", "sizeLimit": job.pod.share_memory or "2Gi"}
         draft.mount("oarlock-shm", {"emptyDir": memory}, "/dev/shm")
-    if (working_folder(job, role) or "").startswith(WORK):
+    if any(folder.startswith(WORK) for folder in working_folders):
         draft.mount("oarlock-work", {"emptyDir": {}}, WORK)
     for at, mount in enumerate(job.mounts):
         if mount.claim:
@@ -230,26 +252,38 @@ def _write_mounts(draft: PodDraft, job: Job, role: RolePlan) -> None:
             draft.mount(f"oarlock-data-{at}", {"hostPath": {"path": mount.host_path}}, mount.path or mount.host_path)
 
 
-def _write_sync(draft: PodDraft, plan: Plan, role: RolePlan, secrets: SecretKeys) -> None:
+def _write_sync(draft: PodDraft, plan: Plan, role: RolePlan, secrets: SecretKeys, working_folders: list[str]) -> None:
     job, sync = plan.job, plan.job.sync
     assert sync
     fetch = plan_fetch(job)
     # The operator may restart this in its pod, where the last try's clone would be in the way.
     commands = [["rm", "-rf", fetch.target]] * (sync.mode == "git") + fetch.commands
     step = merge_into({"name": "init-code"}, _shared_by_containers(job, role, sync.image or _SYNC_IMAGES[sync.mode]))
-    step |= {
-        "command": ["sh", "-c", escape_references(" && ".join(map(shlex.join, commands)))],
-        "workingDir": "/oarlock",
-    }
+    script = list(map(shlex.join, commands))
     variables = {name: escape_references(value) for name, value in fetch.env.items()}
+    user = draft.spec.get("securityContext", {}).get("runAsUser")
     if sync.ssh_secret:
-        variables.setdefault("GIT_SSH_COMMAND", f"ssh -i {_SSH}/ssh -o UserKnownHostsFile={_SSH}/known_hosts")
-        draft.mount("oarlock-ssh", {"secret": {"secretName": sync.ssh_secret, "defaultMode": 0o400}}, _SSH, step)
+        # ssh refuses its user's key if a group may read it, as an fsGroup makes it. A private copy suits every user.
+        script.insert(0, f"(umask 077 && cat {_SSH}/ssh >{_SSH_HOME}/key && echo >>{_SSH_HOME}/key)")
+        variables.setdefault("GIT_SSH_COMMAND", f"ssh -i {_SSH_HOME}/key -o UserKnownHostsFile={_SSH}/known_hosts")
+        secret = {"secretName": sync.ssh_secret, "defaultMode": 0o444 if user else 0o400}
+        draft.mount("oarlock-ssh", {"secret": secret}, _SSH, step)
+        draft.mount("oarlock-ssh-home", {"emptyDir": {"medium": "Memory"}}, _SSH_HOME, step)
+    if user and (sync.ssh_secret or re.match(r"ssh://|[^/:]+:(?!//|:)", sync.source)):
+        _name_the_user(draft, step, user)
+    step |= {"command": ["sh", "-c", escape_references(" && ".join(script))], "workingDir": "/oarlock"}
     put_variables(step, last=list(_variables(job, variables, secrets)))
     draft.spec.setdefault("initContainers", []).insert(0, step)
-    root = sync.root or str(PurePosixPath(str(working_folder(job, role)), "code"))
-    for container, path in ((step, "/oarlock/code"), (draft.main, root)):
-        draft.mount("code-sync", {"emptyDir": {}}, path, container)
+    draft.mount("code-sync", {"emptyDir": {}}, "/oarlock/code", step)
+    for root in [sync.root] if sync.root else (str(PurePosixPath(each, "code")) for each in working_folders):
+        draft.mount("code-sync", {}, root)
+
+
+def _name_the_user(draft: PodDraft, container: JsonObject, user: int) -> None:
+    """Give a container an /etc/passwd that has the user. Without an entry there, ssh does not start."""
+    merge_into(draft.template, {"metadata": {"annotations": {_PASSWD: f"oarlock:x:{user}:0::{_SSH_HOME}:/bin/sh\n"}}})
+    file = {"path": "passwd", "fieldRef": {"fieldPath": f"metadata.annotations['{_PASSWD}']"}}
+    draft.mount("oarlock-passwd", {"downwardAPI": {"items": [file]}}, "/etc/passwd", container, subPath="passwd")
 
 
 def _affinity(role: RolePlan, peers: Mapping[str, str]) -> JsonObject | None:

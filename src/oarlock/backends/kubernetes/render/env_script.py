@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from oarlock.backends.kubernetes.render.context import RenderContext
-from oarlock.backends.kubernetes.render.folders import STORAGE, common_variables, scratch
+from oarlock.backends.kubernetes.render.folders import STORAGE, common_variables, scratch, shared_path
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.values import whole_seconds
-from oarlock.formats.pod_writer import WORK, working_folder
+from oarlock.formats.pod_writer import WORK, spare_folder, working_folder
 from oarlock.job.plan import SET_BY_BACKENDS, Host, IfFirst, Index, Part, Port, RolePlan, Template, Uid
 
 _MAX_COUNTED = 20  # More addresses than this may not fit a DNS answer.
@@ -61,7 +61,7 @@ def _settings(context: RenderContext) -> dict[str, object]:
 def _role_lines(context: RenderContext, role: RolePlan) -> Iterator[str]:
     plan, own = context.plan, context.plan.own_env(role)
     yield from (f"export {name}={shlex.quote(value)}" for name, value in common_variables(plan, role).items())
-    yield f"ok_folder={shlex.quote(working_folder(context.job, role) or '.')}"
+    yield from _folder_lines(context, role)
     yield f"ok_peers={_peers(context, role)}"
     yield from context.mode.script_settings(context, role)
     for name, template in role.env.items():
@@ -76,6 +76,19 @@ def _role_lines(context: RenderContext, role: RolePlan) -> Iterator[str]:
                 ("roles", largest, "replicas"), f"makes {name} too long to pass to a program. Use fewer."
             )
         yield f"export {name}={value}"
+
+
+def _folder_lines(context: RenderContext, role: RolePlan) -> Iterator[str]:
+    """Yield the lines that choose the working folder. Only the container knows which user its image runs as."""
+    job, home = context.job, role.home
+    yield f"ok_folder={shlex.quote(working_folder(job, role) or '.')}"
+    if not (spare := spare_folder(job, role)):
+        return
+    otherwise = f"ok_folder={shlex.quote(spare)}"
+    if any(shared_path(each.reads, context.plan, role).startswith(f"{home}/") for each in context.plan.services):
+        problem = f"oarlock: the image's user cannot reach the logdir in {home}. Give --logdir a path outside it."
+        otherwise = f"{{ echo {shlex.quote(problem)}; exit 1; }}"
+    yield f'[ -O {home} ] || [ -w {home} ] || [ -n "$(ls {home} 2>/dev/null)" ] || {otherwise}'
 
 
 def _peers(context: RenderContext, role: RolePlan) -> int:
