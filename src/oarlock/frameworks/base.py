@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.policy import Quorum, Success
+from oarlock.core.text import field_name
 from oarlock.job.model import Job
 from oarlock.job.plan import Host, Need, Part, Port, RolePlan, Template
 from oarlock.job.schema import JsonObject, Schema
@@ -54,6 +55,8 @@ class Framework(ABC):
     """The roles are listed in the order of rank."""
     single_roles: ClassVar[tuple[str, ...]] = ()
     """These roles have at most one replica."""
+    operator_checks_roles: ClassVar[bool] = True
+    """If this is false, the framework's operator takes roles of any name, and any number of replicas in each."""
     server_role: ClassVar[str | None] = None
     """This is the role of the parameter servers, if the framework has them."""
     command_roles: ClassVar[tuple[str, ...] | None] = None
@@ -127,6 +130,13 @@ class Framework(ABC):
     def processes(self, job: Job, role: str) -> int:
         """Return how many training processes run in each replica."""
         return 1
+
+
+def refuse_unless_operator(job: Job, path: FieldPath, problem: str) -> str:
+    """Refuse a setting that Oarlock cannot run but that the operator takes. Under the operator, return a notice."""
+    if job.via != "operator":
+        raise InvalidJobError(path, problem)
+    return f"The operator gets a setting that Oarlock itself would refuse: {field_name(path)}: {problem}"
 
 
 def replicas(job: Job, role: str | None = None) -> int:

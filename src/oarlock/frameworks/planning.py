@@ -1,6 +1,7 @@
 """Turn a job into its plan: apply defaults, run the checks that span fields, and add the framework's variables."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import asdict, replace
@@ -8,9 +9,9 @@ from msgspec.structs import asdict, replace
 from oarlock.core.cron_schedule import zone_name
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.text import join_words, match_spelling, quote, spelling_hint
-from oarlock.core.values import parse_cpu, parse_memory
+from oarlock.core.values import NAME_PATTERN, parse_cpu, parse_memory
 from oarlock.frameworks import FRAMEWORKS, framework_for
-from oarlock.frameworks.base import Framework, Wiring, replicas
+from oarlock.frameworks.base import Framework, Wiring, refuse_unless_operator, replicas
 from oarlock.job.model import Job, Mount, Resources, Role
 from oarlock.job.plan import SET_BY_BACKENDS, Plan, RolePlan
 from oarlock.job.queue import with_queue_from_labels
@@ -30,16 +31,18 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
     framework = framework_for(job.kind)
     job = framework.normalize(replace(job, name=name))
     _check_options(job, framework)
-    _check_counts(job, framework)
+    via = "operator" if for_operator else job.via
+    role_notices = list(_check_roles(replace(job, via=via), framework))
+    _check_size(job)
     _check_mounts(job)
     _check_sync(job)
     _check_secrets(job)
 
     roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
-    resolved = replace(job, roles=roles, via="operator" if for_operator else job.via)
+    resolved = replace(job, roles=roles, via=via)
     if resolved.via == "operator" and not framework.resource.kind:
         raise InvalidJobError(("via",), f"no operator runs {job.kind}s. Use built-in objects.")
-    notices = [*framework.check(resolved), *_unused_setting_notices(job)]
+    notices = [*role_notices, *framework.check(resolved), *_unused_setting_notices(job)]
     wirings = {role: framework.wire(resolved, role) for role in roles}
     plan = Plan(
         name=name,
@@ -67,17 +70,22 @@ def with_defaults(job: Job) -> Job:
     roles: dict[str, Role] = {}
     for written, role in job.roles.items():
         name = match_spelling(written, framework.roles)
+        if name is None and not framework.operator_checks_roles and re.fullmatch(NAME_PATTERN, written.lower()):
+            name = written.lower()  # Whether it is refused depends on `via`, which a flag may yet set.
         if name is None:
-            problem = f"{quote(written)} is not a role of a {framework.kind}. {spelling_hint(written, framework.roles)}"
-            raise InvalidJobError(("roles", written), problem)
+            raise InvalidJobError(("roles", written), _not_a_role(written, framework))
         if name in roles:
             raise InvalidJobError(("roles", written), f"is a second spelling of {name!r}. Keep one of the two.")
         roles[name] = role
     roles = roles or {name: Role() for name, number in framework.replicas_for_workers(job, 1).items() if number}
-    roles = {name: roles[name] for name in framework.roles if name in roles}
+    roles = {name: roles[name] for name in (*framework.roles, *roles) if name in roles}
     placement = replace(job.placement, role_sequence=_role_sequence(job, framework))
     schedule = job.schedule and replace(job.schedule, time_zone=zone_name(job.schedule.time_zone))
     return replace(job, kind=framework.kind, roles=roles, placement=placement, schedule=schedule)
+
+
+def _not_a_role(name: str, framework: Framework) -> str:
+    return f"{quote(name)} is not a role of a {framework.kind}. {spelling_hint(name, framework.roles)}"
 
 
 def _role_sequence(job: Job, framework: Framework) -> list[str]:
@@ -101,11 +109,18 @@ def _check_options(job: Job, framework: Framework) -> None:
                 raise InvalidJobError((option,), f"is for a {other.kind}, and this is a {job.kind}. Remove it.")
 
 
-def _check_counts(job: Job, framework: Framework) -> None:
+def _check_roles(job: Job, framework: Framework) -> Iterator[str]:
+    for role in (role for role in job.roles if role not in framework.roles):
+        yield refuse_unless_operator(job, ("roles", role), _not_a_role(role, framework))
     for role in framework.single_roles:
         if replicas(job, role) > 1:
             problem = f"{replicas(job, role)} is too many: a {job.kind} has one {role} at most. Use 1."
-            raise InvalidJobError(("roles", role, "replicas"), problem)
+            if framework.operator_checks_roles:
+                raise InvalidJobError(("roles", role, "replicas"), problem)
+            yield refuse_unless_operator(job, ("roles", role, "replicas"), problem)
+
+
+def _check_size(job: Job) -> None:
     if not 1 <= replicas(job) <= MAX_REPLICAS:
         largest = max(job.roles, key=lambda role: replicas(job, role))
         problem = f"gives the job {replicas(job):,} replicas. It needs from 1 to {MAX_REPLICAS:,} in all."
@@ -151,7 +166,7 @@ def _inherit(job: Job, framework: Framework, name: str) -> Role:
     """Return a role with what it inherits from the job filled in, and check the result."""
     role = job.roles[name]
     shared = job.resources if framework.shares_gpus(name) else replace(job.resources, gpus=None)
-    runs_command = name in (framework.roles if framework.command_roles is None else framework.command_roles)
+    runs_command = framework.command_roles is None or name in framework.command_roles
     own = {field: value for field, value in asdict(role.resources).items() if value is not None}
     own["devices"] = job.resources.devices | role.resources.devices
     resolved = replace(

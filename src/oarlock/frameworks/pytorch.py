@@ -6,7 +6,16 @@ from collections.abc import Iterator
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.policy import Quorum, Success
 from oarlock.core.values import parse_processes
-from oarlock.frameworks.base import LOOPBACK_INTERFACE, Framework, Resource, Wiring, first_rank, replicas, with_master
+from oarlock.frameworks.base import (
+    LOOPBACK_INTERFACE,
+    Framework,
+    Resource,
+    Wiring,
+    first_rank,
+    refuse_unless_operator,
+    replicas,
+    with_master,
+)
 from oarlock.job.kubernetes_schema import ELASTIC_POLICY
 from oarlock.job.model import Elastic, Job
 from oarlock.job.plan import Host, IfFirst, Index, Port, Template
@@ -49,7 +58,9 @@ class PyTorch(Framework):
             yield "With no master and no elastic policy, replicas get no rank or address. Add a master role."
         for role in job.roles:
             if _requested_nproc(job) == "gpu" and not job.roles[role].resources.gpus:
-                raise InvalidJobError(("nproc_per_node",), f"'gpu' gives the {role} no process. Give it GPUs.")
+                yield refuse_unless_operator(
+                    job, ("nproc_per_node",), f"'gpu' gives the {role} no process. Give it GPUs."
+                )
         needs_torchrun = job.elastic or (job.nproc_per_node and any(_nproc(job, role) > 1 for role in job.roles))
         if needs_torchrun and not all(_uses_torchrun(job, role) for role in job.roles):
             yield (

@@ -13,21 +13,26 @@ from msgspec.structs import replace
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.policy import Quorum, Success
 from oarlock.core.text import join_words, pluralize, quote
-from oarlock.frameworks.base import Framework, Resource, Wiring, address, replicas
-from oarlock.frameworks.spark_sizes import DAEMON_MIB, application, language, mebibytes, process_size, settings
+from oarlock.frameworks.base import Framework, Resource, Wiring, address, refuse_unless_operator, replicas
+from oarlock.frameworks.spark_sizes import (
+    DAEMON_MIB,
+    application,
+    language,
+    least_heap,
+    mebibytes,
+    process_size,
+    settings,
+)
 from oarlock.job import launchers
+from oarlock.job.kubernetes_schema import operator_field_names
 from oarlock.job.model import Job, Role
 from oarlock.job.plan import Host, Need, RolePlan, Scratch, Template
-from oarlock.job.template import escape_references
+from oarlock.job.template import escape_references, training_container
 
 LISTS = ("jars", "py_files", "files", "packages")
-_RESERVED_CONF = (
-    "spark.master",
-    "spark.submit.deployMode",
-    "spark.driver.host",
-    "spark.authenticate",
-    "spark.authenticate.secret",
-)
+INSTANCES = "spark.executor.instances"
+_SPILL_VOLUME = "spark-local-dir-"
+_RESERVED_CONF = ("spark.submit.deployMode", "spark.driver.host", "spark.authenticate", "spark.authenticate.secret")
 _AS_FIELDS = {
     f"spark.{role}.{what}": f"{role}_{what}" for role in ("driver", "executor") for what in ("cores", "memory")
 }
@@ -59,7 +64,9 @@ class Spark(Framework):
                 spark = replace(spark, application=words.pop(0))
             job = replace(job, command=None, args=words or None)
         conf, roles = dict(spark.conf), {name: job.roles.get(name, Role()) for name in self.roles}
-        for key in conf.keys() & {*_AS_FIELDS, "spark.executor.instances"}:
+        for key in conf.keys() & {*_AS_FIELDS, INSTANCES}:
+            if key == INSTANCES and conf[key] == "0":  # No role can hold that, but dynamic allocation may start there.
+                continue
             text = conf.pop(key)
             value: Any = f"{mebibytes(job, key)}m" if key.endswith("memory") else _number(text, key)
             if key in _AS_FIELDS:
@@ -75,19 +82,22 @@ class Spark(Framework):
                 raise InvalidJobError(("roles", role, "replicas"), f"0 leaves no {role}. Use 1 or more.")
             if job.roles[role].command or job.roles[role].args:
                 raise InvalidJobError(("roles", role, "command"), "is set by Spark. Put arguments in the job's args.")
-            process_size(job, role)
-        for key in (key for key in _RESERVED_CONF if key in spark.conf):
-            raise InvalidJobError(
-                ("spark", "conf", key), f"{key} is set by Oarlock, for the job's own cluster. Remove it."
-            )
+            if process_size(job, role).heap < (least := least_heap(job, role)):
+                memory = quote(getattr(spark, f"{role}_memory"))
+                problem = f"{memory} is too little for Spark to start. Use {least}m or more."
+                yield refuse_unless_operator(job, ("spark", f"{role}_memory"), problem)
+        if "spark.master" in spark.conf:  # The operator refuses it too.
+            problem = "spark.master is set by Oarlock, or by the operator. Remove it."
+            raise InvalidJobError(("spark", "conf", "spark.master"), problem)
         if spark.main_class and language(job) != "Scala":
-            raise InvalidJobError(("spark", "main_class"), f"is for a jar, not {quote(spark.application)}. Remove it.")
+            yield f"Spark picks the class that runs {quote(spark.application)}, so the main class is not used."
         if not spark.application and job.args and not re.fullmatch(r"[0-9]+", job.args[0]):
             problem = f"{quote(job.args[0])} is not a .py, .jar or .R file. Start with the application."
             raise InvalidJobError(("command",), problem)
         if job.shell != "sh":
             yield "A Spark job has no shell text, so its shell is not used."
         if job.via != "operator":
+            _check_standalone(job)
             yield from _operator_only_notices(job)
             if unused := [key for key in spark.conf if key.startswith("spark.kubernetes.") and "Overhead" not in key]:
                 yield f"In standalone mode, Spark does not use {join_words(unused, most=5)}. --via operator does."
@@ -103,6 +113,12 @@ class Spark(Framework):
             "OARLOCK_SPARK_FOLDER": (Scratch(),),
             "OARLOCK_SPARK_OFFER": f"--cores {size.cores} --memory {size.heap}m",
         }
+        main = training_container(job.roles[role].template or {}, self.resource.container) or {}
+        mounts = (each for each in main.get("volumeMounts", ()) if each.get("name", "").startswith(_SPILL_VOLUME))
+        if folders := ",".join(each.get("mountPath", "") for each in mounts):
+            oarlock_env["SPARK_LOCAL_DIRS"] = folders
+        elif folders := settings(job).conf.get("spark.local.dir", ""):
+            oarlock_env["OARLOCK_SPARK_LOCAL_DIRS"] = folders
         return Wiring(oarlock_env, {"PYTHONUNBUFFERED": "1"})
 
     def adjust_role(self, job: Job, role: RolePlan) -> RolePlan:
@@ -125,7 +141,7 @@ class Spark(Framework):
             bursts=True,
             processes=size.cores,
             home=None,
-            account=spark.driver_account if is_driver else None,
+            account=spark.driver_account if is_driver else _inherited_account(job),
             restart_policy="OnFailure" if not is_driver and role.restart_policy == "Never" else role.restart_policy,
         )
 
@@ -156,13 +172,43 @@ class Spark(Framework):
         return role == "executor"
 
 
+def _inherited_account(job: Job) -> str | None:
+    """Return the driver's service account if the executors name none. Under its operator, Spark does this itself."""
+
+    def in_template(role: str) -> str | None:
+        spec = (job.roles[role].template or {}).get("spec", {})
+        return spec.get("serviceAccountName") or spec.get("serviceAccount") or None
+
+    if job.via == "operator" or job.pod.service_account or in_template("executor"):
+        return None
+    return settings(job).driver_account or in_template("driver")
+
+
+def restarts_always(job: Job) -> bool:
+    """Return whether the operator is to start the application again whenever it ends. --retry overrides that."""
+    return "type" in (job.operator_fields or {}).get("restartPolicy", ()) and not job.run.retry
+
+
+def _check_standalone(job: Job) -> None:
+    """Refuse what only Spark's operator can run."""
+    conf, way_out = settings(job).conf, "or add --via operator."
+    for key in (key for key in _RESERVED_CONF if key in conf):
+        problem = f"{key} is set by Oarlock, for the job's own cluster. Remove it, {way_out}"
+        raise InvalidJobError(("spark", "conf", key), problem)
+    if INSTANCES in conf:
+        raise InvalidJobError(("spark", "conf", INSTANCES), f"0 leaves no executor. Use 1 or more, {way_out}")
+    if restarts_always(job):
+        problem = f"'Always' would never let the job end. Use OnFailure or Never, {way_out}"
+        raise InvalidJobError(("operator_fields", "restartPolicy", "type"), problem)
+
+
 def _operator_only_notices(job: Job) -> Iterator[str]:
     fields = job.operator_fields or {}
     if fields.get("dynamicAllocation", {}).get("enabled"):
         executors = pluralize(replicas(job, "executor"), "executor")
         yield f"The job keeps {executors}: dynamicAllocation needs --via operator."
     honoured = ("type", "mode", "pythonVersion", "dynamicAllocation", *(["batchScheduler"] * job.placement.gang))
-    if unused := [key for key in fields if key not in honoured]:
+    if unused := [name for name in operator_field_names(fields) if name not in honoured]:
         yield f"Only --via operator uses the application's {join_words(unused)}."
 
 

@@ -1,5 +1,6 @@
 """Work out a Spark job's application, and the sizes of its driver and executors."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -14,7 +15,9 @@ DAEMON_MIB = 256
 """The master or the worker daemon needs this much beyond what Spark itself counts."""
 
 _EXAMPLES = "local:///opt/spark/examples/jars/spark-examples_2.12-3.5.0.jar"
-_MIN_HEAP = 472  # Spark refuses a JVM that reports under 450 MiB, and some collectors report less than they have.
+_RESERVED = 300 * MIB
+_MIN_HEAP = 472
+"""Spark refuses a JVM that reports under 1.5 times what it reserves, and some collectors report less than they have."""
 _MIN_OVERHEAD = 384
 
 
@@ -55,9 +58,6 @@ def process_size(job: Job, role: str) -> Size:
     heap, factor = parse_jvm_memory(memory) // MIB, _overhead_factor(job, role)
     fixed = mebibytes(job, f"spark.{role}.memoryOverhead")
     off_heap_mib = _outside_the_heap(job) if role == "executor" else 0
-    if heap < _MIN_HEAP:
-        problem = f"{quote(memory)} is too little for Spark to start. Use {_MIN_HEAP}m or more."
-        raise InvalidJobError(("spark", f"{role}_memory"), problem)
     if total := own.memory or job.resources.memory:
         available = parse_memory(total) // MIB - DAEMON_MIB - off_heap_mib
         fitting = min(available - _MIN_OVERHEAD, int(available / (1 + factor))) if fixed is None else available - fixed
@@ -67,6 +67,17 @@ def process_size(job: Job, role: str) -> Size:
             raise InvalidJobError((*at, "resources", "memory"), f"{quote(total)} {problem} Raise it.")
         heap = fitting if memory == standard.driver_memory else heap
     return Size(cores, heap, (max(int(heap * factor), _MIN_OVERHEAD) if fixed is None else fixed) + off_heap_mib)
+
+
+def least_heap(job: Job, role: str) -> int:
+    """Return the smallest heap, in MiB, with which Spark starts a role's process."""
+    conf, key = settings(job).conf, "spark.testing.reservedMemory"
+    reserved = conf.get(key, "0" if "spark.testing" in conf else str(_RESERVED))
+    if not re.fullmatch(r"[0-9]{1,18}", reserved):
+        raise InvalidJobError(("spark", "conf", key), f"{quote(reserved)} is not a number of bytes. Write only digits.")
+    if role == "driver" and "spark.testing.memory" in conf:  # Spark then believes that, and does not ask the JVM.
+        return 1
+    return max(math.ceil(int(reserved) * _MIN_HEAP / _RESERVED), 1)
 
 
 def mebibytes(job: Job, key: str) -> int | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.policy import Quorum, Success
-from oarlock.frameworks.base import Framework, Resource, Wiring, address, joined, replicas
+from oarlock.frameworks.base import Framework, Resource, Wiring, address, joined, refuse_unless_operator, replicas
 from oarlock.job.model import Job
 from oarlock.job.plan import Index, Part
 from oarlock.job.schema import JsonObject, object_of
@@ -16,6 +16,7 @@ class TensorFlow(Framework):
     aliases = ("tf", "tensorflow")
     roles = ("chief", "master", "worker", "ps", "evaluator")
     single_roles = ("chief", "master", "evaluator")
+    operator_checks_roles = False
     server_role = "ps"
     resource = Resource("TFJob", "tfReplicaSpecs", "tensorflow", "tfjob-port", 2222)
     options = ("success_policy", "dynamic_workers")
@@ -26,8 +27,8 @@ class TensorFlow(Framework):
             raise InvalidJobError(("roles", "master"), "is an older name for the chief. Keep one of the two.")
         chief = _chief(job)
         if not chief and "worker" not in job.roles:
-            raise InvalidJobError(
-                ("roles", "worker", "replicas"), "0 leaves nothing to train. Add a worker or a chief."
+            yield refuse_unless_operator(
+                job, ("roles", "worker", "replicas"), "0 leaves nothing to train. Add a worker or a chief."
             )
         if chief and job.success_policy == "AllWorkers":
             yield f"success_policy AllWorkers has no effect beside a {chief}, which decides success."
@@ -44,7 +45,8 @@ class TensorFlow(Framework):
     def success(self, job: Job) -> Success:
         if chief := _chief(job):
             return Success(chief)
-        return Success("worker", "all" if job.success_policy == "AllWorkers" else "first")
+        deciding = "worker" if "worker" in job.roles else next(iter(job.roles))
+        return Success(deciding, "all" if job.success_policy == "AllWorkers" else "first")
 
     def quorum(self, job: Job) -> Quorum | None:
         return Quorum("worker", 1) if job.dynamic_workers and "worker" in job.roles else None

@@ -6,7 +6,7 @@ lists the few fields that are left out on purpose. The operators' own fields are
 """
 
 from oarlock.core.values import parse_quantity
-from oarlock.job.schema import IGNORED, INT_OR_STRING, STRING_MAP, MapOf, object_of
+from oarlock.job.schema import IGNORED, INT_OR_STRING, STRING_MAP, JsonObject, MapOf, object_of
 
 _NAME = object_of("name")
 _QUANTITIES = MapOf(parse_quantity)
@@ -277,7 +277,10 @@ SPARK_OPERATOR_FIELDS = object_of(
     sparkUIOptions=_SPARK_UI,
     driverIngressOptions=[_SPARK_UI | object_of("ingressURLFormat")],
     restartPolicy=object_of(
-        onFailureRetryInterval=int, onSubmissionFailureRetries=int, onSubmissionFailureRetryInterval=int
+        type=("Always",),
+        onFailureRetryInterval=int,
+        onSubmissionFailureRetries=int,
+        onSubmissionFailureRetryInterval=int,
     ),
     failureRetries=int,
     retryInterval=int,
@@ -289,3 +292,13 @@ OPERATOR_FIELDS = (
     | MPI_OPERATOR_FIELDS
     | SPARK_OPERATOR_FIELDS
 )
+_SHARED_SECTIONS = ("runPolicy", "elasticPolicy", "restartPolicy", "driver", "executor")
+
+
+def operator_field_names(fields: JsonObject) -> list[str]:
+    """Name a job's `operator_fields` for a notice. Where Oarlock uses the rest of a section, name each field in it."""
+    return [
+        name
+        for key, value in fields.items()
+        for name in ([f"{key}.{inner}" for inner in value] if key in _SHARED_SECTIONS else [key])
+    ]

@@ -13,10 +13,10 @@ from msgspec import inspect
 
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import match_spelling, near_match, quote, spelling_hint
-from oarlock.core.values import as_text, one_of, parse_boolean
+from oarlock.core.values import as_text, one_of, parse_boolean, parse_quantity
 from oarlock.job.fields import FieldType, fields
 from oarlock.job.model import Job
-from oarlock.job.schema import as_list, as_mapping, validate
+from oarlock.job.schema import NO_VALUE, as_list, as_mapping, validate
 
 
 @cache
@@ -85,6 +85,8 @@ def _suggest_key(key: str, kind: inspect.StructType) -> str:
 
 
 def _read_scalar(value: object, field_type: FieldType) -> object:
+    if value is None and field_type.declared.get("check") is parse_quantity:
+        raise InvalidInputError(NO_VALUE)
     text, kind = as_text(value), field_type.types[0]
     if isinstance(kind, inspect.BoolType):
         return parse_boolean(text)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import match_spelling, quote, spelling_hint
-from oarlock.core.values import as_text, one_of, parse_boolean
+from oarlock.core.values import as_text, one_of, parse_boolean, parse_quantity
 
 Schema = Any
 JsonObject = dict[str, Any]
@@ -18,6 +18,8 @@ UnknownKeyHandler = Callable[[FieldPath, Iterable[str]], None]
 """A handler is called with the path of a key that the schema lacks, and with the keys that the schema has."""
 
 INT_OR_STRING, IGNORED = object(), object()
+NO_VALUE = "has no value. Give it one, such as 1, or remove it."
+"""This is for a number or a quantity, which cannot be empty text."""
 
 
 class MapOf(NamedTuple):
@@ -88,6 +90,8 @@ def _validate_object(
 
 
 def _validate_scalar(value: object, schema: Schema) -> object:
+    if value is None and schema in (int, parse_quantity):
+        raise InvalidInputError(NO_VALUE)
     text = as_text(value)
     if schema is bool:
         return parse_boolean(text)

@@ -60,6 +60,8 @@ def _roles(written: JsonObject, framework: Framework, path: FieldPath) -> JsonOb
     resource, known, roles = framework.resource, [role_name(role) for role in framework.roles], {}
     for key, role in written.items():
         name = match_spelling(key, known)
+        if name is None and not framework.operator_checks_roles:
+            name = role_name(key.lower())
         if name is None:
             raise InvalidJobError(
                 (*path, key), f"is not a role that {resource.kind}s have. {spelling_hint(key, known)}"

@@ -2,7 +2,7 @@
 
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.kubeflow import SPARK_API_VERSION, SPARK_KIND
-from oarlock.core.values import parse_jvm_memory
+from oarlock.core.values import parse_jvm_memory, parse_memory
 from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_resource
 from oarlock.job.kubernetes_schema import CONTAINER, POD, POD_TEMPLATE, SPARK_OPERATOR_FIELDS
@@ -19,12 +19,18 @@ POD_FIELDS = {
 """This maps the older fields of the driver and the executor to their names in a pod template."""
 CONTAINER_FIELDS = ("image", "env", "envFrom", "lifecycle", "ports", "securityContext", "volumeMounts")
 
+
+def parse_memory_limit(text: str) -> int:
+    """Parse a memoryLimit into bytes. The operator takes Kubernetes' units for this one size, and the JVM's."""
+    return parse_memory(text) if text.endswith("i") else parse_jvm_memory(text)
+
+
 _PROCESS = object_of(
     "coreRequest coreLimit javaOptions",
     cores=int,
     memory=parse_jvm_memory,
     memoryOverhead=parse_jvm_memory,
-    memoryLimit=parse_jvm_memory,
+    memoryLimit=parse_memory_limit,
     gpu=object_of("name", quantity=int),
     labels=STRING_MAP,
     annotations=STRING_MAP,

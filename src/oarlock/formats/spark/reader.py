@@ -1,12 +1,11 @@
 """Read a SparkApplication into a job."""
 
 from oarlock.core.errors import FieldPath, InvalidJobError
-from oarlock.core.values import parse_jvm_memory
 from oarlock.formats.draft import Draft
 from oarlock.formats.metadata import read_metadata, read_queue, read_seconds, read_suspend
 from oarlock.formats.pod_reader import lead_container, read_pods
 from oarlock.formats.pod_writer import PodDraft, merge_into
-from oarlock.formats.spark.defaults import CONTAINER_FIELDS, POD_FIELDS, with_defaults
+from oarlock.formats.spark.defaults import CONTAINER_FIELDS, POD_FIELDS, parse_memory_limit, with_defaults
 from oarlock.frameworks.spark import Spark
 from oarlock.job.schema import JsonObject
 
@@ -144,7 +143,7 @@ def _read_process(draft: Draft, role: str, process: JsonObject) -> None:
     put((*resources, "cpu"), "coreRequest", process.pop("coreRequest", None))
     put((*resources, "cpu_limit"), "coreLimit", process.pop("coreLimit", None))
     if limit := process.pop("memoryLimit", None):
-        put((*resources, "memory_limit"), "memoryLimit", f"{parse_jvm_memory(str(limit)) // 2**20}Mi")
+        put((*resources, "memory_limit"), "memoryLimit", f"{parse_memory_limit(str(limit)) // 2**20}Mi")
     if gpu := process.pop("gpu", None):
         name = gpu.get("name", "nvidia.com/gpu")
         put((*resources, *(["gpus"] if name == "nvidia.com/gpu" else ["devices", name])), "gpu", gpu.get("quantity"))
@@ -156,8 +155,8 @@ def _read_run(draft: Draft, spec: JsonObject) -> None:
         spec.pop(key, None)
     policy, path = spec["restartPolicy"], ("spec", "restartPolicy")
     kind, retries = policy.pop("type"), policy.pop("onFailureRetries", None)
-    if kind == "Always":
-        raise InvalidJobError((*path, "type"), "'Always' would never let the job end. Use OnFailure, or Never.")
+    if kind == "Always":  # Only the operator can do that, so it stays among the operator's fields.
+        policy["type"] = kind
     draft.set(("run", "retry"), (*path, "onFailureRetries"), retries if kind == "OnFailure" else None)
     read_suspend(draft, ("spec", "suspend"), spec.pop("suspend", None))
     read_seconds(draft, "ttl_after_finished", ("spec", "timeToLiveSeconds"), spec.pop("timeToLiveSeconds", None))

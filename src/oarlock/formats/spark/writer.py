@@ -9,6 +9,7 @@ from oarlock.core.text import join_words
 from oarlock.core.values import parse_memory, whole_seconds
 from oarlock.formats.metadata import job_metadata
 from oarlock.formats.pod_writer import PodDraft, escape_command, merge_into, working_folder
+from oarlock.frameworks.spark import INSTANCES, restarts_always
 from oarlock.frameworks.spark_sizes import application, language, process_size, settings
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan, RolePlan
@@ -19,6 +20,7 @@ def write_application(plan: Plan, pods: Mapping[str, PodDraft]) -> JsonObject:
     job, spark, driver = plan.job, settings(plan.job), plan.roles[0]
     file, main_class = application(job)
     spec: JsonObject = {"type": language(job), "mode": "cluster"} | copy.deepcopy(job.operator_fields or {})
+    restarts = "Always" if restarts_always(job) else "OnFailure" if job.run.retry else "Never"
     lists = {"jars": spark.jars, "pyFiles": spark.py_files, "files": spark.files}
     fields = {
         "sparkVersion": spark.version,
@@ -30,7 +32,7 @@ def write_application(plan: Plan, pods: Mapping[str, PodDraft]) -> JsonObject:
         "sparkConf": {key: value for key, value in spark.conf.items() if not key.endswith(".memoryOverhead")},
         "deps": {key: [_pod_uri(job, driver, each) for each in files] for key, files in lists.items()}
         | {"packages": spark.packages},
-        "restartPolicy": {"type": "OnFailure" if job.run.retry else "Never", "onFailureRetries": job.run.retry or None},
+        "restartPolicy": {"type": restarts, "onFailureRetries": job.run.retry or None},
         "timeToLiveSeconds": whole_seconds(job.run.ttl_after_finished) or None,
         "suspend": job.run.suspend or bool(job.placement.queue_name) or None,
         "batchScheduler": _batch_scheduler(job) if job.placement.gang and "batchScheduler" not in spec else None,
@@ -74,7 +76,7 @@ def _process(plan: Plan, role: RolePlan, pod: PodDraft) -> JsonObject:
     limit = job.roles[role.name].resources.memory_limit or job.resources.memory_limit
     is_overhead_given = f"spark.{role.name}.memoryOverhead" in settings(job).conf
     fields = {
-        "instances": role.replicas if role.name == "executor" else None,
+        "instances": role.replicas if role.name == "executor" and INSTANCES not in settings(job).conf else None,
         "cores": size.cores,
         "coreRequest": None if given.cpu == str(size.cores) else given.cpu,
         "coreLimit": given.cpu_limit,

@@ -55,6 +55,19 @@ daemon() { # `daemon CLASS ARGUMENTS...` runs Spark's master or worker.
     --host "$host" --webui-port 0 --properties-file "$folder/spark.conf" "$@"
 }
 
+# Prints the folders to spill to. Nothing is mounted for those of spark.local.dir, so this user may be unable to use one.
+spill_folders() {
+  local IFS=, each usable=()
+  for each in $OARLOCK_SPARK_LOCAL_DIRS; do
+    if mkdir -p "$each" 2>/dev/null && [ -w "$each" ]; then
+      usable+=("$each")
+    else
+      echo "oarlock: cannot write to $each, so Spark does not spill there. Check spark.local.dir" >&2
+    fi
+  done
+  echo "${usable[*]:-$folder/scratch}"
+}
+
 answers() { (exec 3<>"/dev/tcp/$1/${master##*:}") 2>/dev/null; }
 
 # The stock image has Spark in /opt/spark. Map arguments under that path to the same files in $SPARK_HOME.
@@ -117,5 +130,5 @@ fi
 mkdir -p "$folder" && (umask 077 && write_properties >"$folder/spark.conf") || exit
 name_the_user
 export SPARK_HOME SPARK_LOCAL_IP=127.0.0.1 # Only the web UIs listen on this address. Everything else uses $host.
-export SPARK_LOCAL_DIRS=${SPARK_LOCAL_DIRS:-$folder/scratch}
+export SPARK_LOCAL_DIRS=${SPARK_LOCAL_DIRS:-$(spill_folders)}
 "run_$OARLOCK_SPARK_PART" "$@"

@@ -16,6 +16,7 @@ from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.text import Notify, join_words, pluralize, quote
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.job.cluster import Affinity
+from oarlock.job.kubernetes_schema import operator_field_names
 from oarlock.job.model import Job
 from oarlock.job.plan import Need, Plan
 
@@ -169,7 +170,7 @@ def _unused_settings(plan: Plan) -> Iterator[str]:
         }
         given |= {"devices": role.resources.devices, "affinity": role.affinity != Affinity()}
         yield from (name for name, value in given.items() if value)
-    operators = [key for key in job.operator_fields or () if key != "apiVersion"]
+    operators = [name for name in operator_field_names(job.operator_fields or {}) if name != "apiVersion"]
     given = asdict(job.placement) | asdict(job.pod) | {"storage": job.storage, "via": job.via != "jobs"}
     given |= {"clean_task_policy": job.run.clean_task_policy == "All", "sync image": job.sync and job.sync.image}
     given |= {"recover": job.run.recover, "node_timeout": job.run.node_timeout}
