@@ -124,7 +124,7 @@ def test_the_older_fields_of_a_manifest_reach_the_pod():
         main["args"]
     )
     assert (sidecar["name"], pod["securityContext"], pod["serviceAccountName"]) == ("side", {"runAsUser": 185}, "mine")
-    assert (main["resources"]["limits"]["amd.com/gpu"], "serviceAccountName" in executor) == ("1", False)
+    assert (main["resources"]["limits"]["amd.com/gpu"], executor["serviceAccountName"]) == ("1", "mine")
 
 
 @pytest.mark.parametrize("file", OWN_SPARK_FILES, ids=lambda file: file.name)
@@ -171,12 +171,6 @@ def test_sparks_own_sizes_replace_those_of_a_pod_template():
     assert notices == ["spec.executor.template: gives a command, CPUs or memory, which Spark's own replace."]
 
 
-def test_another_object_beside_an_application_is_refused():
-    settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
-    with pytest.raises(InvalidJobError, match=r"job.yaml:2: kind: 'ConfigMap' is not a kind .* Apply it with kubectl"):
-        load_job(save(settings, application()))
-
-
 @pytest.mark.parametrize("file", found_or_skipped(SPARK_FILES), ids=lambda file: file and file.name)
 def test_the_operators_own_files_convert_and_come_back_as_the_same_job(file):
     job = load_job(file, notify=quiet)
@@ -188,15 +182,14 @@ def test_the_operators_own_files_convert_and_come_back_as_the_same_job(file):
     assert kubeflow_manifest(job_from_kubeflow(manifest, notify=quiet), notify=quiet) == manifest
 
 
-def test_the_operators_other_files_say_what_is_wrong_with_them():
+def test_the_operators_other_files_are_read_or_say_what_is_wrong():
     need_shared(UPSTREAM)
     folder = SPARK_FILES[0].parent
     with pytest.raises(InvalidInputError, match=r"prometheus.yaml:2\d: is not valid YAML"):
         load_job(folder / "spark-pi-prometheus.yaml")
-    with pytest.raises(InvalidJobError, match=r"'ConfigMap' is not a kind of job .* Apply it with kubectl"):
-        load_job(folder / "spark-pi-pod-template.yaml")
-    *_, alone = yaml.safe_load_all((folder / "spark-pi-pod-template.yaml").read_text())
-    assert amounts(job_from_kubeflow(alone, notify=quiet))[1] == {
+    job = load_job(folder / "spark-pi-pod-template.yaml", notify=quiet)
+    assert {each["kind"] for each in job.objects} == {"ConfigMap", "Secret"}
+    assert amounts(job)[1] == {
         "requests": {"cpu": "1", "memory": "1536Mi"},
         "limits": {"cpu": "1500m", "memory": "1792Mi"},
     }
@@ -211,7 +204,6 @@ def test_the_operators_other_files_say_what_is_wrong_with_them():
         ({"driver": {"cores": 0}}, "11: spec.driver.cores: 0 is not allowed"),
         ({"sparkConf": {"spark.master": "local"}}, "11: spec.sparkConf.spark.master: .* is set by Oarlock"),
         ({"restartPolicy": {"type": "Always"}}, "11: spec.restartPolicy.type: 'Always' would never let the job end"),
-        ({"mainClass": "A"}, "10: spec.mainClass: is for a jar"),
         ({"mainApplicationFile": None}, "9: spec.mainApplicationFile: is missing"),
     ],
 )

@@ -12,6 +12,7 @@ from oarlock.core.errors import InvalidJobError, JobNotFoundError, JobStateError
 from oarlock.core.states import State
 from oarlock.core.text import Notify
 from oarlock.frameworks.planning import make_plan
+from oarlock.job.companions import left_out_notice, moved_to, namespace_of
 from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
 from oarlock.job.plan import Plan
@@ -27,6 +28,7 @@ class Planner(msgspec.Struct, frozen=True):
     namespace: str | None
     """This is the namespace that the client was given, which overrides a job's own."""
     arena: "ArenaSettings | None"
+    """This is None if, and only if, the jobs run on this machine."""
     notify: Notify
 
     def plan(self, job: Job) -> Plan:
@@ -34,7 +36,11 @@ class Planner(msgspec.Struct, frozen=True):
         job = anchor_paths(read_job(job), Path())
         if (chosen := self.namespace) and job.namespace not in (None, chosen):
             self.notify(f"The job goes to namespace {chosen}, as was asked, and not to its own, {job.namespace}.")
-            job = replace(job, namespace=chosen)
+            objects = [moved_to(each, chosen) if namespace_of(each) == job.namespace else each for each in job.objects]
+            job = replace(job, namespace=chosen, objects=objects)
+        if job.objects and self.arena is None:
+            self.notify(left_out_notice(job.objects, "A local run"))
+            job = replace(job, objects=[])
         plan = self.plan_quietly(job)
         for notice in plan.notices:
             self.notify(notice)

@@ -1,6 +1,7 @@
 """Read YAML or JSON into plain data that remembers its lines, within fixed limits, and write YAML.
 
-Every scalar but null stays the text that was written; the field that it fills gives it a type.
+Every scalar but null stays the text that was written; the field that it fills gives it a type. Data that fills
+no field of ours gets the types that kubectl would give it, from `Document.typed`.
 """
 
 import json
@@ -23,6 +24,7 @@ _MAX_DEPTH = 50
 _TOO_DEEP = f"is nested over {_MAX_DEPTH} levels deep. No job needs that: flatten it."
 _MAX_VALUES = 100_000
 _NULLS = ("", "~", "null", "Null", "NULL")
+_BOOLEANS = dict.fromkeys(("y", "yes", "true", "on"), True) | dict.fromkeys(("n", "no", "false", "off"), False)
 _SYNTAX_FIXES = (
     (r"^ *\t", "Indent with spaces, not tabs."),
     ("\xa0", "Replace the no-break spaces near this line with plain ones."),
@@ -35,10 +37,17 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 class _Mapping(dict[str, Any]):
     lines: dict[str | int, int]
+    bare: set[str | int]
+    """These keys have values that were written without quotes."""
 
 
 class _List(list[Any]):
     lines: dict[str | int, int]
+    bare: set[str | int]
+
+
+class _Bare(str):
+    """This marks a scalar that had no quotes, on its way to the mapping or list that holds it."""
 
 
 class Document(NamedTuple):
@@ -47,6 +56,12 @@ class Document(NamedTuple):
     layout: Any
     """This has the same structure as `data`, and knows the line of each item."""
     first_line: int
+    from_json: Any = None
+    """For JSON, this is the data with its own types."""
+
+    def typed(self) -> Any:
+        """Return the data with numbers and booleans where kubectl would read them."""
+        return _typed(self.data) if self.from_json is None else self.from_json
 
     def locate(self, path: FieldPath) -> tuple[int, FieldPath]:
         """Return the line of a field, or of its nearest ancestor in the file, and the field's path as it was spelt."""
@@ -54,7 +69,8 @@ class Document(NamedTuple):
 
     def part(self, path: FieldPath) -> "Document":
         layout, line, _ = self._find(path)
-        return Document(self.source, reduce(getitem, path, self.data), layout, line)
+        from_json = self.from_json and reduce(getitem, path, self.from_json)
+        return Document(self.source, reduce(getitem, path, self.data), layout, line, from_json)
 
     def _find(self, path: FieldPath) -> tuple[Any, int, FieldPath]:
         node, line, written = self.layout, self.first_line, list(path)
@@ -67,6 +83,29 @@ class Document(NamedTuple):
                 break
             node, line, written[at] = node[key], lines[key], key
         return node, line, tuple(written)
+
+
+def _typed(node: Any, is_bare: bool = False) -> Any:
+    if isinstance(node, _Mapping):
+        return {key: _typed(item, key in node.bare) for key, item in node.items()}
+    if isinstance(node, _List):
+        return [_typed(item, at in node.bare) for at, item in enumerate(node)]
+    return _typed_scalar(node) if is_bare else node
+
+
+def _typed_scalar(text: str) -> object:
+    """Read a scalar by the rules of YAML 1.1, as kubectl does. Dates and times stay text."""
+    if text in (text.lower(), text.upper(), text.capitalize()) and text.lower() in _BOOLEANS:
+        return _BOOLEANS[text.lower()]
+    digits = text if text.startswith("_") else text.replace("_", "")
+    if re.fullmatch(r"[-+]?0[0-7]{1,20}", digits):
+        return int(digits, 8)
+    if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,18}|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,20}|0b[01]{1,63})", digits):
+        return int(digits, 0)
+    if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]{1,40}(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?", digits):
+        number = float(digits)
+        return int(number) if number.is_integer() else number
+    return text
 
 
 def read_documents(file: str | Path) -> list[Document]:
@@ -89,11 +128,12 @@ def parse_documents(content: bytes, source: str) -> list[Document]:
         line = content.count(b"\n", 0, error.start) + 1
         raise InvalidInputError(f"{source}:{line}: is not UTF-8 text. Save the file as UTF-8.") from None
     if (data := _as_json(text)) is not None:
+        typed = json.loads(text, parse_int=_typed_scalar, parse_constant=str)
         # YAML rejects some JSON, such as an escaped emoji. So json gives the data, and YAML only its lines.
         with suppress(yaml.YAMLError):
             lenient = re.sub(r"(?i)\\ud[89a-f]", r"\\u00", text).replace("\t", " ")
-            return [each._replace(data=data) for each in _Builder(lenient, source).documents()]
-        return [Document(source, data, None, 1)]
+            return [each._replace(data=data, from_json=typed) for each in _Builder(lenient, source).documents()]
+        return [Document(source, data, None, 1, typed)]
     try:
         return list(_Builder(text, source).documents())
     except yaml.YAMLError as error:
@@ -155,6 +195,8 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self._count(event, 1, len(event.value))
             node = None if event.implicit[0] and event.value in _NULLS else event.value
+            if node and (event.implicit[0] or (event.tag and not event.tag.endswith(":str"))):
+                node = _Bare(node)
         else:
             self._count(event, 1, 0)
             node = self._mapping(depth) if isinstance(event, yaml.MappingStartEvent) else self._list(depth)
@@ -168,32 +210,33 @@ class _Builder:
 
     def _list(self, depth: int) -> _List:
         items = _List()
-        items.lines = {}
+        items.lines, items.bare = {}, set()
         for event in self._children():
             items.lines[len(items)] = _line(event)
-            items.append(self._node(event, depth + 1))
+            items.append(_unmarked(items, len(items), self._node(event, depth + 1)))
         return items
 
     def _mapping(self, depth: int) -> _Mapping:
         mapping = _Mapping()
-        mapping.lines = {}
+        mapping.lines, mapping.bare = {}, set()
         merged: list[_Mapping] = []
         for event in self._children():
             key = self._node(event, depth + 1)
             value = self._node(next(self._events), depth + 1)
             if not isinstance(key, str):
                 self._refuse(event, "has a key that is not text. If {{ }} is meant as text, put it in quotes.")
-            if key in mapping:
+            if (key := str(key)) in mapping:
                 self._refuse(event, f"{quote(key)} is already on line {mapping.lines[key]}. Keep one of the two.")
             if key == "<<":
                 merged += value if isinstance(value, list) else [value]
                 if not all(isinstance(each, _Mapping) for each in merged):
                     self._refuse(event, "'<<' merges only mappings. Point it at one.")
             else:
-                mapping[key], mapping.lines[key] = value, _line(event)
+                mapping[key], mapping.lines[key] = _unmarked(mapping, key, value), _line(event)
         for other in merged:
             for key in (key for key in other if key not in mapping):
                 mapping[key], mapping.lines[key] = other[key], other.lines[key]
+                mapping.bare |= other.bare & {key}
         return mapping
 
     def _count(self, event: Any, values: int, characters: int) -> None:
@@ -205,6 +248,13 @@ class _Builder:
 
     def _refuse(self, event: Any, problem: str) -> NoReturn:
         raise InvalidInputError(f"{self._source}:{_line(event)}: {problem}")
+
+
+def _unmarked(holder: _Mapping | _List, key: str | int, node: Any) -> Any:
+    if not isinstance(node, _Bare):
+        return node
+    holder.bare.add(key)
+    return str(node)
 
 
 def _line(event: Any) -> int:

@@ -1,36 +1,44 @@
 """Read the jobs in a file, in whichever format its content shows it to be."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from oarlock import formats
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import Notify, field_name, log_notice, match_spelling, quote, spelling_hint
 from oarlock.formats import jobfile
+from oarlock.formats.companions import companion_data, split_documents
 from oarlock.formats.document import Document, read_documents
 from oarlock.formats.draft import Draft
 from oarlock.frameworks.planning import checked_job
+from oarlock.job.companions import read_companion
 from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
 from oarlock.job.reading import read_job
 from oarlock.job.schema import JsonObject
 
 
-def load_jobs(file: str | os.PathLike[str], *, notify: Notify = log_notice) -> list[Job]:
-    """Read and check job files, Kubeflow manifests or Submarine specs. Relative paths start at the file's folder."""
+def load_jobs(file: str | os.PathLike[str], *, notify: Notify = log_notice, via: str | None = None) -> list[Job]:
+    """Read and check job files, Kubeflow manifests or Submarine specs. Relative paths start at the file's folder.
+
+    `via` acts as --via does, so with "operator" it accepts what only an operator can run.
+    """
     jobs = []
     for entry in open_entries(os.fspath(file)):
         with entry.locating_errors():
-            jobs.append(checked_job(entry.read(notify)))
+            job = entry.read(notify)
+            jobs.append(checked_job(replace(job, via=via or job.via)))
     return jobs
 
 
-def load_job(file: str | os.PathLike[str], *, notify: Notify = log_notice) -> Job:
+def load_job(file: str | os.PathLike[str], *, notify: Notify = log_notice, via: str | None = None) -> Job:
     """Read and check a file that holds exactly one job, as `load_jobs` does."""
-    job, *more = load_jobs(file, notify=notify)
+    job, *more = load_jobs(file, notify=notify, via=via)
     if more:
         raise InvalidInputError(f"{file}: holds {len(more) + 1} jobs. Read it with load_jobs.")
     return job
@@ -46,7 +54,10 @@ class SubmarineInputs(NamedTuple):
 class FileEntry:
     """An entry is one job of a file. It is parsed but not yet checked, since flags may still complete it."""
 
-    def __init__(self, document: Document, folder: Path, inputs: SubmarineInputs) -> None:
+    def __init__(
+        self, document: Document, folder: Path, inputs: SubmarineInputs, beside: Sequence[Document] = ()
+    ) -> None:
+        self._beside, self._companions = beside, list(beside)
         self._document, self._folder, self._inputs = document, folder, inputs
         self._within: FieldPath = ()
         self._draft: Draft | None = None
@@ -54,12 +65,20 @@ class FileEntry:
 
     def read(self, notify: Notify, kind: str | None = None) -> Job:
         """Read the job. `kind` is used if the file gives none."""
+        job = self._read_job(notify, kind)
+        objects = [read_companion(companion_data(each), ("objects", at)) for at, each in enumerate(self._companions)]
+        return replace(job, objects=objects)
+
+    def _read_job(self, notify: Notify, kind: str | None) -> Job:
         data = self._document.data
         if not isinstance(data, dict):
             raise InvalidJobError((), "is not a job file, a Kubeflow manifest or a Submarine spec: each is a mapping.")
         data = self._expand_template(data)
         self._is_foreign = any(match_spelling(key, data) for key in ("apiVersion", "meta", "spec"))
         if not self._is_foreign:
+            if (key := match_spelling("objects", data)) and isinstance(data[key], list):
+                listed = [self._document.part((key, at)) for at in range(len(data[key]))]
+                self._companions, data = [*listed, *self._beside], data | {key: None}
             return anchor_paths(jobfile.read_fields(data, kind), self._folder)
         self._draft = _read_foreign(data, self._inputs)
         for origin, notice in self._draft.notices:
@@ -74,6 +93,10 @@ class FileEntry:
         except InvalidJobError as error:
             if error.where:
                 raise
+            match error.path:
+                case ("objects", int(at), *within) if at < len(self._companions):
+                    where = _location_in(self._companions[at], tuple(within))
+                    raise InvalidJobError(error.path, error.problem, where) from None
             origin = self._draft.origin_of(error.path) if self._draft else error.path
             raise InvalidJobError(error.path, error.problem, self._location(origin)) from None
 
@@ -97,9 +120,13 @@ class FileEntry:
         return spec
 
     def _location(self, path: FieldPath) -> str:
-        line, written = self._document.locate(path := (*self._within, *path))
-        source = f"{self._document.source}:{line}".removesuffix(":0")
-        return f"{source}: {field_name(written if self._is_foreign else path)}".removesuffix(": ")
+        return _location_in(self._document, (*self._within, *path), as_written=self._is_foreign)
+
+
+def _location_in(document: Document, path: FieldPath, *, as_written: bool = True) -> str:
+    line, written = document.locate(path)
+    source = f"{document.source}:{line}".removesuffix(":0")
+    return f"{source}: {field_name(written if as_written else path)}".removesuffix(": ")
 
 
 def open_entries(file: str, inputs: SubmarineInputs = SubmarineInputs()) -> list[FileEntry]:  # noqa: B008 (immutable)
@@ -109,7 +136,7 @@ def open_entries(file: str, inputs: SubmarineInputs = SubmarineInputs()) -> list
 def entries_from_documents(documents: list[Document], file: str, inputs: SubmarineInputs) -> list[FileEntry]:
     if not (items := [item for document in documents for item in _items(document)]):
         raise InvalidInputError(f"{file}: is empty. A job file starts with 'version: {jobfile.VERSION}'.")
-    return [FileEntry(item, Path(file).parent, inputs) for item in items]
+    return [FileEntry(job, Path(file).parent, inputs, beside) for job, beside in split_documents(items)]
 
 
 def _items(document: Document) -> list[Document]:

@@ -16,12 +16,14 @@ from oarlock.formats.spark import defaults as spark_defaults
 from oarlock.formats.spark.reader import read_application
 from oarlock.formats.spark.writer import spark_differences, write_application
 from oarlock.frameworks.planning import make_plan
+from oarlock.job.companions import left_out_notice
 from oarlock.job.model import Job, RunPolicy
 from oarlock.job.plan import Plan, RolePlan
 from oarlock.job.schema import JsonObject
 from oarlock.job.template import OPERATOR_LABEL
 
 _KINDS = [resource.kind for resource in RESOURCES.values() if resource.kind]
+_JOB_GROUPS = ("kubeflow.org", "sparkoperator.k8s.io", "apps.kubedl.io")
 _FALLBACK_ENV = {"OARLOCK_OUTPUT_DIR": "/tmp", "OARLOCK_LOGDIR": "/tmp/tensorboard", "OARLOCK_ATTEMPT": "1"}
 
 
@@ -59,6 +61,14 @@ def read_manifest(manifest: Mapping[str, Any], kinds: Sequence[str] = (*_KINDS, 
     return read_application(dict(manifest)) if kind == SPARK_KIND else reader.read_manifest(dict(manifest), kind)
 
 
+def is_meant_as_job(kind: str, version: str) -> bool:
+    """Return whether a manifest is a job, or a misspelt one, rather than another object. `version` may be empty."""
+    kinds = (*_KINDS, *scheduled.KINDS)
+    if version and not version.partition("/")[0].endswith(_JOB_GROUPS):
+        return bool(match_spelling(kind, _KINDS))
+    return bool(near_match(kind, kinds))
+
+
 def write_resource(plan: Plan, pods: Mapping[str, PodDraft], version: str | None = None) -> JsonObject:
     """Return the plan's custom resource. `version` is the API version in which a cluster serves its kind."""
     return write_application(plan, pods) if plan.job.spark else writer.write_resource(plan, pods, version)
@@ -85,7 +95,7 @@ def _kind_of(manifest: object, known: Sequence[str] = _KINDS) -> str:
         raise InvalidJobError(("kind",), f"is missing. Use {kinds}.")
     is_another = str(kind).lower() in ("job", "mxjob", "rayjob", "cronjob", "scheduledsparkapplication")
     meant = None if is_another else near_match(str(kind), known)
-    fix = f"Did you mean {meant!r}?" if meant else f"Apply it with kubectl, and keep only a {kinds} in this file."
+    fix = f"Did you mean {meant!r}?" if meant else f"Apply it with kubectl, or put it in a file beside a {kinds}."
     raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job that Oarlock reads. {fix}")
 
 
@@ -107,6 +117,8 @@ def _plain_pod(plan: Plan, role: RolePlan) -> PodDraft:
 
 def _omission_notices(plan: Plan) -> Iterator[str]:
     job = plan.job
+    if job.objects:
+        yield left_out_notice(job.objects, "The manifest")
     given = {
         "code": job.code,
         "requirements": job.requirements,

@@ -12,6 +12,7 @@ from oarlock.core.text import join_words, match_spelling, quote, spelling_hint
 from oarlock.core.values import NAME_PATTERN, parse_cpu, parse_memory
 from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.frameworks.base import Framework, Wiring, refuse_unless_operator, replicas
+from oarlock.job.companions import check_distinct
 from oarlock.job.model import Job, Mount, Resources, Role
 from oarlock.job.plan import SET_BY_BACKENDS, Plan, RolePlan
 from oarlock.job.queue import with_queue_from_labels
@@ -37,6 +38,7 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
     _check_mounts(job)
     _check_sync(job)
     _check_secrets(job)
+    check_distinct(job.objects)
 
     roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
     resolved = replace(job, roles=roles, via=via)

@@ -46,7 +46,7 @@ class Spark(Model, frozen=True, kw_only=True):
     driver_account: Annotated[
         ObjectName | None,
         option(
-            "The driver's service account. Spark's operator needs one: spark if unset.",
+            "The driver's service account, which executors inherit. Under Spark's operator, spark if unset.",
             Flag("--driver-service-account", "NAME"),
         ),
     ] = None

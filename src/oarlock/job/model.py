@@ -17,6 +17,7 @@ from oarlock.job.schedule import Schedule
 from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
 from oarlock.job.types import (
     Command,
+    Companion,
     Count,
     Cpu,
     Devices,
@@ -331,6 +332,10 @@ class Job(Model, frozen=True, kw_only=True):
         OperatorFields | None,
         option("Fields of Kubeflow's resource that only its operator acts on, such as runPolicy.schedulingPolicy."),
     ] = None
+    objects: Annotated[
+        list[Companion],
+        option("Other Kubernetes objects, such as a claim. A cluster creates those that it lacks, and keeps them."),
+    ] = []
 
     # Each of these belongs to the frameworks that list it in their `options`.
     nproc_per_node: Annotated[

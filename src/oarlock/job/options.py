@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from oarlock.core.errors import InvalidInputError
+from oarlock.core.errors import FieldPath, InvalidInputError
 from oarlock.core.text import quote
 
 
@@ -43,6 +43,11 @@ def checked(parse: Callable[[Any], object], pattern: str | None = None) -> msgsp
 def with_schema(schema: object) -> msgspec.Meta:
     """Declare that a mapping has another project's fields, which `oarlock.job.schema` checks."""
     return msgspec.Meta(extra={"schema": schema})
+
+
+def read_by(read: Callable[[object, FieldPath], object]) -> msgspec.Meta:
+    """Declare the function that checks a whole value, given its path, and returns what the job is to hold."""
+    return msgspec.Meta(extra={"read": read})
 
 
 def parse_pair(text: str) -> dict[str, str]:

@@ -37,6 +37,8 @@ def _read(value: object, annotated: inspect.Type, path: FieldPath) -> Any:
     kind = field_type.types[0]
     if schema := field_type.declared.get("schema"):
         return validate(value, schema, path)
+    if read := field_type.declared.get("read"):
+        return read(value, path)
     if isinstance(kind, inspect.StructType):
         return _read_struct(value, kind, path)
     if isinstance(kind, inspect.DictType):

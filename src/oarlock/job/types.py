@@ -6,8 +6,9 @@ import msgspec
 
 from oarlock.core import values
 from oarlock.job import options
+from oarlock.job.companions import read_companion
 from oarlock.job.kubernetes_schema import OPERATOR_FIELDS, POD_TEMPLATE
-from oarlock.job.options import Flag, checked, with_schema
+from oarlock.job.options import Flag, checked, read_by, with_schema
 
 MAX_REPLICAS = 10_000
 
@@ -33,6 +34,7 @@ Namespace = Annotated[str, checked(values.parse_namespace)]
 FolderName = Annotated[str, checked(values.parse_folder_name)]
 PodTemplate = Annotated[dict[str, Any], with_schema(POD_TEMPLATE)]
 OperatorFields = Annotated[dict[str, Any], with_schema(OPERATOR_FIELDS)]
+Companion = Annotated[dict[str, Any], read_by(read_companion)]
 RestartPolicy = Literal["Never", "OnFailure", "Always", "ExitCode"]
 
 

@@ -5,7 +5,9 @@ import time
 from dataclasses import replace as copy_with
 from typing import Any
 
-from oarlock.backends.kubernetes import control, modes, submission
+from msgspec import structs
+
+from oarlock.backends.kubernetes import companions, control, modes, submission
 from oarlock.backends.kubernetes.modes.base import RunMode
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.render.accounts import Account, cron_account
@@ -48,14 +50,17 @@ class KubernetesGroups:
         return self._namespace.api
 
     def preview(self, group: Cron, job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
-        mode = _mode_for(group, plan)
+        beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
+        mode, namespace = _mode_for(group, plan), self._namespace.chosen
         run = render_job(plan, mode, self._namespace.helper_image, None, notify)
         for account in _accounts(mode, run):
             notify(account.notice())
         notify("The objects of each run are packed in its Secrets. To see those, leave out the schedule.")
-        return submission.in_namespace(render_cron(group, job, *run), self._namespace.chosen)
+        objects = submission.in_namespace(render_cron(group, job, *run), namespace)
+        return [*objects, *companions.preview(beside, namespace, notify)]
 
     def create(self, group: Cron, job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
+        beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
         api, inventory, mode = self._api, self._namespace.inventory, _mode_for(group, plan)
         run = render_job(plan, mode, self._namespace.helper_image, mode.served_version(inventory, job.kind), notify)
         if (old := api.get(CRON_JOBS, group.name)) and keys.CRON_ID not in labels_of(old):
@@ -63,13 +68,14 @@ class KubernetesGroups:
         if old and not replace:
             raise JobExistsError.of_cron(group.name)
         mode.check_cluster(inventory, run.context, run.root)
-        submission.prepare(api, mode, run, _accounts(mode, run))
-        submission.try_root(api, run.root, run.context.id)
-        objects = render_cron(copy_with(group, since=cron_of(old).since) if old else group, job, *run)
-        if old:  # It is left alone until the server has accepted the new one.
-            submission.try_root(api, objects[0], f"cron-{group.id}")
-            self._remove(old)
-        submission.create_all(api, objects, self._remove)
+        with companions.provided(api, beside, notify):
+            submission.prepare(api, mode, run, _accounts(mode, run))
+            submission.try_root(api, run.root, run.context.id)
+            objects = render_cron(copy_with(group, since=cron_of(old).since) if old else group, job, *run)
+            if old:  # It is left alone until the server has accepted the new one.
+                submission.try_root(api, objects[0], f"cron-{group.id}")
+                self._remove(old)
+            submission.create_all(api, objects, self._remove)
 
     def all(self, *, everywhere: bool = False) -> list[tuple[str | None, Cron]]:
         cron_jobs = self._api.list(CRON_JOBS, keys.CRON_ID, everywhere=everywhere)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from oarlock.backends.kubernetes import modes
+from oarlock.backends.kubernetes import companions, modes
 from oarlock.backends.kubernetes.control import delete_job
 from oarlock.backends.kubernetes.modes.base import RunMode
 from oarlock.backends.kubernetes.namespace import Namespace
@@ -41,17 +41,20 @@ class KubernetesSubmitter:
 
     def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
         mode = modes.choose_mode(plan)
-        rendered = render_job(plan, mode, self._namespace.helper_image, None, notify)
+        rendered = render_job(companions.without_companions(plan), mode, self._namespace.helper_image, None, notify)
         for account in mode.accounts():
             notify(account.notice())
-        return in_namespace(rendered.objects, self._namespace.chosen)
+        namespace = self._namespace.chosen
+        return [*in_namespace(rendered.objects, namespace), *companions.preview(plan.job.objects, namespace, notify)]
 
     def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
         api, inventory, mode = self._namespace.api, self._namespace.inventory, modes.choose_mode(plan)
         served = mode.served_version(inventory, plan.job.kind)
         original = inventory.find(like) if like else None
         secrets = api.list(SECRETS, original.pod_selector) if original and original.is_ours else None
-        rendered = render_job(plan, mode, self._namespace.helper_image, served, notify, secrets)
+        rendered = render_job(
+            companions.without_companions(plan), mode, self._namespace.helper_image, served, notify, secrets
+        )
         layout = rendered.context.layout
         found, _ = together(
             lambda: inventory.look_for(plan.name),
@@ -62,11 +65,14 @@ class KubernetesSubmitter:
             raise foreign_object_error(old.root)
         if old and not replace:
             raise JobExistsError.of_job(plan.name)
-        prepare(api, mode, rendered, mode.accounts())
-        if old:  # It is left alone until the server has accepted the new one.
-            try_root(api, rendered.root, layout.id)
-            delete_job(api, old)
-        root = create_all(api, rendered.objects, lambda root: delete_job(api, JobObjects(plan.name, root, layout, [])))
+        with companions.provided(api, plan.job.objects, notify):
+            prepare(api, mode, rendered, mode.accounts())
+            if old:  # It is left alone until the server has accepted the new one.
+                try_root(api, rendered.root, layout.id)
+                delete_job(api, old)
+            root = create_all(
+                api, rendered.objects, lambda root: delete_job(api, JobObjects(plan.name, root, layout, []))
+            )
         mode.after_submit(api, root, notify)
         objects = JobObjects(plan.name, root, layout, [])
         return status_of(objects, mode.observe(objects), dict)

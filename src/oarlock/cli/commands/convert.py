@@ -14,6 +14,7 @@ from oarlock.cli.views.output import show, show_documents
 from oarlock.formats.jobfile import write_fields
 from oarlock.formats.manifests import kubeflow_manifest
 from oarlock.frameworks.planning import make_plan
+from oarlock.job.companions import left_out_notice
 from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
 
@@ -50,6 +51,9 @@ def convert_command(words: tuple[str, ...], file: str | None, target: str, outpu
 
 
 def _convert(job: Job, target: str) -> list[dict[str, Any]]:
+    if job.objects:
+        notify(left_out_notice(job.objects, "convert"))
+        job = replace(job, objects=[])
     if target == "kubernetes":
         return open_client(on="kubernetes").dry_run(job)
     job = replace(anchor_paths(job, Path()), namespace=client_options().get("namespace") or job.namespace)
