@@ -83,6 +83,12 @@ def test_values_have_the_types_that_kubectl_gives_them(written, value):
     assert json.dumps(item["spec"], sort_keys=True) == json.dumps(value)
 
 
+def test_a_whole_number_in_json_is_an_integer():
+    listed = {"kind": "List", "items": [manifest("Thing", "a", "a.b/v1", spec=[80.0, 0.5]), JOB]}
+    Path("list.json").write_text(json.dumps(listed))
+    assert json.dumps(load_job("list.json").objects[0]["spec"]) == "[80, 0.5]"
+
+
 def test_fields_that_hold_only_text_keep_it_and_what_a_cluster_set_is_dropped():
     metadata = "{name: 010, labels: {a: 1.10}, uid: a, resourceVersion: 1, creationTimestamp: null}"
     (item,) = beside(f"{{apiVersion: v1, kind: ConfigMap, metadata: {metadata}, data: {{a: no}}, status: {{}}}}")

@@ -103,9 +103,14 @@ def _typed_scalar(text: str) -> object:
     if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,18}|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,20}|0b[01]{1,63})", digits):
         return int(digits, 0)
     if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]{1,40}(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?", digits):
-        number = float(digits)
-        return int(number) if number.is_integer() else number
+        return _number(digits)
     return text
+
+
+def _number(text: str) -> int | float:
+    """Read a decimal. A whole one becomes an integer, since the cluster refuses 80.0 for a port."""
+    number = float(text)
+    return int(number) if number.is_integer() else number
 
 
 def read_documents(file: str | Path) -> list[Document]:
@@ -128,7 +133,7 @@ def parse_documents(content: bytes, source: str) -> list[Document]:
         line = content.count(b"\n", 0, error.start) + 1
         raise InvalidInputError(f"{source}:{line}: is not UTF-8 text. Save the file as UTF-8.") from None
     if (data := _as_json(text)) is not None:
-        typed = json.loads(text, parse_int=_typed_scalar, parse_constant=str)
+        typed = json.loads(text, parse_int=_typed_scalar, parse_float=_number, parse_constant=str)
         # YAML rejects some JSON, such as an escaped emoji. So json gives the data, and YAML only its lines.
         with suppress(yaml.YAMLError):
             lenient = re.sub(r"(?i)\\ud[89a-f]", r"\\u00", text).replace("\t", " ")

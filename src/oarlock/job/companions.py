@@ -17,7 +17,7 @@ from oarlock.job.schema import STRING_MAP, JsonObject, as_mapping, validate
 _FORMS = {
     "apiVersion": (r"([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*", "v1 or apps/v1"),
     "kind": (r"[A-Za-z][-A-Za-z0-9]*", "ConfigMap"),
-    "name": (r"(?!\.\.?$)[-\w.:@]{1,253}", "settings"),
+    "name": (r"(?!\.\.?$)[-\w.:@]{1,253}", "my-data"),
 }
 TEXT_FIELDS = {"ConfigMap": ("data", "binaryData"), "Secret": ("data", "stringData")}
 """In these fields of those kinds, every value is text."""
@@ -40,7 +40,7 @@ def read_companion(value: object, path: FieldPath) -> JsonObject:
         pattern, example = _FORMS[key]
         if not isinstance(text := holder.get(key), str) or not re.fullmatch(pattern, text):
             problem = "is missing" if text is None else f"{quote(text)} is not valid"
-            raise InvalidJobError((*at, key), f"{problem}. An object beside a job needs one like {example}.")
+            raise InvalidJobError((*at, key), f"{problem}. Write it like {example}.")
     for key, schema in (("namespace", parse_namespace), ("labels", STRING_MAP), ("annotations", STRING_MAP)):
         if key in metadata:
             metadata[key] = validate(metadata[key], schema, (*within, key))
