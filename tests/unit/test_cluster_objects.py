@@ -169,7 +169,7 @@ def test_an_elastic_policy_that_would_crash_the_operator_is_never_sent():
 def test_an_ssh_key_is_mounted_only_where_the_code_is_cloned():
     root, *_ = objects(sync=Sync(source="ssh://git@example.org/a.git", ssh_secret="keys"))
     pod, mount = root["spec"]["template"]["spec"], {"mountPath": "/etc/git-secret"}
-    command = {"name": "GIT_SSH_COMMAND", "value": "ssh -i /etc/git-secret/ssh *"}
+    command = {"name": "GIT_SSH_COMMAND", "value": "ssh -i /oarlock/ssh/key *"}
     assert contains(pod["volumes"], {"secret": {"secretName": "keys", "defaultMode": 0o400}})
     assert contains(pod["initContainers"], {"volumeMounts": [mount], "env": [command]})
     assert not contains(pod["containers"], mount)
