@@ -17,6 +17,7 @@ from oarlock.job.schedule import Schedule
 from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
 from oarlock.job.types import (
     Command,
+    Companion,
     Count,
     Cpu,
     Devices,
@@ -139,7 +140,7 @@ class Sync(Model, frozen=True, kw_only=True):
     ] = None
 
 
-TENSORBOARD_IMAGE = "tensorflow/tensorflow:2.20.0"
+TENSORBOARD_IMAGE = "docker.io/tensorflow/tensorflow:2.20.0"
 
 
 class TensorBoard(Model, frozen=True, kw_only=True):
@@ -331,6 +332,10 @@ class Job(Model, frozen=True, kw_only=True):
         OperatorFields | None,
         option("Fields of Kubeflow's resource that only its operator acts on, such as runPolicy.schedulingPolicy."),
     ] = None
+    objects: Annotated[
+        list[Companion],
+        option("Other Kubernetes objects, such as a claim. A cluster creates those that it lacks, and keeps them."),
+    ] = []
 
     # Each of these belongs to the frameworks that list it in their `options`.
     nproc_per_node: Annotated[
