@@ -33,7 +33,7 @@ if TYPE_CHECKING:
         OarlockError,
         WaitTimeoutError,
     )
-    from oarlock.core.states import Cause, State
+    from oarlock.core.states import Cause, Disruption, State
     from oarlock.formats.files import load_job, load_jobs
     from oarlock.formats.jobfile import dump_job
     from oarlock.formats.manifests import job_from_kubeflow, kubeflow_defaults, kubeflow_manifest
@@ -63,6 +63,7 @@ __all__ = [
     "CronTFJobBuilder",
     "Crons",
     "Diagnosis",
+    "Disruption",
     "Elastic",
     "EvaluateJobBuilder",
     "Evaluation",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from oarlock.core.errors import BackendError, InvalidInputError
 from oarlock.core.text import decode_text, quote, spelling_hint
+from oarlock.core.values import parse_cpu, parse_memory
 
 VERSION = 1
 BACKENDS = ("local", "kubernetes")
@@ -33,6 +34,16 @@ def parse_image(text: str) -> str:
     return text
 
 
+def _cpu(text: str) -> str:
+    parse_cpu(text)
+    return text
+
+
+def _memory(text: str) -> str:
+    parse_memory(text)
+    return text
+
+
 class Setting(NamedTuple):
     help: str
     parse: Callable[[str], str]
@@ -49,6 +60,8 @@ SETTINGS = {
         "OARLOCK_HELPER_IMAGE",
         "docker.io/library/python:3.13-slim",
     ),
+    "helper_cpu": Setting("The CPUs of each of those pods, where a LimitRange needs that.", _cpu, "OARLOCK_HELPER_CPU"),
+    "helper_memory": Setting("The memory of each of those pods, likewise.", _memory, "OARLOCK_HELPER_MEMORY"),
 }
 
 

@@ -83,7 +83,7 @@ class Jobs(Protocol):
 
 
 class Control(Protocol):
-    """None of these changes a job that has finished, except `delete`."""
+    """None of these changes the state of a job that has finished. None waits for a node that does not answer."""
 
     def stop(self, name: str, grace: float | None) -> None:
         """End the job for good, and return once nothing of it runs."""
@@ -112,6 +112,9 @@ class LogQuery(NamedTuple):
 class Logs(Protocol):
     def read(self, name: str, query: LogQuery) -> Iterator[LogLine]:
         """Yield the lines in the order of their times."""
+
+    def last_lines(self, name: str, replicas: Sequence[str], count: int) -> dict[str, list[LogLine]]:
+        """Return the last lines of each of those running replicas, except any whose node does not answer."""
 
 
 class Files(Protocol):

@@ -1,6 +1,5 @@
 """Put what the core has decided into a `JobStatus`, in the same way for every backend."""
 
-import signal
 from collections.abc import Callable, Sequence
 
 from oarlock.core import reasons
@@ -17,17 +16,11 @@ ReadTail = Callable[[str], Sequence[str]]
 
 _KEPT_FAILURES = 10
 _MAX_REASON_LENGTH = 500
-_SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 
 
 def set_state(status: JobStatus, state: State, reason: Reason) -> None:
     status.state, status.reason_code, status.reason = state, reason.code.value, _words(reason)
     status.hint = reasons.hint(reason) if state in (State.PENDING, State.QUEUING) else ""
-
-
-def signal_name(exit_code: int | None) -> str | None:
-    """Return the signal that an exit code stands for. Shells and containers report one as 128 plus its number."""
-    return _SIGNAL_NAMES.get((exit_code or 0) - 128)
 
 
 def running_reason(replicas: Sequence[ReplicaStatus], *, may_lose_replicas: bool) -> Reason:

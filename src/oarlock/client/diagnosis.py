@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from oarlock.job.status import Failure, JobStatus, LogLine
 
 _MAX_NAMED = 6
 _MAX_LOGS_READ = 256
-_Tail = Callable[[str], Sequence[LogLine]]
+_Tail = Callable[[Sequence[str], int], Mapping[str, Sequence[LogLine]]]
 
 
 class Silence(msgspec.Struct, frozen=True):
@@ -48,7 +48,7 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def diagnose(status: JobStatus, tail: _Tail, silence: float, evidence: Sequence[str]) -> Diagnosis:
-    """Diagnose a job. `tail` returns a replica's last lines.
+    """Diagnose a job. `tail` returns that many last lines of those replicas whose logs can be read.
 
     A replica counts as silent after `silence` seconds without output.
     """
@@ -101,7 +101,10 @@ def _earlier_failures(status: JobStatus) -> tuple[str, ...]:
 def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
     now = time.time()
     running = [replica for replica in status.replicas if replica.state is State.RUNNING]
-    logs = {each.name: tail(each.name) for each in running[:_MAX_LOGS_READ] if not each.serves}
+    training = [each for each in running if not each.serves]
+    count = min(len(training), _MAX_LOGS_READ)
+    sample = [training[at * len(training) // count] for at in range(count)]
+    logs = tail([each.name for each in sample], 5)
     last_output = {
         each.name: max(each.started_at or 0, each.last_output_at or 0, *(line.time for line in logs[each.name]))
         for each in running
@@ -116,6 +119,13 @@ def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
     details = [_describe(each, now) for each in silent[:_MAX_NAMED]]
     if len(silent) > _MAX_NAMED:
         details.append(f"{len(silent) - _MAX_NAMED} more are silent.")
+    details = details or ([f"None has been silent for {format_duration(silence)}."] if logs else [])
+    if len(sample) < len(training):
+        details.append(f"That is from the logs of {len(sample)} replicas, spread evenly over the {len(training):,}.")
+    if unread := [each for each in sample if each.name not in logs]:
+        names = join_words((each.name for each in unread), most=_MAX_NAMED)
+        nodes = join_words(dict.fromkeys(str(each.node) for each in unread), most=_MAX_NAMED)
+        details.append(f"The logs of {names} cannot be read, since there is no answer from node {nodes}.")
     # A replica can hang while it exits, so an error at the end of a silent log is worth pointing to.
     hint = next((error.hint for name in quiet for error in find_errors(tails[name][-5:])), None)
     if silent and len(silent) == len(last_output):
@@ -124,7 +134,7 @@ def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
         name=status.name,
         state=status.state,
         summary=summary,
-        details=(*(details or [f"None has been silent for {format_duration(silence)}."]), *_earlier_failures(status)),
+        details=(*details, *_earlier_failures(status)),
         hint=hint,
         silent=silent,
     )

@@ -10,10 +10,10 @@ import copy
 import os
 import re
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -196,13 +196,7 @@ class Client:
         """Explain what the job waits for, why it failed, or which replicas have been silent for `silence`."""
         seconds = _seconds("silence", silence)
         status, evidence = self._backend.jobs.explain(name)
-
-        def tail(replica: str) -> builtins.list[LogLine]:
-            return [
-                *deque(self._backend.logs.read(name, LogQuery([replica], status.attempt, False, 5, None)), maxlen=5)
-            ]
-
-        return client.diagnose(status, tail, seconds, evidence)
+        return client.diagnose(status, partial(self._backend.logs.last_lines, name), seconds, evidence)
 
     def events(self, name: str) -> builtins.list[Event]:
         """List the events of the job and its replicas, oldest first. A cluster keeps them for about an hour."""
@@ -311,7 +305,9 @@ class Client:
         return client.Planner(self._cluster.namespace, self._arena, self._notify)
 
     def _open(self, namespace: str | None) -> Backend:
-        return open_backend(self._on, self._config, self._cluster._replace(namespace=namespace), self._kind)
+        return open_backend(
+            self._on, self._config, self._cluster._replace(namespace=namespace), self._kind, self._notify
+        )
 
     def _for_namespace(self, namespace: str | None) -> Client:
         """Return a client for the namespace that a job names, unless this client was given one of its own."""

@@ -5,11 +5,12 @@ to exit, so the peers that merely lost it are often gone first.
 """
 
 import re
+import signal
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from oarlock.core.error_patterns import CRASH_HINT, HINTS, ErrorMatch, failed_rank, find_errors
-from oarlock.core.states import Cause, State
+from oarlock.core.error_patterns import CRASH_HINT, DISRUPTION_HINTS, HINTS, ErrorMatch, failed_rank, find_errors
+from oarlock.core.states import Cause, Disruption, State, is_interruption
 from oarlock.core.text import printable, shorten, without_secrets
 
 TAIL_LINES = 200
@@ -25,33 +26,50 @@ _CAUSED_BY_A_PEER = (Cause.LOST_CONNECTION, Cause.TIMEOUT)
 _WITHOUT_CODE = {
     Cause.EVICTED: "was evicted",
     Cause.DELETED: "was deleted from outside",
-    Cause.NODE_LOST: "lost its node",
+    Cause.NODE_LOST: "lost {node}",
     Cause.REJECTED: "was rejected",
     Cause.SETUP: "failed before its command started",
 }
+_DISRUPTIONS = {
+    Disruption.DRAIN: "was evicted as {node} was drained",
+    Disruption.PREEMPTION: "was preempted",
+    Disruption.QUEUE_PREEMPTION: "was preempted by its queue",
+    Disruption.QUEUE_EVICTION: "was evicted by its queue",
+    Disruption.DISK_PRESSURE: "was evicted, since {node} was short of disk space",
+    Disruption.MEMORY_PRESSURE: "was evicted, since {node} was short of memory",
+    Disruption.STORAGE_LIMIT: "was evicted for going over its own storage limit",
+    Disruption.SHUTDOWN: "was ended as {node} shut down",
+}
+_SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 _WORDS = {
     Cause.OUT_OF_MEMORY: "ran out of memory",
     Cause.GPU_OUT_OF_MEMORY: "ran out of GPU memory",
     Cause.LOST_CONNECTION: "lost its connection",
     Cause.TIMEOUT: "timed out",
+    Cause.HARDWARE: "had a hardware error",
 }
 
 
 class EndedReplica(Protocol):
-    """The fields of a `ReplicaStatus` that say how a replica ended."""
+    """The fields of a `ReplicaStatus`, or of a pod's run, that say how a replica ended."""
 
-    name: str
     state: State
     ended_at: float | None
     exit_code: int | None
-    signal: str | None
     cause: Cause | None
+    disruption: Disruption | None
     detail: str
     restarts: int
+    node: str | None
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def signal(self) -> str | None: ...
 
 
 class Blame(NamedTuple):
-    """The fields of a `Failure` that follow from the replicas and their logs."""
+    """The fields of a `Failure` that follow from the replicas and their logs. A cluster stores this as an array."""
 
     cause: Cause
     message: str
@@ -61,6 +79,8 @@ class Blame(NamedTuple):
     signal: str | None
     last_lines: tuple[str, ...]
     casualties: tuple[str, ...]
+    disruption: Disruption | None = None
+    node: str | None = None
 
 
 def blame(replicas: Sequence[EndedReplica], tail: Callable[[str], Sequence[str]]) -> Blame:
@@ -82,7 +102,14 @@ def blame(replicas: Sequence[EndedReplica], tail: Callable[[str], Sequence[str]]
         signal=culprit.signal,
         last_lines=last_lines(tails[culprit.name], error.line),
         casualties=tuple(replica.name for replica in casualties if replica is not culprit),
+        disruption=culprit.disruption,
+        node=culprit.node,
     )
+
+
+def signal_name(exit_code: int | None) -> str | None:
+    """Return the signal that an exit code stands for. Shells and containers report one as 128 plus its number."""
+    return _SIGNAL_NAMES.get((exit_code or 0) - 128)
 
 
 def clean_lines(lines: Sequence[str]) -> list[str]:
@@ -102,6 +129,8 @@ def last_lines(lines: Sequence[str], error: str = "") -> tuple[str, ...]:
 
 
 def describe_exit(replica: EndedReplica) -> str:
+    if replica.exit_code is None:
+        return "ended with an error"
     if replica.signal:
         return f"was killed by {replica.signal} (exit code {replica.exit_code})"
     return f"exited with code {replica.exit_code}"
@@ -109,7 +138,8 @@ def describe_exit(replica: EndedReplica) -> str:
 
 def _error_of(replica: EndedReplica, lines: Sequence[str]) -> ErrorMatch:
     if replica.cause:
-        return ErrorMatch(replica.cause, replica.detail, HINTS[replica.cause])
+        hint = DISRUPTION_HINTS[replica.disruption] if replica.disruption else HINTS[replica.cause]
+        return ErrorMatch(replica.cause, replica.detail, hint)
     # Libraries abort when they lose a peer, and say so first. Any other signal is news of its own.
     if replica.signal in (None, "SIGABRT", "SIGPIPE") and (error := next(find_errors(lines), None)):
         return error
@@ -126,7 +156,9 @@ def _first_with_own_error(
     """Return the first replica that failed for a reason of its own."""
     own = [replica for replica in failed if replica not in casualties]
     recent = [replica for replica in own if (replica.ended_at or 0) >= (failed[-1].ended_at or 0) - _RECENT_SECONDS]
-    return next(((replica, errors[replica.name]) for replica in recent or own), None)
+    # A lost node is noticed a minute late, so its peers' errors may have come first, whatever they say.
+    taken_away = [replica for replica in recent if is_interruption(replica.cause, replica.disruption)]
+    return next(((replica, errors[replica.name]) for replica in taken_away or recent or own), None)
 
 
 def _culprit_among_casualties(
@@ -154,13 +186,16 @@ def _describe(replica: EndedReplica, error: ErrorMatch, rank: int | None) -> str
     if error.cause is Cause.REQUIREMENT:
         return shorten(error.line.replace("oarlock:", "the model", 1), 400)
     if error.cause in _WITHOUT_CODE:
-        what = _WITHOUT_CODE[error.cause]
+        what = _DISRUPTIONS[replica.disruption] if replica.disruption else _WITHOUT_CODE[error.cause]
+        what = what.format(node=f"its node {replica.node}" if replica.node else "its node")
     elif replica.state is State.STOPPED:
         what = "failed, and was stopped before it had exited"
     elif error.cause in _WORDS:
-        what = f"{_WORDS[error.cause]} (exit code {replica.exit_code})"
+        what = _WORDS[error.cause] + ("" if replica.exit_code is None else f" (exit code {replica.exit_code})")
     else:
         what = describe_exit(replica)
+    if error.cause is Cause.HARDWARE and replica.node:
+        what += f" on node {replica.node}"
     if replica.restarts:
         what += f" on restart {replica.restarts}"
     if rank is not None:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from oarlock.core.states import Cause
+from oarlock.core.states import Cause, Disruption
+
+_RECOVER = "With --recover N and --storage, the job starts again from its checkpoint, and spends no retry."
 
 HINTS = {
     Cause.ERROR: "Fix the error above, then submit the job again.",
@@ -32,13 +34,26 @@ HINTS = {
     Cause.RUNNING_TIMEOUT: "Raise --running-timeout, or look in the logs for where it stalled.",
     Cause.STARTING_TIMEOUT: "Raise --starting-timeout, or ask for less.",
     Cause.SETUP: "Check the source's address, its branch and the credentials, or the requirements file.",
-    Cause.EVICTED: "Ask for what it really uses, or for a higher --priority. With --retry N and --storage, it can "
-    "go on from a checkpoint.",
+    Cause.EVICTED: f"Ask for what it really uses, or for a higher --priority. {_RECOVER}",
     Cause.DELETED: "Someone or something deleted its pod. --retry N starts the job again when that happens.",
-    Cause.NODE_LOST: "Tell the cluster's admin. --retry N starts the job again when that happens.",
+    Cause.NODE_LOST: f"Tell the cluster's admin. {_RECOVER} If nodes often come back, raise --node-timeout.",
+    Cause.HARDWARE: "Have the machine's GPUs checked. In a cluster, --retry N starts the job again on other nodes.",
     Cause.REJECTED: "Change what the message names, and submit the job again.",
     Cause.REQUIREMENT: "For all of its results, or why it has none: oarlock evaluate get NAME",
     Cause.SUPERVISOR_LOST: "Its logs and output folder are kept. Run it again with: oarlock rerun NAME",
+}
+DISRUPTION_HINTS = {
+    Disruption.DRAIN: f"An admin or an autoscaler emptied the node, and the job did nothing wrong. {_RECOVER}",
+    Disruption.PREEMPTION: f"A pod of higher priority needed the room. Ask for a higher --priority. {_RECOVER}",
+    Disruption.QUEUE_PREEMPTION: "Another job needed the queue's quota. Ask for a higher --priority, and save "
+    "checkpoints to --storage, since the job starts again when it is readmitted.",
+    Disruption.QUEUE_EVICTION: f"Check the queue's settings, and its Workload's events. {_RECOVER}",
+    Disruption.DISK_PRESSURE: "Write checkpoints, caches and data to --storage or another claim, and not to the "
+    "container's own disk. If other pods filled the disk, --recover N starts the job again.",
+    Disruption.MEMORY_PRESSURE: "Set --memory to what the replica really uses: a node first evicts the pods that use "
+    "more than they ask for. If other pods took the memory, --recover N starts the job again.",
+    Disruption.STORAGE_LIMIT: "Raise the limit that the message names, such as --share-memory, or write to a claim.",
+    Disruption.SHUTDOWN: f"Spot machines can be taken back at any time. {_RECOVER}",
 }
 CRASH_HINT = "Native code crashed. Run it again with --env PYTHONFAULTHANDLER=1 to see where."
 
@@ -64,6 +79,11 @@ LOST_CONNECTION = (
 # keep the scripts that they were submitted with, so those prefixes never change.
 _PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
     (r"^oarlock: missed ", Cause.REQUIREMENT),
+    (
+        r"uncorrectable (ECC|NVLink) error|(?i:ECC_?|NVLINK_?)(?i:uncorrectable)|has fallen off the bus|GPU is lost|"
+        r"NVML_ERROR_GPU_IS_LOST|NVRM: Xid|HW Exception by GPU",
+        Cause.HARDWARE,
+    ),
     (r"CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating", Cause.GPU_OUT_OF_MEMORY),
     (r"\bMemoryError\b|_ArrayMemoryError|std::bad_alloc|[Cc]an(not|'t) allocate memory", Cause.OUT_OF_MEMORY),
     (

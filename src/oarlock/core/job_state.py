@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from oarlock.core.states import Cause, State, replica_name
+from oarlock.core.states import Cause, Disruption, State, replica_name
 
 
 class Phase(StrEnum):
@@ -30,6 +30,9 @@ class LifecycleState:
     failure_count: int = field(default=0, metadata={"stored_as": "failures"})
     failed_attempts: list[int] = field(default_factory=list, metadata={"stored_as": "failed"})
     """The numbers of the latest attempts that failed."""
+    retries_spared: int = 0
+    """How many of the failed attempts were interruptions that spent no retry."""
+    recoveries_used: int = 0
     first_started_at: float | None = field(default=None, metadata={"stored_as": "started"})
 
     # The timeouts count from these times, which start again when the job is resumed.
@@ -49,6 +52,10 @@ class LifecycleState:
     """This is set when the job as a whole has failed, and not one of its replicas. Such a failure is not retried."""
     finish_by: float | None = field(default=None, metadata={"stored_as": "end_by"})
     retry_at: float | None = None
+
+    @property
+    def retries_used(self) -> int:
+        return self.failure_count - self.retries_spared
 
     def is_released(self, role: str, index: int) -> bool:
         """Return whether the replica's current run has been allowed to start."""
@@ -74,6 +81,7 @@ class ReplicaRun:
     exit_code: int | None = field(default=None, metadata={"stored_as": "code"})
     cause: Cause | None = None
     """What ended it, if that was not its own program."""
+    disruption: Disruption | None = None
 
     @property
     def name(self) -> str:

@@ -19,7 +19,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from oarlock.core.job_state import LifecycleState, Phase, ReplicaRun, replica_state
 from oarlock.core.policy import Policy, RolePolicy, backoff_seconds, only_servers_left, should_restart, verdict
-from oarlock.core.states import Cause, State, replica_name
+from oarlock.core.states import Cause, Disruption, State, is_interruption, replica_name
 
 SETTLE_SECONDS = 2
 """After a failure, the other replicas get this long to print their own errors and exit."""
@@ -37,6 +37,8 @@ class Observed(NamedTuple):
     """STOPPED or SUSPENDED, once a user has asked for that. The runner repeats it until the phase is DONE."""
     error: Cause | None = None
     """Why the runner cannot go on, if it cannot."""
+    admitted: bool = True
+    """Whether held runs may start. In a queue, they may once the queue has admitted them."""
 
 
 class BeginAttempt(NamedTuple):
@@ -178,8 +180,11 @@ class _Transition:
             state.phase, state.verdict, state.finish_by = Phase.FINISHING, result, self._now + patience
             return
         self._start_runs(replicas)
-        superseded = (run for run in self._live if run.restarts < state.restarts.get(run.name, 0))
-        self.actions += [StopRun(run) for run in superseded]
+        self.actions += [StopRun(run) for run in self._live if self._is_superseded(run)]
+
+    def _is_superseded(self, run: ReplicaRun) -> bool:
+        """A runner that was cut off may yet create a run of an attempt that its successor has ended."""
+        return run.attempt < self._state.attempt or run.restarts < self._state.restarts.get(run.name, 0)
 
     def _let_peers_finish(self) -> None:
         """The verdict stands by now, so a request or a deadline only cuts the wait short."""
@@ -203,8 +208,23 @@ class _Transition:
         if state.attempt not in state.failed_attempts:
             state.failed_attempts = [*state.failed_attempts, state.attempt][-_KEPT_FAILURES:]
             state.failure_count += 1
-        if not state.cause and state.failure_count <= self._policy.retries:
-            state.phase, state.retry_at = Phase.WAITING, self._now + backoff_seconds(state.failure_count - 1)
+            self._spare_retry_if_interrupted()
+        if not state.cause and state.retries_used <= self._policy.retries:
+            state.phase, state.retry_at = Phase.WAITING, self._now + backoff_seconds(max(state.retries_used - 1, 0))
+
+    def _spare_retry_if_interrupted(self) -> None:
+        """An attempt was interrupted if the replicas that the cluster took away would have failed it by themselves."""
+        state, replicas = self._state, self._replicas()
+        but_for_interruptions = [
+            each if is_interruption(each.run.cause, each.run.disruption) else each._replace(state=State.RUNNING)
+            for each in replicas
+        ]
+        if state.cause or verdict(self._policy, but_for_interruptions) is not State.FAILED:
+            return
+        if any(each.run.disruption is Disruption.QUEUE_PREEMPTION for each in replicas):
+            state.retries_spared += 1  # Whatever a queue preempts goes back into that queue.
+        elif state.recoveries_used < self._policy.recoveries:
+            state.recoveries_used, state.retries_spared = state.recoveries_used + 1, state.retries_spared + 1
 
     def _deadlines(self) -> Iterator[tuple[float, Cause]]:
         policy, state = self._policy, self._state
@@ -258,6 +278,8 @@ class _Transition:
         state, before = self._state, self._state.restarts_used
         for replica in (each for each in replicas if each.state in (State.SUCCEEDED, State.FAILED)):
             run = replica.run
+            if run.disruption in (Disruption.QUEUE_PREEMPTION, Disruption.QUEUE_EVICTION):
+                continue  # A queue takes the whole attempt away.
             exit_code = _KILLED if run.cause else run.exit_code or 0
             if should_restart(replica.restart_policy, exit_code) and state.restarts_used < self._policy.backoff_limit:
                 state.restarts_used += 1
@@ -276,15 +298,15 @@ class _Transition:
 
     def _start_runs(self, replicas: list[_Replica]) -> None:
         state, may_begin = self._state, self._roles_whose_turn_has_come(replicas)
-        running = {run.name for run in self._live if run.restarts < state.restarts.get(run.name, 0)}
+        running = {run.name for run in self._live if self._is_superseded(run)}
         for replica in replicas:
             run = replica.run
             if not state.is_released(run.role, run.index):
                 is_due = self._now >= state.due.get(run.name, 0) and run.name not in running
-                if not is_due or (run.role not in may_begin and not run.restarts):
-                    continue
-                if not replica.exists:
+                has_its_turn = run.role in may_begin or run.restarts
+                if is_due and not replica.exists and (has_its_turn or self._policy.is_queued):
                     self.actions.append(CreateRun(run))
+                if not (is_due and replica.exists and has_its_turn and self._observed.admitted):
                     continue
                 self._release(run)
             if run.held and run.state is State.PENDING:

@@ -43,6 +43,10 @@ class Policy(NamedTuple):
     finish_timeout: float = 30
     start_order: tuple[str, ...] = ()
     """These roles start one after another, and the other roles start after them."""
+    recoveries: int = 0
+    """How many interrupted attempts are followed by another without spending a retry."""
+    is_queued: bool = False
+    """Whether a queue admits the replicas together, so that all must be created before any can start."""
 
 
 class Replica(Protocol):

@@ -16,8 +16,10 @@ class Code(StrEnum):
     SETTING_UP = "SettingUp"
     WAITING_FOR_GPUS = "WaitingForGPUs"
     QUEUED = "Queued"
+    NOT_QUEUED = "NotQueued"
     NO_OPERATOR = "NoOperator"
     POD_REFUSED = "PodRefused"
+    DRIVER_REFUSED = "DriverRefused"
     RETRYING = "Retrying"
 
     # One pod has not started. The caller adds the fact `pod`, which says whose it is.
@@ -53,6 +55,7 @@ class Code(StrEnum):
     # These explain a failure that no replica is to blame for.
     STARTING_TIMEOUT = "StartingTimeout"
     RUNNING_TIMEOUT = "RunningTimeout"
+    SUBMIT_INTERRUPTED = "SubmitInterrupted"
     SETUP_FAILED = "SetupFailed"
     PODS_REJECTED = "PodsRejected"
     POD_DELETED = "PodDeleted"
@@ -93,9 +96,11 @@ _WORDS = {
     Code.SUBMITTING: "it is still being submitted",
     Code.SETTING_UP: "running {program} to {purpose}",
     Code.WAITING_FOR_GPUS: "waiting for {wanted}: {free} of {total} free[, {held} held by {holders}][; behind {ahead}]",
-    Code.QUEUED: "waiting in the queue {queue}",
+    Code.QUEUED: "waiting in the queue {queue}[, after {failure}]",
+    Code.NOT_QUEUED: "Kueue does not manage pods in this namespace, so they would have passed the queue {queue} by",
     Code.NO_OPERATOR: "no operator has picked it up",
     Code.POD_REFUSED: "its pods cannot be created[: {message}]",
+    Code.DRIVER_REFUSED: "the pod of its driver cannot be created[: {message}]",
     Code.RETRYING: "about to retry[ ({retry} of {retries})]: {failure}",
     Code.UNSCHEDULABLE: "[{pod} ]cannot be scheduled[: {message}]",
     Code.NO_SCHEDULER: "[{pod} ]has not been looked at by the scheduler {scheduler}",
@@ -123,10 +128,11 @@ _WORDS = {
     Code.CREATED_SUSPENDED: "created suspended",
     Code.STARTING_TIMEOUT: "not started after its starting timeout[ of {timeout}][: {because}]",
     Code.RUNNING_TIMEOUT: "still running after its running timeout[ of {timeout}]",
+    Code.SUBMIT_INTERRUPTED: "its submit was interrupted before it had created all of the job's objects",
     Code.SETUP_FAILED: "could not {purpose}[: {message}]",
     Code.PODS_REJECTED: "its pods were rejected[: {message}]",
     Code.POD_DELETED: "a replica's pod was deleted, and nothing is left to say which",
-    Code.FAILED_POD_DELETED: "a replica failed, and its pod has since been deleted",
+    Code.FAILED_POD_DELETED: "{replica} failed, and its pod has since been deleted",
     Code.OPERATOR_FAILED: "[{message}; ]the operator has left no pod that failed, nor its log",
     Code.DRIVER_FAILING: "the job's driver kept failing",
     Code.DRIVER_NOT_STARTED: "its driver never started",
@@ -139,10 +145,15 @@ _WORDS = {
 }
 
 _HINTS = {
-    Code.SUBMITTING: "If no submit is running, it was interrupted. Delete the job and submit it again.",
+    Code.SUBMITTING: "Wait. If its submit was interrupted, the job fails by itself within a few minutes.",
+    Code.SUBMIT_INTERRUPTED: "Submit it again with --replace.",
+    Code.FAILED_POD_DELETED: "Without a driver, only its pod says how a replica ended. --via driver keeps that.",
+    Code.OPERATOR_FAILED: "Add --storage CLAIM to keep the logs, or leave out --via operator.",
     Code.QUEUED: "Check that Kueue runs, and the queue's name and quota. Then wait, or ask for less.",
+    Code.NOT_QUEUED: "Ask an admin to turn on Kueue's pod integration, or use --via operator.",
     Code.NO_OPERATOR: "Check that the operator runs and watches this namespace, or leave out --via operator.",
     Code.POD_REFUSED: "Change what the message names, and submit the job again with --replace.",
+    Code.DRIVER_REFUSED: "Change what the message names, and submit the job again with --replace.",
     Code.UNSCHEDULABLE: "Check --selector, --toleration and the affinity against the nodes' labels and taints.",
     Code.NO_SCHEDULER: "Check that a scheduler of that name runs in the cluster.",
     Code.IMAGE_PULL: "Check the image's name and tag, --image-pull-secret, and --image-pull-policy.",
@@ -153,8 +164,10 @@ _HINTS = {
 }
 
 # For these codes, Kubernetes' own message often allows better advice. The first pattern that it fits gives that.
-_QUOTING_KUBERNETES = (Code.POD_REFUSED, Code.UNSCHEDULABLE, Code.CANNOT_START, Code.STORED_TEXT)
+_QUOTING_KUBERNETES = (Code.POD_REFUSED, Code.DRIVER_REFUSED, Code.UNSCHEDULABLE, Code.CANNOT_START, Code.STORED_TEXT)
+_LIMIT_RANGE = r"(minimum|maximum) \S+ usage per|limit to request ratio"
 _HINTS_BY_MESSAGE = {
+    _LIMIT_RANGE: "Fit --cpu and --memory to the namespace's LimitRange.",
     r"(?i)persistentvolumeclaim": "Create the claim in this namespace, or check its name and that it is bound.",
     r"secret \S+ not found|couldn't find key": "Create the Secret in this namespace, or check its name and key.",
     r"exceeded quota": "Ask for less, wait for other jobs to end, or have the namespace's quota raised.",
@@ -178,6 +191,8 @@ def describe(reason: Reason) -> str:
 
 def hint(reason: Reason) -> str:
     """Return what the user could try about it, or an empty string."""
+    if reason.code is Code.DRIVER_REFUSED and re.search(_LIMIT_RANGE, reason.facts.get("message", "")):
+        return "Fit the driver to the namespace's LimitRange with OARLOCK_HELPER_CPU and OARLOCK_HELPER_MEMORY."
     if reason.code in _QUOTING_KUBERNETES:
         for pattern, advice in _HINTS_BY_MESSAGE.items():
             if re.search(pattern, reason.facts.get("message", "")):

@@ -43,6 +43,25 @@ class Cause(StrEnum):
     NODE_LOST = "NodeLost"
     REJECTED = "Rejected"
     REQUIREMENT = "RequirementMissed"
+    HARDWARE = "HardwareError"
+
+
+class Disruption(StrEnum):
+    """What took a replica away, when the cause is `Evicted` or `NodeLost`. Later releases may add more."""
+
+    DRAIN = "Drain"
+    PREEMPTION = "Preemption"
+    QUEUE_PREEMPTION = "QueuePreemption"
+    QUEUE_EVICTION = "QueueEviction"
+    DISK_PRESSURE = "DiskPressure"
+    MEMORY_PRESSURE = "MemoryPressure"
+    STORAGE_LIMIT = "StorageLimit"
+    SHUTDOWN = "Shutdown"
+
+
+def is_interruption(cause: Cause | None, disruption: Disruption | None) -> bool:
+    """Return whether the cluster took a replica away through no fault of its own."""
+    return cause in (Cause.EVICTED, Cause.NODE_LOST) and disruption is not Disruption.STORAGE_LIMIT
 
 
 def replica_name(role: str, index: int) -> str:

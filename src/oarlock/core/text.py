@@ -164,3 +164,13 @@ def format_bytes(number_of_bytes: float) -> str:
         if number_of_bytes >= factor:
             return f"{number_of_bytes / factor:.1f}".removesuffix(".0") + unit
     return f"{number_of_bytes / 2**10:.0f}Ki"
+
+
+def output_text(output: bytes) -> str:
+    """Return what a program has printed as text."""
+    return output.decode(errors="replace")
+
+
+def as_displayed(line: bytes) -> str:
+    """Return the line as a terminal would leave it, which for a progress bar is only its last state."""
+    return output_text(line).rstrip("\r\n").rpartition("\r")[2]

@@ -227,6 +227,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             success=self.success,
             quorum=self.quorum,
             retries=run.retry,
+            recoveries=run.recover,
             backoff_limit=run.max_restarts,
             starting_timeout=timeout_seconds(self.starting_timeout),
             running_timeout=timeout_seconds(run.running_timeout),

@@ -5,7 +5,7 @@ import time
 import msgspec
 
 from oarlock.core.errors import OarlockError
-from oarlock.core.states import Cause, State
+from oarlock.core.states import Cause, Disruption, State
 from oarlock.job.evaluation import Evaluation
 
 MODEL_NAME, MODEL_VERSION, MODEL_SOURCE = "modelName", "modelVersion", "modelSource"
@@ -31,6 +31,7 @@ class ReplicaStatus(_Record, kw_only=True):
     signal: str | None = None
     cause: Cause | None = None
     """A cause that the backend saw for itself, as opposed to one read from the log."""
+    disruption: Disruption | None = None
     detail: str = ""
     restarts: int = 0
     requested_gpus: int = 0
@@ -58,6 +59,9 @@ class Failure(_Record, kw_only=True):
     last_lines: tuple[str, ...] = ()
     casualties: tuple[str, ...] = ()
     """Replicas that failed only because they lost their connection to it."""
+    disruption: Disruption | None = None
+    """What took that replica away, if the cluster did and said why."""
+    node: str | None = None
 
 
 class JobStatus(_Record, kw_only=True):

@@ -19,12 +19,12 @@ from oarlock.core.errors import BackendError, InvalidInputError
 from oarlock.core.measures import Value, parse_requirement
 from oarlock.core.results import MAX_BYTES, read_results
 from oarlock.core.text import format_bytes, printable
+from oarlock.runtime.kubernetes.keys import END_OF_RESULTS
 
 VERSION = 1
 BUNDLE = "results/bundle"
 """This path is relative to the replica's scratch folder."""
 _MAX_FILES = 500
-_END = "end of the results"
 
 
 class Bundle(NamedTuple):
@@ -59,11 +59,6 @@ class Bundle(NamedTuple):
             return {}, printable(str(error))
 
 
-def bundle_from_log(lines: Sequence[bytes]) -> bytes | None:
-    """Return the bundle that `--print` wrote, or None unless all of it is there."""
-    return base64.b64decode(b"".join(lines[:-1])) if lines and lines[-1].strip() == _END.encode() else None
-
-
 def _gather(work: Path) -> Bundle:
     files = {file.name: file.read_bytes() for file in sorted((work / "files").iterdir())}
     errors = (work / "errors").read_text(errors="replace") if (work / "errors").exists() else ""
@@ -96,7 +91,7 @@ def main() -> None:
     bundle = _gather(work)
     (work.parent / BUNDLE).write_bytes(bundle.encode())
     if "--print" in sys.argv:
-        print(*textwrap.wrap(base64.b64encode(bundle.encode()).decode(), 4096), _END, sep="\n", flush=True)
+        print(*textwrap.wrap(base64.b64encode(bundle.encode()).decode(), 4096), END_OF_RESULTS, sep="\n", flush=True)
         time.sleep(1)  # containerd drops what it has not yet read when a container exits.
     lines = _verdict(bundle, json.loads(os.environ["OARLOCK_REQUIRE"]))
     (work / "draft").write_text("".join(f"{printable(line)}\n" for line in lines), "utf-8", "replace")

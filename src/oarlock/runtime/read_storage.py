@@ -1,7 +1,7 @@
 """Read a job's folder on its claim. The client passes this file to `python -c`, so it imports nothing of Oarlock's.
 
-`log FILE TAIL` prints a stored log with each line's time in front. `copy PATH` writes a tar file of an output,
-or if there is none, exits with MISSING and lists on stderr what the output folder holds.
+`log FILE TAIL` prints a stored log with each line's time in front, and `file FILE` prints a file as it is. `copy PATH`
+writes a tar file of an output, or if there is none, exits with MISSING and lists the output folder on stderr.
 """
 
 import os
@@ -31,6 +31,8 @@ def main(verb: str, path: str, tail: str = "") -> None:
     if verb == "log":
         lines = timed_lines(Path(path)) if Path(path).exists() else iter(())
         sys.stdout.buffer.writelines(deque(lines, maxlen=int(tail)) if tail else lines)
+    elif verb == "file":
+        sys.stdout.buffer.write(Path(path).read_bytes() if Path(path).exists() else b"")
     elif not Path("output", path).exists():
         names = sorted(os.listdir("output"))[:10] if Path("output").exists() else []  # noqa: PTH208
         print(*names, sep="/", end="", file=sys.stderr)

@@ -9,15 +9,16 @@ from oarlock.backends import protocols
 from oarlock.backends.kubernetes.jobs import KubernetesJobs
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.config import Config
+from oarlock.core.text import Notify
 
 if TYPE_CHECKING:
     from oarlock.backends.kubernetes.files import KubernetesFiles
 
 
 class KubernetesBackend:
-    def __init__(self, config: Config, cluster: protocols.Cluster, kind: str | None) -> None:
-        self._namespace = Namespace(config, cluster, kind)
-        self.jobs = KubernetesJobs(self._namespace)
+    def __init__(self, config: Config, cluster: protocols.Cluster, kind: str | None, notify: Notify) -> None:
+        self._namespace = Namespace(config, cluster, kind, notify)
+        self.jobs = KubernetesJobs(self._namespace, lambda job: self.files.open_claim(job))
 
     @property
     def location(self) -> str:

@@ -8,27 +8,29 @@ from dataclasses import replace
 
 from oarlock.backends.kubernetes import modes
 from oarlock.backends.kubernetes.jobs import KubernetesJobs
+from oarlock.backends.kubernetes.modes.base import stop_runs
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.observe.job_objects import OWNED_KINDS, JobObjects
-from oarlock.core.errors import BackendError, JobStateError
-from oarlock.core.kubeflow import QUEUE_LABEL
+from oarlock.core.errors import BackendError
 from oarlock.core.states import State
-from oarlock.runtime.kubernetes import keys, roots
-from oarlock.runtime.kubernetes.api import Api, in_parallel, optional
+from oarlock.core.text import join_words
+from oarlock.runtime.kubernetes import history, keys, roots
+from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, optional
 from oarlock.runtime.kubernetes.objects import (
     CONFIG_MAPS,
     JOBS,
     PODS,
     Kind,
     Object,
+    annotate,
     is_being_deleted,
     kind_of,
     labels_of,
     name_of,
 )
-from oarlock.runtime.kubernetes.pods import is_live, is_stranded, read_run
-from oarlock.runtime.kubernetes.records import Layout, PodRun, deleted_runs_patch
-from oarlock.runtime.kubernetes.saved_logs import MAX_SAVED_LOGS, LogSaver
+from oarlock.runtime.kubernetes.pods import is_live, is_stranded, is_unreachable, read_run, remove_pod
+from oarlock.runtime.kubernetes.records import Layout, PodRun, progress_of
+from oarlock.runtime.kubernetes.saved_logs import MAX_SAVED_LOGS, LogEnd, save_logs, silent_nodes
 from oarlock.runtime.kubernetes.watch import Watch
 
 
@@ -37,17 +39,17 @@ class KubernetesControl:
         self._namespace, self._jobs = namespace, jobs
 
     def stop(self, name: str, grace: float | None) -> None:
-        objects, _, status = self._jobs.snapshot(name)
+        objects, observed, status = self._jobs.snapshot(name)
         if not status.state.finished:
             self._halt(objects, modes.mode_of(objects).stop_patch(objects), grace)
+        elif any(run.live for run in observed.runs):  # An operator leaves pods running when its job has ended.
+            self._wait_for_pods(
+                objects, grace, set(), lambda now: stop_runs(self._namespace.api, now, modes.observe(now))
+            )
 
     def suspend(self, name: str) -> None:
         objects, observed, _ = self._jobs.snapshot(name)
-        if observed.is_over:
-            return
-        if QUEUE_LABEL in labels_of(objects.root):
-            raise JobStateError(f"Job {name} is in a queue, where Kueue decides when it runs. It can be stopped.")
-        if not observed.is_suspended or any(map(is_live, objects.pods)):
+        if not observed.is_over and (not observed.is_suspended or any(map(is_live, objects.pods))):
             self._halt(objects, modes.mode_of(objects).suspend_patch(objects), None)
 
     def resume(self, name: str) -> None:
@@ -56,55 +58,117 @@ class KubernetesControl:
             modes.mode_of(objects).resume(self._namespace.api, objects, observed)
 
     def delete(self, name: str) -> None:
-        delete_job(self._namespace.api, self._namespace.inventory.find(name))
+        self._tell_of(delete_job(self._namespace.api, self._namespace.inventory.find(name)), name)
 
     def _halt(self, objects: JobObjects, patch: Object, grace: float | None) -> None:
         """Patch the root, and wait until no pod is live. Keep what is known of the pods that get deleted."""
         api, layout, mode, pods = self._namespace.api, objects.layout, modes.mode_of(objects), objects.pods_by_name()
-        patience = max(layout.grace, grace or 0) + roots.STOP_MARGIN
         deleted = [run for run in mode.observe(objects).latest if run.pod in pods]
         if not mode.deletes_stopped_pods:  # Only deleting a pod can shorten its grace period.
             deleted = [run for run in deleted if run.live and grace is not None]
         with_logs = [run for run in deleted if run.started_at and objects.is_ours][:MAX_SAVED_LOGS]
-        savers = [LogSaver(api, layout, pods[run.pod]) for run in with_logs]
-        in_parallel(LogSaver.read, savers)
-        followers = [threading.Thread(target=saver.follow, args=(patience,), daemon=True) for saver in savers]
+        ends = in_parallel(lambda run: LogEnd(api, layout, pods[run.pod]).read(), with_logs)
+        silent = {str(run.node) for run, end in zip(with_logs, ends, strict=True) if not end.node_answers}
+        patience = _patience(objects, grace)
+        followers = [threading.Thread(target=end.follow, args=(patience,), daemon=True) for end in ends]
         watch = Watch(api, {PODS: objects.pod_selector}, lambda pod: pods.update({name_of(pod): pod}))
-        for follower in followers:
-            follower.start()
-        api.patch(objects.root, patch)
+        try:
+            for follower in followers:
+                follower.start()
+            api.patch(objects.root, patch)
+            roots.leave_queue(api, objects.root)
+            self._wait_for_pods(objects, grace, silent, lambda now: mode.stop_pods(api, now, mode.observe(now)))
+            for follower in followers:
+                follower.join(2)
+            save_logs(api, layout, {end.pod: end.content() for end in ends if end.content()})
+            if deleted and objects.is_ours:
+                _record(api, objects.root, [_as_ended(run, pods[run.pod], layout) for run in deleted])
+        finally:
+            watch.close()
+
+    def _wait_for_pods(
+        self, objects: JobObjects, grace: float | None, silent: set[str], stop: Callable[[JobObjects], None]
+    ) -> None:
+        """Call `stop`, or with a grace period delete the pods, until none is live on a node that answers."""
+        api, nodes = self._namespace.api, _SilentNodes(self._namespace.api, silent)
 
         def has_ended() -> bool:
             now = self._namespace.inventory.find(objects.name)
-            live = [pod for pod in now.pods if is_live(pod) and labels_of(pod).get(keys.PART) != "reader"]
+            pods = [pod for pod in now.pods if labels_of(pod).get(keys.PART) != "reader"]
+            live = list(filter(is_live, pods))
             if grace is None:
-                mode.stop_pods(api, now, mode.observe(now))
+                stop(now)
             else:
                 in_parallel(lambda pod: api.delete(pod, grace=max(math.ceil(grace), 1)), live)
+            unmarked = [pod for pod in nodes.pods_on_them(pods) if not is_unreachable(pod)]
+            in_parallel(lambda pod: api.patch(pod, annotate({keys.UNREACHABLE: "true"})), unmarked)
             return not live
 
-        try:
-            wait_until(
-                has_ended, patience, f"The pods of {objects.name} have not ended. Check their nodes, or its operator."
+        problem = f"The pods of {objects.name} have not ended. Check their nodes, or its operator."
+        wait_until(has_ended, _patience(objects, grace), problem)
+        self._tell_of(nodes.names, objects.name)
+
+    def _tell_of(self, silent_nodes: set[str], name: str) -> None:
+        if silent_nodes:
+            self._namespace.notify(
+                f"There is no answer from node {join_words(sorted(silent_nodes), most=6)}. "
+                f"Whatever of {name} still runs there is ended when the node comes back."
             )
-            for follower in followers:
-                follower.join(2)
-            in_parallel(LogSaver.save, savers)
-            if deleted and objects.is_ours and (root := api.get(kind_of(objects.root), name_of(objects.root))):
-                api.patch(root, deleted_runs_patch(root, [_as_ended(run, pods[run.pod], layout) for run in deleted]))
-        finally:
-            watch.close()
+
+
+class _SilentNodes:
+    """Finds the nodes on which pods will not be seen to end. It asks only once the pods have had a moment."""
+
+    def __init__(self, api: Api, known: set[str]) -> None:
+        self._api, self.names = api, known
+        self._ask_at = time.monotonic() + 1
+
+    def pods_on_them(self, pods: list[Object]) -> list[Object]:
+        unfinished = [pod for pod in pods if pod["status"].get("phase") not in ("Succeeded", "Failed")]
+        self.names |= {pod["spec"]["nodeName"] for pod in unfinished if is_unreachable(pod)}
+        if time.monotonic() > self._ask_at:
+            self.names |= silent_nodes(self._api, [pod for pod in unfinished if _node(pod) not in self.names])
+            self._ask_at = time.monotonic() + 5
+        return [pod for pod in unfinished if _node(pod) in self.names]
+
+
+def _node(pod: Object) -> str | None:
+    node: str | None = pod["spec"].get("nodeName")
+    return node
+
+
+def _patience(objects: JobObjects, grace: float | None = None) -> float:
+    return max(objects.layout.grace, grace or 0) + roots.STOP_MARGIN
+
+
+def _record(api: Api, root: Object, runs: list[PodRun]) -> None:
+    while now := api.get(kind_of(root), name_of(root)):
+        progress = progress_of(now)
+        others = [run for run in progress.ended_runs if run.pod not in {each.pod for each in runs}]
+        progress.ended_runs = history.with_runs(others, runs)
+        try:
+            api.patch(now, history.history_patch(now, progress))
+            return
+        except ApiError as error:
+            if error.code != 409:  # Its controller is still updating the root.
+                raise
 
 
 def _as_ended(run: PodRun, last_seen: Object, layout: Layout) -> PodRun:
     if run.state in (State.SUCCEEDED, State.FAILED):
-        return run
+        return replace(run, live=False)
     last = read_run(last_seen, layout, run)
-    return replace(run, state=State.STOPPED, exit_code=last.exit_code, ended_at=last.ended_at or time.time())
+    return replace(
+        run, live=False, state=State.STOPPED, exit_code=last.exit_code, ended_at=last.ended_at or time.time()
+    )
 
 
-def delete_job(api: Api, objects: JobObjects) -> None:
-    """Delete all of the job's objects now. The garbage collector would do most of this too, but in its own time."""
+def delete_job(api: Api, objects: JobObjects) -> set[str]:
+    """Delete all of the job's objects now, and return the nodes that did not answer.
+
+    The garbage collector would do most of this too, but in its own time.
+    """
+    nodes = _SilentNodes(api, set())
     api.delete(objects.root)
     if objects.is_ours:
         delete_all(api, [JOBS, *OWNED_KINDS], objects.pod_selector)
@@ -115,10 +179,12 @@ def delete_job(api: Api, objects: JobObjects) -> None:
     def pods_are_gone() -> bool:
         left = _pods_left(api, objects)
         in_parallel(api.delete, [pod for pod in left if not is_being_deleted(pod)])
+        hopeless = [*nodes.pods_on_them(left), *(pod for pod in left if is_stranded(pod) or not _node(pod))]
+        in_parallel(lambda pod: remove_pod(api, pod), hopeless)
         return all(map(is_stranded, left))
 
-    patience = objects.layout.grace + roots.STOP_MARGIN
-    wait_until(pods_are_gone, patience, f"{objects.name} is deleted, but its pods have not ended.")
+    wait_until(pods_are_gone, _patience(objects), f"{objects.name} is deleted, but its pods have not ended.")
+    return nodes.names
 
 
 def delete_all(api: Api, kinds: list[Kind], selector: str) -> None:

@@ -1,7 +1,6 @@
 """Read what jobs in a cluster have written."""
 
-import base64
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from oarlock.backends import output
@@ -10,15 +9,13 @@ from oarlock.backends.kubernetes.claim_reader import ClaimReader, open_reader
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.render.payload import stored_job
-from oarlock.core.errors import BackendError, JobStateError
+from oarlock.backends.kubernetes.survey import survey_helper
+from oarlock.core.errors import JobStateError
 from oarlock.job.model import Mount
-from oarlock.runtime.check_results import bundle_from_log
-from oarlock.runtime.kubernetes import keys
-from oarlock.runtime.kubernetes.api import ApiError
-from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, PODS, SECRETS, secret_data
+from oarlock.runtime.kubernetes import keys, saved_results
+from oarlock.runtime.kubernetes.objects import SECRETS, secret_data
 
 _SHARED_CLAIM = "/mnt/oarlock"
-_RESULTS_KEY = "results"
 
 
 class KubernetesFiles:
@@ -37,30 +34,23 @@ class KubernetesFiles:
         )
 
     def results(self, name: str) -> bytes | None:
-        """They are in a container's log. That goes with its pod, so the first reader saves them in the ConfigMap."""
+        """They are in a container's log, and on any claim. The driver or the first reader saves them for good."""
         api, objects = self._namespace.api, self._namespace.inventory.find(name)
-        observed, config_map = modes.observe(objects), api.get(CONFIG_MAPS, objects.layout.id)
-        if config_map and (saved := config_map.get("data", {}).get(_RESULTS_KEY)):
-            return base64.b64decode(saved)
-        if not (pod := observed.latest[0].pod):
-            return None
-        try:
-            lines = list(api.stream(f"{api.path(PODS, pod)}/log", {"container": keys.RESULTS_CONTAINER}, 20))
-        except ConnectionError as error:
-            raise BackendError(f"Lost the connection while reading the results of {name}: {error}.") from None
-        except ApiError as error:
-            if error.code not in (400, 404):
-                raise
-            return None
-        if (bundle := bundle_from_log(lines)) and config_map and observed.is_over:
-            with suppress(ApiError):  # A user who may only look still gets them.
-                api.patch(config_map, {"data": {_RESULTS_KEY: base64.b64encode(bundle).decode()}})
+        if bundle := saved_results.load(api, objects.layout):
+            return bundle
+        observed = modes.observe(objects)
+        bundle = saved_results.read_from_pod(api, observed.latest[0].pod)
+        if not bundle and objects.layout.storage and observed.latest[0].pod not in objects.pods_by_name():
+            with self.open_claim(objects) as claim:
+                bundle = claim.file(saved_results.FILE_ON_CLAIM.format(attempt=observed.attempt)) or None
+        if bundle and observed.is_over:
+            saved_results.save(api, objects.layout, bundle)
         return bundle
 
     def open_claim(self, objects: JobObjects) -> AbstractContextManager[ClaimReader]:
-        api = self._namespace.api
+        namespace, api = self._namespace, self._namespace.api
         job = stored_job(secret_data(api.get(SECRETS, objects.layout.id)), f"Job {objects.name}")
-        return open_reader(api, objects, job, self._namespace.helper_image)
+        return open_reader(api, objects, job, survey_helper(namespace)[0], namespace.notify)
 
     def _find_with_claim(self, name: str) -> JobObjects:
         if not (objects := self._namespace.inventory.find(name)).layout.storage:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
-from oarlock.backends.kubernetes import companions, control, modes, submission
+from oarlock.backends.kubernetes import companions, control, modes, submission, survey
 from oarlock.backends.kubernetes.modes.base import RunMode
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.render.accounts import Account, cron_account
@@ -51,8 +51,9 @@ class KubernetesGroups:
 
     def preview(self, group: Cron, job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
         beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
-        mode, namespace = _mode_for(group, plan), self._namespace.chosen
-        run = render_job(plan, mode, self._namespace.helper_image, None, notify)
+        _check_schedule(group)
+        mode, namespace = modes.choose_mode(plan, must_keep_logs=_replaces(group)), self._namespace.chosen
+        run = render_job(plan, mode, self._namespace.helper, None, notify)
         for account in _accounts(mode, run):
             notify(account.notice())
         notify("The objects of each run are packed in its Secrets. To see those, leave out the schedule.")
@@ -61,8 +62,10 @@ class KubernetesGroups:
 
     def create(self, group: Cron, job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
         beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
-        api, inventory, mode = self._api, self._namespace.inventory, _mode_for(group, plan)
-        run = render_job(plan, mode, self._namespace.helper_image, mode.served_version(inventory, job.kind), notify)
+        api, inventory = self._api, self._namespace.inventory
+        _check_schedule(group)
+        plan, mode, helper = survey.fit(self._namespace, plan, notify, must_keep_logs=_replaces(group))
+        run = render_job(plan, mode, helper, mode.served_version(inventory, job.kind), notify)
         if (old := api.get(CRON_JOBS, group.name)) and keys.CRON_ID not in labels_of(old):
             raise submission.foreign_object_error(old)
         if old and not replace:
@@ -154,11 +157,14 @@ class KubernetesGroups:
         return problems
 
 
-def _mode_for(cron: Cron, plan: Plan) -> RunMode:
+def _check_schedule(cron: Cron) -> None:
     if cron.times.has_seconds:
         problem = f"{quote(cron.schedule)} fires within a minute, and Kubernetes only on one. Use whole minutes."
         raise InvalidJobError(("schedule", "cron"), problem)
-    return modes.choose_mode(plan, must_keep_logs=cron.concurrency_policy == "Replace")
+
+
+def _replaces(cron: Cron) -> bool:
+    return cron.concurrency_policy == "Replace"
 
 
 def _accounts(mode: RunMode, run: RenderedJob) -> list[Account]:

@@ -1,35 +1,41 @@
 """Read and watch the statuses of jobs in a cluster."""
 
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from functools import cache
 
 from oarlock.backends.kubernetes import modes
-from oarlock.backends.kubernetes.logs.job_logs import JobLogs
+from oarlock.backends.kubernetes.logs.job_logs import JobLogs, StoredLogs
 from oarlock.backends.kubernetes.namespace import Namespace
-from oarlock.backends.kubernetes.observe import pending
+from oarlock.backends.kubernetes.observe import history_keeper, pending
+from oarlock.backends.kubernetes.observe.crashes import crashes
 from oarlock.backends.kubernetes.observe.events import events_of
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.state import ObservedState
-from oarlock.backends.kubernetes.observe.status import Snapshot, short_tail, status_of
+from oarlock.backends.kubernetes.observe.status import Snapshot, status_of
+from oarlock.core.blame import TAIL_LINES, blame, last_lines
+from oarlock.core.error_patterns import find_errors
 from oarlock.core.errors import BackendError, JobNotFoundError
-from oarlock.core.kubeflow import QUEUE_LABEL
 from oarlock.core.states import Cause, State
-from oarlock.core.text import Notify, join_words
+from oarlock.core.text import Notify, as_displayed, join_words
 from oarlock.job.status import Event, JobStatus
-from oarlock.runtime.kubernetes.api import ApiError, in_parallel
-from oarlock.runtime.kubernetes.objects import PODS, kind_of, labels_of
-from oarlock.runtime.kubernetes.saved_logs import MAX_SAVED_LOGS
+from oarlock.runtime.kubernetes.api import ApiError, optional
+from oarlock.runtime.kubernetes.objects import PODS, kind_of
+from oarlock.runtime.kubernetes.saved_logs import last_lines_of, read_log_ends, saved_logs
 from oarlock.runtime.kubernetes.watch import Watch
 
 _RECHECK_SECONDS = 5  # Events, and the passing of time, change a status without changing a watched object.
 _OUTAGE_SECONDS = 120
+_MAX_CLAIM_LOGS = 8
 
 
 class KubernetesJobs:
-    def __init__(self, namespace: Namespace) -> None:
-        self._namespace = namespace
+    def __init__(
+        self, namespace: Namespace, open_claim: Callable[[JobObjects], AbstractContextManager[StoredLogs]]
+    ) -> None:
+        self._namespace, self._open_claim = namespace, open_claim
 
     def get(self, name: str) -> JobStatus:
         return self.snapshot(name).status
@@ -46,34 +52,44 @@ class KubernetesJobs:
         return (snapshot.status for snapshot in self.snapshots(name))
 
     def explain(self, name: str) -> tuple[JobStatus, list[str]]:
-        objects, observed, status = self.snapshot(name)
-        api = self._namespace.api
-        if observed.is_suspended and not observed.verdict and QUEUE_LABEL in labels_of(objects.root):
+        snapshot = self.snapshot(name)
+        api, (objects, observed, status) = self._namespace.api, snapshot
+        if status.state is State.QUEUING:
             return status, list(pending.place_in_queue(api, objects))
         if observed.verdict is not State.FAILED:
-            return status, list(pending.room_on_nodes(api, objects))
+            return status, [
+                *pending.room_on_nodes(api, objects),
+                *pending.avoided_nodes(observed, status),
+                *crashes(objects, observed),
+            ]
         had_no_pods = observed.failure and observed.failure.cause is Cause.REJECTED
-        if had_no_pods or not (lost := join_words(JobLogs(api, objects, observed).lost(), most=6)):
+        if had_no_pods or not (lost := JobLogs(api, objects, observed).lost()):
             return status, []
-        if objects.layout.storage:
-            return status, [f"The pods of {lost} were deleted. Their logs are on the claim: oarlock logs {name} --all"]
-        return status, [f"Missing, deleted with their pods: the logs of {lost}. --storage or --via driver keeps them."]
+        names = join_words(lost, most=6)
+        if not objects.layout.storage:
+            remedy = "--storage" if modes.mode_of(objects).has_runner else "--storage or --via driver"
+            return status, [f"Missing, deleted with their pods: the logs of {names}. {remedy} keeps them."]
+        if status.failure and not status.failure.replica and not status.failure.last_lines:
+            status = self._explained_from_claim(snapshot)
+        return status, [f"The pods of {names} were deleted. Their logs are on the claim: oarlock logs {name} --all"]
 
     def events(self, name: str) -> list[Event]:
         return events_of(self._namespace.api, self._namespace.inventory.find(name))
 
     def snapshot(self, name: str) -> Snapshot:
-        objects = self._namespace.inventory.find(name)
-        observed, tails = self._observe(objects), dict[str | None, list[str]]()
-        if (
-            observed.failed_attempts
-        ):  # Finding the replica at fault takes more of the logs than the pods' statuses hold.
-            logs = JobLogs(self._namespace.api, objects, observed)
-            runs = [run for run in observed.runs if run.attempt == observed.failed_attempts[-1] and run.ended_at]
-            runs = sorted(runs, key=lambda run: (run.state is not State.FAILED, run.ended_at or 0))[:MAX_SAVED_LOGS]
-            tails = dict(in_parallel(lambda run: (run.pod, logs.tail(run)), runs))
-        warnings = cache(self._namespace.inventory.warnings)
-        status = status_of(objects, observed, warnings, lambda run: tails.get(run.pod) or short_tail(run))
+        api, objects = self._namespace.api, self._namespace.inventory.find(name)
+        mode, observed = modes.mode_of(objects), self._observe(objects)
+        if observed.lacks_replicas:
+            with suppress(ApiError):  # A user who may only look still gets the status.
+                mode.resume(api, objects, observed)
+                observed = self._observe(objects := self._namespace.inventory.find(name))
+        if observed.has_lost_its_culprit and observed.verdict is State.FAILED and not observed.blames:
+            observed = mode.observe(history_keeper.with_recalled_culprit(api, objects, observed))
+        saved, fresh = self._log_ends(objects, observed)
+        warnings, ends = cache(self._namespace.inventory.warnings), saved | fresh
+        status = status_of(objects, observed, warnings, lambda run: last_lines_of(run, ends))
+        if observed.verdict in (State.SUCCEEDED, State.FAILED) and objects.is_ours and not mode.has_runner:
+            history_keeper.record(api, objects, observed, status, fresh)
         return Snapshot(objects, observed, status)
 
     def snapshots(self, name: str) -> Iterator[Snapshot]:
@@ -104,6 +120,43 @@ class KubernetesJobs:
                 raise
             return None
         raise JobNotFoundError(f"Job {name!r} was deleted.")
+
+    def _log_ends(self, objects: JobObjects, observed: ObservedState) -> tuple[dict[str, bytes], dict[str, bytes]]:
+        """Return the saved and the newly read logs that explain the latest failure, unless its cause is recorded."""
+        if not observed.failed_attempts or (attempt := observed.failed_attempts[-1]) in observed.blames:
+            return {}, {}
+        api, pods = self._namespace.api, objects.pods_by_name()
+        saved = next(iter(optional(lambda: [saved_logs(api, objects.layout)])), {})
+        runs = [run for run in observed.runs if run.attempt == attempt and run.started_at and run.ended_at]
+        runs.sort(key=lambda run: (run.state is not State.FAILED, run.ended_at or 0))
+        return saved, read_log_ends(
+            api, objects.layout, [pods[run.pod] for run in runs if run.pod in pods and run.pod not in saved]
+        )
+
+    def _explained_from_claim(self, snapshot: Snapshot) -> JobStatus:
+        """Look for the error in the logs on the claim, for a job that has no pod left to say what failed."""
+        objects, observed, status = snapshot
+        assert status.failure
+        try:
+            with self._open_claim(objects) as claim:
+                tails = {
+                    run.name: [as_displayed(text) for _, text in claim.log(observed.attempt, run.name, TAIL_LINES)]
+                    for run in observed.latest[:_MAX_CLAIM_LOGS]
+                }
+        except BackendError:  # The user may not start a pod, and is still told where the logs are.
+            return status
+        failed = [
+            replace(run, state=State.FAILED, ended_at=observed.ended_at or time.time())
+            for run in observed.latest
+            if next(find_errors(tails.get(run.name, ())), None)
+        ]
+        if not failed or status.failure.cause is not Cause.ERROR:
+            status.failure.last_lines = last_lines(tails[observed.latest[0].name])
+            return status
+        found = blame(failed, tails.__getitem__)
+        status = status_of(objects, replace(observed, blames={observed.attempt: found}), dict)
+        history_keeper.record(self._namespace.api, objects, observed, status, {})
+        return status
 
     def _observe(self, objects: JobObjects) -> ObservedState:
         api, observed = self._namespace.api, modes.observe(objects)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from oarlock.backends.kubernetes import companions, modes
+from oarlock.backends.kubernetes import companions, modes, survey
 from oarlock.backends.kubernetes.control import delete_job
 from oarlock.backends.kubernetes.modes.base import RunMode
 from oarlock.backends.kubernetes.namespace import Namespace
@@ -28,6 +28,7 @@ from oarlock.runtime.kubernetes.objects import (
     SECRETS,
     SERVICE_ACCOUNTS,
     Object,
+    job_end,
     kind_of,
     labels_of,
     name_of,
@@ -41,20 +42,19 @@ class KubernetesSubmitter:
 
     def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
         mode = modes.choose_mode(plan)
-        rendered = render_job(companions.without_companions(plan), mode, self._namespace.helper_image, None, notify)
+        rendered = render_job(companions.without_companions(plan), mode, self._namespace.helper, None, notify)
         for account in mode.accounts():
             notify(account.notice())
         namespace = self._namespace.chosen
         return [*in_namespace(rendered.objects, namespace), *companions.preview(plan.job.objects, namespace, notify)]
 
     def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
-        api, inventory, mode = self._namespace.api, self._namespace.inventory, modes.choose_mode(plan)
+        api, inventory = self._namespace.api, self._namespace.inventory
+        plan, mode, helper = survey.fit(self._namespace, plan, notify)
         served = mode.served_version(inventory, plan.job.kind)
         original = inventory.find(like) if like else None
         secrets = api.list(SECRETS, original.pod_selector) if original and original.is_ours else None
-        rendered = render_job(
-            companions.without_companions(plan), mode, self._namespace.helper_image, served, notify, secrets
-        )
+        rendered = render_job(companions.without_companions(plan), mode, helper, served, notify, secrets)
         layout = rendered.context.layout
         found, _ = together(
             lambda: inventory.look_for(plan.name),
@@ -94,13 +94,16 @@ def prepare(api: Api, mode: RunMode, rendered: RenderedJob, accounts: list[Accou
     in_parallel(partial(_try_pod, api), mode.later_pods(rendered.context, rendered.objects))
 
 
-def create_all(api: Api, objects: list[Object], undo: Callable[[Object], None]) -> Object:
+def create_all(api: Api, objects: list[Object], undo: Callable[[Object], object]) -> Object:
     """Create the root and what it owns, and return the root. If that fails half-way, `undo` gets the root."""
     root, *owned = objects
-    created = _create(api, roots.held(root))
+    created = _create(api, roots.held(root, owned))
     try:
         roots.create_owned(partial(_create, api), created, owned)
-        return roots.release(api, created, suspended=roots.is_suspended(root))
+        released = roots.release(api, created, root)
+        if released["kind"] == "Job" and (job_end(released) or {}).get("reason") == "DeadlineExceeded":
+            raise BackendError("Creating the job's objects took so long that it was given up. Submit it again.")
+        return released
     except BaseException:
         with suppress(OarlockError):
             undo(created)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import socket
 import ssl
 import time
@@ -9,11 +10,11 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 from oarlock.core.errors import BackendError
-from oarlock.core.text import printable, shorten
+from oarlock.core.text import Notify, output_text, printable, shorten
 from oarlock.runtime.kubernetes.objects import Kind, Object, kind_of
 
 _T = TypeVar("_T")
@@ -23,6 +24,7 @@ CONNECT_TIMEOUT = 4
 _READ_TIMEOUT = 20
 _TRIES = 6
 _PAGE = 500
+_WARNING = r'\d{3} \S+ "((?:[^"\\]|\\.)*)"'
 
 
 class Access(Protocol):
@@ -56,10 +58,19 @@ class UnreachableError(BackendError):
     pass
 
 
+class StrategicPatch(dict[str, Any]):
+    """Changes that can remove one item from a list of a built-in kind, whatever else has changed in that list."""
+
+
 class _Connection(http.client.HTTPConnection):
     def __init__(self, access: Access) -> None:
         super().__init__(urlsplit(access.server).netloc)
-        self._access = access
+        self._access, self._patience = access, float(_READ_TIMEOUT)
+
+    def wait_at_most(self, seconds: float) -> None:
+        self._patience = seconds
+        if self.sock:
+            self.sock.settimeout(seconds)
 
     def connect(self) -> None:
         try:
@@ -68,7 +79,7 @@ class _Connection(http.client.HTTPConnection):
             why = error.verify_message if isinstance(error, ssl.SSLCertVerificationError) else error.strerror or error
             raise UnreachableError(f"Cannot reach {self._access.title} at {self._access.server}: {why}.") from None
         self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.sock.settimeout(_READ_TIMEOUT)
+        self.sock.settimeout(self._patience)
 
     def __del__(self) -> None:
         self.close()
@@ -79,7 +90,10 @@ class Api:
 
     def __init__(self, access: Access, namespace: str) -> None:
         self.access, self.namespace = access, namespace
+        self.on_warning: Notify | None = None
+        """This gets each warning that the server attaches to its answers, once."""
         self._idle: list[_Connection] = []
+        self._warnings: dict[str, object] = {}
 
     def path(self, kind: Kind, name: str = "", *, everywhere: bool = False) -> str:
         root = "/api" if kind.api_version == "v1" else "/apis"
@@ -106,6 +120,13 @@ class Api:
             item.setdefault("apiVersion", kind.api_version)
         return items
 
+    def pages(self, kind: Kind, labels: str, size: int) -> Iterator[Object]:
+        """Yield a list a page at a time, for a caller that keeps little of each item."""
+        query: Object = {"labelSelector": labels, "limit": size}
+        yield (page := self.call("GET", self.path(kind), query))
+        while token := page["metadata"].get("continue"):
+            yield (page := self.call("GET", self.path(kind), query | {"continue": token}))
+
     def create(self, item: Object, *, dry_run: bool = False) -> Object:
         """Create the object. This is safe to repeat: one that exists with the same name and labels counts as made."""
         kind, metadata = kind_of(item), item["metadata"]
@@ -118,13 +139,16 @@ class Api:
             raise
 
     def patch(self, item: Object, changes: Object) -> Object | None:
-        """Merge changes into this object, never into a newer one of its name. Return None if it is gone."""
-        changes = {**changes, "metadata": {**changes.get("metadata", {}), "uid": item["metadata"]["uid"]}}
+        """Merge changes into this object, never into a newer one of its name. Return None if it is gone.
+
+        If the changes have a `resourceVersion`, an object that has changed since then gives a 409.
+        """
+        changes = type(changes)(changes, metadata={**changes.get("metadata", {}), "uid": item["metadata"]["uid"]})
         path = self.path(kind_of(item), item["metadata"]["name"])
         try:
             return self.call_unless_missing("PATCH", path, {"fieldValidation": "Strict"}, changes)
         except ApiError as error:
-            if error.code in (409, 422) and "uid" in error.message.lower():
+            if error.code in (409, 422) and re.search(r"UID in precondition|metadata\.uid|uid mismatch", error.message):
                 return None
             raise
 
@@ -159,9 +183,14 @@ class Api:
 
         return self._with_retries(exchange)
 
-    def stream(self, path: str, query: Mapping[str, object], timeout: float) -> Iterator[bytes]:
-        """Yield lines as they arrive. Raises `ConnectionError` if the stream breaks or is silent for `timeout`."""
-        connection, response = self._with_retries(lambda each: (each, self._send(each, "GET", path, query)))
+    def stream(
+        self, path: str, query: Mapping[str, object], timeout: float, *, within: float | None = None
+    ) -> Iterator[bytes]:
+        """Yield lines as they arrive. Raises `ConnectionError` if the stream breaks or is silent for `timeout`.
+
+        `within` is how many seconds all tries together get for the answer to begin.
+        """
+        connection, response = self._with_retries(lambda each: (each, self._send(each, "GET", path, query)), within)
         unfinished = b""
         try:
             if connection.sock:
@@ -176,8 +205,8 @@ class Api:
         if unfinished:
             yield unfinished
 
-    def _with_retries(self, exchange: Callable[[_Connection], _R]) -> _R:
-        renewed, tries = False, 0
+    def _with_retries(self, exchange: Callable[[_Connection], _R], within: float | None = None) -> _R:
+        renewed, tries, deadline = False, 0, time.monotonic() + (within or float("inf"))
         while True:
             tries += 1
             delay = min(0.1 * 2**tries, 3)
@@ -185,6 +214,7 @@ class Api:
                 connection = self._idle.pop()
             except IndexError:
                 connection = _Connection(self.access)
+            connection.wait_at_most(min(max(deadline - time.monotonic(), 0.1), _READ_TIMEOUT))
             was_kept = connection.sock is not None  # A load balancer may have dropped it since, without a word.
             try:
                 return exchange(connection)
@@ -192,11 +222,12 @@ class Api:
                 error, delay = refusal.error, max(delay, refusal.retry_after)
                 if error.code == 401 and not renewed and (renewed := self.access.renew()):
                     self._idle.clear()  # A client certificate belongs to the connection.
-                elif tries == _TRIES or (error.code != 429 and error.code < 500):
+                elif tries == _TRIES or time.monotonic() + delay > deadline or (error.code != 429 and error.code < 500):
                     raise error from None
             except (OSError, http.client.HTTPException) as error:
                 self._idle.clear()
-                if tries == _TRIES or (isinstance(error, TimeoutError) and not was_kept):
+                is_last = tries == _TRIES or time.monotonic() + delay > deadline
+                if is_last or (isinstance(error, TimeoutError) and not was_kept):
                     raise UnreachableError(f"Lost the connection to {self.access.title}: {error}.") from None
             time.sleep(delay)
 
@@ -210,12 +241,14 @@ class Api:
         encoding: str = "identity",
     ) -> http.client.HTTPResponse:
         given = urlencode({key: value for key, value in query.items() if value not in (None, False, "")})
-        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        patch_type = "strategic-merge-patch" if isinstance(body, StrategicPatch) else "merge-patch"
+        content_type = f"application/{patch_type}+json" if method == "PATCH" else "application/json"
         headers = {"Content-Type": content_type, "Accept-Encoding": encoding, "User-Agent": "oarlock"}
         headers |= self.access.headers()
         url = f"{urlsplit(self.access.server).path.rstrip('/')}{path}?{given}"
         connection.request(method, url, None if body is None else json.dumps(body).encode(), headers)
         response = connection.getresponse()
+        self._pass_on_warnings(response)
         if response.status < 300:
             return response
         content = _content(response)
@@ -226,6 +259,12 @@ class Api:
         wait = response.headers.get("Retry-After", "")
         error = ApiError(response.status, shorten(printable(message), 1000), self.access.title)
         raise _Refusal(error, min(int(wait), 10) if wait.isdigit() else 0)
+
+    def _pass_on_warnings(self, response: http.client.HTTPResponse) -> None:
+        for quoted in re.findall(_WARNING, ", ".join(response.headers.get_all("Warning", ()))):
+            if self.on_warning and self._warnings.setdefault(quoted, mark := object()) is mark:
+                text = output_text(re.sub(r"\\(.)", r"\1", quoted).encode("latin-1"))  # It was read as Latin-1.
+                self.on_warning(f"The cluster warns: {shorten(printable(text), 1000)}")
 
 
 def _content(response: http.client.HTTPResponse) -> bytes:

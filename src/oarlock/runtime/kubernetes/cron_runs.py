@@ -34,8 +34,6 @@ from oarlock.runtime.kubernetes.objects import (
 from oarlock.runtime.kubernetes.pods import is_live
 from oarlock.runtime.kubernetes.records import layout_of
 
-_ABANDONED_SECONDS = 300  # A run that is still being created after this long never will be.
-
 
 def cron_of(cron_job: Object) -> Cron:
     """Read a cron from its CronJob, which kubectl may have suspended."""
@@ -72,13 +70,13 @@ class CronRuns:
         return [
             Child(layout_of(root).created or 0, name, roots.is_finished(root))
             for name, root in self._roots.items()
-            if not _is_abandoned(root)
+            if not roots.abandoned_at(root)
         ]
 
     def start(self, name: str, group: Group | None) -> None:
         """The run is held until the state is saved. After a crash, doing this again creates what is missing."""
         for other, root in self._roots.items():
-            if other != name and _is_abandoned(root):
+            if other != name and roots.abandoned_at(root):
                 self._api.delete(root)
         with _refusals_told_to_the_group() if group else nullcontext():  # Without a new state, a user is waiting.
             self._roots[name] = self._create(name)
@@ -89,12 +87,13 @@ class CronRuns:
     def release(self, name: str) -> None:
         """Let a run start, if `children` or `start` found it still held."""
         if (root := self._roots.get(name)) and keys.SUBMITTING in annotations_of(root):
-            roots.release(self._api, root, suspended=roots.is_suspended(self._template_root))
+            roots.release(self._api, root, self._template_root)
 
     def stop(self, name: str, reason: Reason) -> None:
         layout = layout_of(root := self._roots[name])
         with _refusals_told_to_the_group():
             self._api.patch(root, roots.stop_patch(root, layout.ttl, reason))
+            roots.leave_queue(self._api, root)
         deadline = time.monotonic() + layout.grace + roots.STOP_MARGIN
         while any(map(is_live, self._api.list(PODS, f"{keys.ID}={layout.id}"))):
             if time.monotonic() > deadline:
@@ -106,7 +105,7 @@ class CronRuns:
 
     def _create(self, name: str) -> Object:
         root, *owned = self._objects(name)
-        created = self._api.create(roots.held(root))
+        created = self._api.create(roots.held(root, owned))
         try:
             roots.create_owned(self._api.create, created, owned)
         except BackendError:
@@ -137,7 +136,3 @@ def _refusals_told_to_the_group() -> Iterator[None]:
         if error.code >= 429:
             raise
         raise JobStateError(str(error)) from None
-
-
-def _is_abandoned(root: Object) -> bool:
-    return keys.SUBMITTING in annotations_of(root) and time.time() - (layout_of(root).created or 0) > _ABANDONED_SECONDS

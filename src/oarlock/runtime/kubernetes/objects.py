@@ -56,6 +56,11 @@ def condition(item: Object, *types: str, status: str = "True") -> Object | None:
     return next((each for each in conditions if each["type"] in types and each["status"] == status), None)
 
 
+def job_end(job: Object) -> Object | None:
+    """Return the condition that decides a batch Job. The last two wait for pods, even for those on a lost node."""
+    return condition(job, "SuccessCriteriaMet", "FailureTarget", "Complete", "Failed")
+
+
 def secret_data(*secrets: Object | None) -> dict[str, bytes]:
     return {key: base64.b64decode(value) for each in secrets if each for key, value in each.get("data", {}).items()}
 

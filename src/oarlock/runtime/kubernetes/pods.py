@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from oarlock.core.reasons import Code, Reason
-from oarlock.core.states import Cause, State
-from oarlock.runtime.kubernetes import keys
+from oarlock.core.states import Cause, Disruption, State
+from oarlock.runtime.kubernetes import keys, kueue
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.objects import (
     Object,
@@ -26,7 +26,19 @@ POD_LOSSES = (Cause.DELETED, Cause.EVICTED, Cause.NODE_LOST)
 """These causes take the pod away, and its log with it."""
 
 _NODE_PATIENCE = 15  # A deleted pod may outstay its grace period by this many seconds.
-_NODE_LOSSES = ("DeletionByTaintManager", "DeletionByPodGC")
+_NODE_LOSSES = ("DeletionByTaintManager", "DeletionByPodGC", "TaintManagerEviction")
+_NO_ANSWER = "it stopped answering, or was taken out of service"
+# The first pattern that fits Kubernetes' reason and message, of a pod's condition or of an event, names the disruption.
+_DISRUPTIONS = {
+    r"^EvictionByEvictionAPI": Disruption.DRAIN,
+    r"^(PreemptionByScheduler|Preempted)": Disruption.PREEMPTION,
+    r"^WorkloadEvictedDueToPreempted": Disruption.QUEUE_PREEMPTION,
+    r"^(Workload|NoMatchingWorkload|NotAdmitted)": Disruption.QUEUE_EVICTION,
+    r"node shutdown": Disruption.SHUTDOWN,
+    r"low on resource: (ephemeral-storage|inodes)|DiskPressure": Disruption.DISK_PRESSURE,
+    r"low on resource: memory|MemoryPressure": Disruption.MEMORY_PRESSURE,
+    r"exceed(s|ed) (the|its) .*limit": Disruption.STORAGE_LIMIT,
+}
 
 
 def main_container(pod: Object, layout: Layout) -> str:
@@ -35,8 +47,21 @@ def main_container(pod: Object, layout: Layout) -> str:
     return layout.container if layout.container in names else names[0]
 
 
+def is_unreachable(pod: Object) -> bool:
+    """Return whether the pod's node is known not to answer."""
+    if keys.UNREACHABLE in annotations_of(pod):
+        return pod["status"].get("phase") not in ("Succeeded", "Failed")
+    if pod["status"].get("phase") == "Pending":
+        return (condition(pod, "DisruptionTarget") or {}).get("reason") in _NODE_LOSSES
+    # Kubernetes marks the pods of such a node as not ready, and leaves their containers' condition as it was.
+    unready = condition(pod, "Ready", status="False")
+    return bool(unready and unready.get("reason") != "ReadinessGatesNotReady" and condition(pod, "ContainersReady"))
+
+
 def is_stranded(pod: Object) -> bool:
-    """Return whether the pod was deleted on a node that no longer answers, so that it will never be seen to end."""
+    """Return whether the pod was told to end on a node that does not answer, so that it may never be seen to end."""
+    if (is_being_deleted(pod) or keys.STOPPED in annotations_of(pod)) and is_unreachable(pod):
+        return True
     return time.time() > (timestamp(pod["metadata"].get("deletionTimestamp")) or float("inf")) + _NODE_PATIENCE
 
 
@@ -49,16 +74,23 @@ def is_held(pod: Object) -> bool:
     return {"name": keys.START_GATE} in pod["spec"].get("schedulingGates", ())
 
 
-def stop_pod(api: Api, pod: Object, run: PodRun) -> None:
-    """Have the kubelet stop the pod gracefully. A deadline does that and, unlike deletion, leaves the log."""
+def stop_pod(api: Api, pod: Object, run: PodRun) -> Object:
+    """Stop the pod gracefully, and return it. A deadline does that and, unlike deletion, leaves the log."""
     if is_being_deleted(pod):
-        return
+        return pod
     if keys.STOPPED not in annotations_of(pod):
         has_ended = run.state in (State.SUCCEEDED, State.FAILED)  # Only sidecars are left, and its result stands.
         stopped = annotate({keys.STOPPED: "" if has_ended else str(int(time.time()))})
         pod = api.patch(pod, stopped | {"spec": {"activeDeadlineSeconds": 1}}) or pod
     if not pod["spec"].get("nodeName"):  # A deadline never fires on a pod that has no node.
-        api.delete(pod)
+        remove_pod(api, pod)
+    return pod
+
+
+def remove_pod(api: Api, pod: Object) -> None:
+    """Delete a pod at once that has no node, or whose node does not answer. It then holds no name and no quota."""
+    api.delete(pod, grace=0)
+    kueue.let_go(api, pod)
 
 
 def read_run(pod: Object, layout: Layout, blank: PodRun | None = None) -> PodRun:
@@ -75,11 +107,26 @@ def read_run(pod: Object, layout: Layout, blank: PodRun | None = None) -> PodRun
         _read_exit(run, ended)
         if run.live and "waiting" in state:  # The kubelet is about to restart it.
             run.state = State.PENDING
-    elif not run.live:
+    elif pod["status"].get("phase") == "Failed":
         run.state = State.FAILED
         _read_failed_start(run, status)
     _read_interference(run, pod, layout.is_wrapped(run.role))
     return run
+
+
+def run_before_restart(pod: Object, layout: Layout, run: PodRun) -> PodRun | None:
+    """Return how the training container last ended, if the kubelet has restarted it in its pod or is about to."""
+    name, statuses = main_container(pod, layout), pod["status"].get("containerStatuses", ())
+    ends = (
+        each.get(key, {}).get("terminated")
+        for each in statuses
+        if each["name"] == name
+        for key in ("state", "lastState")
+    )
+    if not run.live or not (ended := next(filter(None, ends), None)):
+        return None
+    _read_exit(earlier := replace(run, restarts=0), ended)
+    return earlier
 
 
 def _read_exit(run: PodRun, ended: Object) -> None:
@@ -114,8 +161,9 @@ def _read_interference(run: PodRun, pod: Object, is_wrapped: bool) -> None:
     metadata, status = pod["metadata"], pod["status"]
     deadline = timestamp(metadata.get("deletionTimestamp"))
     deleted = deadline and deadline - metadata.get("deletionGracePeriodSeconds", 0)
-    disruption = condition(pod, "DisruptionTarget")
-    if stopped := annotations_of(pod).get(keys.STOPPED):
+    disruption = condition(pod, "DisruptionTarget", kueue.EVICTION_CONDITION)
+    is_lost = run.exit_code is None and is_stranded(pod) and is_unreachable(pod)
+    if not is_lost and (stopped := annotations_of(pod).get(keys.STOPPED)):
         if not run.live or run.ended_at:
             run.state, run.cause, run.detail = State.STOPPED, None, ""
             run.ended_at = run.ended_at or float(stopped)
@@ -124,16 +172,26 @@ def _read_interference(run: PodRun, pod: Object, is_wrapped: bool) -> None:
     if run.state is State.SUCCEEDED and not was_signalled:  # run.sh exits with 0 only if its command ended unprompted.
         return
     if (disruption and (deleted or not run.live)) or status.get("reason") == "Evicted":
-        is_node_lost = disruption and disruption.get("reason") in _NODE_LOSSES
-        run.cause = Cause.NODE_LOST if is_node_lost else Cause.EVICTED
-        run.detail = (disruption or status).get("message", "")
+        read_disruption(run, disruption or status)
+    elif is_lost:
+        run.cause, run.detail = Cause.NODE_LOST, _NO_ANSWER
     elif status.get("reason") == "DeadlineExceeded" and keys.STOPPED not in annotations_of(pod):
         run.cause, run.detail = Cause.RUNNING_TIMEOUT, ""
     elif deleted and (run.live or run.exit_code in (None, 0, 137, 143)) and run.cause is not Cause.OUT_OF_MEMORY:
         run.cause, run.detail = Cause.DELETED, ""
     elif run.state is not State.FAILED:
         return
-    run.state, run.ended_at = State.FAILED, run.ended_at or deleted or created_at(pod)
+    told_to_end = deleted or float(annotations_of(pod).get(keys.STOPPED) or 0)
+    run.state, run.ended_at = State.FAILED, run.ended_at or told_to_end or created_at(pod)
+
+
+def read_disruption(run: PodRun, report: Object) -> None:
+    """Set the run's cause from the `reason` and `message` of a condition, a status or an event that took it away."""
+    reason, message = report.get("reason", ""), report.get("message", "")
+    fitting = (each for pattern, each in _DISRUPTIONS.items() if re.search(pattern, f"{reason}: {message}"))
+    run.disruption = next(fitting, None)
+    run.cause = Cause.NODE_LOST if reason in _NODE_LOSSES or run.disruption is Disruption.SHUTDOWN else Cause.EVICTED
+    run.detail = _NO_ANSWER if reason in _NODE_LOSSES else "" if run.disruption is Disruption.DRAIN else message.strip()
 
 
 def as_stopped(run: PodRun) -> PodRun:
@@ -186,10 +244,3 @@ def driver_made_runs(pods: Iterable[Object], layout: Layout) -> list[PodRun]:
             run.restarts = restarts  # The kubelet also counts a container that it has lost as a restart.
             runs.append(run)
     return runs
-
-
-def with_remembered(runs: list[PodRun], deleted_runs: list[PodRun]) -> list[PodRun]:
-    """Add the runs of deleted pods. What was remembered wins, since a pod's last status forgets why it ended."""
-    remembered = {run.pod: run for run in deleted_runs}
-    merged = [replace(remembered.pop(run.pod), live=run.live) if run.pod in remembered else run for run in runs]
-    return [*remembered.values(), *merged]

@@ -1,23 +1,24 @@
 """The records of a job in a cluster: two annotations on its root, and its driver's configuration."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from oarlock.core.blame import Blame, signal_name
 from oarlock.core.errors import BackendError
 from oarlock.core.job_state import LifecycleState, ReplicaRun
 from oarlock.core.policy import Policy
 from oarlock.core.reasons import Code, Reason
-from oarlock.core.records import decode, encode
-from oarlock.core.states import State
+from oarlock.core.records import decode
 from oarlock.runtime.kubernetes import keys
-from oarlock.runtime.kubernetes.objects import Object, annotate, annotations_of, name_of
+from oarlock.runtime.kubernetes.objects import Object, annotations_of, name_of
 
 VERSION = 1
 
 JOB_FAILED = 3
 """The driver exits with this code when the job has failed. Any other code means that the driver itself has."""
+DRIVER_CRASHES = 4
+"""A driver that crashes is replaced this many times."""
 
 
 class RoleLayout(NamedTuple):
@@ -54,6 +55,8 @@ class Layout:
     services: dict[str, int] = field(default_factory=dict)
     """The port of each of the job's services."""
     evaluation: dict[str, Any] | None = None
+    queue: str | None = None
+    """The queue that the job was submitted to."""
     version: int = VERSION
 
     def is_wrapped(self, role: str) -> bool:
@@ -78,13 +81,27 @@ class PodRun(ReplicaRun):
     node_address: str | None = None
     address: str | None = None
 
+    @property
+    def signal(self) -> str | None:
+        return signal_name(self.exit_code)
+
+
+class AttemptBlame(NamedTuple):
+    attempt: int
+    blame: Blame
+
 
 @dataclass
 class Progress(LifecycleState):
-    """How far the job has got. A driver keeps all of it up to date, and without one it has only `deleted_runs`."""
+    """How far the job has got. A driver keeps all of it up to date. Without one, clients record what has ended."""
 
-    deleted_runs: list[PodRun] = field(default_factory=list, metadata={"stored_as": "gone"})
-    """What is known of runs whose pods are gone or going."""
+    ended_runs: list[PodRun] = field(default_factory=list, metadata={"stored_as": "gone"})
+    """How runs have ended, as many as there is room for. These outlast their pods."""
+    outcomes: dict[str, str] = field(default_factory=dict)
+    """For each role, a letter for how each replica of the latest attempt has ended. See history.py."""
+    blames: list[AttemptBlame] = field(default_factory=list)
+    avoided_nodes: list[str] = field(default_factory=list)
+    """The nodes on which an attempt has had a hardware error."""
     obstacle: Reason | None = None
     """Why the next pod cannot be created, or what kept the pods from starting in time."""
 
@@ -98,6 +115,9 @@ class DriverConfig(NamedTuple):
     clean_policy: str
     templates: dict[str, Object]
     """The pod template of each role. A variable's value may be a list, with an item for each replica."""
+
+    def pod_name(self, run: ReplicaRun) -> str:
+        return f"{self.id}-{run.name}-a{run.attempt}" + (f"-r{run.restarts}" if run.restarts else "")
 
     def pod(self, role: str, index: int) -> Object:
         """Return a new pod for the replica, still without a name."""
@@ -129,22 +149,6 @@ def progress_of(root: Object) -> Progress:
         return progress
     except (ValueError, LookupError, TypeError, AttributeError):
         raise _damaged(root, keys.PROGRESS) from None
-
-
-def with_deleted(known: Iterable[PodRun], more: Iterable[PodRun]) -> list[PodRun]:
-    """Return the runs to remember. Annotations hold 256 KiB, so failures come first, then the newest runs."""
-    by_pod = {run.pod: run for run in (*known, *more)}
-    runs = sorted(by_pod.values(), key=lambda run: (run.state is not State.FAILED, -run.attempt))[:200]
-    return [
-        replace(run, live=False, held=False, tail=run.tail[-2000:] if at < 10 else "", detail=run.detail[:300])
-        for at, run in enumerate(runs)
-    ]
-
-
-def deleted_runs_patch(root: Object, runs: Iterable[PodRun]) -> Object:
-    """Return a patch that adds deleted runs to the progress, and leaves the rest as the job's own driver wrote it."""
-    stored = json.loads(annotations_of(root).get(keys.PROGRESS, "{}"))
-    return annotate({keys.PROGRESS: encode(stored | {"gone": with_deleted(progress_of(root).deleted_runs, runs)})})
 
 
 def _damaged(root: Object, annotation: str) -> BackendError:

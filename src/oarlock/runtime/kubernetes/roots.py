@@ -5,12 +5,22 @@ import json
 import time
 from collections.abc import Callable
 
-from oarlock.core.kubeflow import QUEUE_LABEL, SPARK_KIND
+from oarlock.core.kubeflow import QUEUE_LABEL, SPARK_KIND, TRAINING_API_VERSION
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.records import decode, encode
 from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.api import Api, in_parallel
-from oarlock.runtime.kubernetes.objects import Object, annotate, annotations_of, condition, labels_of, owner_reference
+from oarlock.runtime.kubernetes.objects import (
+    Object,
+    annotate,
+    annotations_of,
+    created_at,
+    job_end,
+    kind_of,
+    labels_of,
+    name_of,
+    owner_reference,
+)
 from oarlock.runtime.kubernetes.operators import operator_of
 
 DEADLINE_MARGIN = 10
@@ -20,8 +30,24 @@ STOP_MARGIN = 45
 """Pods that are told to end are waited for this many seconds beyond their grace period."""
 
 
+_SUBMIT_SECONDS = 60
+_TRIES_TO_LEAVE = 30
+_SLOW_UPLOAD = 50_000  # In bytes a second.
+
+
+def queue_of(root: Object) -> str | None:
+    """Return the queue whose Kueue owns the root's field `suspend`. Kueue itself adds a namespace's default queue."""
+    return None if root["kind"] == "CronJob" else labels_of(root).get(QUEUE_LABEL)
+
+
+def is_queued(root: Object) -> bool:
+    """Return whether the root waits for Kueue to admit it."""
+    return bool(queue_of(root)) and _has_suspend_set(root) and not is_suspended(root)
+
+
 def is_suspended(root: Object) -> bool:
-    return bool((root["spec"] if _suspends_in_spec(root) else root["spec"].get("runPolicy") or {}).get("suspend"))
+    """Return whether a user has suspended the job."""
+    return keys.SUSPENDED in annotations_of(root) or (_has_suspend_set(root) and not queue_of(root))
 
 
 def is_stopped(root: Object) -> bool:
@@ -34,16 +60,35 @@ def is_halted(root: Object) -> bool:
 
 
 def is_finished(root: Object) -> bool:
-    if is_stopped(root):
+    if is_stopped(root) or abandoned_at(root):
         return True
-    if root["kind"] != "Job":
-        return bool(operator_of(root).end(root))
-    return bool(condition(root, "Complete", "Failed")) and not is_suspended(root)
+    return _has_ended(root) and (root["kind"] != "Job" or not is_suspended(root))
 
 
-def held(root: Object) -> Object:
-    """Return the root as it is first created: suspended, so that nothing starts before its other objects exist."""
-    return _merged(copy.deepcopy(root), suspend_patch(root, True) | annotate({keys.SUBMITTING: "true"}))
+def _has_ended(root: Object) -> bool:
+    return bool(job_end(root) if root["kind"] == "Job" else operator_of(root).end(root))
+
+
+def abandoned_at(root: Object) -> float | None:
+    """Return when the time for creating the job's objects ran out, if its submitter has not finished by then."""
+    if (allowed := annotations_of(root).get(keys.SUBMITTING)) is None:
+        return None
+    deadline = created_at(root) + (int(allowed) if allowed.isdigit() else _SUBMIT_SECONDS)
+    return deadline if time.time() > deadline or (root["kind"] == "Job" and job_end(root)) else None
+
+
+def held(root: Object, owned: list[Object]) -> Object:
+    """Return the root as it is first created, so that nothing starts before its other objects exist.
+
+    A Job gets no pods and a deadline, so it ends by itself if it is never released.
+    """
+    seconds = (
+        _SUBMIT_SECONDS + sum(len(value) for each in owned for value in each.get("data", {}).values()) // _SLOW_UPLOAD
+    )
+    changes = suspend_patch(root, True)
+    if root["kind"] == "Job":  # In a queue it keeps its size, or Kueue would have to admit it twice.
+        changes = {"spec": {"activeDeadlineSeconds": seconds, **({} if queue_of(root) else {"parallelism": 0})}}
+    return _merged(copy.deepcopy(root), changes | annotate({keys.SUBMITTING: str(seconds)}))
 
 
 def create_owned(create: Callable[[Object], Object], root: Object, owned: list[Object]) -> None:
@@ -51,10 +96,26 @@ def create_owned(create: Callable[[Object], Object], root: Object, owned: list[O
     in_parallel(lambda each: create(each | {"metadata": each["metadata"] | owner}), owned)
 
 
-def release(api: Api, root: Object, *, suspended: bool) -> Object:
-    """Undo `held`. A job in a queue stays suspended, since Kueue decides when it starts."""
-    changes = {} if suspended else suspend_patch(root, False)
-    return api.patch(root, changes | annotate({keys.SUBMITTING: None})) or root
+def release(api: Api, created: Object, wanted: Object) -> Object:
+    """Undo `held`, where `wanted` is the root as it was rendered. A root in a queue is left for Kueue to start."""
+    changes = {} if queue_of(created) else suspend_patch(created, _has_suspend_set(wanted))
+    if created["kind"] == "Job":
+        spec = wanted["spec"]
+        changes = resize_patch(created, spec.get("parallelism", 1), spec.get("activeDeadlineSeconds"))
+    return api.patch(created, changes | annotate({keys.SUBMITTING: None})) or created
+
+
+def resize_patch(job: Object, parallelism: int, deadline: int | None) -> Object:
+    """Return the patch that gives a Job that many pods. If that is another size, its queue must admit it again."""
+    needs_admission = queue_of(job) and parallelism != job["spec"].get("parallelism", 1)
+    spec = {"parallelism": parallelism, "activeDeadlineSeconds": deadline}
+    return {"spec": spec | ({"suspend": True} if needs_admission else {})}
+
+
+def resume_patch(job: Object, parallelism: int, deadline: int | None) -> Object:
+    """Return the patch that resumes a batch Job. In a queue, it was suspended by having no pods."""
+    patch = resize_patch(job, parallelism, deadline) | annotate({keys.SUSPENDED: None})
+    return patch if queue_of(job) else _merged(patch, suspend_patch(job, False))
 
 
 def suspend_patch(root: Object, suspend: bool) -> Object:
@@ -64,18 +125,36 @@ def suspend_patch(root: Object, suspend: bool) -> Object:
 def stop_patch(root: Object, ttl: int | None, reason: Reason | None = None) -> Object:
     """Return the patch that stops the job for good. With no reason, a user has asked for it."""
     when = annotations_of(root).get(keys.STOPPED, f"{time.time():.3f}")
-    changes, is_queued = suspend_patch(root, True), QUEUE_LABEL in labels_of(root)
+    changes, queue = suspend_patch(root, True), queue_of(root)
     if root["kind"] == "Job":  # A deadline finishes it, so that its TTL can follow and Kueue frees its quota.
-        changes["spec"] = {"activeDeadlineSeconds": 1, "ttlSecondsAfterFinished": ttl}
-        if not is_queued:
+        changes["spec"] = {"activeDeadlineSeconds": 0 if queue else 1, "ttlSecondsAfterFinished": ttl}
+        if not queue:  # In a queue, another size would have to be admitted.
             changes["spec"] |= {"parallelism": 0, "suspend": False}
-        elif is_suspended(root):  # Kueue will admit it, with no pods. Once admitted, its size may not change.
-            changes["spec"] |= {"parallelism": 0}
-    elif is_queued and "runPolicy" in changes["spec"]:  # Kueue would lift the suspension.
+    elif root["apiVersion"] == TRAINING_API_VERSION and (ttl or queue):
+        # A suspended resource never finishes, so its TTL would not run and Kueue would start it again.
+        changes["spec"]["runPolicy"] = {"suspend": False, "activeDeadlineSeconds": 0}
+    elif queue and "runPolicy" in changes["spec"]:  # Kueue would lift the suspension.
         changes["spec"]["runPolicy"]["activeDeadlineSeconds"] = 1
     return changes | annotate(
         {keys.STOPPED: when, keys.STOPPED_REASON: encode(reason) if reason else None, keys.SUBMITTING: None}
     )
+
+
+def leave_queue(api: Api, root: Object) -> None:
+    """Have a root that was stopped in its queue finish, which is the only thing that ends its Workload.
+
+    A deadline passes only while the root is not suspended, and Kueue suspends it again at once. Its controller needs to
+    get in between just once. If it never does, the root finishes as soon as it is admitted.
+    """
+    if not queue_of(root) or (root["kind"] != "Job" and root["apiVersion"] != TRAINING_API_VERSION):
+        return
+    for _ in range(_TRIES_TO_LEAVE):
+        now = api.get(kind_of(root), name_of(root))
+        if not now or not is_stopped(now) or _has_ended(now):
+            return
+        if _has_suspend_set(now):
+            api.patch(now, suspend_patch(now, False))
+        time.sleep(0.1)
 
 
 def stop_reason(root: Object) -> Reason:
@@ -83,6 +162,10 @@ def stop_reason(root: Object) -> Reason:
         return decode(Reason, json.loads(stored))
     words = annotations_of(root).get(keys.STOPPED_FOR)
     return Reason.of(Code.STORED_TEXT, message=words) if words else Reason(Code.STOPPED)
+
+
+def _has_suspend_set(root: Object) -> bool:
+    return bool((root["spec"] if _suspends_in_spec(root) else root["spec"].get("runPolicy") or {}).get("suspend"))
 
 
 def _suspends_in_spec(root: Object) -> bool:

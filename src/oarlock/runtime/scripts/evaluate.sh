@@ -64,6 +64,7 @@ until [ -e "$work/verdict" ]; do
   [ "$(date +%s)" -lt "$until" ] || { echo "oarlock: the container oarlock-judge has not read the results" && exit 1; }
   sleep 0.1 2>/dev/null || sleep 1
 done
+[ -z "$OARLOCK_RESULTS_COPY" ] || cp "$work/bundle" "$OARLOCK_RESULTS_COPY" # On a claim, they outlast the pod.
 [ "$code" = 0 ] || exit "$code"
 cat "$work/verdict"
 ! grep -q '^oarlock: missed' "$work/verdict"

@@ -19,47 +19,65 @@ resolve() {
   fi 2>/dev/null | sort -u
 }
 
-# Sets ok_up to the addresses of the job's running pods.
+count() { echo $#; }
+
+# Prints a name for one of the job's Services that no DNS cache holds. Not every DNS server answers such names, or
+# answers them in full, so they serve only to save time.
 #
-# DNS caches remember a failed lookup for up to 30 seconds, so looking up a peer too soon would delay the start by
-# that long. To avoid this, each second uses a different name. CoreDNS also answers PORT.PROTOCOL.SERVICE, with or
-# without underscores, and the Service has eight ports only for this purpose. That makes 32 names, so each name has
-# expired from the caches before it is used again.
-look_for_peers() {
-  ok_looks=$((ok_looks + 1)) ok_turn=$(($(now) % 32))
-  case $((ok_turn % 4)) in 0) set -- '' '' ;; 1) set -- _ '' ;; 2) set -- '' _ ;; *) set -- _ _ ;; esac
-  ok_up=$(resolve "${1}p$((ok_turn / 4)).${2}tcp.$ok_service-up.$ok_zone")
-  [ -z "$ok_up" ] || ok_coredns=yes
-  if [ -z "$ok_coredns" ] && [ "$ok_looks" -gt 25 ]; then ok_up=$(resolve "$ok_service-up.$ok_zone"); fi
+# DNS caches keep an answer, or the lack of one, for up to 30 seconds, so looking for a peer too soon would delay the
+# start by that long. CoreDNS also answers PORT.PROTOCOL.SERVICE, with or without underscores, and the Services have
+# eight ports only for this purpose. That makes 32 names, one for each second, so each has expired before it is reused.
+uncached_name() {
+  ok_turn=$(($(now) % 32))
+  case $((ok_turn % 4)) in 0) set -- "$1" '' '' ;; 1) set -- "$1" _ '' ;; 2) set -- "$1" '' _ ;; *) set -- "$1" _ _ ;; esac
+  echo "${2}p$((ok_turn / 4)).${3}tcp.$1.$ok_zone"
+}
+
+all_resolve() { for ok_host; do [ -n "$(resolve "$ok_host")" ] || return; done; }
+
+# Pods on their nodes' networks may share an address. For those, ok_hosts names the peers, which are not counted then.
+peers_are_up() {
+  ok_up=$(resolve "$(uncached_name "$ok_service-up")")
+  [ "$(count $ok_up)" -lt 2 ] || ok_uncached=yes
+  [ "$1" -lt 5 ] || ok_up="$ok_up $(resolve "$ok_service-up.$ok_zone")"
+  ok_seen=$(printf '%s\n' $ok_seen $ok_up | sort -u)
+  if [ "$(count $ok_seen)" -ge "$ok_peers" ]; then
+    all_resolve $ok_lead
+  else
+    [ -n "$ok_hosts" ] && [ "$1" -ge 5 ] && all_resolve $ok_hosts
+  fi
 }
 
 wait_for_peers() {
-  ok_zone=$(sed -n 's/^search.*[[:space:]]\([^[:space:].]*\.svc\.[^[:space:]]*\).*/\1/p' /etc/resolv.conf)
+  # The pod's own namespace comes first. Those that the pod's dnsConfig adds come after it.
+  ok_zone=$(grep '^search' /etc/resolv.conf | tr ' \t' '\n\n' | grep '^[^.]*\.svc\.' | head -n 1)
   ok_zone=${ok_zone%.}.
   ok_seen= ok_began=$(now) ok_said=
   while [ -z "$ok_ended" ] && [ $(($(now) - ok_began)) -lt "$ok_peers_patience" ]; do
-    look_for_peers
-    ok_seen=$(printf '%s\n' $ok_seen $ok_up | sort -u)
-    set -- $ok_seen
-    if [ $# -ge "$ok_peers" ] && [ -n "$(resolve "${ok_lead:-localhost}")" ]; then return; fi
+    if peers_are_up $(($(now) - ok_began)); then ok_met=yes && return; fi
     if [ -z "$ok_said" ] && [ $(($(now) - ok_began)) -ge 60 ]; then
-      ok_said=yes && say "waiting for its peers: $# of $ok_peers are up"
+      ok_said=yes && say "waiting for its peers: $(count $ok_seen) of $ok_peers are up"
     fi
     nap
   done
   [ -n "$ok_ended" ] || say "not all peers are up after ${ok_peers_patience}s; starting all the same"
 }
 
+# Returns whether only the lead and the servers are left. It goes by the plain name of the Service that lists every pod
+# which has not finished. Every DNS server must answer that in full, and nobody has asked for it before all peers were
+# up, so a cache can only make it list too many. An uncached name just tells when it is worth asking.
+peers_have_finished() {
+  [ -n "$ok_met" ] && [ -z "$ok_hosts" ] && [ "$ok_not_awaited" -le "$ok_peers" ] || return
+  [ -z "$ok_uncached" ] || [ "$(count $(resolve "$(uncached_name "$ok_service")"))" -le "$ok_not_awaited" ] || return
+  set -- $(resolve "$ok_service.$ok_zone")
+  [ $# -ge 1 ] && [ $# -le "$ok_not_awaited" ]
+}
+
 # With no driver, the job ends when the lead replica exits, and Kubernetes then deletes the pods that still run.
 # So the lead waits for its peers first, up to the finish timeout.
 let_peers_finish() {
   ok_began=$(now)
-  while [ -z "$ok_ended" ] && [ $(($(now) - ok_began)) -lt "$ok_finish_timeout" ]; do
-    look_for_peers
-    set -- $ok_up
-    if [ $# -ge 1 ] && [ $# -le "$ok_not_awaited" ]; then return; fi
-    nap
-  done
+  while [ -z "$ok_ended" ] && [ $(($(now) - ok_began)) -lt "$ok_finish_timeout" ] && ! peers_have_finished; do nap; done
 }
 
 # With no driver, Kubernetes deletes the other pods and their logs as soon as one pod fails. A replica that only lost
@@ -72,9 +90,25 @@ only_lost_its_connection() {
 stay_until() { while [ -z "$ok_ended" ] && [ "$(now)" -lt "$1" ]; do nap; done; }
 
 # Signalling every process is safe only as process 1, that is, in a process namespace of our own.
+send() { if [ $$ = 1 ]; then kill "-$1" -1; else kill "-$1" 0; fi 2>/dev/null; }
+
+# A replica on a node that was cut off may outlive its attempt. It must not write over the next one's checkpoints, not
+# even on SIGTERM, so it is killed as soon as it can see that attempt's folder on the claim.
+die_if_superseded() {
+  [ "$ok_log" != /dev/null ] || return 0
+  for ok_later in "${ok_log%/*/*}"/attempt-*; do
+    if [ "${ok_later##*-}" -gt "$OARLOCK_ATTEMPT" ] 2>/dev/null; then
+      say "killed, since attempt ${ok_later##*-} has begun" >>"$ok_log"
+      send KILL
+      exit 137
+    fi
+  done
+}
+
 signal_all() {
   trap '' TERM
-  if [ $$ = 1 ]; then kill -TERM -1; else kill -TERM 0; fi 2>/dev/null
+  die_if_superseded
+  send TERM
   trap 'ok_ended=yes' TERM
 }
 
@@ -107,7 +141,7 @@ note_size() {
   ok_noted=$ok_size
 }
 
-ok_ended= ok_looks=0 ok_coredns= ok_noted= ok_stay=0
+ok_ended= ok_met= ok_uncached= ok_noted= ok_stay=0
 ok_python=$(command -v python || command -v python3)
 trap 'ok_ended=yes; signal_all' TERM
 
@@ -119,18 +153,20 @@ fi
 
 # The first line lets a reader tell that the kubelet has not rotated the start of the log away.
 say "start of the log"
+die_if_superseded
 mkdir -p "$OARLOCK_OUTPUT_DIR" "/oarlock/run/scratch" "$(dirname "$ok_log")"
 rm -f /oarlock/run/out /oarlock/run/copy
 mkfifo /oarlock/run/out /oarlock/run/copy
 (trap '' TERM && exec tail -c 16384 </oarlock/run/copy >/oarlock/run/tail) &
 ok_tail=$!
 (trap '' TERM && exec tee -a /oarlock/run/copy "$ok_log" </oarlock/run/out) &
-if [ "$ok_log" != /dev/null ]; then (trap '' TERM && while sleep 1; do note_size; done) >/dev/null 2>&1 & fi
+if [ "$ok_log" != /dev/null ]; then (trap '' TERM && while sleep 1; do die_if_superseded && note_size; done) >/dev/null 2>&1 & fi
 exec >/oarlock/run/out 2>&1
 
 if [ "$ok_peers" -gt 1 ] && { command -v getent >/dev/null || [ -n "$ok_python" ]; }; then
   wait_for_peers
-  ok_stay=$(($(now) + 4)) # A finished pod's name stops resolving, so let the others see this one first.
+  # A finished pod's name stops resolving, so let the others see this one first, through their DNS caches if need be.
+  if [ -n "$ok_uncached" ] || [ -z "$ok_met" ]; then ok_stay=$(($(now) + 4)); else ok_stay=$(($(now) + 35)); fi
 fi
 prepare && run "$@"
 ok_code=$?

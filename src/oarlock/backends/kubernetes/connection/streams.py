@@ -13,8 +13,8 @@ from urllib.parse import urlencode, urlsplit
 
 import websocket
 
-from oarlock.backends.log_lines import output_text
 from oarlock.core.errors import BackendError
+from oarlock.core.text import output_text
 from oarlock.runtime.kubernetes.api import Api, ApiError
 from oarlock.runtime.kubernetes.objects import PODS, Object
 

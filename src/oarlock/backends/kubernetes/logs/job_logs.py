@@ -1,29 +1,29 @@
 """A job's logs, each from the best place that still has it: its pod, the job's claim, or the saved tail."""
 
 import heapq
+import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from typing import Protocol
 
-from oarlock.backends.kubernetes.logs.pod_log import GAP, PodLog, TimedLine, parse_lines, with_gap
+from oarlock.backends.kubernetes.logs.pod_log import GAP, PodLog, SilentNodeError, TimedLine, parse_lines, with_gap
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.state import ObservedState
-from oarlock.backends.kubernetes.observe.status import short_tail
-from oarlock.backends.log_lines import as_displayed, log_line
+from oarlock.backends.log_lines import log_line
 from oarlock.backends.protocols import LogQuery
-from oarlock.core.errors import BackendError
 from oarlock.core.states import Cause
 from oarlock.job.status import LogLine
 from oarlock.runtime.kubernetes.api import Api, in_parallel
-from oarlock.runtime.kubernetes.objects import Object, is_being_deleted
-from oarlock.runtime.kubernetes.pods import POD_LOSSES
+from oarlock.runtime.kubernetes.objects import is_being_deleted
+from oarlock.runtime.kubernetes.pods import POD_LOSSES, is_unreachable
 from oarlock.runtime.kubernetes.records import PodRun
-from oarlock.runtime.kubernetes.saved_logs import CUT_SHORT, SAVED_LINES, saved_logs
+from oarlock.runtime.kubernetes.saved_logs import saved_logs
 
 _LOST = b"oarlock: this log went with its pod. --storage keeps whole logs, and --via driver their ends\n"
+_LOST_WITH_NODE = b"oarlock: this log went with its node. --storage keeps whole logs\n"
 _CUT = b"oarlock: earlier lines went with the pod. --storage keeps whole logs\n"
 _MAX_OPEN = 64
 
@@ -40,6 +40,7 @@ class JobLogs:
     def __init__(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
         self._api, self._objects, self._observed = api, objects, observed
         self._pods = objects.pods_by_name()
+        self._silent_nodes: set[str | None] = set()
 
     def read(self, query: LogQuery, open_reader: Callable[[], AbstractContextManager[StoredLogs]]) -> Iterator[LogLine]:
         with ExitStack() as stack:
@@ -57,19 +58,39 @@ class JobLogs:
                     timed if query.tail is None else deque(timed, query.tail), replica, query.attempt, query
                 )
 
-            logs: list[Iterable[LogLine]] = [lines(replica) for replica in query.replicas[:_MAX_OPEN]]
+            def opened(replica: str) -> Iterable[LogLine]:
+                rest = lines(replica)
+                return itertools.chain(list(itertools.islice(rest, 1)), rest)
+
+            logs = in_parallel(opened, list(query.replicas[:_MAX_OPEN]))  # So nodes that are slow are so together.
             logs += in_parallel(lambda replica: list(lines(replica)), list(query.replicas[_MAX_OPEN:]))
             yield from heapq.merge(*logs, key=lambda line: line.time)
 
-    def of_run(
-        self, run: PodRun, query: LogQuery, *, follow: bool = False, patient: bool = True
-    ) -> Iterator[TimedLine]:
+    def last_lines(self, replicas: Sequence[str], count: int) -> dict[str, list[LogLine]]:
+        """Return the last lines in each replica's current pod, except where its node does not answer."""
+        query, latest = LogQuery(tail=count), {run.name: run for run in self._observed.latest}
+
+        def read(run: PodRun) -> list[LogLine] | None:
+            try:
+                return list(as_log_lines(self._from_pod(run, query), run.name, run.attempt, query))[-count:]
+            except SilentNodeError:
+                return None
+
+        found = zip(replicas, in_parallel(read, [latest[name] for name in replicas]), strict=True)
+        return {name: lines for name, lines in found if lines is not None}
+
+    def of_run(self, run: PodRun, query: LogQuery, *, follow: bool = False) -> Iterator[TimedLine]:
         last, is_empty = run.ended_at or run.started_at or 0, True
-        if pod := self._pods.get(run.pod):
-            log = self._pod_log(pod, run, query)
-            for last, text in log.read(follow=follow, patient=patient):
+        pod = self._pods.get(run.pod)
+        try:
+            for last, text in self._from_pod(run, query, follow=follow):
                 is_empty = False
                 yield last, text
+        except SilentNodeError:
+            if is_empty and not query.container and run.pod in self._saved:
+                yield from self._saved_lines(run, last)
+            yield last, f"oarlock: lines may be missing here: the node {run.node} does not answer\n".encode()
+            return
         if query.container:
             return
         if is_empty and (not pod or is_being_deleted(pod) or run.cause is Cause.EVICTED):
@@ -78,21 +99,9 @@ class JobLogs:
                 yield last, text
         yield from _kill_notice(run, last)
 
-    def tail(self, run: PodRun) -> list[str]:
-        """Return the run's last lines for `blame`, which needs more of them than a pod's status holds."""
-        if not run.started_at or run.cause is Cause.SETUP:
-            return short_tail(run)
-        try:
-            timed = list(self.of_run(run, LogQuery(tail=SAVED_LINES), patient=False))
-        except BackendError:  # The user may not read logs, or the node is down.
-            return short_tail(run)
-        texts = (text for _, text in timed if text not in (GAP, CUT_SHORT, _CUT, _LOST))
-        lines = [as_displayed(text) for text in texts]
-        return lines or short_tail(run)
-
     def runs(self, replica: str, attempt: int) -> list[PodRun]:
         """Return the replica's runs in that attempt which have a log, or once had one."""
-        runs = [run for run in self._observed.runs if (run.name, run.attempt) == (replica, attempt)]
+        runs = self._runs.get((replica, attempt), [])
         if not runs and (attempt < self._observed.attempt or self._observed.is_over or self._observed.is_suspended):
             role, _, index = replica.rpartition("-")
             return [PodRun(role, int(index), attempt)] if self._observed.attempt else []  # Nothing is left of it.
@@ -109,6 +118,13 @@ class JobLogs:
         return list(dict.fromkeys(run.name for run in runs if run.pod not in self._pods and run.pod not in self._saved))
 
     @cached_property
+    def _runs(self) -> dict[tuple[str, int], list[PodRun]]:
+        runs: dict[tuple[str, int], list[PodRun]] = {}
+        for run in self._observed.runs:
+            runs.setdefault((run.name, run.attempt), []).append(run)
+        return runs
+
+    @cached_property
     def _saved(self) -> dict[str, bytes]:
         return saved_logs(self._api, self._objects.layout)
 
@@ -117,7 +133,7 @@ class JobLogs:
         is_marked = self._objects.layout.is_wrapped(run.role)
         lines = list(parse_lines((saved or b"").splitlines(keepends=True)))
         if saved is None or (is_marked and not lines):  # Even a silent replica's log has the mark of its start.
-            return [(time, _LOST)]
+            return [(time, _LOST_WITH_NODE if run.cause is Cause.NODE_LOST else _LOST)]
         return [(at, _CUT if text == GAP else text) for at, text in with_gap(lines)] if is_marked else lines
 
     def _of_replica(
@@ -135,13 +151,29 @@ class JobLogs:
         for run in runs:
             yield from self.of_run(run, query)
 
-    def _pod_log(self, pod: Object, run: PodRun, query: LogQuery) -> PodLog:
-        return PodLog(self._api, self._objects.layout, pod, run, query, self._observed.restarts_in_place)
+    def _from_pod(self, run: PodRun, query: LogQuery, *, follow: bool = False) -> Iterator[TimedLine]:
+        if not (pod := self._pods.get(run.pod)):
+            return
+        if run.node in self._silent_nodes:
+            raise SilentNodeError
+        log = PodLog(self._api, self._objects.layout, pod, run, query, self._observed.restarts_in_place)
+        try:
+            yield from log.read(follow=follow)
+        except SilentNodeError:
+            self._silent_nodes.add(run.node)
+            raise
 
     def _is_whole(self, run: PodRun) -> bool:
-        if not (pod := self._pods.get(run.pod)) or (not run.live and is_being_deleted(pod)):
+        """Return whether the claim has nothing to add to the pod's own log."""
+        pod = self._pods.get(run.pod)
+        if not pod or is_unreachable(pod) or (not run.live and is_being_deleted(pod)):
             return False
-        first = next(self._pod_log(pod, run, LogQuery()).read(), None)
+        if self._observed.restarts_in_place and run.restarts:
+            return False
+        try:
+            first = next(self._from_pod(run, LogQuery()), None)
+        except SilentNodeError:
+            return True  # Until Kubernetes has noticed, it could put the claim's reader on that very node.
         return first[1] != GAP if first else run.live
 
 

@@ -4,21 +4,25 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from oarlock.backends.kubernetes.observe.status import LOG_START
 from oarlock.backends.protocols import LogQuery
+from oarlock.core.errors import BackendError
 from oarlock.core.states import State
 from oarlock.runtime.kubernetes.api import Api, ApiError, UnreachableError
 from oarlock.runtime.kubernetes.objects import PODS, Object
-from oarlock.runtime.kubernetes.pods import main_container, read_run
+from oarlock.runtime.kubernetes.pods import is_unreachable, main_container, read_run
 from oarlock.runtime.kubernetes.records import Layout, PodRun
-from oarlock.runtime.kubernetes.saved_logs import has_timestamp
+from oarlock.runtime.kubernetes.saved_logs import LOG_START, NODE_SECONDS, has_timestamp, is_nodes_fault
 
 TimedLine = tuple[float, bytes]
 
 GAP = b"oarlock: lines are missing here: the kubelet has rotated them away. --storage keeps whole logs\n"
 _START = f"{LOG_START}\n".encode()
-_SILENCE = 120  # A connection that has died looks just like a silent replica, so make a new one now and then.
+_SILENCE = 40  # A connection that has died looks just like a silent replica, so make a new one now and then.
 _OUTAGE = 120
+
+
+class SilentNodeError(BackendError):
+    """The log cannot be read, since the pod's node does not answer."""
 
 
 def parse_lines(lines: Iterable[bytes]) -> Iterator[TimedLine]:
@@ -39,7 +43,7 @@ def with_gap(lines: Iterable[TimedLine], tail: int | None = None) -> Iterator[Ti
         if tail is None or len(held) < tail:
             yield first[0], GAP
         yield first
-    yield from lines
+    yield from (line for line in lines if line[1] != _START)  # A container that restarts prints it again.
 
 
 class PodLog:
@@ -54,25 +58,31 @@ class PodLog:
         self._last = b""  # This is the timestamp of the last line that was yielded.
         self._repeats = 0  # This many lines had that same timestamp.
 
-    def read(self, *, follow: bool = False, patient: bool = True) -> Iterator[TimedLine]:
-        """Yield the lines. If `patient`, wait for a node or a server that does not answer to come back."""
-        lines = parse_lines(self._lines(follow, patient))
+    def read(self, *, follow: bool = False) -> Iterator[TimedLine]:
+        """Yield the lines. This waits for an API server that is away, but for a node only if it follows the log."""
+        lines = parse_lines(self._lines(follow))
         if self._is_marked and self._since is None and not (follow and self._tail is not None):
             return with_gap(lines, self._tail)
         return (line for line in lines if line[1] != _START)
 
-    def _lines(self, follow: bool, patient: bool) -> Iterator[bytes]:
+    def _lines(self, follow: bool) -> Iterator[bytes]:
         heard, finished = time.monotonic(), not follow
         while True:
+            if finished and is_unreachable(self._pod):
+                raise SilentNodeError
             try:
                 yield from self._once(follow=not finished)
                 if finished:
                     return
                 # A stream also ends when a proxy closes it. One more read, after the pod's end, has all there is.
                 heard, finished = time.monotonic(), self._has_ended()
+            except SilentNodeError:
+                if finished or self._has_ended():
+                    raise
+                time.sleep(1)  # The node may yet come back.
             except (ConnectionError, UnreachableError) as error:
                 heard = time.monotonic() if isinstance(error.__cause__, TimeoutError) else heard
-                if not patient or time.monotonic() - heard > _OUTAGE:
+                if time.monotonic() - heard > _OUTAGE:
                     raise UnreachableError(f"Lost the log of pod {self._pod['metadata']['name']}: {error}") from None
             except ApiError as error:
                 if error.code not in (400, 404):
@@ -92,7 +102,7 @@ class PodLog:
             query |= {"tailLines": None if self._tail is None else str(self._tail), "sinceTime": since}
         path = f"{self._api.path(PODS, self._pod['metadata']['name'])}/log"
         resumed_at, to_skip = self._last, self._repeats
-        for line in self._api.stream(path, query | {"follow": follow and "true"}, _SILENCE):
+        for line in self._stream(path, query | {"follow": follow and "true"}):
             if not has_timestamp(line):
                 continue
             stamp = line.partition(b" ")[0]
@@ -106,9 +116,19 @@ class PodLog:
             self._last, self._repeats = stamp, self._repeats + 1 if stamp == self._last else 1
             yield line
 
+    def _stream(self, path: str, query: Object) -> Iterator[bytes]:
+        try:
+            yield from self._api.stream(path, query, _SILENCE, within=NODE_SECONDS)
+        except BackendError as error:
+            if not is_nodes_fault(error):
+                raise
+            self._has_ended()  # This raises if it is the API server that does not answer.
+            raise SilentNodeError from None
+
     def _has_ended(self) -> bool:
         pod = self._api.get(PODS, self._pod["metadata"]["name"])
         if pod is None or pod["metadata"]["uid"] != self._pod["metadata"]["uid"]:
             return True
-        run = read_run(pod, self._layout)
-        return not run.live or (run.exit_code is not None and run.state is not State.PENDING)
+        self._pod, run = pod, read_run(pod, self._layout)
+        may_restart = self._restarts_in_place and pod["spec"]["restartPolicy"] != "Never" and run.exit_code
+        return not run.live or (run.exit_code is not None and run.state is not State.PENDING and not may_restart)

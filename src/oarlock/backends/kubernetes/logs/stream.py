@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 
@@ -39,6 +39,10 @@ class KubernetesLogs:
         logs = JobLogs(api, objects, observed)
         for attempt in range(query.attempt, max(observed.attempt if query.follow else 0, query.attempt) + 1):
             yield from logs.read(query._replace(attempt=attempt), lambda: self._open_claim(objects))
+
+    def last_lines(self, name: str, replicas: Sequence[str], count: int) -> dict[str, list[LogLine]]:
+        objects = self._inventory.find(name)
+        return JobLogs(self._inventory.api, objects, modes.observe(objects)).last_lines(replicas, count)
 
 
 def check_container(objects: JobObjects, container: str | None) -> None:

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 _MODES: dict[str, RunMode] = {mode.name: mode for mode in (IndexedJobMode(), DriverMode(), OperatorMode())}
 
 
-def choose_mode(plan: Plan, *, must_keep_logs: bool = False) -> RunMode:
+def choose_mode(plan: Plan, *, must_keep_logs: bool = False, prefers_driver: bool = False) -> RunMode:
     """Return the simplest mode that holds the plan. `must_keep_logs` asks that logs outlast a stop by anyone."""
     job = plan.job
     if job.via == "operator":
         return OperatorMode()
-    wants_driver = job.via == "driver" or (must_keep_logs and not job.placement.queue_name)
+    wants_driver = job.via == "driver" or prefers_driver or (must_keep_logs and not job.placement.queue_name)
     need = "--via driver" if wants_driver else why_not_indexed(plan)
     return DriverMode(need) if need else IndexedJobMode()
 

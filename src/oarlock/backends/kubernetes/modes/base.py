@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING
 from oarlock.backends.kubernetes import render
 from oarlock.backends.kubernetes.observe.inventory import Inventory
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
-from oarlock.backends.kubernetes.observe.state import ObservedState
+from oarlock.backends.kubernetes.observe.state import JobFailure, ObservedState
 from oarlock.backends.kubernetes.render.context import RenderContext, Renderer
-from oarlock.core.errors import BackendError, InvalidJobError
-from oarlock.core.states import State
+from oarlock.core.errors import BackendError, InvalidJobError, JobStateError
+from oarlock.core.reasons import Code, Reason
+from oarlock.core.states import Cause, State
 from oarlock.core.text import Notify
-from oarlock.runtime.kubernetes import keys, roots
-from oarlock.runtime.kubernetes.api import Api
+from oarlock.runtime.kubernetes import keys, kueue, roots
+from oarlock.runtime.kubernetes.api import Api, in_parallel
 from oarlock.runtime.kubernetes.objects import Object, annotations_of
+from oarlock.runtime.kubernetes.pods import is_stranded, remove_pod, stop_pod
 from oarlock.runtime.kubernetes.records import Progress, progress_of
 
 if TYPE_CHECKING:
@@ -31,6 +33,9 @@ class RunMode(Renderer):
 
     deletes_stopped_pods = True
     """Whether stopping or suspending a job makes a controller delete its pods, and their logs with them."""
+
+    has_runner = False
+    """Whether something of Oarlock's runs the job, and records its history. If not, clients do."""
 
     # Submitting.
 
@@ -70,6 +75,11 @@ class RunMode(Renderer):
     def observe(self, objects: JobObjects) -> ObservedState:
         progress = progress_of(objects.root)
         observed = self._read(objects, progress)
+        observed.blames = dict(progress.blames)
+        if abandoned_at := roots.abandoned_at(objects.root):
+            observed.verdict, observed.is_over, observed.ended_at = State.FAILED, True, abandoned_at
+            observed.attempt, observed.failed_attempts, observed.started_at = 0, [0], None
+            observed.failure = JobFailure(Cause.SETUP, Reason(Code.SUBMIT_INTERRUPTED), ())
         if roots.is_stopped(objects.root) and observed.verdict is not State.SUCCEEDED:
             observed.verdict, observed.is_over, observed.failure = State.STOPPED, True, None
             observed.ended_at = float(annotations_of(objects.root)[keys.STOPPED])
@@ -86,6 +96,10 @@ class RunMode(Renderer):
         return roots.stop_patch(objects.root, objects.layout.ttl)
 
     def suspend_patch(self, objects: JobObjects) -> Object:
+        if roots.queue_of(objects.root):
+            raise JobStateError(
+                f"Job {objects.name} is in a queue and has no driver, so Kueue decides when it runs. It can be stopped."
+            )
         return roots.suspend_patch(objects.root, True)
 
     def stop_pods(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
@@ -93,6 +107,16 @@ class RunMode(Renderer):
 
     @abstractmethod
     def resume(self, api: Api, objects: JobObjects, observed: ObservedState) -> None: ...
+
+
+def stop_runs(api: Api, objects: JobObjects, observed: ObservedState) -> None:
+    """Stop the live runs in a way that keeps their logs. A pod on a lost node is removed, to free its quota."""
+    pods = objects.pods_by_name()
+    live = [run for run in observed.runs if run.live and run.pod in pods]
+    in_parallel(lambda run: stop_pod(api, pods[run.pod], run), live)
+    in_parallel(
+        lambda pod: remove_pod(api, pod), [pod for pod in objects.pods if is_stranded(pod) and kueue.is_tracked(pod)]
+    )
 
 
 def server_version(api: Api) -> tuple[tuple[int, ...], str]:

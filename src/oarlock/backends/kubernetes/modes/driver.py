@@ -1,4 +1,4 @@
-"""A Job with one pod, the driver, which runs the whole lifecycle over pods of its own (see runtime/driver.py)."""
+"""A Job with one pod, the driver, which runs the whole lifecycle over pods of its own (see runtime/driver)."""
 
 from __future__ import annotations
 
@@ -7,39 +7,42 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from oarlock.backends.kubernetes import render
-from oarlock.backends.kubernetes.modes.base import RunMode
+from oarlock.backends.kubernetes.modes.base import RunMode, stop_runs
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.state import JobFailure, ObservedState, latest_runs
 from oarlock.backends.kubernetes.render.context import RenderContext, label_field
 from oarlock.core import reasons
-from oarlock.core.errors import InvalidJobError
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.records import decode, encode
 from oarlock.core.states import Cause, State
 from oarlock.core.values import whole_seconds
-from oarlock.runtime.kubernetes import keys, roots
-from oarlock.runtime.kubernetes.api import Api, in_parallel
+from oarlock.runtime.kubernetes import keys, kueue, roots
+from oarlock.runtime.kubernetes.api import Api
+from oarlock.runtime.kubernetes.history import with_recorded
 from oarlock.runtime.kubernetes.objects import (
     Object,
     annotate,
     annotations_of,
-    condition,
+    job_end,
     labels_of,
     secret_data,
     timestamp,
 )
-from oarlock.runtime.kubernetes.pods import as_stopped, driver_made_runs, is_live, read_run, stop_pod, with_remembered
-from oarlock.runtime.kubernetes.records import JOB_FAILED, DriverConfig, Layout, Progress
+from oarlock.runtime.kubernetes.pods import as_stopped, driver_made_runs, is_live, read_run
+from oarlock.runtime.kubernetes.records import DRIVER_CRASHES, DriverConfig, Layout, Progress
 
 if TYPE_CHECKING:
     from oarlock.backends.kubernetes.render.accounts import Account
     from oarlock.formats.pod_writer import PodDraft
     from oarlock.job.plan import RolePlan, Template
 
+_LOG_SAVING_SECONDS = 20  # A driver that is drained with its replicas outlasts them, to save their logs.
+
 
 class DriverMode(RunMode):
     name = "driver"
     deletes_stopped_pods = False
+    has_runner = True
     identity_fields = {
         "OARLOCK_ROLE": label_field(keys.ROLE),
         "OARLOCK_INDEX": label_field(keys.INDEX),
@@ -51,27 +54,12 @@ class DriverMode(RunMode):
         self._needed_for = needed_for
 
     def check(self, context: RenderContext) -> Iterator[str]:
-        if context.job.placement.queue_name:
-            problem = (
-                f"cannot be used with {self._needed_for}, which needs a driver: Kueue would admit the driver "
-                "and not its replicas. Drop one of the two, or use --via operator."
-            )
-            raise InvalidJobError(("placement", "queue_name"), problem)
         return render.checks.check_without_operator(context, sets_host_names=True)
 
     def root(self, context: RenderContext, pods: dict[str, PodDraft]) -> Object:
-        on_exit_codes, key = render.batch_job.on_exit_codes, keys.DRIVER_CONFIG_KEY
-        rules = [
-            on_exit_codes("FailJob", "In", [JOB_FAILED]),
-            render.batch_job.on_disruption("Ignore"),
-            on_exit_codes("Ignore", "In", [143]),
-        ]
-        spec = {
-            "backoffLimit": 4,
-            "podReplacementPolicy": "Failed",  # There must never be two drivers at once.
-            "podFailurePolicy": {"rules": rules},
-            "activeDeadlineSeconds": _root_deadline(context.layout),
-        }
+        # With a pod failure policy, the Job would wait for ever for a driver on a lost node.
+        spec = {"backoffLimit": DRIVER_CRASHES, "activeDeadlineSeconds": _root_deadline(context.layout)}
+        key = keys.DRIVER_CONFIG_KEY
         config = {"secret": {"name": context.id, "items": [{"key": key, "path": key}]}}
         command, sources = (
             [*render.runtime_files.command("driver"), key],
@@ -80,7 +68,12 @@ class DriverMode(RunMode):
         template = render.helpers.helper_template(
             context, command, sources, keys.DRIVER_ACCOUNT, context.labels("driver")
         )
-        return render.batch_job.root(context, spec, template)
+        template["spec"]["terminationGracePeriodSeconds"] = context.layout.grace + _LOG_SAVING_SECONDS
+        own_name = {"name": "OARLOCK_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+        template["spec"]["containers"][0]["env"] = [own_name]
+        render.placement.limit_wait_for_node(template["spec"], None)
+        queue = context.job.placement.queue_name if context.helper.is_queued else None
+        return render.batch_job.root(context, spec, template, queue)
 
     def files(self) -> dict[str, str]:
         return render.runtime_files.code()
@@ -110,9 +103,7 @@ class DriverMode(RunMode):
     def _read(self, objects: JobObjects, progress: Progress) -> ObservedState:
         root, layout = objects.root, objects.layout
         runs = driver_made_runs(objects.pods, layout)
-        runs = with_remembered(
-            [as_stopped(run) for run in runs] if roots.is_halted(root) else runs, progress.deleted_runs
-        )
+        runs = with_recorded([as_stopped(run) for run in runs] if roots.is_halted(root) else runs, progress.ended_runs)
         drivers = [pod for pod in objects.pods if labels_of(pod).get(keys.PART) == "driver"]
         observed = ObservedState(
             progress.attempt,
@@ -124,8 +115,11 @@ class DriverMode(RunMode):
             failure=_job_failure(layout, progress.cause, progress.obstacle) if progress.cause else None,
             obstacle=progress.obstacle,
             is_suspended=roots.is_suspended(root),
+            queue=_queue_awaited(objects),
+            avoided_nodes=progress.avoided_nodes,
             is_resuming=keys.INTERRUPTED in annotations_of(root),
             is_retrying=progress.retry_at is not None and not progress.cause,
+            needs_a_driver=True,
             driver_pods=[pod for pod in drivers if is_live(pod)],
         )
         if (
@@ -134,7 +128,7 @@ class DriverMode(RunMode):
             and not observed.is_resuming
         ):
             observed.verdict = progress.verdict
-        if end := condition(root, "Complete", "Failed"):
+        if end := job_end(root):
             observed.is_over, observed.ended_at = True, timestamp(end["lastTransitionTime"])
             observed.driver_pods = []
             if observed.verdict is None:
@@ -144,18 +138,17 @@ class DriverMode(RunMode):
         return observed
 
     def suspend_patch(self, objects: JobObjects) -> Object:
-        return super().suspend_patch(objects) | annotate({keys.INTERRUPTED: "true"})
+        if not roots.queue_of(objects.root):
+            return super().suspend_patch(objects) | annotate({keys.INTERRUPTED: "true"})
+        no_driver = roots.resize_patch(objects.root, 0, deadline=None)
+        return no_driver | annotate({keys.INTERRUPTED: "true", keys.SUSPENDED: "true"})
 
     def stop_pods(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
         """The driver does this too, but it may be gone."""
-        pods = objects.pods_by_name()
-        in_parallel(
-            lambda run: stop_pod(api, pods[run.pod], run),
-            [run for run in observed.runs if run.live and run.pod in pods],
-        )
+        stop_runs(api, objects, observed)
 
     def resume(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
-        api.patch(objects.root, {"spec": {"suspend": False, "activeDeadlineSeconds": _root_deadline(objects.layout)}})
+        api.patch(objects.root, roots.resume_patch(objects.root, 1, _root_deadline(objects.layout)))
 
 
 def sample_pods(objects: list[Object]) -> list[Object]:
@@ -166,6 +159,12 @@ def sample_pods(objects: list[Object]) -> list[Object]:
     return [pod | {"metadata": pod["metadata"] | {"name": f"{config.name}-{role}"}} for role, pod in pods.items()]
 
 
+def _queue_awaited(objects: JobObjects) -> str | None:
+    queue = objects.layout.queue or roots.queue_of(objects.root)
+    waits = roots.is_queued(objects.root) or any(kueue.awaits_admission(pod) and is_live(pod) for pod in objects.pods)
+    return queue if waits else None
+
+
 def _root_deadline(layout: Layout) -> int | None:
     """This stands in for the starting timeout until the driver is up and removes it."""
     return whole_seconds(layout.starting_timeout) + roots.DEADLINE_MARGIN if layout.starting_timeout else None
@@ -174,6 +173,8 @@ def _root_deadline(layout: Layout) -> int | None:
 def _job_failure(layout: Layout, cause: Cause, obstacle: Reason | None) -> JobFailure:
     if cause is Cause.RUNNING_TIMEOUT:
         return JobFailure.running_timeout(layout)
+    if cause is Cause.REJECTED and obstacle and obstacle.code is Code.NOT_QUEUED:
+        return JobFailure(cause, obstacle)
     if cause is Cause.REJECTED:
         return JobFailure(cause, Reason.of(Code.PODS_REJECTED, message=obstacle and obstacle.facts.get("message")))
     because = reasons.describe(obstacle) if obstacle else "its pods were starting"

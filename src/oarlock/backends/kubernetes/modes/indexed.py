@@ -25,8 +25,9 @@ from oarlock.core.policy import should_restart
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import Cause, State
 from oarlock.core.values import timeout_seconds, whole_seconds
-from oarlock.runtime.kubernetes import keys, roots
+from oarlock.runtime.kubernetes import keys, kueue, roots
 from oarlock.runtime.kubernetes.api import Api, optional
+from oarlock.runtime.kubernetes.history import with_recorded
 from oarlock.runtime.kubernetes.objects import (
     Object,
     annotations_of,
@@ -36,8 +37,8 @@ from oarlock.runtime.kubernetes.objects import (
     owner_reference,
     timestamp,
 )
-from oarlock.runtime.kubernetes.pods import as_stopped, read_run, with_remembered
-from oarlock.runtime.kubernetes.records import PodRun, Progress
+from oarlock.runtime.kubernetes.pods import as_stopped, read_run
+from oarlock.runtime.kubernetes.records import Layout, PodRun, Progress
 
 if TYPE_CHECKING:
     from oarlock.formats.pod_writer import PodDraft
@@ -53,6 +54,7 @@ def why_not_indexed(plan: Plan) -> str | None:
     obstacles = {
         "roles whose pods differ": not render.pods.roles_share_a_template(plan),
         "--retry": run.retry,
+        "--recover": run.recover,
         "--starting-timeout": timeout_seconds(run.starting_timeout),
         "--role-sequence": plan.job.placement.role_sequence,
         "--clean-task-policy All": plan.clean_policy == "All",
@@ -80,6 +82,10 @@ class IndexedJobMode(RunMode):
                 "With no command to wrap, the job ends as soon as its lead does, and a replica that exits with 0 when "
                 "it is told to end counts as finished. --via driver has neither limit."
             )
+        if lead.restart_policy == "ExitCode":
+            yield "With the restart policy ExitCode, Kubernetes waits for a lost node to return. --via driver does not."
+        if context.job.placement.queue_name:
+            yield "If Kueue preempts the job, its logs are lost. With --via driver they stay, as an attempt's."
         if lead.sidecars:
             yield (
                 "Sidecars start first, and are restarted until training ends. "
@@ -93,22 +99,20 @@ class IndexedJobMode(RunMode):
             )
 
     def root(self, context: RenderContext, pods: dict[str, PodDraft]) -> Object:
-        plan, policy, lead = context.plan, context.plan.policy, context.plan.roles[0]
-        pod, deadline = pods[lead.name], whole_seconds(context.job.run.running_timeout)
-        if deadline:
+        plan, lead = context.plan, context.plan.roles[0]
+        pod = pods[lead.name]
+        if deadline := whole_seconds(context.job.run.running_timeout):
             pod.spec.setdefault("activeDeadlineSeconds", deadline)
         all_decide = plan.success.needs == "all" and lead.replicas == plan.size
         spec = {
             "completionMode": "Indexed",
             "completions": plan.size,
             "parallelism": plan.size,
-            "backoffLimit": 0 if lead.restart_policy == "Never" else policy.backoff_limit,
-            "podReplacementPolicy": "Failed",  # A restart is a new pod of that index, so the old pod and its log stay.
-            "podFailurePolicy": {"rules": _failure_rules(context, pod.main["name"])},
+            **_failure_rules(plan, pod.main["name"]),
             "successPolicy": None if all_decide else {"rules": [{"succeededIndexes": "0"}]},
-            "activeDeadlineSeconds": deadline + roots.DEADLINE_MARGIN if deadline else None,
+            "activeDeadlineSeconds": _job_deadline(context.layout),
         }
-        return render.batch_job.root(context, spec, pod.finish())
+        return render.batch_job.root(context, spec, pod.finish(), context.job.placement.queue_name)
 
     def host(self, context: RenderContext, role: str, index: int | None) -> str:
         position = "${JOB_COMPLETION_INDEX}" if index is None else context.plan.first_ordinal(role) + index
@@ -157,47 +161,76 @@ class IndexedJobMode(RunMode):
             yield f'[ "$ok_index" != 0 ] || ok_lead_start=0{waits}'
 
     def _read(self, objects: JobObjects, progress: Progress) -> ObservedState:
-        root, attempt, is_halted = objects.root, attempt_of(objects.root), roots.is_halted(objects.root)
+        root, attempt = objects.root, attempt_of(objects.root)
+        is_halted = roots.is_halted(root) or roots.is_queued(root)
         failure, success = condition(root, "FailureTarget", "Failed"), condition(root, "SuccessCriteriaMet", "Complete")
-        runs, culprit = list(_runs(objects)), _culprit(objects, failure, attempt) if failure else None
+        runs = with_recorded(list(_runs(objects)), progress.ended_runs)
+        culprit = _culprit(objects, failure, runs) if failure else None
         if is_halted and culprit and culprit.cause is Cause.DELETED:
-            failure = culprit = None  # The Job's failure policy may trip over a pod that its own suspension deleted.
+            failure = culprit = None  # A failure policy may trip over a pod that the Job's own suspension deleted.
         if failure or success or is_halted:
             runs = [run if culprit and run.pod == culprit.pod else as_stopped(run) for run in runs]
         if culprit and not any(run.pod == culprit.pod for run in runs):
             runs.append(culprit)
-        runs = with_remembered(runs, progress.deleted_runs)
-        latest = _as_the_job_counts(objects, latest_runs(runs, objects.layout, attempt), has_failed=bool(failure))
-        never_started = "startTime" not in root["status"] or roots.is_stopped(root)
+        latest = latest_runs(runs, objects.layout, attempt, progress)
+        latest = _as_the_job_counts(objects, latest, has_failed=bool(failure))
+        never_started = "startTime" not in root["status"] or roots.is_stopped(root) or roots.queue_of(root)
         if is_halted and attempt == 1 and never_started and not runs:
             attempt = 0
         observed = ObservedState(attempt, runs, latest, is_suspended=roots.is_suspended(root))
+        observed.queue = roots.queue_of(root) if roots.is_queued(root) else None
+        observed.vanished_culprit = culprit if culprit and not culprit.pod else None
+        observed.has_lost_its_culprit = bool(observed.vanished_culprit)
         if end := success or failure:
             observed.verdict, observed.is_over = State.SUCCEEDED if success else State.FAILED, True
             observed.ended_at = timestamp((condition(root, "Complete", "Failed") or end)["lastTransitionTime"])
+        elif roots.queue_of(root) and not roots.is_stopped(root):
+            observed.lacks_replicas = _was_preempted_half_done(root, latest)
         if failure and not success:
             observed.failed_attempts, observed.failure = [attempt], _job_failure(objects, observed, failure)
         observed.started_at = first_start(objects, observed)
         return observed
 
     def suspend_patch(self, objects: JobObjects) -> Object:
-        # Losing its pods may fail this Job, and it must then stay for `resume` to replace it.
-        return {"spec": {"suspend": True, "ttlSecondsAfterFinished": None}}
+        patch = super().suspend_patch(objects)
+        patch["spec"]["ttlSecondsAfterFinished"] = (
+            None  # Losing its pods may fail this Job, which `resume` still needs.
+        )
+        return patch
 
     def resume(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
         root = _replace_root(api, objects) if observed.attempt else objects.root
-        api.patch(root, roots.suspend_patch(root, False))
+        api.patch(root, roots.resume_patch(root, root["spec"]["completions"], _job_deadline(objects.layout)))
 
 
-def _failure_rules(context: RenderContext, container: str) -> list[Object] | None:
-    """A rule that ends the Job also names the pod in the Job's status, which may be all that is left of that pod."""
-    restart_policy, rule = context.plan.roles[0].restart_policy, partial(render.batch_job.on_exit_codes, "FailJob")
-    if restart_policy != "Never":
-        fatal = [code for code in range(1, 256) if not should_restart(restart_policy, code)]
-        return [rule("In", fatal, container)] if fatal else None
-    if context.job.placement.queue_name:  # Kueue preempts by suspending, and these rules would fail the Job then.
-        return None
-    return [render.batch_job.on_disruption("FailJob"), rule("NotIn", [0], container)]
+def _job_deadline(layout: Layout) -> int | None:
+    return whole_seconds(layout.running_timeout) + roots.DEADLINE_MARGIN if layout.running_timeout else None
+
+
+def _failure_rules(plan: Plan, container: str) -> Object:
+    """A Job with a pod failure policy waits for ever for a pod on a lost node, so only ExitCode gets one.
+
+    A restart is a new pod of that index, so the old pod and its log stay.
+    """
+    restart_policy = plan.roles[0].restart_policy
+    if restart_policy == "Never":  # Unlike a backoffLimit of 0, this has the Job say which index failed.
+        return {"backoffLimitPerIndex": 0, "maxFailedIndexes": 0}
+    fatal = [code for code in range(1, 256) if not should_restart(restart_policy, code)]
+    rule = {"action": "FailJob", "onExitCodes": {"containerName": container, "operator": "In", "values": fatal}}
+    return {"backoffLimit": plan.policy.backoff_limit, "podFailurePolicy": {"rules": [rule]} if fatal else None}
+
+
+def _was_preempted_half_done(root: Object, latest: list[PodRun]) -> bool:
+    """Return whether a replica had succeeded before the Job's queue last suspended it."""
+    readmission = condition(root, "Suspended", status="False")
+    since = float("inf") if roots.is_queued(root) else timestamp((readmission or {}).get("lastTransitionTime")) or 0
+    return any(run.state is State.SUCCEEDED and (run.ended_at or since) < since for run in latest)
+
+
+def _positions(ranges: str) -> list[int]:
+    """Read a Job's list of indexes, such as `0,3-5`."""
+    ends = (each.split("-") for each in ranges.split(",") if each)
+    return [position for each in ends for position in range(int(each[0]), int(each[-1]) + 1)]
 
 
 def _runs(objects: JobObjects) -> Iterator[PodRun]:
@@ -212,8 +245,7 @@ def _runs(objects: JobObjects) -> Iterator[PodRun]:
 
 def _as_the_job_counts(objects: JobObjects, latest: list[PodRun], *, has_failed: bool) -> list[PodRun]:
     """Add what only the Job knows: which replicas succeeded in pods that are gone, and which it will restart."""
-    ranges = (each.split("-") for each in objects.root["status"].get("completedIndexes", "").split(",") if each)
-    completed = {position for ends in ranges for position in range(int(ends[0]), int(ends[-1]) + 1)}
+    completed = set(_positions(objects.root["status"].get("completedIndexes", "")))
     may_restart = not has_failed and objects.layout.roles[0].restart_policy != "Never"
     for position, run in enumerate(latest):
         if not run.pod and position in completed:
@@ -226,13 +258,28 @@ def _as_the_job_counts(objects: JobObjects, latest: list[PodRun], *, has_failed:
 def _job_failure(objects: JobObjects, observed: ObservedState, failure: Object) -> JobFailure | None:
     if failure["reason"] == "DeadlineExceeded" or any(run.cause is Cause.RUNNING_TIMEOUT for run in observed.runs):
         return JobFailure.running_timeout(objects.layout)
+    if observed.vanished_culprit:
+        return JobFailure(Cause.ERROR, Reason.of(Code.FAILED_POD_DELETED, replica=observed.vanished_culprit.name), ())
     if not any(run.state is State.FAILED for run in observed.latest):
         return JobFailure(Cause.DELETED, Reason(Code.POD_DELETED))
     return None
 
 
-def _culprit(objects: JobObjects, failure: Object, attempt: int) -> PodRun | None:
-    """Return the run that the Job's status blames, as far as that says, for when its pod is gone."""
+def _culprit(objects: JobObjects, failure: Object, runs: list[PodRun]) -> PodRun | None:
+    """Return the run that failed the Job. The others' pods are deleted because of it."""
+    attempt, replicas = attempt_of(objects.root), objects.layout.replicas()
+    by_name = {run.name: run for run in runs if run.attempt == attempt}
+    suspects = []
+    for role, index in (replicas[at] for at in _positions(objects.root["status"].get("failedIndexes", ""))):
+        blank = PodRun(role.name, index, attempt, state=State.FAILED, serves=role.serves)
+        suspects.append(by_name.get(blank.name, blank))
+    if suspects:  # The Job may also count a pod that it deleted itself. That pod went after the culprit did.
+        return min(suspects, key=lambda run: (run.cause is Cause.DELETED or not run.pod, run.ended_at or 0))
+    named = _named_by_failure_policy(objects, failure, attempt)
+    return named and next((run for run in runs if run.pod == named.pod), named)
+
+
+def _named_by_failure_policy(objects: JobObjects, failure: Object, attempt: int) -> PodRun | None:
     pattern = r"[Pp]od \S+/(\S+-(\d+)-\w+) (?:failed with exit code (\d+)|has condition)"
     if not (named := re.search(pattern, failure.get("message", ""))):
         return None
@@ -247,11 +294,14 @@ def _replace_root(api: Api, objects: JobObjects) -> Object:
     old, attempt = objects.root, attempt_of(objects.root) + 1
     spec = copy.deepcopy(old["spec"])
     del spec["selector"]
-    spec["ttlSecondsAfterFinished"] = objects.layout.ttl
+    spec |= {"ttlSecondsAfterFinished": objects.layout.ttl, "suspend": True}
     template = spec["template"]["metadata"]
     template["labels"] = {
         key: value for key, value in template["labels"].items() if key.rpartition("/")[2] not in _SET_BY_KUBERNETES
     }
+    for marks in (template["labels"], template.get("annotations", {})):
+        for key in marks.keys() & kueue.SET_ON_ADMISSION:
+            del marks[key]
     template["labels"][keys.ATTEMPT] = str(attempt)
     metadata = {"name": f"{objects.layout.id}-{attempt}", "labels": labels_of(old), "annotations": annotations_of(old)}
     new = api.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from oarlock.backends.kubernetes import render
@@ -16,15 +17,18 @@ from oarlock.backends.kubernetes.render.context import RenderContext, label_fiel
 from oarlock.core import reasons
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.reasons import Code, Reason
+from oarlock.core.records import encode
 from oarlock.core.states import Cause, State
 from oarlock.core.text import Notify, quote
-from oarlock.core.values import timeout_seconds
+from oarlock.core.values import timeout_seconds, whole_seconds
 from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.api import Api
+from oarlock.runtime.kubernetes.history import with_recorded
 from oarlock.runtime.kubernetes.objects import Object, annotate, created_at, kind_of, name_of, timestamp
 from oarlock.runtime.kubernetes.operators import operator_of
-from oarlock.runtime.kubernetes.pods import as_stopped, read_run, with_remembered
-from oarlock.runtime.kubernetes.records import PodRun, Progress
+from oarlock.runtime.kubernetes.pods import as_stopped, read_run
+from oarlock.runtime.kubernetes.records import PodRun, Progress, progress_of
+from oarlock.runtime.kubernetes.saved_logs import save_logs, saved_logs
 
 if TYPE_CHECKING:
     from oarlock.formats.pod_writer import PodDraft
@@ -49,6 +53,11 @@ class OperatorMode(RunMode):
             raise InvalidJobError(
                 ("run", "starting_timeout"), "is not known to the operator. Drop it, or --via operator."
             )
+        if context.job.placement.queue_name and context.job.run.suspend:
+            problem = (
+                "cannot be used in a queue, where Kueue decides when the resource starts. Drop one, or --via operator."
+            )
+            raise InvalidJobError(("run", "suspend"), problem)
         for role in plan.roles:
             if len(self.host(context, role.name, role.replicas - 1)) > _MAX_HOST_NAME_LENGTH:
                 problem = f"{quote(plan.name)} makes the {role.name}'s host names too long. Shorten it."
@@ -64,6 +73,9 @@ class OperatorMode(RunMode):
     def adapt_pod(self, context: RenderContext, role: RolePlan, pod: PodDraft) -> None:
         if render.custom_resource.has_fixed_container_name(context):
             pod.main["name"] = role.container
+        # The training operator sets no timer for its deadline, and looks at it only when a pod changes.
+        if seconds := whole_seconds(context.job.run.running_timeout):
+            pod.spec.setdefault("activeDeadlineSeconds", seconds)
 
     def declared_value(self, context: RenderContext, role: RolePlan, name: str, value: Template) -> str | None:
         if name in role.operator_env or render.container_env.needs_a_value_per_replica(role, value):
@@ -91,11 +103,14 @@ class OperatorMode(RunMode):
 
     def _read(self, objects: JobObjects, progress: Progress) -> ObservedState:
         root, operator = objects.root, operator_of(objects.root)
-        runs, end, is_suspended = list(_runs(objects)), operator.end(root), roots.is_suspended(root)
-        runs = with_remembered(
-            [as_stopped(run) for run in runs] if end or is_suspended else runs, progress.deleted_runs
-        )
-        observed = ObservedState(1, runs, latest_runs(runs, objects.layout, 1), is_suspended=is_suspended)
+        attempt, end, is_suspended = progress.attempt or 1, operator.end(root), roots.is_suspended(root)
+        runs, is_queued = list(_runs(objects, attempt)), roots.is_queued(root)
+        runs = [as_stopped(run) for run in runs] if end or roots.is_halted(root) or is_queued else runs
+        earlier = [run for run in progress.ended_runs if run.attempt < attempt]  # Their pods' names are in use again.
+        runs = with_recorded(runs, [run for run in progress.ended_runs if run.attempt == attempt])
+        latest = latest_runs(runs, objects.layout, attempt, progress)
+        observed = ObservedState(attempt, [*earlier, *runs], latest, is_suspended=is_suspended)
+        observed.queue = roots.queue_of(root) if is_queued else None
         observed.pods_may_outlive_job = observed.restarts_in_place = True
         if refusal := operator.refusal(root):
             observed.obstacle = Reason.of(Code.POD_REFUSED, message=refusal)
@@ -105,21 +120,40 @@ class OperatorMode(RunMode):
             observed.verdict, observed.is_over = State.SUCCEEDED if end.succeeded else State.FAILED, True
             observed.ended_at = timestamp(end.time)
         if end and not end.succeeded:
-            observed.failed_attempts, observed.failure = [1], _job_failure(objects, observed.latest, end.message)
+            observed.failed_attempts, observed.failure = [attempt], _job_failure(objects, observed.latest, end.message)
+            observed.has_lost_its_culprit = bool(observed.failure and observed.failure.cause is Cause.ERROR)
         observed.started_at = first_start(objects, observed)
         return observed
 
     def resume(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
-        forget_old_pods = annotate({keys.PROGRESS: None})  # The new pods will have their names.
-        api.patch(objects.root, roots.suspend_patch(objects.root, False) | forget_old_pods)
+        """The new pods will have the old ones' names, so what is kept of those gets their attempt's number added."""
+        root, changes = objects.root, roots.suspend_patch(objects.root, False)
+        if objects.is_ours and (ended := progress_of(root).ended_runs):
+            renamed = {run.pod: f"{run.pod}.{run.attempt}" for run in ended if run.attempt == observed.attempt}
+            saved = saved_logs(api, objects.layout)
+            save_logs(api, objects.layout, {renamed[pod]: saved[pod] for pod in saved if pod in renamed}, drop=renamed)
+            ended = [replace(run, pod=renamed.get(run.pod, run.pod)) for run in ended]
+            progress = Progress(attempt=observed.attempt + 1, ended_runs=ended)
+            changes = _with_attempt(root, progress.attempt, changes) | annotate({keys.PROGRESS: encode(progress)})
+        api.patch(root, changes)
 
 
-def _runs(objects: JobObjects) -> Iterator[PodRun]:
+def _with_attempt(item: Object, attempt: int, changes: Object) -> Object:
+    """Add to a merge patch for the item the attempt's number, in each of its pod templates."""
+    for key, value in item.items():
+        if key == keys.ATTEMPT:
+            changes[key] = str(attempt)
+        elif isinstance(value, dict) and (inner := _with_attempt(value, attempt, changes.get(key, {}))):
+            changes[key] = inner
+    return changes
+
+
+def _runs(objects: JobObjects, attempt: int) -> Iterator[PodRun]:
     serves = {role.name: role.serves for role in objects.layout.roles}
     replicas, earlier = operator_of(objects.root).replicas(objects.root, objects.pods), Counter[tuple[str, int]]()
     for pod in sorted(objects.pods, key=created_at):
         if (replica := replicas.get(name_of(pod))) and replica[0] in serves:
-            yield read_run(pod, objects.layout, PodRun(*replica, 1, earlier[replica], serves=serves[replica[0]]))
+            yield read_run(pod, objects.layout, PodRun(*replica, attempt, earlier[replica], serves=serves[replica[0]]))
             earlier[replica] += 1
 
 

@@ -34,11 +34,15 @@ class Inventory:
         self.api, self._kind = api, kind
 
     @cached_property
+    def api_groups(self) -> dict[str, list[str]]:
+        """The API groups that the cluster serves, each with its API versions."""
+        groups = optional(lambda: self.api.call("GET", "/apis")["groups"])
+        return {group["name"]: [each["groupVersion"] for each in group["versions"]] for group in groups}
+
+    @cached_property
     def custom_kinds(self) -> list[Kind]:
         """The operators' kinds that the cluster has and Oarlock knows."""
-        groups = optional(lambda: self.api.call("GET", "/apis")["groups"])
-        versions = [each["groupVersion"] for group in groups for each in group["versions"]]
-        known = [version for version in API_VERSIONS if version in versions]
+        known = [version for version in API_VERSIONS if version in self.api_groups.get(version.partition("/")[0], ())]
         if not known:
             return []
         served = in_parallel(

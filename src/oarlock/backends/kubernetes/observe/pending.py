@@ -10,7 +10,9 @@ from oarlock.backends.kubernetes.observe.resources import UNFINISHED_PODS, reque
 from oarlock.backends.kubernetes.observe.state import ObservedState
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import State
-from oarlock.core.text import format_bytes
+from oarlock.core.text import format_bytes, join_words
+from oarlock.job.status import JobStatus
+from oarlock.runtime.kubernetes import kueue
 from oarlock.runtime.kubernetes.api import Api, optional
 from oarlock.runtime.kubernetes.objects import NODES, PODS, Kind, Object, condition, created_at, name_of
 from oarlock.runtime.kubernetes.pods import is_held, pending_reason
@@ -29,7 +31,7 @@ def _reasons(objects: JobObjects, observed: ObservedState, warnings: Warnings) -
     """Yield every known reason, the most telling first. Events are fetched only if the objects say nothing."""
     obstacle = observed.obstacle
     if obstacle and obstacle.code is Code.POD_REFUSED:
-        yield _refusal(obstacle.facts.get("message", ""))
+        yield _refusal(Code.POD_REFUSED, obstacle.facts.get("message", ""))
     drivers = [pod for pod in observed.driver_pods if pod["status"]["phase"] == "Pending"]
     for reason in filter(None, map(pending_reason, drivers)):
         yield Reason(Code.HELPER_IMAGE_PULL if reason.code is Code.IMAGE_PULL else reason.code, reason.facts).about(
@@ -46,14 +48,15 @@ def _reasons(objects: JobObjects, observed: ObservedState, warnings: Warnings) -
             yield Reason.of(Code.NO_SCHEDULER, pod=name, scheduler=pod["spec"]["schedulerName"])
     if not observed.driver_pods and not all(run.pod for run in observed.latest):
         events = warnings().get(objects.root["metadata"]["uid"], ())
-        yield from [_refusal(event["message"]) for event in events if event["reason"].startswith("Failed")][-1:]
+        code = Code.DRIVER_REFUSED if observed.needs_a_driver else Code.POD_REFUSED
+        yield from [_refusal(code, event["message"]) for event in events if event["reason"].startswith("Failed")][-1:]
     if obstacle:
         yield obstacle
 
 
-def _refusal(message: str) -> Reason:
+def _refusal(code: Code, message: str) -> Reason:
     without_pod = re.sub(r'^.*?pods? "[^"]*" is (forbidden|invalid): ', "", message, flags=re.IGNORECASE)
-    return Reason.of(Code.POD_REFUSED, message=without_pod)
+    return Reason.of(code, message=without_pod)
 
 
 def room_on_nodes(api: Api, objects: JobObjects) -> Iterator[str]:
@@ -81,11 +84,23 @@ def room_on_nodes(api: Api, objects: JobObjects) -> Iterator[str]:
 
 def place_in_queue(api: Api, objects: JobObjects) -> Iterator[str]:
     """Yield what Kueue says about the job, if the user may read its Workloads."""
-    selector = f"kueue.x-k8s.io/job-uid={objects.root['metadata']['uid']}"
-    versions = optional(lambda: [api.call("GET", "/apis/kueue.x-k8s.io")["preferredVersion"]["groupVersion"]])
+    versions = optional(lambda: [api.call("GET", f"/apis/{kueue.API_GROUP}")["preferredVersion"]["groupVersion"]])
     if not versions:
         yield "Kueue is not installed, so nothing will let it start."
         return
-    for workload in optional(lambda: api.list(Kind(versions[0], "workloads"), selector)):
+    kind, selector = Kind(versions[0], "workloads"), f"{kueue.API_GROUP}/job-uid={objects.root['metadata']['uid']}"
+    groups = {group[0] for pod in objects.pods if kueue.awaits_admission(pod) and (group := kueue.group_of(pod))}
+    workloads = optional(lambda: [api.get(kind, name) or {} for name in groups] or list(api.list(kind, selector)))
+    for workload in workloads:
+        if eviction := condition(workload, "Evicted"):
+            yield f"It had started, and Kueue evicted it: {eviction['message']}"
         if pending := condition(workload, "QuotaReserved", status="False"):
             yield f"Kueue says: {pending['message']}"
+
+
+def avoided_nodes(observed: ObservedState, status: JobStatus) -> Iterator[str]:
+    if observed.avoided_nodes and status.reason_code == Code.UNSCHEDULABLE:
+        yield (
+            f"It avoids {join_words(observed.avoided_nodes, most=6)}, after a hardware error there. "
+            f"To forget that: oarlock suspend {status.name}, then resume it."
+        )

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
-from oarlock.core.job_state import LifecycleState, replica_state
+from oarlock.core.blame import Blame
+from oarlock.core.job_state import replica_state
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import Cause, State, replica_name
+from oarlock.runtime.kubernetes.history import with_outcome
 from oarlock.runtime.kubernetes.objects import Object, timestamp
-from oarlock.runtime.kubernetes.records import Layout, PodRun
+from oarlock.runtime.kubernetes.records import Layout, PodRun, Progress
 
 
 class JobFailure(NamedTuple):
@@ -43,14 +45,26 @@ class ObservedState:
     """The numbers of the latest attempts that failed."""
     failure_count: int = 0
     failure: JobFailure | None = None
+    blames: dict[int, Blame] = field(default_factory=dict)
+    """Why attempts failed, by their numbers, as far as that has been recorded."""
+    has_lost_its_culprit: bool = False
+    """Whether the job has failed, and neither a pod nor a record says how."""
+    vanished_culprit: PodRun | None = None
+    """The run that failed the job, if nothing says more than which replica's it was."""
     obstacle: Reason | None = None
     """Why the job's pods cannot be created, if its root says."""
     is_suspended: bool = False
+    queue: str | None = None
+    """The queue that has yet to admit the job, or its latest attempt."""
     is_resuming: bool = False
     """Whether the latest attempt was suspended, and no new one has begun yet."""
     is_retrying: bool = False
+    needs_a_driver: bool = False
     driver_pods: list[Object] = field(default_factory=list)
     """The live pods that may still create replicas' pods."""
+    lacks_replicas: bool = False
+    """Whether its queue has preempted it after some replicas had finished, which Kubernetes will not start again."""
+    avoided_nodes: list[str] = field(default_factory=list)
     is_abandoned: bool = False
     """Whether the job has lost its driver, so that the next client must stop its pods."""
     pods_may_outlive_job: bool = False
@@ -64,14 +78,18 @@ class ObservedState:
         return any(run.live for run in self.runs) or (is_halted and bool(self.driver_pods))
 
 
-def latest_runs(
-    runs: Iterable[PodRun], layout: Layout, attempt: int, state: LifecycleState | None = None
-) -> list[PodRun]:
-    """Return one run for each replica of the attempt. A replica that has no pod yet, or is between two, is PENDING."""
+def latest_runs(runs: Iterable[PodRun], layout: Layout, attempt: int, state: Progress | None = None) -> list[PodRun]:
+    """Return one run for each replica of the attempt. A replica that has no pod yet, or is between two, is PENDING.
+
+    `state` is given for the latest attempt.
+    """
     latest = {run.name: run for run in sorted(runs, key=lambda run: run.restarts) if run.attempt == attempt}
-    state, result = state or LifecycleState(), []
+    state, result = state or Progress(), []
     for role, index in layout.replicas():
-        run = latest.get(replica_name(role.name, index)) or PodRun(role.name, index, attempt, serves=role.serves)
+        if not (run := latest.get(name := replica_name(role.name, index))):
+            run = with_outcome(
+                PodRun(role.name, index, attempt, state.restarts.get(name, 0), serves=role.serves), state
+            )
         its_state = replica_state(run, role.restart_policy, state)
         result.append(run if its_state is run.state else replace(run, state=its_state))
     return result

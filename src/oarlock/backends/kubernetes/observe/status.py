@@ -7,20 +7,19 @@ from oarlock.backends import status as statuses
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.pending import Warnings, why_pending
 from oarlock.backends.kubernetes.observe.state import ObservedState, latest_runs
-from oarlock.core.kubeflow import QUEUE_LABEL
+from oarlock.core.blame import blame
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import Cause, State
 from oarlock.core.text import printable
 from oarlock.job.evaluation import Evaluation
 from oarlock.job.status import Failure, JobStatus, ReplicaStatus
 from oarlock.runtime.kubernetes import keys, roots
-from oarlock.runtime.kubernetes.objects import annotations_of, condition, created_at, labels_of, name_of
+from oarlock.runtime.kubernetes.objects import annotations_of, created_at, labels_of, name_of
+from oarlock.runtime.kubernetes.pods import is_unreachable
 from oarlock.runtime.kubernetes.records import PodRun
+from oarlock.runtime.kubernetes.saved_logs import last_lines_of
 
 ReadTail = Callable[[PodRun], Sequence[str]]
-
-LOG_START = "oarlock: start of the log"
-"""run.sh prints this first, so a log without it has lost its start."""
 
 _NOT_THE_USERS = ("oarlock/", "app.kubernetes.io/managed-by", "kubectl.kubernetes.io/")
 
@@ -35,7 +34,7 @@ class Snapshot(NamedTuple):
 
 def short_tail(run: PodRun) -> list[str]:
     """Return the lines of its log that the pod's status holds, which costs no request."""
-    return [line for line in run.tail.splitlines() if line != LOG_START]
+    return last_lines_of(run, {})
 
 
 def status_of(
@@ -73,12 +72,8 @@ def status_of(
     elif observed.is_suspended and not observed.verdict and not observed.has_live_pods:
         if observed.attempt:
             _show_as_stopped(status)
-        if queue := labels_of(root).get(QUEUE_LABEL):
-            statuses.set_state(status, State.QUEUING, Reason.of(Code.QUEUED, queue=queue))
-        else:
-            statuses.set_state(
-                status, State.SUSPENDED, Reason(Code.SUSPENDED if observed.attempt else Code.CREATED_SUSPENDED)
-            )
+        reason = Reason(Code.SUSPENDED if observed.attempt else Code.CREATED_SUSPENDED)
+        statuses.set_state(status, State.SUSPENDED, reason)
     else:
         statuses.set_state(status, *_under_way(objects, observed, status, warnings))
     return status
@@ -91,17 +86,26 @@ def _under_way(
         any_live = any(run.live for run in observed.latest)
         reason = statuses.ending_reason(observed.verdict, status.replicas, any_live=any_live)
         return State.RUNNING if status.started_at else State.PENDING, reason
+    if observed.queue and not any(run.state is State.RUNNING for run in observed.latest):
+        earlier = status.failures[-1].message if status.failures else None
+        return State.QUEUING, Reason.of(Code.QUEUED, queue=observed.queue, failure=earlier)
     if observed.is_retrying and status.failures:
         return State.PENDING, Reason.of(Code.RETRYING, failure=status.failures[-1].message)
+    if unreachable := _unreachable_node(objects, observed):
+        return State.RUNNING, unreachable
     if observed.is_resuming or any(run.state is State.PENDING and run.exit_code is None for run in observed.latest):
         return State.PENDING, why_pending(objects, observed, warnings)
-    running = {run.pod: run.name for run in observed.latest if run.state is State.RUNNING}
-    for pod in objects.pods:
-        # When a node stops answering, Kubernetes marks its pods as not ready, and leaves their containers' condition.
-        is_unreachable = condition(pod, "Ready", status="False") and condition(pod, "ContainersReady")
-        if is_unreachable and (replica := running.get(name_of(pod))):
-            return State.RUNNING, Reason.of(Code.NODE_UNREACHABLE, replica=replica, node=pod["spec"]["nodeName"])
     return State.RUNNING, statuses.running_reason(status.replicas, may_lose_replicas=objects.layout.elastic)
+
+
+def _unreachable_node(objects: JobObjects, observed: ObservedState) -> Reason | None:
+    """Name a node that does not answer, unless the job has already gone on without its pod."""
+    owners = {run.pod: run.name for run in observed.latest if run.live or not objects.layout.elastic}
+    owners |= {name_of(pod): "its driver" for pod in observed.driver_pods}
+    for pod in objects.pods:
+        if name_of(pod) in owners and is_unreachable(pod):
+            return Reason.of(Code.NODE_UNREACHABLE, replica=owners[name_of(pod)], node=pod["spec"]["nodeName"])
+    return None
 
 
 def _final_reason(objects: JobObjects, observed: ObservedState, status: JobStatus, tail: ReadTail) -> Reason:
@@ -138,8 +142,9 @@ def _replicas(objects: JobObjects, runs: Sequence[PodRun]) -> tuple[ReplicaStatu
             started_at=run.started_at,
             ended_at=run.ended_at,
             exit_code=run.exit_code,
-            signal=statuses.signal_name(run.exit_code),
+            signal=run.signal,
             cause=run.cause,
+            disruption=run.disruption,
             detail=printable(run.detail),
             restarts=run.restarts,
             requested_gpus=gpus[run.role],
@@ -155,14 +160,15 @@ def _replicas(objects: JobObjects, runs: Sequence[PodRun]) -> tuple[ReplicaStatu
 def _failure(objects: JobObjects, observed: ObservedState, attempt: int, tail: ReadTail) -> Failure:
     is_latest = attempt == observed.attempt
     runs = observed.latest if is_latest else latest_runs(observed.runs, objects.layout, attempt)
-    if is_latest and observed.failure:
+    if is_latest and observed.failure and attempt not in observed.blames:
         cause, reason, lines, hint = observed.failure
         lines = next(filter(None, map(tail, runs[:4])), ()) if lines is None else lines
         return statuses.job_failure(attempt, cause, reason, lines, hint)
-    if not any(run.state is State.FAILED for run in runs):
-        return statuses.job_failure(attempt, Cause.ERROR, Reason(Code.FAILED_POD_DELETED))
+    if not any(run.state is State.FAILED and run.ended_at for run in runs) and attempt not in observed.blames:
+        return statuses.job_failure(attempt, Cause.ERROR, Reason.of(Code.FAILED_POD_DELETED, replica="a replica"))
     by_name = {run.name: run for run in runs}
-    failure = statuses.replica_failure(attempt, _replicas(objects, runs), lambda name: tail(by_name[name]))
+    found = observed.blames.get(attempt) or blame(_replicas(objects, runs), lambda name: tail(by_name[name]))
+    failure = Failure(attempt=attempt, **found._asdict())
     if (container := by_name[str(failure.replica)].failed_init_container) not in (None, "init-code"):
         failure.hint = (
             f"Fix that init container. Its log: oarlock logs {objects.name} -i {failure.replica} -c {container}"

@@ -16,6 +16,7 @@ __all__ = [
     "custom_resource",
     "gang",
     "helpers",
+    "placement",
     "pods",
     "runtime_files",
 ]
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
         custom_resource,
         gang,
         helpers,
+        placement,
         pods,
         runtime_files,
     )

@@ -25,7 +25,7 @@ def check_plan(context: RenderContext) -> Iterator[str]:
         yield "With host_ipc, /dev/shm is the node's, so share_memory is not used."
     if job.placement.gang and not job.placement.scheduler:
         yield "--gang without --scheduler works only where the default scheduler has the Coscheduling plugin."
-    if job.run.retry and not job.storage and not job.mounts:
+    if (job.run.retry or job.run.recover) and not job.storage and not job.mounts:
         yield "Without --storage, each attempt starts with an empty OARLOCK_OUTPUT_DIR."
     yield from context.mode.check(context)
     yield from evaluation.notices(context)
@@ -72,11 +72,7 @@ def _check_commands(context: RenderContext) -> None:
 
 
 def _check_placement(context: RenderContext) -> None:
-    job, placement = context.job, context.job.placement
-    if placement.queue_name and job.run.suspend:
-        raise InvalidJobError(
-            ("run", "suspend"), "cannot be used in a queue, where Kueue decides when it starts. Drop one."
-        )
+    placement = context.job.placement
     if placement.gang and placement.role_sequence:
         raise InvalidJobError(
             ("placement", "gang"), "starts all roles together, and role_sequence one by one. Drop one."
@@ -96,6 +92,8 @@ def check_without_operator(context: RenderContext, *, sets_host_names: bool) -> 
     policy = (job.operator_fields or {}).get("runPolicy", {})
     if "schedulingPolicy" in policy and not job.placement.gang:
         yield "schedulingPolicy is used with --via operator, or with --gang and the --scheduler that is to apply it."
+    if "minResources" in policy.get("schedulingPolicy", ()) and job.placement.scheduler == "volcano":
+        yield "Volcano may count minResources against its queue until the job is deleted. Add --ttl-after-finished."
     fields = job.operator_fields or {}
     given = [*policy, *fields.get("elasticPolicy", ()), *fields]
     if unused := [key for key in given if key in ("managedBy", "metrics", "mainContainer", "sshAuthMountPath")]:

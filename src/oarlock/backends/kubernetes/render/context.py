@@ -16,13 +16,27 @@ if TYPE_CHECKING:
     from oarlock.job.plan import Plan, RolePlan, Template
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "oarlock"}
+NOBODY = 65534
+
+
+class Helper(NamedTuple):
+    """How Oarlock's own pods and containers are made."""
+
+    image: str
+    cpu: str | None = None
+    memory: str | None = None
+    """A size that a user has set is both the request and the limit, so that it can meet any LimitRange."""
+    user: int | None = NOBODY
+    """None leaves the user to the cluster. OpenShift gives each namespace its own, and refuses others."""
+    is_queued: bool = False
+    """Whether Kueue queues every Job and pod of the namespace, these too."""
 
 
 class RenderContext(NamedTuple):
     plan: Plan
     mode: Renderer
     layout: Layout
-    helper_image: str
+    helper: Helper
     served_version: str | None
     """The API version in which the cluster serves the job's custom resource, if that is known."""
 

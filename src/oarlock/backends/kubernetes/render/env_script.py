@@ -6,6 +6,7 @@ framework itself wants a list of hosts.
 
 import shlex
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from oarlock.backends.kubernetes.render.context import RenderContext
@@ -46,6 +47,7 @@ def _settings(context: RenderContext) -> dict[str, object]:
     return {
         "service": context.id,
         "lead": "" if job.placement.role_sequence else context.mode.host(context, plan.roles[0].name, 0),
+        "hosts": f'"{" ".join(_named_peers(context))}"',
         "peers_patience": 30 if restartable else 600,  # The peers of a replica that is restarted may have finished.
         "finish_timeout": whole_seconds(job.run.finish_timeout),
         "not_awaited": "",
@@ -89,6 +91,15 @@ def _folder_lines(context: RenderContext, role: RolePlan) -> Iterator[str]:
         problem = f"oarlock: the image's user cannot reach the logdir in {home}. Give --logdir a path outside it."
         otherwise = f"{{ echo {shlex.quote(problem)}; exit 1; }}"
     yield f'[ -O {home} ] || [ -w {home} ] || [ -n "$(ls {home} 2>/dev/null)" ] || {otherwise}'
+
+
+def _named_peers(context: RenderContext) -> Iterator[str]:
+    """Yield the hosts to wait for by name, if pods use their nodes' networks and so cannot be counted by address."""
+    plan = context.plan
+    if plan.job.pod.host_network or any(role.template.get("spec", {}).get("hostNetwork") for role in plan.roles):
+        replicas = islice(plan.replicas(), min(plan.least, _MAX_COUNTED))
+        hosts = (context.mode.host(context, role.name, index) for role, index in replicas)
+        yield from ["localhost"] if plan.job.placement.role_sequence else hosts
 
 
 def _peers(context: RenderContext, role: RolePlan) -> int:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from oarlock.backends.kubernetes.render import runtime_files
 from oarlock.backends.kubernetes.render.context import RenderContext
-from oarlock.backends.kubernetes.render.folders import RUN, scratch
+from oarlock.backends.kubernetes.render.folders import RUN, STORAGE, scratch
 from oarlock.backends.kubernetes.render.helpers import add_helper
-from oarlock.formats.pod_writer import PodDraft, write_pod
+from oarlock.formats.pod_writer import PodDraft, put_variables, write_pod
 from oarlock.job.plan import RolePlan
 from oarlock.job.template import escape_references
 from oarlock.runtime.kubernetes import keys
+from oarlock.runtime.kubernetes.saved_results import FILE_ON_CLAIM
 
 _CODE, _GATHERER = "/oarlock/results-checker", "evaluate.sh"
 _COMMAND = runtime_files.command("check_results")
@@ -22,6 +23,9 @@ def add_results_checker(pod: PodDraft, context: RenderContext, role: RolePlan) -
     variables = {"OARLOCK_RESULTS": work, "OARLOCK_REQUIRE": str(role.env["OARLOCK_REQUIRE"])}
     if role.has_command:
         checker = add_helper(pod, context, keys.RESULTS_CONTAINER, [*_COMMAND, "--print", "--stay"])
+        if context.job.storage:
+            on_claim = f"{STORAGE}/{FILE_ON_CLAIM.format(attempt='$(OARLOCK_ATTEMPT)')}"
+            put_variables(pod.main, last=[{"name": "OARLOCK_RESULTS_COPY", "value": on_claim}])
     elif holding := pod.mount_holding(path := evaluation.metrics_path or ""):
         # With no command to wrap, it gathers the files too, once it is told that the pod is ending.
         checker = add_helper(pod, context, keys.RESULTS_CONTAINER, ["sh", f"{_CODE}/{_GATHERER}"])

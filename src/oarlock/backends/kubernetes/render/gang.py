@@ -27,7 +27,11 @@ def pod_group(context: RenderContext) -> Object | None:
     for role, _ in list(plan.replicas())[:members]:
         total.update({name: round(parse_quantity(str(each)) * 1000) for name, each in _needs(role).items()})
     resources = {name: f"{amount}m" if amount % 1000 else str(amount // 1000) for name, amount in total.items()}
-    spec = {"minMember": members, "minResources": policy.get("minResources", resources)}
+    # Volcano would count minResources against the queue until the group goes, when the job is deleted.
+    spec = {
+        "minMember": members,
+        "minResources": policy.get("minResources", None if kind is VOLCANO_GROUPS else resources),
+    }
     if kind is VOLCANO_GROUPS:
         spec |= {"priorityClassName": policy.get("priorityClass", job.placement.priority), "queue": policy.get("queue")}
     else:

@@ -1,22 +1,32 @@
 """The pods that run Oarlock's own Python in the helper image."""
 
-from oarlock.backends.kubernetes.render.context import RenderContext
-from oarlock.formats.pod_writer import PodDraft, container_security, merge_into, pod_security, scheduling_fields
+import copy
+
+from oarlock.backends.kubernetes.render.context import NOBODY, Helper, RenderContext
+from oarlock.formats.pod_writer import PodDraft, container_security, merge_into, scheduling_fields
 from oarlock.job.model import Job
 from oarlock.runtime.kubernetes.objects import Object
 
 NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
-NOBODY = 65534
+
+_MEGABYTES = 48
+_REPLICAS_PER_MEGABYTE = 25  # What a driver needs besides. See docs/benchmarks.md.
 
 
-def helper_container(image: str, command: list[str], user: int | None, memory: str = "256Mi") -> Object:
+def helper_container(helper: Helper, command: list[str], replicas: int = 0, *, is_alone: bool = False) -> Object:
+    """`replicas` is how many it keeps track of. `is_alone` says that it has a pod of its own."""
+    megabytes = _MEGABYTES + replicas // _REPLICAS_PER_MEGABYTE
+    requests, limits = {"cpu": "20m", "memory": f"{megabytes}Mi"}, {"cpu": "1", "memory": f"{megabytes * 2 + 160}Mi"}
+    if is_alone and helper.is_queued:  # Any share of the quota could be what its own job, or its user, is waiting for.
+        requests = dict.fromkeys(requests, "0")
+    given = {"cpu": helper.cpu, "memory": helper.memory}
     return {
         "name": "oarlock",
-        "image": image,
+        "image": helper.image,
         "imagePullPolicy": "IfNotPresent",
         "command": command,
-        "resources": {"requests": {"cpu": "20m", "memory": "48Mi"}, "limits": {"cpu": "1", "memory": memory}},
-        "securityContext": container_security(user) | {"readOnlyRootFilesystem": True},
+        "resources": {"requests": merge_into(requests, given), "limits": merge_into(limits, given)},
+        "securityContext": container_security(NOBODY) | {"readOnlyRootFilesystem": True},
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
 
@@ -24,15 +34,32 @@ def helper_container(image: str, command: list[str], user: int | None, memory: s
 def add_helper(pod: PodDraft, context: RenderContext, name: str, command: list[str]) -> Object:
     """Add an init container in the helper image, and return it. It runs as the pod's user, to read their files."""
     users = (each.get("securityContext", {}).get("runAsUser") for each in (pod.main, pod.spec))
-    user = next(filter(None, users), NOBODY)
-    container: Object = helper_container(context.helper_image, command, user) | {"name": name}
-    container["securityContext"] |= {
-        "runAsNonRoot": True,
-        "runAsUser": user,
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
+    container: Object = helper_container(context.helper, command) | {"name": name}
+    container["securityContext"] |= _restricted(next(filter(None, users), context.helper.user))
     pod.spec.setdefault("initContainers", []).append(container := merge_into({}, container))
     return container
+
+
+def bare_helper_spec(helper: Helper, command: list[str], replicas: int = 0) -> Object:
+    """Return the spec of a helper's own pod, with nothing of a job's in it."""
+    spec = {
+        "restartPolicy": "Never",
+        "securityContext": _restricted(helper.user),
+        "enableServiceLinks": False,
+        "containers": [helper_container(helper, command, replicas, is_alone=True)],
+    }
+    return merge_into({}, spec)
+
+
+def _restricted(user: int | None) -> Object:
+    return {"runAsNonRoot": True, "runAsUser": user, "seccompProfile": {"type": "RuntimeDefault"}}
+
+
+def identity_of(container: Object) -> Object:
+    """Return a container's security context without its added privileges, for a pod that only reads its files."""
+    own = copy.deepcopy(container.get("securityContext", {}))
+    own.get("capabilities", {}).pop("add", None)
+    return {key: value for key, value in own.items() if key not in ("privileged", "readOnlyRootFilesystem")}
 
 
 def helper_placement(job: Job) -> Object:
@@ -47,15 +74,7 @@ def helper_template(
     context: RenderContext, command: list[str], sources: list[Object], account: str, labels: dict[str, str]
 ) -> Object:
     """Return the template of a pod that runs the command in a folder with the files of those volume sources."""
-    container = helper_container(context.helper_image, command, NOBODY, f"{256 + context.plan.size // 4}Mi")
-    container |= {"workingDir": "/oarlock", "volumeMounts": [{"name": "files", "mountPath": "/oarlock"}]}
-    spec = {
-        "restartPolicy": "Never",
-        "serviceAccountName": account,
-        "securityContext": pod_security(NOBODY),
-        "enableServiceLinks": False,
-        **helper_placement(context.job),
-        "containers": [container],
-        "volumes": [{"name": "files", "projected": {"sources": sources}}],
-    }
+    spec = bare_helper_spec(context.helper, command, context.plan.size) | helper_placement(context.job)
+    spec["containers"][0] |= {"workingDir": "/oarlock", "volumeMounts": [{"name": "files", "mountPath": "/oarlock"}]}
+    spec |= {"serviceAccountName": account, "volumes": [{"name": "files", "projected": {"sources": sources}}]}
     return merge_into({}, {"metadata": {"labels": context.job.labels | labels, "annotations": NO_MESH}, "spec": spec})

@@ -8,7 +8,7 @@ from msgspec import to_builtins
 
 from oarlock.backends.kubernetes.render import evaluation, gang, runtime_files, services
 from oarlock.backends.kubernetes.render.checks import check_plan
-from oarlock.backends.kubernetes.render.context import RenderContext, Renderer
+from oarlock.backends.kubernetes.render.context import Helper, RenderContext, Renderer
 from oarlock.backends.kubernetes.render.env_script import variables_script
 from oarlock.backends.kubernetes.render.payload import Payload
 from oarlock.backends.kubernetes.render.pods import replica_pod, script_names
@@ -23,7 +23,7 @@ from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.objects import Object
 from oarlock.runtime.kubernetes.records import Layout, RoleLayout
 
-_PROBE_PORTS = 8  # See look_for_peers in run.sh.
+_PROBE_PORTS = 8  # See uncached_name in run.sh.
 
 
 class RenderedJob(NamedTuple):
@@ -38,14 +38,14 @@ class RenderedJob(NamedTuple):
 def render_job(
     plan: Plan,
     mode: Renderer,
-    helper_image: str,
+    helper: Helper,
     served_version: str | None,
     notify: Notify,
     like: list[Object] | None = None,
 ) -> RenderedJob:
     """Check the plan and render it. `like` are the Secrets of a job whose code and files this one takes over."""
     plan = mode.adapt_plan(plan)
-    context = RenderContext(plan, mode, _layout(plan, mode), helper_image, served_version)
+    context = RenderContext(plan, mode, _layout(plan, mode), helper, served_version)
     for notice in list(check_plan(context)):
         notify(notice)
     payload = Payload.from_disk(plan.job, notify) if like is None else Payload.from_secrets(like)
@@ -74,6 +74,7 @@ def _layout(plan: Plan, mode: Renderer) -> Layout:
         ttl=whole_seconds(job.run.ttl_after_finished) or None,
         storage=job.storage,
         priority=job.placement.priority,
+        queue=job.placement.queue_name,
         services={service.name: service.port for service in plan.services},
         evaluation=to_builtins(job.evaluation.without_credentials()) if job.evaluation else None,
     )
@@ -120,7 +121,7 @@ def _peer_services(context: RenderContext) -> list[Object]:
     }
     if context.has_peer_services:  # One names every pod, ready or not. The other lists the pods that are running.
         ports = [{"name": f"p{number}", "port": number + 1} for number in range(_PROBE_PORTS)]
-        specs[context.id] = {}
+        specs[context.id] = {"ports": ports}
         specs[f"{context.id}-up"] = {"ports": ports, "publishNotReadyAddresses": _is_ready_late(context.plan)}
     headless = {"clusterIP": "None", "selector": context.replica_selector, "publishNotReadyAddresses": True}
     return [

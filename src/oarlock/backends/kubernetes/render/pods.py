@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from oarlock.backends.kubernetes.render import gang, services
+from oarlock.backends.kubernetes.render import gang, placement, services
 from oarlock.backends.kubernetes.render.container_env import declare_variables, identity
 from oarlock.backends.kubernetes.render.context import RenderContext
 from oarlock.backends.kubernetes.render.evaluation import add_results_checker
@@ -39,6 +39,10 @@ def replica_pod(context: RenderContext, role: RolePlan, payload: Payload) -> Pod
     pod.spec.setdefault("enableServiceLinks", False)  # A Service named master would set MASTER_PORT.
     if context.has_peer_services:
         pod.spec["subdomain"] = context.id
+        if pod.spec.get("hostNetwork"):  # It would use the node's DNS, which does not know its peers.
+            pod.spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
+    if context.mode.connects_replicas or job.run.node_timeout:  # An operator waits for ever for an evicted pod.
+        placement.limit_wait_for_node(pod.spec, job.run.node_timeout)
     for container in (*pod.spec["containers"], *pod.spec.get("initContainers", ())):
         container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")  # Its status gets its last lines.
     _mount_own(pod, context, role, payload)
@@ -85,7 +89,8 @@ def _label(pod: PodDraft, context: RenderContext, role: RolePlan, own: dict[str,
             labels[f"{OPERATOR_LABEL}replica-type"] = role.name
     mesh = {} if NO_MESH.keys() & {*labels, *annotations} else NO_MESH
     labels |= context.labels("replica") | own | gang.pod_labels(context)
-    merge_into(metadata, {"labels": labels, "annotations": mesh | annotations | gang.pod_annotations(context, role)})
+    annotations = mesh | placement.NO_DISRUPTION | annotations | gang.pod_annotations(context, role)
+    merge_into(metadata, {"labels": labels, "annotations": annotations})
 
 
 def _mount_own(pod: PodDraft, context: RenderContext, role: RolePlan, payload: Payload) -> None:

@@ -9,8 +9,8 @@ import copy
 from oarlock.backends.kubernetes.render import runtime_files
 from oarlock.backends.kubernetes.render.context import RenderContext
 from oarlock.backends.kubernetes.render.folders import shared_path
-from oarlock.backends.kubernetes.render.helpers import NO_MESH, add_helper, helper_placement
-from oarlock.formats.pod_writer import PodDraft, container_security, merge_into, put_variables
+from oarlock.backends.kubernetes.render.helpers import NO_MESH, add_helper, helper_placement, identity_of
+from oarlock.formats.pod_writer import PodDraft, merge_into, put_variables
 from oarlock.job.plan import RolePlan
 from oarlock.job.services import Service
 from oarlock.job.template import containers, escape_references, variable_names
@@ -70,7 +70,8 @@ def _service_pod(
 ) -> PodDraft:
     job, role, resources = context.job, context.plan.roles[0], service.resources
     labels = job.labels | {keys.JOB: context.plan.name} | selector  # With the job's id, the job would wait for it.
-    pod = PodDraft({"metadata": {"labels": labels, "annotations": dict(NO_MESH)}}, service.name)
+    annotations = NO_MESH | job.annotations | role.template.get("metadata", {}).get("annotations", {})
+    pod = PodDraft({"metadata": {"labels": labels, "annotations": annotations}}, service.name)
     near = {"labelSelector": {"matchLabels": context.replica_selector}, "topologyKey": "kubernetes.io/hostname"}
     nearby = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": near}]}
     spec = {key: copy.deepcopy(lead.spec.get(key)) for key in _COPIED_FROM_LEAD} | helper_placement(job)
@@ -82,7 +83,7 @@ def _service_pod(
             "requests": {"cpu": resources.cpu, "memory": resources.memory},
             "limits": {"cpu": resources.cpu_limit, "memory": resources.memory_limit},
         },
-        "securityContext": container_security(job.pod.run_as_user),
+        "securityContext": identity_of(lead.main),
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     merge_into(pod.main, container)

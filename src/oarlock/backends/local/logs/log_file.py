@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from oarlock.backends.local.state.folder import open_private
-from oarlock.backends.log_lines import as_displayed
+from oarlock.core.text import as_displayed
 
 _MARK = struct.Struct("<Qd")  # The bytes from this offset on arrived at this time.
 _RESOLUTION = 0.002

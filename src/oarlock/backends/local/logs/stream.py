@@ -1,7 +1,7 @@
 """Read the logs of several replicas in the order of time, and follow them from one attempt to the next."""
 
 import heapq
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from oarlock.backends.local.logs.log_file import LogReader
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
@@ -24,6 +24,13 @@ class LocalLogs:
         with as_backend_errors():
             folder = self._find(name)
             yield from _stream(folder, query, self._watch(folder, name))
+
+    def last_lines(self, name: str, replicas: Sequence[str], count: int) -> dict[str, list[LogLine]]:
+        with as_backend_errors():
+            folder = self._find(name)
+            query = LogQuery(attempt=next(self._watch(folder, name)).attempt, tail=count)
+            logs = {replica: _stream(folder, query._replace(replicas=[replica]), iter(())) for replica in replicas}
+            return {replica: list(lines)[-count:] for replica, lines in logs.items()}
 
 
 def refuse_container(container: str | None) -> None:

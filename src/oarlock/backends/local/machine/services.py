@@ -18,9 +18,8 @@ from oarlock.backends.local.machine.detach import detach
 from oarlock.backends.local.machine.free_ports import reserve_ports
 from oarlock.backends.local.machine.launch import shared_path
 from oarlock.backends.local.state.folder import MARKER, JobFolder, open_private
-from oarlock.backends.log_lines import output_text
 from oarlock.core.errors import InvalidJobError, ServiceError
-from oarlock.core.text import quote
+from oarlock.core.text import output_text, quote
 from oarlock.job.plan import Plan
 from oarlock.job.services import Service
 

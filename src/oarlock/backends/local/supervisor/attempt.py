@@ -8,8 +8,7 @@ from oarlock.backends.local.machine import LOOPBACK
 from oarlock.backends.local.machine.launch import Launch
 from oarlock.backends.local.state.folder import JobFolder
 from oarlock.backends.local.supervisor.commands import Command, CommandRunner
-from oarlock.backends.status import signal_name
-from oarlock.core.blame import describe_exit
+from oarlock.core.blame import describe_exit, signal_name
 from oarlock.core.job_state import LifecycleState, ReplicaRun, replica_state
 from oarlock.core.policy import backoff_seconds, should_restart
 from oarlock.core.states import Cause, State

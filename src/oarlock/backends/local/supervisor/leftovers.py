@@ -9,10 +9,10 @@ from oarlock.backends.local.machine.process_tree import kill_leftovers
 from oarlock.backends.local.state.folder import MARKER, JobFolder, Lock, open_private
 from oarlock.backends.local.state.store import Store
 from oarlock.backends.local.supervisor.local_status import conclude
-from oarlock.backends.log_lines import output_text
 from oarlock.backends.status import add_failure, failure_reason, job_failure
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import Cause, State
+from oarlock.core.text import output_text
 from oarlock.job.status import JobStatus
 
 

@@ -179,7 +179,7 @@ class Supervisor:
     def _current_state(self) -> tuple[State, Reason]:
         state, status = self._state, self._status
         if state.phase is Phase.WAITING and state.retry_at:
-            counts = {"retry": state.failure_count, "retries": self._policy.retries}
+            counts = {"retry": state.retries_used, "retries": self._policy.retries}
             return State.PENDING, Reason.of(Code.RETRYING, failure=status.failures[-1].message, **counts)
         if state.phase is Phase.WAITING:
             return self._setup.waiting
