@@ -100,7 +100,7 @@ class Chaos:
             status = self.site.client.get(name)
         except OarlockError as error:
             return isinstance(error, LookupError)
-        return status.state.finished or (name not in self.accepted and "being submitted" in status.reason)
+        return status.state.finished
 
     def check(self):
         """Returns a line about what happened."""

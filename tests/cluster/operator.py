@@ -14,7 +14,7 @@ def set_condition(cluster, kind, state, message="", name="job"):
     cluster.kubectl("patch", kind, name, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status}))
 
 
-def make_pods(cluster, kind, name="job", prefix="training.kubeflow.org/"):
+def make_pods(cluster, kind, name="job", prefix="training.kubeflow.org/", restart_policy="Never"):
     """Create the resource's pods and mark it Running, as the operator does, but give them none of its variables."""
     root = resource(cluster, kind, name)
     owner = {key: (root | root["metadata"])[key] for key in ("apiVersion", "kind", "name", "uid")}
@@ -26,7 +26,7 @@ def make_pods(cluster, kind, name="job", prefix="training.kubeflow.org/"):
                 f"{prefix}replica-index": str(index),
             }
             metadata = {"labels": labels, "ownerReferences": [owner]}
-            pod = spec["template"]["spec"] | {"restartPolicy": "Never"}
+            pod = spec["template"]["spec"] | {"restartPolicy": restart_policy}
             cluster.create(manifest("Pod", f"{name}-{role.lower()}-{index}", metadata=metadata, spec=pod))
     set_condition(cluster, kind, "Running", name=name)
 
@@ -44,3 +44,11 @@ def set_spark_state(cluster, state, message="", name="job"):
     cluster.kubectl(
         "patch", "sparkapplication", name, "--subresource=status", "--type=merge", "-p", json.dumps({"status": status})
     )
+
+
+def quote_exit(cluster, kind, pod, code, log):
+    """Write the event in which the training operator quotes a container that has failed."""
+    root = resource(cluster, kind)
+    about = {key: (root | root["metadata"])[key] for key in ("apiVersion", "kind", "name", "namespace", "uid")}
+    message = f"Error pod {pod} container pytorch exitCode: {code} terminated message: {log}"
+    cluster.create(manifest("Event", pod, involvedObject=about, type="Warning", reason="Error", message=message))

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from oarlock import Cause, Placement, Resources, Role, State
+from oarlock import Cause, Disruption, Placement, Resources, Role, State
 from tests.cluster.support import FLAGS, OWN_KINDS
 from tests.support import FOREVER, PATIENCE, eventually, oarlock, states
 
@@ -55,14 +55,17 @@ def test_a_retry_after_a_deleted_pod_resumes_from_the_checkpoint(cluster):
 
 @BOTH
 def test_an_evicted_replica_is_named(cluster, via):
-    job = cluster.submit(SAVES, master=1, worker=1, via=via, storage=None)
+    """The replica outlasts SIGTERM until a client has seen it, since without a driver only its pod tells the cause."""
+    job = cluster.submit(f"trap '' TERM; {FOREVER}", via=via, storage=None)
     cluster.until_up()
-    pod = cluster.pod("worker-0")
+    pod = cluster.pod("master-0")
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
     path = f"/api/v1/namespaces/{cluster.namespace}/pods/{pod}/eviction"
     cluster.kubectl("create", "--raw", path, "-f", "-", input=json.dumps(eviction))
+    cluster.until_reason("failed, and")
+    cluster.kubectl("delete", "pod", pod, "--force", "--ignore-not-found")
     failure = job.wait(timeout=PATIENCE, check=False).failure
-    assert (failure.replica, failure.cause) == ("worker-0", Cause.EVICTED)
+    assert (failure.replica, failure.cause, failure.disruption) == ("master-0", Cause.EVICTED, Disruption.DRAIN)
 
 
 def test_a_pod_deleted_by_force_is_noticed(cluster):
@@ -79,7 +82,8 @@ def test_with_a_driver_a_failure_deletes_no_log(cluster):
 
 
 def test_without_a_driver_the_claim_keeps_the_logs_that_kubernetes_deletes(cluster):
-    cluster.run("echo up; [ $RANK = 0 ] && sleep 600; sleep 1; exit 1", master=1, worker=1)
+    cluster.submit("echo up; [ $RANK = 0 ] && sleep 600; sleep 1; exit 1", master=1, worker=1)
+    cluster.kubectl("wait", "job/job", "--for=condition=Failed", f"--timeout={PATIENCE}s")
     eventually(lambda: len(cluster.objects("pods")) == 1)
     assert cluster.lines("master-0") == ["up"]
     assert "Their logs are on the claim" in str(cluster.client.why("job"))

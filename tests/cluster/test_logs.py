@@ -12,7 +12,7 @@ from oarlock.backends.kubernetes.logs.pod_log import parse_lines
 from oarlock.backends.protocols import Cluster
 from oarlock.runtime.kubernetes.keys import STOPPED
 from oarlock.runtime.kubernetes.records import layout_of
-from oarlock.runtime.kubernetes.saved_logs import LogSaver, saved_logs
+from oarlock.runtime.kubernetes.saved_logs import LogEnd, save_logs, saved_logs
 from tests.support import FOREVER, PATIENCE, eventually
 
 pytestmark = pytest.mark.cluster
@@ -78,11 +78,10 @@ def test_a_kept_log_whose_end_the_kubelet_no_longer_had_says_so(cluster, monkeyp
     cluster.until_up()
     (root,), (pod,) = cluster.objects("jobs"), cluster.objects("pods", "oarlock/part=replica")
     api, layout = open_api(Cluster()), layout_of(root)
-    keeper = LogSaver(api, layout, pod)
-    keeper.read()
-    monkeypatch.setattr(api, "stream", lambda *_: answer)
+    keeper = LogEnd(api, layout, pod).read()
+    monkeypatch.setattr(api, "stream", lambda *_, **__: answer)
     keeper.follow(PATIENCE)
-    keeper.save()
+    save_logs(api, layout, {keeper.pod: keeper.content()})
     *_, (_, said), (_, last) = parse_lines(saved_logs(api, layout)[pod["metadata"]["name"]].splitlines())
     assert said == b"up"
     assert b"lines may be missing" in last

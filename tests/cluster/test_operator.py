@@ -1,19 +1,20 @@
-"""Oarlock sends and reads Kubeflow's resources. No operator runs here: where one is needed, a test plays its part."""
+"""Oarlock sends and reads Kubeflow's resources. No operator runs here: a test plays its part, as v1.9.0 was seen to."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import pytest
 
 from oarlock import Cause, Client, JobExistsError, Schedule, State
 from tests import manifests
 from tests.cluster.crds import TRAINING_OPERATOR, defined
-from tests.cluster.operator import make_pods, resource, set_condition
+from tests.cluster.operator import make_pods, quote_exit, resource, set_condition
 from tests.cluster.resource_checks import check_every_training_kind
 from tests.cluster.support import IMAGE, manifest
 from tests.cluster.ticks import make_tick_due, start_tick
 from tests.cluster.validation import accepted_by_both_routes
 from tests.schedules import NEVER
-from tests.support import FOREVER, PATIENCE, eventually, oarlock, write_files
+from tests.support import FOREVER, PATIENCE, eventually, oarlock, states, write_files
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 
@@ -132,3 +133,56 @@ def test_a_resource_that_another_tool_made_gives_a_job_file_and_runs_again(clust
     oarlock("submit", "-f", "-", "--name=again", "--wait", input=printed)
     assert cluster.lines(name="again") == ["0"]
     assert Client(kind="tf").rerun("job").wait().state is State.SUCCEEDED
+
+
+BACKOFF_LIMIT = "Job job has failed because it has reached the specified backoff limit"
+
+
+def test_a_crash_loop_is_followed_and_named_and_the_claim_explains_its_end(cluster):
+    job = cluster.submit("echo 'ValueError: bad batch'; sleep 2; exit 7", via="operator", run={"retry": 1})
+    make_pods(cluster, "pytorchjob", restart_policy="OnFailure")
+    assert [line.text for line in islice(job.logs(follow=True), 2)] == ["ValueError: bad batch"] * 2
+    eventually(lambda: "time. The last time, master-0 exited with code 7: ValueError" in str(job.why()))
+    cluster.kubectl("delete", "pods", "--all")
+    set_condition(cluster, "pytorchjob", "Failed", BACKOFF_LIMIT)
+    assert job.why().summary == "job failed: master-0 ended with an error: ValueError: bad batch"
+    assert job.get().failure.replica == "master-0"
+
+
+def test_without_a_claim_the_operators_events_explain_a_job_whose_pods_it_deleted(cluster):
+    job = cluster.submit("true", master=1, worker=1, via="operator", storage=None, run={"retry": 1})
+    quote_exit(cluster, "pytorchjob", "job-worker-0", 7, "oarlock: start of the log\nValueError: bad batch\n")
+    set_condition(cluster, "pytorchjob", "Failed", BACKOFF_LIMIT)
+    assert job.get().reason == "worker-0 exited with code 7: ValueError: bad batch"
+
+
+def test_resuming_begins_a_new_attempt_and_keeps_the_last_ones_log(cluster):
+    job = cluster.submit('echo "up $OARLOCK_ATTEMPT"; sleep 600', via="operator", storage=None)
+    make_pods(cluster, "pytorchjob")
+    cluster.until_up()
+    with ThreadPoolExecutor() as pool:
+        suspending = pool.submit(job.suspend)
+        eventually(lambda: resource(cluster, "pytorchjob")["spec"]["runPolicy"].get("suspend"))
+        cluster.kubectl("delete", "pods", "--all")
+        suspending.result()
+    job.resume()
+    make_pods(cluster, "pytorchjob")
+    assert (cluster.until_up().attempt, cluster.lines(), cluster.lines(attempt=1)) == (2, ["up 2"], ["up 1"])
+
+
+def test_stop_ends_what_a_failed_resource_leaves_running(cluster):
+    job = cluster.submit(master=FOREVER, worker="exit 3", via="operator", storage=None)
+    make_pods(cluster, "pytorchjob")
+    eventually(lambda: states(job.get()) == {"master-0": "RUNNING", "worker-0": "FAILED"})
+    set_condition(cluster, "pytorchjob", "Failed")
+    status = job.stop()
+    assert (status.state, states(status)) == (State.FAILED, {"master-0": "STOPPED", "worker-0": "FAILED"})
+
+
+def test_deadlines_make_the_operator_finish_a_job_that_times_out_or_is_stopped_with_a_ttl(cluster):
+    cluster.submit(
+        "true", via="operator", storage=None, run={"running_timeout": "1m", "ttl_after_finished": "1h"}
+    ).stop()
+    spec = resource(cluster, "pytorchjob")["spec"]
+    assert spec["pytorchReplicaSpecs"]["Master"]["template"]["spec"]["activeDeadlineSeconds"] == 60
+    assert (spec["runPolicy"]["suspend"], spec["runPolicy"]["activeDeadlineSeconds"]) == (False, 0)

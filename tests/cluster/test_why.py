@@ -1,15 +1,12 @@
 """What `why` and `list` say about a job that the cluster holds up."""
 
-import json
 import re
-from datetime import UTC, datetime
 
 import pytest
 
-from oarlock import Cause, Client, InvalidJobError, JobStateError, Mount, Placement, Pod, Resources, State, Sync
-from oarlock.runtime.kubernetes import api
+from oarlock import Cause, Client, JobStateError, Mount, Placement, Pod, Resources, State, Sync
 from tests.cluster.support import IMAGE
-from tests.support import FOREVER, PATIENCE, eventually
+from tests.support import PATIENCE, eventually
 
 pytestmark = pytest.mark.cluster
 
@@ -92,26 +89,9 @@ def test_a_failed_init_step_is_named_with_its_words(cluster):
     assert "init-code exited with code 128: fatal: '/absent.git'" in failure.message
 
 
-def test_a_lost_node_is_named(cluster):
-    """The one node cannot be lost, so the fault is injected: the mark that the taint manager leaves on a pod."""
-    job = cluster.submit(FOREVER, via="driver")
-    cluster.until_up()
-    mark = {
-        "type": "DisruptionTarget",
-        "status": "True",
-        "reason": "DeletionByTaintManager",
-        "message": "NoExecute taint",
-    }
-    mark["lastTransitionTime"] = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    pod = cluster.pod("master-0")
-    cluster.kubectl("patch", "pod", pod, "--subresource=status", "-p", json.dumps({"status": {"conditions": [mark]}}))
-    cluster.kubectl("delete", "pod", pod)
-    assert job.wait(timeout=PATIENCE, check=False).reason == "master-0 lost its node: NoExecute taint"
-
-
-def test_a_failure_is_told_though_its_node_does_not_answer_for_logs(cluster, faulty, monkeypatch):
-    cluster.run("echo 'KeyError: 1'; exit 1", storage=None)
-    monkeypatch.setattr(api, "_READ_TIMEOUT", 5)
+def test_a_failure_is_told_though_its_node_does_not_answer_for_logs(cluster, faulty):
+    cluster.submit("echo 'KeyError: 1'; exit 1", storage=None)
+    cluster.kubectl("wait", "job/job", "--for=condition=Failed", f"--timeout={PATIENCE}s")
     faulty.fault = lambda _, path: "ignore" if "/log?" in path else None
     faulty.requests.clear()
     assert Client().get("job").failure.last_lines == ("KeyError: 1",)
@@ -128,5 +108,3 @@ def test_a_job_in_a_queue_is_queuing_until_it_is_let_go(cluster):
     assert other.stop().state is State.STOPPED
     cluster.kubectl("patch", "job", "job", "-p", '{"spec": {"suspend": false}}')
     job.wait(timeout=PATIENCE)
-    with pytest.raises(InvalidJobError, match=r"--retry, which needs a driver.*--via operator"):
-        cluster.submit("true", name="driven", run={"retry": 1}, **queued)

@@ -11,11 +11,14 @@ from oarlock.backends.kubernetes import modes
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.status import status_of
 from oarlock.core.records import decode
-from oarlock.runtime.driver import Driver
+from oarlock.runtime.driver.runner import Driver
 from oarlock.runtime.kubernetes import keys
-from oarlock.runtime.kubernetes.api import ApiError
-from oarlock.runtime.kubernetes.objects import JOBS, PODS, kind_of, name_of, secret_data
+from oarlock.runtime.kubernetes.api import ApiError, StrategicPatch
+from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, JOBS, PODS, kind_of, name_of, secret_data
+from oarlock.runtime.kubernetes.pods import is_unreachable
 from oarlock.runtime.kubernetes.records import DriverConfig, layout_of
+
+MANAGED, ADMISSION = "kueue.x-k8s.io/managed", {"name": "kueue.x-k8s.io/admission"}
 
 
 class Killed(BaseException):
@@ -31,6 +34,7 @@ class MemoryCluster:
         self.config = decode(DriverConfig, json.loads(secrets[keys.DRIVER_CONFIG_KEY]))
         self.now, self.objects, self.starts = time.time(), {}, Counter()
         self.writes_left, self.refusal, self.patch_errors = None, None, {}
+        self.version, self.drivers, self.logs, self.kueue = 0, [], {}, None
         for item in objects:
             self.create(item)
         self.root = self.objects[JOBS, job.name]
@@ -39,11 +43,16 @@ class MemoryCluster:
     # What tests do.
 
     def replace_driver(self):
-        self.driver, self.writes_left = Driver(self, self.config, lambda: self.now), None
+        """The earlier driver is left running, as one on a node that is cut off is."""
+        self.writes_left, name = None, f"driver-{len(self.drivers)}"
+        self.drivers.append({"metadata": {"name": name, "creationTimestamp": self._time()}, "spec": {}, "status": {}})
+        self.driver = Driver(self, self.config, name, lambda: self.now)
+        self.driver.take_charge()
 
     def run(self, steps=6):
         """Step the driver, and once it has a result, end the root Job as Kubernetes would."""
         for _ in range(steps):
+            self.driver.cache.list_all()  # This stands in for its watch.
             if result := self.driver.step():
                 end = {"type": "Complete" if result == "SUCCEEDED" else "Failed", "status": "True", "reason": ""}
                 self.root["status"]["conditions"] = [end | {"lastTransitionTime": self._time()}]
@@ -68,6 +77,25 @@ class MemoryCluster:
         }
         pod["status"]["phase"] = "Failed" if code else "Succeeded"
 
+    def disrupt(self, pod, reason, message="", condition="DisruptionTarget"):
+        """Delete the pod as that part of the cluster would. Its container ends, unless its node is lost."""
+        pod["metadata"] |= {"deletionTimestamp": self._time(), "deletionGracePeriodSeconds": 0}
+        mark = {"type": condition, "status": "True", "reason": reason, "message": message}
+        pod["status"].setdefault("conditions", []).append(mark)
+        if reason == "DeletionByTaintManager":
+            self.lose_node(pod)
+        else:
+            self.exit(pod, 143)
+
+    def lose_node(self, pod):
+        marks = [{"type": "Ready", "status": "False"}, {"type": "ContainersReady", "status": "True"}]
+        pod["status"].setdefault("conditions", []).extend(marks)
+
+    def admit(self):
+        for (kind, _), pod in list(self.objects.items()):
+            if kind == PODS and ADMISSION in (gates := pod["spec"].get("schedulingGates", [])):
+                gates.remove(ADMISSION)
+
     def remove(self, item):
         self.objects.pop((kind_of(item), name_of(item)), None)
 
@@ -76,7 +104,16 @@ class MemoryCluster:
     def get(self, kind, name):
         return copy.deepcopy(self.objects.get((kind, name)))
 
-    def list(self, kind, _selector=""):
+    def pages(self, kind, selector, _size):
+        self.version += 1
+        for item in self.objects.values():
+            if item["kind"] == "Pod":  # Tests change pods in place.
+                item["metadata"]["resourceVersion"] = str(self.version)
+        yield {"metadata": {"resourceVersion": str(self.version)}, "items": self.list(kind, selector)}
+
+    def list(self, kind, selector=""):
+        if selector.endswith("=driver"):
+            return self.drivers
         return copy.deepcopy([item for (its_kind, _), item in list(self.objects.items()) if its_kind == kind])
 
     def create(self, item):
@@ -85,6 +122,9 @@ class MemoryCluster:
         self._count_write()
         metadata = item["metadata"] | {"uid": name_of(item), "namespace": "default", "creationTimestamp": self._time()}
         new = copy.deepcopy(item | {"metadata": metadata, "status": {"phase": "Pending"}})
+        if self.kueue and "kueue.x-k8s.io/queue-name" in new["metadata"]["labels"] and new["kind"] == "Pod":
+            new["metadata"]["labels"][MANAGED], new["metadata"]["finalizers"] = "true", [MANAGED]
+            new["spec"]["schedulingGates"].append(ADMISSION)
         return self._act_as_kubelet(self.objects.setdefault((kind_of(item), name_of(item)), new))
 
     def patch(self, item, changes):
@@ -92,20 +132,32 @@ class MemoryCluster:
             raise ApiError(*self.patch_errors[item["kind"]], "the cluster")
         self._count_write()
         stored = self.objects.get((kind_of(item), name_of(item)))
+        if stored and changes.get("metadata", {}).get("resourceVersion") not in (
+            None,
+            stored["metadata"]["resourceVersion"],
+        ):
+            raise ApiError(409, "the object has been modified", "the cluster")
+        if stored and isinstance(changes, StrategicPatch):  # It removes the driver's gate, or Kueue's finalizer.
+            gates = [each for each in stored["spec"].get("schedulingGates", ()) if each["name"] != keys.START_GATE]
+            changes = (
+                {"spec": {"schedulingGates": gates or None}}
+                if "spec" in changes
+                else {"metadata": {"finalizers": None}}
+            )
         return stored and self._act_as_kubelet(_merge(stored, changes))
 
-    def delete(self, item):
+    def delete(self, item, grace=None):
         self._count_write()
         self.remove(item)
 
     def path(self, kind, name):
         return name
 
-    def stream(self, *_):
-        return iter(())
+    def stream(self, path, *_, **__):
+        return (f"{self._time()} {line}\n".encode() for line in self.logs.get(path.partition("/")[0], ()))
 
-    def call(self, *_, **__):
-        return {}
+    def call(self, _method, name, body):
+        return _merge(self.objects[CONFIG_MAPS, name], body)
 
     def _count_write(self):
         if self.writes_left is not None:
@@ -114,9 +166,11 @@ class MemoryCluster:
                 raise Killed
 
     def _act_as_kubelet(self, item):
+        self.version += 1
+        item["metadata"]["resourceVersion"] = str(self.version)
         if item["kind"] == "Pod":
             spec, status = item["spec"], item["status"]
-            is_past_deadline = spec.get("activeDeadlineSeconds") == 1
+            is_past_deadline = spec.get("activeDeadlineSeconds") == 1 and not is_unreachable(item)
             if status["phase"] == "Running" and is_past_deadline:
                 self.exit(item, 143)
             elif status["phase"] == "Pending" and not (spec.get("schedulingGates") or "nodeSelector" in spec):

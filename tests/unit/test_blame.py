@@ -32,6 +32,11 @@ def explain(*ends):
     ("line", "cause"),
     [
         ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", Cause.GPU_OUT_OF_MEMORY),
+        ("torch.AcceleratorError: CUDA error: uncorrectable ECC error encountered", Cause.HARDWARE),
+        ("RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution", Cause.HARDWARE),
+        ("XlaRuntimeError: INTERNAL: CUDA_ERROR_ECC_UNCORRECTABLE", Cause.HARDWARE),
+        ("Unable to determine the device handle for GPU 0000:3B:00.0: GPU is lost.", Cause.HARDWARE),
+        ("RuntimeError: CUDA error: an illegal memory access was encountered", Cause.ERROR),
         ("numpy._core._exceptions._ArrayMemoryError: Unable to allocate 8 TiB", Cause.OUT_OF_MEMORY),
         ("[rank0]: torch.distributed.DistBackendError: NCCL error in: ProcessGroupNCCL.cpp:3356", Cause.NCCL),
         ("ncclInvalidUsage: Duplicate GPU detected\nncclUnhandledCudaError: Call to CUDA function failed.", Cause.NCCL),

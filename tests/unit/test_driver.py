@@ -4,9 +4,11 @@ from contextlib import suppress
 
 import pytest
 
-from oarlock import BackendError, Cause, Job, Placement, Role, RunPolicy, State
+from oarlock import BackendError, Cause, Disruption, Job, Placement, Role, RunPolicy, State
 from oarlock.backends.kubernetes import modes
-from oarlock.runtime.kubernetes.objects import PODS
+from oarlock.runtime.driver.runner import SupersededError
+from oarlock.runtime.kubernetes import kueue
+from oarlock.runtime.kubernetes.objects import PODS, name_of
 from tests.support import states
 from tests.unit.memory_cluster import Killed, MemoryCluster
 
@@ -183,10 +185,10 @@ def test_a_pods_own_scheduling_gates_stay():
 
 
 def test_a_large_job_is_created_in_batches_and_its_progress_stays_small():
-    cluster = submit(Role(replicas=119))
+    cluster = submit(Role(replicas=299))
     cluster.run(steps=1)
-    assert len(cluster.list(PODS)) == 50
-    assert (cluster.run().state, len(cluster.starts)) == (State.RUNNING, 120)
+    assert len(cluster.list(PODS)) == 250
+    assert (cluster.run().state, len(cluster.starts)) == (State.RUNNING, 300)
     assert len(cluster.root["metadata"]["annotations"]["oarlock/progress"]) < 400
 
 
@@ -215,14 +217,188 @@ def test_replicas_that_succeeded_stay_so_when_their_pods_are_removed(workers, sa
     pods = [cluster.pod(f"worker-{index}") for index in range(workers)]
     for pod in pods:
         cluster.exit(pod, 0)
-    cluster.run(steps=1)
-    for pod in pods:
-        cluster.remove(pod)
     if saving_fails:
         cluster.patch_errors["Job"] = 503, "unavailable"
         with pytest.raises(BackendError):
-            cluster.run()
+            cluster.run(steps=1)
         cluster.patch_errors.clear()
+    else:
+        cluster.run(steps=1)
+    for pod in pods:
+        cluster.remove(pod)
+    if not saving_fails:
+        cluster.replace_driver()
     cluster.run(steps=3)
     cluster.exit(cluster.pod("master-0"), 0)
     assert cluster.run().state is State.SUCCEEDED
+
+
+def run_to_the_end_of_the_attempt(cluster):
+    for _ in range(3):
+        status = cluster.run()
+        cluster.now += 3
+    return status
+
+
+@pytest.mark.parametrize(
+    ("reason", "message", "disruption", "words", "advice"),
+    [
+        (
+            "EvictionByEvictionAPI",
+            "",
+            Disruption.DRAIN,
+            "was evicted as its node node was drained",
+            "did nothing wrong",
+        ),
+        ("PreemptionByScheduler", "preempting", Disruption.PREEMPTION, "was preempted: preempting", "--priority"),
+        (
+            "TerminationByKubelet",
+            "The node was low on resource: ephemeral-storage. Threshold quantity: 1Gi",
+            Disruption.DISK_PRESSURE,
+            "was evicted, since its node node was short of disk space",
+            "container's own disk",
+        ),
+        ("TerminationByKubelet", "The node had condition: [DiskPressure].", Disruption.DISK_PRESSURE, "disk", "claim"),
+        (
+            "TerminationByKubelet",
+            "The node was low on resource: memory.",
+            Disruption.MEMORY_PRESSURE,
+            "of memory",
+            "--memory",
+        ),
+        ("TerminationByKubelet", "in response to imminent node shutdown.", Disruption.SHUTDOWN, "shut down", "Spot"),
+        (
+            "Evicted",
+            'Usage of EmptyDir volume "a" exceeds the limit "2Gi".',
+            Disruption.STORAGE_LIMIT,
+            "its own",
+            "limit",
+        ),
+        ("WorkloadEvictedDueToPodsReadyTimeout", "", Disruption.QUEUE_EVICTION, "evicted by its queue", "Workload"),
+        ("DeletionByTaintManager", "", None, "lost its node node", "--node-timeout"),
+        ("SomethingNew", "for a reason", None, "was evicted: for a reason", "--recover"),
+    ],
+)
+def test_each_way_to_be_taken_away_has_its_words_and_advice(reason, message, disruption, words, advice):
+    cluster = submit()
+    cluster.run()
+    cluster.disrupt(cluster.pod("worker-0"), reason, message)
+    failure = run_to_the_end_of_the_attempt(cluster).failure
+    assert (failure.replica, failure.disruption) == ("worker-0", disruption)
+    assert words in failure.message and advice in failure.hint
+
+
+def test_peers_that_fail_before_a_lost_node_is_noticed_are_not_blamed_and_spend_no_retry():
+    cluster = submit(run={"recover": 1})
+    cluster.run()
+    cluster.lose_node(lost := cluster.pod("worker-0"))
+    assert cluster.run().reason == "the node of worker-0, node, has stopped answering"
+    cluster.exit(cluster.pod("master-0"), 1)
+    status = run_to_the_end_of_the_attempt(cluster)
+    assert (status.attempt, status.failures[0].replica, status.failures[0].cause) == (2, "worker-0", Cause.NODE_LOST)
+    assert cluster.get(PODS, name_of(lost)) is None
+
+
+def test_a_driver_that_has_been_replaced_can_change_nothing():
+    cluster = submit()
+    cluster.run()
+    old = cluster.driver
+    cluster.now += 70
+    cluster.replace_driver()
+    cluster.exit(cluster.pod("worker-0"), 1)
+    old.cache.list_all()
+    cluster.writes_left = 0
+    with pytest.raises(SupersededError):
+        old.step()
+
+
+def test_a_driver_that_starts_after_its_successor_does_not_take_charge():
+    cluster = submit()
+    cluster.now -= 70
+    with pytest.raises(SupersededError):
+        cluster.replace_driver()
+
+
+def test_only_drivers_that_crashed_count_against_the_root():
+    cluster = submit()
+    cluster.root["status"]["failed"], cluster.drivers[0]["status"]["phase"] = 3, "Failed"
+    cluster.replace_driver()
+    assert cluster.root["spec"]["backoffLimit"] == 4 + 2
+
+
+@pytest.mark.parametrize("workers", [1, 250])
+def test_a_finished_jobs_status_does_not_change_when_its_pods_are_removed(workers):
+    cluster = submit(Role(replicas=workers))
+    cluster.run()
+    for index in range(workers):
+        cluster.exit(cluster.pod(f"worker-{index}"), 0)
+    cluster.logs[name_of(master := cluster.pod("master-0"))] = ["ValueError: bad batch"]
+    cluster.exit(master, 7)
+    before = run_to_the_end_of_the_attempt(cluster)
+    for pod in cluster.list(PODS):
+        cluster.remove(pod)
+    after = cluster.status()
+    assert after.reason == "master-0 exited with code 7: ValueError: bad batch"
+    assert (after.failures, states(after), after.replicas[:2]) == (before.failures, states(before), before.replicas[:2])
+
+
+def test_a_hardware_error_keeps_the_next_attempt_off_that_node_within_the_jobs_own_affinity():
+    terms = [{"matchExpressions": [{"key": zone, "operator": "Exists"}]} for zone in "ab"]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    cluster = submit(run={"retry": 1}, template={"spec": {"affinity": affinity}})
+    cluster.run()
+    cluster.logs[name_of(pod := cluster.pod("worker-0"))] = ["RuntimeError: CUDA error: uncorrectable ECC error"]
+    cluster.exit(pod, 1)
+    assert run_to_the_end_of_the_attempt(cluster).failures[0].message.startswith("worker-0 had a hardware error")
+    (required,) = cluster.pod("master-0")["spec"]["affinity"]["nodeAffinity"].values()
+    avoided = {"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["node"]}]}
+    assert required["nodeSelectorTerms"] == [term | avoided for term in terms]
+
+
+def queued(worker=None, **fields):
+    cluster = submit(worker, placement=Placement(queue_name="team"), **fields)
+    cluster.kueue = True
+    return cluster
+
+
+def group(cluster, replica):
+    name, size = kueue.group_of(cluster.pod(replica))
+    return name.removeprefix(cluster.config.id), size
+
+
+def test_pods_wait_in_their_queue_as_one_group_for_each_attempt():
+    cluster = queued(run={"retry": 1})
+    assert (cluster.run().state, cluster.starts) == (State.QUEUING, {})
+    assert group(cluster, "master-0") == group(cluster, "worker-0") == ("-a1", 2)
+    cluster.admit()
+    cluster.run()
+    cluster.exit(cluster.pod("worker-0"), 1)
+    status = run_to_the_end_of_the_attempt(cluster)
+    assert status.reason == "waiting in the queue team, after worker-0 exited with code 1"
+    assert group(cluster, "master-0") == ("-a2", 2)
+
+
+def test_a_restart_joins_its_group_unless_kueue_has_finished_that_meanwhile():
+    cluster = queued(Role(restart_policy="OnFailure"))
+    cluster.run(), cluster.admit(), cluster.run()
+    cluster.exit(cluster.pod("worker-0"), 1)
+    run_to_the_end_of_the_attempt(cluster)
+    assert group(cluster, "worker-0") == ("-a1", 2)
+    for replica in ("master-0", "worker-0"):
+        del cluster.pod(replica)["metadata"]["finalizers"]
+    cluster.run()
+    assert (group(cluster, "worker-0"), cluster.status().replicas[1].restarts) == (("-a1-r1", 1), 1)
+
+
+def test_pods_that_kueue_ignores_never_start():
+    cluster = submit(placement=Placement(queue_name="team"))
+    failure = cluster.run().failure
+    assert (failure.cause, cluster.starts) == (Cause.REJECTED, {})
+    assert "pod integration" in failure.hint
+
+
+def test_the_starting_timeout_covers_the_queue():
+    cluster = queued(run={"starting_timeout": "1m"})
+    cluster.run()
+    cluster.now += 61
+    assert cluster.run().reason == "not started after its starting timeout of 1m: waiting in the queue team"

@@ -12,6 +12,8 @@ def job_spec(kind="pytorchjob", **fields):
 
 
 def fails_at_once(spec, code):
+    if (spec.get("backoffLimitPerIndex"), spec.get("maxFailedIndexes")) == (0, 0):
+        return True
     rules = [rule for rule in spec.get("podFailurePolicy", {}).get("rules", ()) if rule["action"] == "FailJob"]
     conditions = [rule["onExitCodes"] for rule in rules if "onExitCodes" in rule]
     return any((code in each["values"]) == (each["operator"] == "In") for each in conditions)
@@ -34,6 +36,7 @@ def test_a_restart_policy_allows_restarts_up_to_the_backoff_limit(policy, code, 
     spec = job_spec(roles={"master": Role(restart_policy=policy)}, run=RunPolicy(backoff_limit=2))
     assert (0 if fails_at_once(spec, code) else spec["backoffLimit"]) == restarts
     assert spec["template"]["spec"]["restartPolicy"] == "Never"  # A new pod for each restart keeps every log.
+    assert ("podFailurePolicy" in spec) == (policy == "ExitCode")  # With one, the Job waits for a lost node.
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from oarlock.core import lifecycle
 from oarlock.core.job_state import LifecycleState, Phase
 from oarlock.core.lifecycle import SETTLE_SECONDS, CreateRun, EndAttempt, Observed, StartRun, StopRun
 from oarlock.core.policy import Policy, Quorum, RolePolicy, Success, backoff_seconds
-from oarlock.core.states import Cause, State
+from oarlock.core.states import Cause, Disruption, State
 
 SUCCEEDED, FAILED, STOPPED, SUSPENDED = State.SUCCEEDED, State.FAILED, State.STOPPED, State.SUSPENDED
 
@@ -49,9 +49,10 @@ class Job:
         elif isinstance(action, EndAttempt):
             self.ends.append(action.verdict)
 
-    def exit(self, name, code=0, cause=None):
+    def exit(self, name, code=0, cause=None, disruption=None):
         (run,) = (run for run in self.runs if run.name == name and run.live)
         run.state, run.exit_code, run.cause, run.live = FAILED if code or cause else SUCCEEDED, code, cause, False
+        run.disruption = disruption
         return self.settle()
 
     def wait(self, seconds):
@@ -262,3 +263,61 @@ def test_replicas_can_be_scaled_away_and_back_with_no_failure_and_no_restart_spe
     assert (job.resize("worker", 1).live, job.state.verdict) == (["worker-0"], None)
     assert job.resize("worker", 2).live == ["worker-0", "worker-1"]
     assert (job.exit("worker-1").exit("worker-0").result, job.ends) == (SUCCEEDED, [SUCCEEDED])
+
+
+CRASH, DELETION, LOSS = (1,), (143, Cause.DELETED), (None, Cause.NODE_LOST)
+DRAIN, FULL, REQUEUE = (
+    (143, Cause.EVICTED, each) for each in (Disruption.DRAIN, Disruption.STORAGE_LIMIT, Disruption.QUEUE_PREEMPTION)
+)
+
+
+@pytest.mark.parametrize(
+    ("retries", "recoveries", "endings"),
+    [
+        (0, 0, [DRAIN]),
+        (1, 0, [LOSS, CRASH]),
+        (0, 1, [CRASH]),
+        (0, 1, [DELETION]),
+        (0, 1, [FULL]),
+        (0, 2, [DRAIN, LOSS, DRAIN]),
+        (1, 1, [DRAIN, CRASH, CRASH]),
+        (1, 1, [CRASH, LOSS, CRASH]),
+        (1, 1, [DRAIN, DRAIN, DRAIN]),
+        (0, 1, [REQUEUE, REQUEUE, DRAIN, REQUEUE, CRASH]),
+    ],
+)
+def test_interruptions_spend_recoveries_first_and_only_the_last_ending_fails_the_job(retries, recoveries, endings):
+    job = Job(PAIR, retries=retries, recoveries=recoveries)
+    for ending in endings:
+        assert job.result is None
+        job.exit("worker-0", *ending).wait(100)
+    assert (job.result, job.state.attempt) == (FAILED, len(endings))
+
+
+def test_an_attempt_is_interrupted_though_a_peer_failed_before_the_loss_was_noticed():
+    job = Job(PAIR, recoveries=1).exit("master-0", 1).exit("worker-0", *LOSS).wait(100)
+    assert (job.result, job.state.attempt) == (None, 2)
+
+
+@pytest.mark.parametrize(("second", "attempts"), [(CRASH, 1), (DRAIN, 2)])
+def test_a_loss_that_an_elastic_job_outlived_does_not_excuse_a_later_crash(second, attempts):
+    job = Job({"worker": 3}, **ELASTIC, recoveries=1).exit("worker-0", *DRAIN).exit("worker-1", *second).wait(100)
+    assert job.state.attempt == attempts
+
+
+def test_a_queues_preemption_ends_the_attempt_whatever_the_restart_policy():
+    job = Job(PAIR, restart="OnFailure").exit("worker-0", *REQUEUE).wait(100)
+    assert (job.state.attempt, job.state.restarts_used) == (2, 0)
+
+
+def test_in_a_queue_all_replicas_are_created_at_once_and_start_in_order_when_admitted():
+    job = Job(PAIR, ready=False, is_queued=True, start_order=("worker",), stuck=["worker-0"])
+    job.observe(ready=True, admitted=False)
+    assert [run.held for run in job.runs] == [True, True]
+    assert {run.name: run.held for run in job.observe(admitted=True).runs} == {"master-0": True, "worker-0": False}
+
+
+def test_a_run_that_turns_up_from_an_earlier_attempt_is_stopped():
+    job = Job(PAIR, retries=1).exit("worker-0", 1).wait(100)
+    job.runs.append(late := replace(job.runs[0], state=State.PENDING, held=True, live=True))
+    assert (job.settle().state.attempt, late.live, job.live) == (2, False, ["master-0", "worker-0"])

@@ -26,6 +26,8 @@ POLICIES = st.builds(
     success=st.builds(Success, st.just("lead"), st.sampled_from(["all", "any", "first"])),
     quorum=st.none() | st.builds(Quorum, st.sampled_from(["lead", "peer"]), st.just(1)),
     retries=st.integers(0, 2),
+    recoveries=st.integers(0, 1),
+    is_queued=st.booleans(),
     backoff_limit=st.integers(0, 2),
     starting_timeout=TIMEOUTS,
     running_timeout=TIMEOUTS,
@@ -145,7 +147,7 @@ class CrashingRunner(RuleBasedStateMachine):
                 self._end(run, 0)
             self.now = self.now if self._live() else self.wake_at or self.now
         assert (self.state.phase, self._live()) == (Phase.DONE, [])
-        assert self.state.failure_count <= self.policy.retries + 1
+        assert self.state.failure_count <= self.policy.retries + self.policy.recoveries + 1
         self.no_replica_starts_twice_but_as_a_counted_restart()
         self.no_interrupted_replica_is_a_success()
 

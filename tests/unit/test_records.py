@@ -11,18 +11,19 @@ from hypothesis import strategies as st
 
 from oarlock import BackendError, Cause, State
 from oarlock.backends.kubernetes.render import runtime_files
+from oarlock.core.blame import blame
 from oarlock.core.job_state import Phase
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.records import encode
+from oarlock.runtime.kubernetes import history
 from oarlock.runtime.kubernetes.records import (
+    AttemptBlame,
     Layout,
     PodRun,
     Progress,
     RoleLayout,
-    deleted_runs_patch,
     layout_of,
     progress_of,
-    with_deleted,
 )
 from tests.support import ROOT, write_files
 
@@ -37,7 +38,7 @@ PROGRESS = st.builds(
     retry_at=TIMES,
     due=st.dictionaries(NAMES, st.floats(0, 2e9), max_size=2),
     failed_attempts=st.lists(st.integers(), max_size=2),
-    deleted_runs=st.lists(RUNS, max_size=2),
+    ended_runs=st.lists(RUNS, max_size=2),
     obstacle=st.none() | st.builds(Reason, st.sampled_from(Code), st.dictionaries(NAMES, NAMES, max_size=2)),
 )
 KEYS = st.sampled_from(
@@ -93,22 +94,31 @@ def test_a_layout_of_the_first_release_keeps_its_meaning():
 
 def test_remembering_deleted_runs_leaves_what_an_older_driver_needs():
     run = PodRun("worker", 0, 1, state=State.STOPPED, pod="a", exit_code=143, ended_at=5)
-    patch = deleted_runs_patch(root(progress='{"attempt":1,"created":2}'), [run])
+    old = root(progress='{"attempt":1,"created":2}')
+    old["metadata"]["resourceVersion"] = "1"
+    patch = history.history_patch(old, Progress(ended_runs=[run]))
     stored = json.loads(patch["metadata"]["annotations"]["oarlock/progress"])
     assert (stored["created"], stored["gone"][0]["code"], stored["gone"][0]["ended"]) == (2, 143, 5)
 
 
-def test_progress_fits_an_annotation_however_many_pods_are_deleted():
-    run = PodRun("worker", 0, 3, state=State.FAILED, tail="x" * 4096, detail="y" * 999, node="n" * 63)
+@pytest.mark.parametrize("letter", ["x", "\N{FIRE}"])
+def test_progress_fits_an_annotation_however_much_has_failed(letter):
+    run = PodRun("worker", 0, 3, state=State.FAILED, tail=letter * 4096, detail=letter * 999, node="n" * 63, ended_at=1)
     runs = [replace(run, index=index, pod=f"{'p' * 70}{index}") for index in range(10_000)]
-    assert len(encode(Progress(deleted_runs=with_deleted([], runs)))) < 200_000
+    progress = Progress(ended_runs=history.with_runs([], runs), outcomes={"worker": "F" * 10_000})
+    for attempt in range(20):
+        found = blame([run], lambda _: [letter * 999] * 20)
+        found = found._replace(casualties=tuple(each.name for each in runs))
+        progress.blames = history.with_blame(progress.blames, AttemptBlame(attempt, found))
+    assert (progress.ended_runs[0].index, progress.blames[-1].attempt) == (0, 19)
+    assert len(encode(progress)) < 240_000
 
 
 def test_core_and_runtime_are_shipped_whole_and_need_only_the_standard_library():
     code, items = runtime_files.code(), runtime_files.volume_source("id")["configMap"]["items"]
     write_files(".", {item["path"]: code[item["key"]] for item in items})
     modules = [item["path"].removesuffix(".py").replace("/", ".") for item in items]
-    assert {"oarlock.core.lifecycle", "oarlock.runtime.driver", "oarlock.runtime.kubernetes.api"} <= set(modules)
+    assert {"oarlock.core.lifecycle", "oarlock.runtime.driver.runner", "oarlock.runtime.kubernetes.api"} <= set(modules)
     subprocess.run([sys.executable, "-S", "-E", "-c", f"import {', '.join(modules)}"], check=True)
     assert sum(map(len, code.values())) < 300_000  # The ConfigMap holds 1 MiB, and also saved logs.
 

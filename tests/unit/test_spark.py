@@ -85,7 +85,7 @@ def test_what_arena_lacks_reaches_the_driver_and_the_executors_by_both_routes():
     job = builder.gpu_count(1).working_dir("/app").build()
     spec = kubeflow_manifest(job, notify=quiet)["spec"]
     for pod in (*pods(job), spec["driver"]["template"]["spec"], spec["executor"]["template"]["spec"]):
-        assert (pod["nodeSelector"], pod["tolerations"]) == ({"a": "b"}, [{"operator": "Exists"}])
+        assert (pod["nodeSelector"], pod["tolerations"][-1]) == ({"a": "b"}, {"operator": "Exists"})
         assert {"name": "A", "value": "b"} in pod["containers"][0]["env"]
         assert "/data" in [mount["mountPath"] for mount in pod["containers"][0]["volumeMounts"]]
     assert [each["limits"].get("nvidia.com/gpu") for each in amounts(job)] == [None, "1"]

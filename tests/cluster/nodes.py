@@ -1,0 +1,51 @@
+"""Place pods on the nodes of a three-node test cluster, and kill those nodes or cut them off."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+
+from oarlock import Role
+from tests.cluster.support import cluster_folder, kubectl
+from tests.support import ROOT, eventually
+
+NAMES = ("node", "node2", "node3")
+ON_THE_FIRST = Role(selector={"kubernetes.io/hostname": "node"})
+MOVABLE = Role(selector={"movable": "here"})
+"""A replica of this role goes to the node that `Nodes.move_to` last named."""
+
+
+class Nodes:
+    def __init__(self):
+        self._harmed = set()
+
+    def kubectl(self, *arguments):
+        return kubectl(cluster_folder() / "kubeconfig", *arguments)
+
+    def do(self, verb, node):
+        """Kill, start, cut or join the node."""
+        self._harmed.add(node)
+        variables = os.environ | {"TESTCLUSTER_DIR": str(cluster_folder())}
+        subprocess.run([ROOT / "tests/cluster/testcluster", "node", verb, node[-1]], env=variables, check=True)
+
+    def move_to(self, node):
+        self.kubectl("label", "nodes", "--all", "movable-")
+        self.kubectl("label", "node", node, "movable=here")
+
+    @contextmanager
+    def drivers_on(self, node, cluster):
+        """The drivers of the jobs that the block submits go to that node. Movable replicas wait until `move_to`."""
+        others = [each for each in NAMES if each != node]
+        self.kubectl("label", "nodes", "--all", "movable-")
+        self.kubectl("cordon", *others)
+        yield
+        jobs = [job for job in cluster.objects("jobs") if job["spec"]["completionMode"] == "NonIndexed"]
+        placed = ("pods", "oarlock/part=driver")
+        eventually(lambda: sum("nodeName" in pod["spec"] for pod in cluster.objects(*placed)) == len(jobs))
+        self.kubectl("uncordon", *others)
+
+    def restore(self):
+        for node in sorted(self._harmed):
+            self.do("start", node)
+            self.do("join", node)
+        self.kubectl("uncordon", *NAMES)
+        eventually(lambda: "node.kubernetes.io/" not in self.kubectl("get", "nodes", "-o", "jsonpath={..taints}"), 0.5)

@@ -1,0 +1,62 @@
+"""A job with no driver finds its peers, and waits for them at the end, whatever its DNS server's habits."""
+
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from oarlock import Pod, State
+from tests.support import PATIENCE, need, states
+
+pytestmark = pytest.mark.cluster
+
+SLOW_PEER = "[ $RANK = 0 ] || sleep 10; echo saved"
+COREDNS, DNSMASQ = "10.250.0.1", "10.250.0.53"
+
+
+def check_that_the_peer_finishes(cluster, job):
+    status = job.wait(timeout=2 * PATIENCE)
+    assert (status.state, status.reason, set(states(status).values())) == (State.SUCCEEDED, "", {"SUCCEEDED"})
+    assert cluster.lines(all=True) == ["saved", "saved"]
+
+
+@contextmanager
+def dnsmasq(*options):
+    """Run dnsmasq in front of CoreDNS, at an address of its own on the test cluster's network."""
+    need(shutil.which("dnsmasq"), "dnsmasq")
+    subprocess.run(["ip", "address", "replace", f"{DNSMASQ}/24", "dev", "node0"], check=True)
+    fixed = ["--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--bind-interfaces"]
+    with subprocess.Popen(
+        ["dnsmasq", *fixed, f"--listen-address={DNSMASQ}", f"--server={COREDNS}", *options]
+    ) as server:
+        try:
+            yield
+        finally:
+            server.terminate()
+
+
+def test_behind_dnsmasq_with_partial_answers_to_the_uncached_names(cluster):
+    """kube-dns cannot be installed, so dnsmasq also stands in for its habit of giving one address for such a name."""
+    zone = f"{cluster.namespace}.svc.cluster.local"
+    spec = {"dnsPolicy": "None", "dnsConfig": {"nameservers": [DNSMASQ], "searches": [zone]}}
+    job = cluster.submit(SLOW_PEER, master=1, worker=1, storage=None, template={"spec": spec}, run={"suspend": True})
+    services = (each["metadata"]["name"] for each in cluster.objects("services"))
+    partial = (f"--address=/{tcp}.{name}.{zone}/10.251.1.250" for name in services for tcp in ("tcp", "_tcp"))
+    with dnsmasq("--min-cache-ttl=15", *partial):
+        job.resume()
+        check_that_the_peer_finishes(cluster, job)
+
+
+def test_with_a_search_path_that_names_another_namespace(cluster):
+    template = {"spec": {"dnsConfig": {"searches": ["other.svc.cluster.local"]}}}
+    check_that_the_peer_finishes(
+        cluster, cluster.submit(SLOW_PEER, master=1, worker=1, storage=None, template=template)
+    )
+
+
+def test_with_pods_that_share_their_nodes_address(cluster):
+    """Only pods that declare no port can share a node's network, as MPI's do."""
+    status = cluster.run("echo up", kind="mpijob", launcher=1, worker=1, pod=Pod(host_network=True), storage=None)
+    assert (status.state, cluster.lines()) == (State.SUCCEEDED, ["up"])
+    assert {each.address for each in status.replicas} == {COREDNS}
