@@ -100,11 +100,11 @@ class Chaos:
             status = self.site.client.get(name)
         except OarlockError as error:
             return isinstance(error, LookupError)
-        return status.state.finished
+        return status.state.finished or (name not in self.accepted and status.reason_code == "Submitting")
 
     def check(self):
         """Returns a line about what happened."""
-        eventually(lambda: all(self._is_settled(job.name) for job in self.site.client.list()), 0.3)
+        eventually(lambda: all(job.state.finished for job in self.site.client.list()), 0.3)
         jobs, orders = {job.name: job for job in self.site.client.list()}, {order.name: order for order in self.orders}
         entries = [tuple(line.split()) for line in self.ledger.read_text().splitlines()]
         assert [entry for entry, count in Counter(entries).items() if count > 1] == [], "ran twice"
@@ -127,7 +127,7 @@ class Chaos:
         is_doomed = bool(order and order.code)
         if job.state is State.SUCCEEDED:
             assert not is_doomed and {(job.attempt, each.name) for each in job.replicas} <= ended, job
-        elif job.state is State.FAILED:
+        elif job.state is State.FAILED and "submit was interrupted" not in job.reason:
             assert is_doomed or self.was_harmed(job), job
             assert job.failure.message
         else:

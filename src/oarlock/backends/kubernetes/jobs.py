@@ -49,7 +49,7 @@ class KubernetesJobs:
         return [status_of(objects, self._observe(objects), warnings) for objects in found]
 
     def watch(self, name: str) -> Iterator[JobStatus]:
-        return (snapshot.status for snapshot in self.snapshots(name))
+        return (snapshot.status for snapshot in self.snapshots(name, past_pods=False))
 
     def explain(self, name: str) -> tuple[JobStatus, list[str]]:
         snapshot = self.snapshot(name)
@@ -76,8 +76,8 @@ class KubernetesJobs:
     def events(self, name: str) -> list[Event]:
         return events_of(self._namespace.api, self._namespace.inventory.find(name))
 
-    def snapshot(self, name: str) -> Snapshot:
-        api, objects = self._namespace.api, self._namespace.inventory.find(name)
+    def snapshot(self, name: str, *, past_pods: bool = False) -> Snapshot:
+        api, objects = self._namespace.api, self._namespace.inventory.find(name, past_pods=past_pods)
         mode, observed = modes.mode_of(objects), self._observe(objects)
         if observed.lacks_replicas:
             with suppress(ApiError):  # A user who may only look still gets the status.
@@ -92,9 +92,9 @@ class KubernetesJobs:
             history_keeper.record(api, objects, observed, status, fresh)
         return Snapshot(objects, observed, status)
 
-    def snapshots(self, name: str) -> Iterator[Snapshot]:
+    def snapshots(self, name: str, *, past_pods: bool = True) -> Iterator[Snapshot]:
         """Yield a snapshot now, then soon after each change and at least once a second, without end."""
-        yield (snapshot := self.snapshot(name))
+        yield (snapshot := self.snapshot(name, past_pods=past_pods))
         objects, uid = snapshot.objects, snapshot.status.uid
         selectors = {kind_of(objects.root): objects.pod_selector if objects.is_ours else "", PODS: objects.pod_selector}
         watch, taken_at = Watch(self._namespace.api, selectors), time.monotonic()
@@ -102,18 +102,18 @@ class KubernetesJobs:
             while True:
                 if watch.wait(0.9) or time.monotonic() - taken_at > _RECHECK_SECONDS:
                     began = time.monotonic()
-                    if fresh := self._next_snapshot(name, uid, patient=began - taken_at < _OUTAGE_SECONDS):
+                    if fresh := self._next_snapshot(name, uid, past_pods, patient=began - taken_at < _OUTAGE_SECONDS):
                         snapshot, taken_at = fresh, began
                     time.sleep(0 if snapshot.status.state.finished else min(time.monotonic() - began, 0.5))
                 yield snapshot
         finally:
             watch.close()
 
-    def _next_snapshot(self, name: str, uid: str, *, patient: bool) -> Snapshot | None:
+    def _next_snapshot(self, name: str, uid: str, past_pods: bool, *, patient: bool) -> Snapshot | None:
         """Return None if the API server is away and may yet come back."""
         try:
             with suppress(JobNotFoundError):
-                if (snapshot := self.snapshot(name)).status.uid == uid:
+                if (snapshot := self.snapshot(name, past_pods=past_pods)).status.uid == uid:
                     return snapshot
         except BackendError as error:
             if not patient or (isinstance(error, ApiError) and error.code < 429):

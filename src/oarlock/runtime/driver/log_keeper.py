@@ -43,8 +43,12 @@ class LogKeeper:
     def save_attempt(self, runs: list[PodRun], pods: dict[str, Object]) -> dict[str, bytes]:
         """Save the logs of an attempt that has ended, those of the first failures before others, and return them."""
         self.wait(5)
-        runs = sorted(runs, key=lambda run: (run.ended_at or 0) if run.state is State.FAILED else float("inf"))
-        wanted = [pods[str(run.pod)] for run in runs if run.started_at and run.pod in pods]
+        failed = sorted((run for run in runs if run.state is State.FAILED), key=lambda run: run.ended_at or 0)
+        # The pods of replicas that were stopped are the ones that the usual clean policy deletes.
+        others = sorted(
+            (run for run in runs if run.state is not State.FAILED), key=lambda run: run.state is not State.STOPPED
+        )
+        wanted = [pods[str(run.pod)] for run in (*failed, *others) if run.started_at and run.pod in pods]
         save_logs(self._api, self._layout, ends := read_log_ends(self._api, self._layout, wanted))
         return ends
 

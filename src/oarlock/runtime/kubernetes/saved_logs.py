@@ -17,7 +17,7 @@ from oarlock.runtime.kubernetes.records import Layout, PodRun
 
 SAVED_LINES = 200
 MAX_SAVED_LOGS = 32
-NODE_SECONDS = 7
+NODE_SECONDS = 6
 """A node that has not begun to send a log after this long counts as not answering."""
 LOG_START = "oarlock: start of the log"
 """run.sh prints this first, so a log without it has lost its start."""

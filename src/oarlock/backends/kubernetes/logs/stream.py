@@ -41,7 +41,7 @@ class KubernetesLogs:
             yield from logs.read(query._replace(attempt=attempt), lambda: self._open_claim(objects))
 
     def last_lines(self, name: str, replicas: Sequence[str], count: int) -> dict[str, list[LogLine]]:
-        objects = self._inventory.find(name)
+        objects = self._inventory.find(name, past_pods=False)
         return JobLogs(self._inventory.api, objects, modes.observe(objects)).last_lines(replicas, count)
 
 

@@ -22,7 +22,7 @@ from oarlock.runtime.kubernetes.objects import (
     name_of,
 )
 from oarlock.runtime.kubernetes.operators import API_VERSIONS, operator_of
-from oarlock.runtime.kubernetes.records import layout_of
+from oarlock.runtime.kubernetes.records import Progress, layout_of, progress_of
 
 _NAMESPACES = Kind("v1", "namespaces", namespaced=False)
 
@@ -59,8 +59,9 @@ class Inventory:
         """Return the API version in which the cluster serves the custom resource for that kind of job."""
         return next((each.api_version for each in self.custom_kinds if formats.job_kind_of(each) == kind), None)
 
-    def find(self, name: str) -> JobObjects:
-        found = self.look_for(name)
+    def find(self, name: str, *, past_pods: bool = True) -> JobObjects:
+        """Without `past_pods`, this leaves out the pods of earlier attempts whose failures are recorded."""
+        found = self.look_for(name, past_pods=past_pods)
         wanted = [each for each in found if self._kind in (None, each.layout.kind)]
         if len(wanted) == 1:
             return wanted[0]
@@ -74,15 +75,17 @@ class Inventory:
         names = (labels_of(root)[keys.JOB] for root in optional(lambda: self.api.list(JOBS, keys.JOB)))
         raise JobNotFoundError.of_job(name, f"in namespace {self.api.namespace}", names)
 
-    def look_for(self, name: str) -> list[JobObjects]:
+    def look_for(self, name: str, *, past_pods: bool = True) -> list[JobObjects]:
         """Return every job of that name. There can be several, since resources of different kinds may share one."""
         if not name or not name.isascii() or not name.replace("-", "").replace(".", "").isalnum():
             return []
         is_label = len(name) <= 63 and name[0].isalnum() and name[-1].isalnum()
         # The root is read first, so its pods can only be newer, and show whatever it has concluded.
         if roots := _latest_roots(self.api.list(JOBS, f"{keys.JOB}={name}")) if is_label else []:
-            layout = layout_of(roots[0])
-            return [JobObjects(name, roots[0], layout, self.api.list(PODS, f"{keys.ID}={layout.id}"))]
+            layout, progress = layout_of(roots[0]), Progress() if past_pods else progress_of(roots[0])
+            past = ",".join(str(attempt) for attempt, _ in progress.blames if attempt < progress.attempt)
+            selector = f"{keys.ID}={layout.id}" + (f",{keys.ATTEMPT} notin ({past})" if past else "")
+            return [JobObjects(name, roots[0], layout, self.api.list(PODS, selector))]
 
         def with_pods(root: Object) -> JobObjects:
             operator = operator_of(root)

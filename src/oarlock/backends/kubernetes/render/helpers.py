@@ -10,7 +10,7 @@ from oarlock.runtime.kubernetes.objects import Object
 NO_MESH = {"sidecar.istio.io/inject": "false", "linkerd.io/inject": "disabled"}
 
 _MEGABYTES = 48
-_REPLICAS_PER_MEGABYTE = 25  # What a driver needs besides. See docs/benchmarks.md.
+_REPLICAS_PER_MEGABYTE = 40  # What a driver needs besides. See docs/benchmarks.md.
 
 
 def helper_container(helper: Helper, command: list[str], replicas: int = 0, *, is_alone: bool = False) -> Object:
