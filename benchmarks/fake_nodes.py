@@ -5,6 +5,7 @@ import os
 import ssl
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -44,15 +45,16 @@ class Kubelets:
 
     def __init__(self, api: Api) -> None:
         self._api, self._pool, self._done = api, ThreadPoolExecutor(8), set[tuple[str, str]]()
-        self.created: dict[str, float] = {}
-        self.running: dict[str, float] = {}
-        """These say when each replica's pod was first seen, and first seen to run."""
+        self.created: dict[str, dict[str, float]] = defaultdict(dict)
+        self.running: dict[str, dict[str, float]] = defaultdict(dict)
+        """For each job, these say when each replica's pod was first seen, and first seen to run."""
 
     def on_change(self, pod: Object) -> None:
-        self.created.setdefault(name_of(pod), time.monotonic())
+        job = pod["metadata"]["labels"]["oarlock/job"]
+        self.created[job].setdefault(name_of(pod), time.monotonic())
         phase, uid = pod["status"]["phase"], pod["metadata"]["uid"]
         if phase == "Running":
-            self.running.setdefault(name_of(pod), time.monotonic())
+            self.running[job].setdefault(name_of(pod), time.monotonic())
         must_end = pod["spec"].get("activeDeadlineSeconds") == 1
         step = "delete" if is_being_deleted(pod) else "end" if must_end else "start"
         if "nodeName" in pod["spec"] and (step == "delete" or phase != "Failed") and (uid, step) not in self._done:

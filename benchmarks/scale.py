@@ -28,14 +28,13 @@ def until(has_happened: Callable[[], object]) -> None:
 
 def submit(api: Api, kubelets: Kubelets, name: str, retry: int) -> tuple[float, float]:
     """Return the seconds from the job's first pod until its last exists, and until all of them run."""
-    kubelets.created.clear()
-    kubelets.running.clear()
+    created, running = kubelets.created[name], kubelets.running[name]
     fields = {"roles": {"worker": Role(replicas=REPLICAS)}, "placement": Placement(selector=LABEL)}
     job = Job(name=name, kind="jaxjob", image=IMAGE, command="true", run=RunPolicy(retry=retry), **fields)
     Client("kubernetes", namespace=api.namespace, notify=lambda _: None).submit(job)
-    until(lambda: len(kubelets.running) == REPLICAS)
-    first = min(kubelets.created.values())
-    return max(kubelets.created.values()) - first, max(kubelets.running.values()) - first
+    until(lambda: len(running) == REPLICAS)
+    first = min(created.values())
+    return max(created.values()) - first, max(running.values()) - first
 
 
 def driver_peak(api: Api) -> float:
@@ -52,7 +51,7 @@ def fail_the_attempt(api: Api, kubelets: Kubelets, attempt: int) -> float:
     """Return the seconds until all pods of the next attempt run."""
     began, (pod,) = time.monotonic(), api.list(PODS, f"oarlock/attempt={attempt},oarlock/index=1")
     kubelets.set_state(pod, 1)
-    until(lambda: len(kubelets.running) == (attempt + 1) * REPLICAS)
+    until(lambda: len(kubelets.running["driven"]) == (attempt + 1) * REPLICAS)
     return time.monotonic() - began
 
 

@@ -18,7 +18,7 @@ ARENA_KEYS = (
     "uuid name namespace chiefName status trainer duration tensorboard priority requestGPUs allocatedGPUs "
     "creationTimestamp modelName modelVersion modelSource instances"
 )
-HELPER = {"helper_image": "docker.io/library/python:3.13-slim"}
+HELPER = {"helper_image": "docker.io/library/python:3.13-slim", "helper_cpu": None, "helper_memory": None}
 ARENA_INSTANCE_KEYS = "name ip status age node nodeIP chief requestGPUs gpuMetrics creationTimestamp"
 
 

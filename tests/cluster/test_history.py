@@ -29,6 +29,14 @@ def test_a_driver_records_the_outcomes_as_they_happen(cluster):
     assert job.why().last_lines == tuple(cluster.lines()) == ("ValueError: bad batch",)
 
 
+def test_a_driver_records_a_stop_too(cluster):
+    job = cluster.submit(FOREVER, via="driver", storage=None)
+    cluster.until_up()
+    before = job.stop()
+    cluster.kubectl("delete", "pods", "--all")
+    assert (job.get().replicas, before.lead.exit_code, cluster.lines()) == (before.replicas, 143, ["up"])
+
+
 def test_without_a_driver_the_first_client_that_sees_the_end_records_it(cluster):
     cluster.run(FAILS, master=1, worker=1, storage=None)
     eventually(lambda: condition(cluster.objects("jobs")[0], "Failed"))

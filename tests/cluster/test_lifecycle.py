@@ -113,6 +113,20 @@ def test_restarts_keep_every_log_up_to_the_backoff_limit(cluster, via):
     assert (status.state, cluster.lines()) == (State.FAILED, ["try", "try"])
 
 
+def test_a_restart_waits_for_the_pod_before_it_to_save_its_checkpoint(cluster):
+    """Kubernetes starts the next pod after ten seconds, and the old one saves only once that pod is running."""
+    saving = 'until [ -e "$OARLOCK_OUTPUT_DIR/go" ]; do sleep 0.2; done; echo 7 >"$OARLOCK_OUTPUT_DIR/step"; exit 0'
+    command = f"""[ -e "$OARLOCK_OUTPUT_DIR/began" ] && exec cat "$OARLOCK_OUTPUT_DIR/step"
+        touch "$OARLOCK_OUTPUT_DIR/began"; trap '{saving}' TERM; echo up; sleep 600 & wait"""
+    job = cluster.submit(command, master=Role(restart_policy="OnFailure"), run={"grace_period": "5m"})
+    first = cluster.until_up()
+    cluster.kubectl("delete", "pod", first.lead.pod, "--wait=false")
+    eventually(lambda: (lead := job.get().lead).pod != first.lead.pod and lead.started_at)
+    (cluster.volume / "oarlock" / first.uid / "output/go").touch()
+    job.wait(timeout=PATIENCE)
+    assert cluster.lines()[-1] == "7"
+
+
 @BOTH
 def test_a_deadline_keeps_the_leads_last_lines(cluster, via):
     status = cluster.run(FOREVER, master=1, worker=1, via=via, storage=None, run={"running_timeout": "12s"})

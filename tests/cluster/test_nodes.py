@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from oarlock import Affinity, Cause, Disruption, Placement, Resources, Role, State
 from tests.cluster.nodes import MOVABLE, ON_THE_FIRST, Nodes
@@ -75,6 +76,7 @@ def test_a_node_dies_while_another_is_cut_off_for_a_moment(cluster, nodes):
     assert (status.state, status.failure.cause) == (State.FAILED, Cause.NODE_LOST)
     assert status.reason.startswith(f"{lost} lost its node node2")
     assert "--recover" in cluster.client.why("plain").hint
+    assert live_pods(cluster, "plain") == []
 
     assert cluster.client.get("patient").reason == "the node of worker-0, node2, has stopped answering"
     assert cluster.client.get("spared").replicas == before["spared"].replicas
@@ -86,7 +88,11 @@ def test_a_driver_that_is_cut_off_is_replaced_and_what_comes_back_changes_nothin
     command = f"[ $RANK = 0 ] || {{ trap '{save}' TERM; {save}; }}; echo up; {go_on}"
     with nodes.drivers_on("node3", cluster):
         job = cluster.submit(command, run={"recover": 1}, **PAIR)
+        cluster.submit(
+            command, name="restarted", master=ON_THE_FIRST, worker=replace(MOVABLE, restart_policy="OnFailure")
+        )
     nodes.move_to("node3")
+    restarted = cluster.volume / "oarlock" / cluster.until_up("restarted").uid
     output = cluster.volume / "oarlock" / cluster.until_up().uid / "output"
 
     nodes.do("cut", "node3")
@@ -95,6 +101,7 @@ def test_a_driver_that_is_cut_off_is_replaced_and_what_comes_back_changes_nothin
     eventually(lambda: job.get().attempt == 2)
     second = cluster.until_up()
     eventually(lambda: "attempt 2 has begun" in (output.parent / "logs/attempt-1/worker-0.log").read_text())
+    eventually(lambda: "its next run has begun" in (restarted / "logs/attempt-1/worker-0.log").read_text())
 
     nodes.do("join", "node3")
     eventually(lambda: "node3" not in live_pods(cluster, "job"))

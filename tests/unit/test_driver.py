@@ -299,6 +299,24 @@ def test_peers_that_fail_before_a_lost_node_is_noticed_are_not_blamed_and_spend_
     assert cluster.get(PODS, name_of(lost)) is None
 
 
+def test_a_pod_that_went_together_with_the_last_driver_counts_as_an_interruption():
+    cluster = submit(run={"recover": 1})
+    cluster.run()
+    cluster.remove(cluster.pod("worker-0"))
+    cluster.root["status"]["failed"] = 1
+    cluster.replace_driver()
+    status = run_to_the_end_of_the_attempt(cluster)
+    assert (status.attempt, status.failures[0].cause) == (2, Cause.EVICTED)
+
+
+def test_nothing_starts_until_the_submitter_has_released_the_root():
+    cluster = submit()
+    cluster.root["metadata"]["annotations"]["oarlock/unfinished"] = "60"
+    assert (cluster.run().state, cluster.list(PODS)) == (State.PENDING, [])
+    del cluster.root["metadata"]["annotations"]["oarlock/unfinished"]
+    assert cluster.run().state is State.RUNNING
+
+
 def test_a_driver_that_has_been_replaced_can_change_nothing():
     cluster = submit()
     cluster.run()
@@ -388,6 +406,15 @@ def test_a_restart_joins_its_group_unless_kueue_has_finished_that_meanwhile():
         del cluster.pod(replica)["metadata"]["finalizers"]
     cluster.run()
     assert (group(cluster, "worker-0"), cluster.status().replicas[1].restarts) == (("-a1-r1", 1), 1)
+
+
+def test_a_replica_that_has_once_succeeded_never_joins_its_group_again():
+    cluster = queued(Role(restart_policy="Always"))
+    for code in (0, 1):
+        cluster.run(), cluster.admit(), cluster.run()
+        cluster.exit(cluster.pod("worker-0"), code)
+        run_to_the_end_of_the_attempt(cluster)
+    assert group(cluster, "worker-0") == ("-a1-worker-0-r2", 1)
 
 
 def test_pods_that_kueue_ignores_never_start():

@@ -100,6 +100,7 @@ class KubernetesControl:
                 stop(now)
             else:
                 in_parallel(lambda pod: api.delete(pod, grace=max(math.ceil(grace), 1)), live)
+            in_parallel(lambda pod: remove_pod(api, pod), list(filter(is_stranded, pods)))  # They would hold quota.
             unmarked = [pod for pod in nodes.pods_on_them(pods) if not is_unreachable(pod)]
             in_parallel(lambda pod: api.patch(pod, annotate({keys.UNREACHABLE: "true"})), unmarked)
             return not live

@@ -13,6 +13,7 @@ from oarlock.backends.kubernetes.survey import survey_helper
 from oarlock.core.errors import JobStateError
 from oarlock.job.model import Mount
 from oarlock.runtime.kubernetes import keys, saved_results
+from oarlock.runtime.kubernetes.api import optional
 from oarlock.runtime.kubernetes.objects import SECRETS, secret_data
 
 _SHARED_CLAIM = "/mnt/oarlock"
@@ -41,8 +42,7 @@ class KubernetesFiles:
         observed = modes.observe(objects)
         bundle = saved_results.read_from_pod(api, observed.latest[0].pod)
         if not bundle and objects.layout.storage and observed.latest[0].pod not in objects.pods_by_name():
-            with self.open_claim(objects) as claim:
-                bundle = claim.file(saved_results.FILE_ON_CLAIM.format(attempt=observed.attempt)) or None
+            bundle = next(iter(optional(lambda: [self._results_on_claim(objects, observed.attempt)])), None) or None
         if bundle and observed.is_over:
             saved_results.save(api, objects.layout, bundle)
         return bundle
@@ -51,6 +51,10 @@ class KubernetesFiles:
         namespace, api = self._namespace, self._namespace.api
         job = stored_job(secret_data(api.get(SECRETS, objects.layout.id)), f"Job {objects.name}")
         return open_reader(api, objects, job, survey_helper(namespace)[0], namespace.notify)
+
+    def _results_on_claim(self, objects: JobObjects, attempt: int) -> bytes:
+        with self.open_claim(objects) as claim:
+            return claim.file(saved_results.FILE_ON_CLAIM.format(attempt=attempt))
 
     def _find_with_claim(self, name: str) -> JobObjects:
         if not (objects := self._namespace.inventory.find(name)).layout.storage:

@@ -36,7 +36,11 @@ class DriverProcess:
                     return 0 if result is State.SUCCEEDED else JOB_FAILED
                 pause = self._driver.wake_at - time.time()
                 self._driver.cache.changed.wait(min(pause, 0.5) if self._is_terminated else pause)
-            self._try_step()  # A stop or a suspension also ends this pod, so one whole step follows the signal.
+            # A stop or a suspension also ends this pod, whose grace period outlasts those of the replicas.
+            self._try_step()
+            while self._driver.is_halting:
+                self._driver.cache.changed.wait(min(self._driver.wake_at - time.time(), 0.5))
+                self._try_step()
         except SupersededError:
             print("Another driver has taken over.", flush=True)
         self._driver.logs.wait(threading.TIMEOUT_MAX)  # Each log ends within its pod's grace period.

@@ -22,6 +22,8 @@ class Leadership:
     def __init__(self, api: Api, job_id: str, pod: str) -> None:
         self._api, self._pod, self._selector = api, pod, f"{keys.ID}={job_id},{keys.PART}=driver"
         self._claim: str | None = None
+        self.follows_a_loss = False
+        """Whether an earlier driver was taken away, as opposed to crashing."""
 
     def take(self, root: Object) -> Object | None:
         """Return the root if this driver is in charge of it, taking charge the first time. Else return None."""
@@ -35,6 +37,7 @@ class Leadership:
         patch["metadata"]["resourceVersion"] = root["metadata"]["resourceVersion"]
         # The Job counts every driver that it has lost. Only those that crashed are to count against it.
         if (taken_away := root["status"].get("failed", 0) - sum(map(_has_crashed, drivers.values()))) > 0:
+            self.follows_a_loss = True
             patch["spec"] = {"backoffLimit": DRIVER_CRASHES + taken_away}
         claimed = self._api.patch(root, patch)
         self._claim = claim

@@ -11,6 +11,8 @@ from oarlock.runtime.kubernetes.objects import Object, is_being_deleted
 from oarlock.runtime.kubernetes.pods import as_stopped, driver_made_runs, is_held, is_stranded, pending_reason
 from oarlock.runtime.kubernetes.records import DriverConfig, Layout, PodRun, Progress
 
+_WITH_THE_DRIVER = "its pod went at the same time as the driver's, so nothing saw why"
+
 
 class Observer:
     def __init__(self, config: DriverConfig, layout: Layout, cache: PodCache) -> None:
@@ -20,6 +22,8 @@ class Observer:
         """Held runs whose pods cannot be gated, and so do not exist yet."""
         self.last_seen: dict[str, PodRun] = {}
         """These stay in memory until the saved progress has them, which may fail or may have no room."""
+        self.follows_a_loss = False
+        """Whether the last driver was taken away, so that a pod which this one never saw probably went with it."""
         self._read: dict[str, tuple[Object, PodRun]] = {}
 
     def look(self) -> None:
@@ -80,6 +84,8 @@ class Observer:
         run = replace(self.last_seen.get(str(blank.pod), blank), live=False, held=False)
         if run.state.finished:
             return run
+        if not is_ending and self.follows_a_loss and blank.pod not in self.last_seen:
+            return replace(run, state=State.FAILED, cause=Cause.EVICTED, detail=_WITH_THE_DRIVER, ended_at=now)
         if not is_ending:
             return replace(run, state=State.FAILED, cause=Cause.DELETED, ended_at=now)
         never_ran = blank.pod in self.last_seen and not run.node  # `stop_pod` deletes a pod that has no node.

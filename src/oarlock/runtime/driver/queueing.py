@@ -47,15 +47,14 @@ class PodQueue(NamedTuple):
         waiting = sum(
             not progress.is_released(role, index) for role, count in progress.replicas.items() for index in range(count)
         )
-        # Kueue counts a pod that has succeeded as a member still, so the restart of one gets a group of its own.
-        succeeded = {(run.name, run.attempt, run.restarts + 1) for run in runs if run.state is State.SUCCEEDED}
-        waiting -= sum((name, progress.attempt, progress.restarts.get(name)) in succeeded for name in progress.due)
+        # Kueue counts a pod that has succeeded as a member still, so that replica's later pods are on their own.
+        succeeded = {run.name for run in runs if run.attempt == progress.attempt and run.state is State.SUCCEEDED}
+        waiting -= len(succeeded & progress.due.keys())
         name, size = max(
             live, key=lambda group: group[1], default=(f"{stem}-r{restarts}" if restarts else stem, waiting)
         )
 
         def group_for(run: ReplicaRun) -> Group:
-            is_alone = (run.name, run.attempt, run.restarts) in succeeded
-            return (queue, f"{stem}-{run.name}-r{run.restarts}", 1) if is_alone else (queue, name, size)
+            return (queue, f"{stem}-{run.name}-r{run.restarts}", 1) if run.name in succeeded else (queue, name, size)
 
         return group_for

@@ -25,7 +25,7 @@ AT_ONCE = 0.0
 """As a time to wake at, this has always passed."""
 
 _BATCH = 250  # At most this many pods are created in one step.
-_IDLE_SECONDS, _REFUSED_SECONDS = 15, 3
+_IDLE_SECONDS, _REFUSED_SECONDS, _SUBMITTING_SECONDS = 15, 3, 0.5
 _MAX_AVOIDED_NODES = 20
 _STATES_TO_CLEAN = {"Running": (State.STOPPED,), "All": (State.STOPPED, State.SUCCEEDED)}
 _JOB_IS_GONE = "The job is being deleted."
@@ -55,7 +55,13 @@ class Driver:
     def take_charge(self) -> None:
         """The pods are listed afterwards, so that they include all that the last driver has released."""
         self._read_root()
+        self._observer.follows_a_loss = self.leadership.follows_a_loss
         self.cache.list_all()
+
+    @property
+    def is_halting(self) -> bool:
+        """Whether the job was stopped or suspended, and the end of its attempt is yet to be recorded."""
+        return roots.is_halted(self._root) and self._progress.phase is not Phase.DONE
 
     def step(self) -> State | None:
         """Observe, decide, save and act, once. Return SUCCEEDED or FAILED when the driver's work is done."""
@@ -63,6 +69,9 @@ class Driver:
         self._observer.look()
         # The root is read last. A client marks it before it ends any pod, so no such pod is taken for a failure.
         root = self._read_root()
+        if keys.SUBMITTING in annotations_of(root):  # A queue may admit the root before its submitter has released it.
+            self.wake_at = now + _SUBMITTING_SECONDS
+            return None
         progress, request, patch = progress_of(root), _request_of(root), Object()
         progress.replicas = progress.replicas or {role.name: role.replicas for role in self._layout.roles}
         runs, pods = self._observer.runs(progress, request, now), self._observer.pods

@@ -34,6 +34,8 @@ from oarlock.runtime.kubernetes.objects import (
 from oarlock.runtime.kubernetes.pods import is_live
 from oarlock.runtime.kubernetes.records import layout_of
 
+_HOLD_SECONDS = 300  # If a tick's pod dies while it creates a run, the next has this long to finish that.
+
 
 def cron_of(cron_job: Object) -> Cron:
     """Read a cron from its CronJob, which kubectl may have suspended."""
@@ -86,7 +88,7 @@ class CronRuns:
 
     def release(self, name: str) -> None:
         """Let a run start, if `children` or `start` found it still held."""
-        if (root := self._roots.get(name)) and keys.SUBMITTING in annotations_of(root):
+        if (root := self._roots.get(name)) and keys.SUBMITTING in annotations_of(root) and not roots.abandoned_at(root):
             roots.release(self._api, root, self._template_root)
 
     def stop(self, name: str, reason: Reason) -> None:
@@ -105,7 +107,7 @@ class CronRuns:
 
     def _create(self, name: str) -> Object:
         root, *owned = self._objects(name)
-        created = self._api.create(roots.held(root, owned))
+        created = self._api.create(roots.held(root, owned, _HOLD_SECONDS))
         try:
             roots.create_owned(self._api.create, created, owned)
         except BackendError:

@@ -92,22 +92,35 @@ stay_until() { while [ -z "$ok_ended" ] && [ "$(now)" -lt "$1" ]; do nap; done; 
 # Signalling every process is safe only as process 1, that is, in a process namespace of our own.
 send() { if [ $$ = 1 ]; then kill "-$1" -1; else kill "-$1" 0; fi 2>/dev/null; }
 
-# A replica on a node that was cut off may outlive its attempt. It must not write over the next one's checkpoints, not
-# even on SIGTERM, so it is killed as soon as it can see that attempt's folder on the claim.
+# A replica on a node that was cut off may outlive its run. It must not write over the next run's checkpoints, not even
+# on SIGTERM, so it is killed as soon as the claim shows a later attempt, or another pod as the replica's owner.
 die_if_superseded() {
   [ "$ok_log" != /dev/null ] || return 0
+  ok_successor=
+  [ -z "$ok_self" ] || { read -r ok_owner <"$ok_stem.owner"; } 2>/dev/null
+  [ "${ok_owner:-$ok_self}" = "$ok_self" ] || ok_successor="its next run"
   for ok_later in "${ok_log%/*/*}"/attempt-*; do
-    if [ "${ok_later##*-}" -gt "$OARLOCK_ATTEMPT" ] 2>/dev/null; then
-      say "killed, since attempt ${ok_later##*-} has begun" >>"$ok_log"
-      send KILL
-      exit 137
-    fi
+    if [ "${ok_later##*-}" -gt "$OARLOCK_ATTEMPT" ] 2>/dev/null; then ok_successor="attempt ${ok_later##*-}"; fi
   done
+  [ -n "$ok_successor" ] || return 0
+  say "killed, since $ok_successor has begun" >>"$ok_log"
+  send KILL
+  exit 137
+}
+
+# Kubernetes may start a replica's next pod while the last one is still saving its checkpoint, so this lets that finish.
+take_over() {
+  ok_began=$(now)
+  while [ -z "$ok_ended" ] && [ -e "$ok_stem.ending" ] && [ $(($(now) - ok_began)) -lt "$ok_grace" ]; do nap; done
+  rm -f "$ok_stem.ending"
+  ok_self="$OARLOCK_POD_IP $(now)"
+  echo "$ok_self" >"$ok_stem.owner"
 }
 
 signal_all() {
   trap '' TERM
   die_if_superseded
+  [ -z "$ok_self" ] || touch "$ok_stem.ending"
   send TERM
   trap 'ok_ended=yes' TERM
 }
@@ -137,11 +150,11 @@ prepare() {
 # Records the stored log's size with the current time, so that its lines can be given timestamps later.
 note_size() {
   ok_size=$(wc -c <"$ok_log")
-  [ "$ok_size" = "$ok_noted" ] || echo "$ok_size $(now)" >>"${ok_log%.log}.times"
+  [ "$ok_size" = "$ok_noted" ] || echo "$ok_size $(now)" >>"$ok_stem.times"
   ok_noted=$ok_size
 }
 
-ok_ended= ok_met= ok_uncached= ok_noted= ok_stay=0
+ok_ended= ok_met= ok_uncached= ok_noted= ok_self= ok_owner= ok_stay=0 ok_stem=${ok_log%.log}
 ok_python=$(command -v python || command -v python3)
 trap 'ok_ended=yes; signal_all' TERM
 
@@ -155,6 +168,7 @@ fi
 say "start of the log"
 die_if_superseded
 mkdir -p "$OARLOCK_OUTPUT_DIR" "/oarlock/run/scratch" "$(dirname "$ok_log")"
+[ "$ok_log" = /dev/null ] || take_over
 rm -f /oarlock/run/out /oarlock/run/copy
 mkfifo /oarlock/run/out /oarlock/run/copy
 (trap '' TERM && exec tail -c 16384 </oarlock/run/copy >/oarlock/run/tail) &
@@ -181,7 +195,7 @@ while kill -0 "$ok_tail" && [ $(($(now) - ok_began)) -le $((ok_grace + 1)) ]; do
   if [ -z "$ok_told" ] && [ $(($(now) - ok_began)) -ge 2 ]; then ok_told=yes && signal_all; fi
   nap
 done
-[ "$ok_log" = /dev/null ] || note_size
+[ "$ok_log" = /dev/null ] || { note_size; rm -f "$ok_stem.ending"; ok_self=; }
 # containerd drops what it has not yet read when a container exits, which after a burst is thousands of lines.
 [ "$(wc -c </oarlock/run/tail)" -lt 4096 ] || sleep 1
 

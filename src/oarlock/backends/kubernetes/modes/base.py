@@ -15,10 +15,10 @@ from oarlock.core.errors import BackendError, InvalidJobError, JobStateError
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import Cause, State
 from oarlock.core.text import Notify
-from oarlock.runtime.kubernetes import keys, kueue, roots
+from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.api import Api, in_parallel
 from oarlock.runtime.kubernetes.objects import Object, annotations_of
-from oarlock.runtime.kubernetes.pods import is_stranded, remove_pod, stop_pod
+from oarlock.runtime.kubernetes.pods import stop_pod
 from oarlock.runtime.kubernetes.records import Progress, progress_of
 
 if TYPE_CHECKING:
@@ -110,13 +110,10 @@ class RunMode(Renderer):
 
 
 def stop_runs(api: Api, objects: JobObjects, observed: ObservedState) -> None:
-    """Stop the live runs in a way that keeps their logs. A pod on a lost node is removed, to free its quota."""
+    """Stop the live runs in a way that keeps their logs."""
     pods = objects.pods_by_name()
     live = [run for run in observed.runs if run.live and run.pod in pods]
     in_parallel(lambda run: stop_pod(api, pods[run.pod], run), live)
-    in_parallel(
-        lambda pod: remove_pod(api, pod), [pod for pod in objects.pods if is_stranded(pod) and kueue.is_tracked(pod)]
-    )
 
 
 def server_version(api: Api) -> tuple[tuple[int, ...], str]:

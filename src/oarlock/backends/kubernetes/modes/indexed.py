@@ -224,7 +224,8 @@ def _was_preempted_half_done(root: Object, latest: list[PodRun]) -> bool:
     """Return whether a replica had succeeded before the Job's queue last suspended it."""
     readmission = condition(root, "Suspended", status="False")
     since = float("inf") if roots.is_queued(root) else timestamp((readmission or {}).get("lastTransitionTime")) or 0
-    return any(run.state is State.SUCCEEDED and (run.ended_at or since) < since for run in latest)
+    unknown = 0 if roots.is_queued(root) else since  # A run whose pod is gone has no time.
+    return any(run.state is State.SUCCEEDED and (run.ended_at or unknown) < since for run in latest)
 
 
 def _positions(ranges: str) -> list[int]:
@@ -304,6 +305,8 @@ def _replace_root(api: Api, objects: JobObjects) -> Object:
             del marks[key]
     template["labels"][keys.ATTEMPT] = str(attempt)
     metadata = {"name": f"{objects.layout.id}-{attempt}", "labels": labels_of(old), "annotations": annotations_of(old)}
+    if roots.queue_of(old):  # If this is interrupted and both Jobs stay, the old one must not be admitted again.
+        api.patch(old, roots.resize_patch(old, 0, deadline=None))
     new = api.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
     for kind in OWNED_KINDS:
         for item in optional(partial(api.list, kind, objects.pod_selector)):

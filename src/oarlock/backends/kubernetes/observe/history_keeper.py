@@ -13,9 +13,9 @@ from oarlock.core.records import encode
 from oarlock.core.states import Cause, Disruption, State
 from oarlock.job.status import JobStatus
 from oarlock.runtime.kubernetes import history, keys, saved_results
-from oarlock.runtime.kubernetes.api import Api, ApiError, optional
+from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, optional
 from oarlock.runtime.kubernetes.objects import EVENTS, NODES, Object, annotations_of, created_at, name_of, timestamp
-from oarlock.runtime.kubernetes.pods import read_disruption
+from oarlock.runtime.kubernetes.pods import is_stranded, read_disruption, remove_pod
 from oarlock.runtime.kubernetes.records import AttemptBlame, PodRun, progress_of
 from oarlock.runtime.kubernetes.saved_logs import save_logs
 
@@ -36,6 +36,8 @@ def record(api: Api, objects: JobObjects, observed: ObservedState, status: JobSt
     if progress != before:
         with suppress(ApiError):  # A user who may only look still gets the status, and another client may be first.
             api.patch(objects.root, history.history_patch(objects.root, progress))
+            if status.state.finished:  # A pod on a lost node would keep its Job from its TTL, and its queue's quota.
+                in_parallel(lambda pod: remove_pod(api, pod), list(filter(is_stranded, objects.pods)))
             save_logs(api, objects.layout, ends if status.failure else {})
             if objects.layout.evaluation and status.state.finished:
                 saved_results.keep(api, objects.layout, observed.latest[0].pod)
