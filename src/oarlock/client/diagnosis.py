@@ -114,7 +114,7 @@ def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
     tails = {name: clean_lines([line.text for line in logs[name]]) for name in quiet}
     silent = tuple(Silence(name, last_output[name], next(iter(last_lines(tails[name][-1:])), None)) for name in quiet)
 
-    summary = f"{status.name} has run for {format_duration(status.duration)}, with {len(running)} of "
+    summary = f"{status.name} has run for {format_duration(status.duration)}, with {len(running):,} of "
     summary += f"{pluralize(len(status.replicas), 'replica')} up{': ' if status.reason else ''}{status.reason}."
     details = [_describe(each, now) for each in silent[:_MAX_NAMED]]
     if len(silent) > _MAX_NAMED:
