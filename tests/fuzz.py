@@ -3,22 +3,25 @@
 `python -m tests.fuzz INPUTS [SEED]` tries that many on each parser.
 """
 
+import base64
 import json
 import random
 import resource
 import signal
 import sys
 import traceback
+import zlib
 
 from oarlock import InvalidInputError
 from oarlock.backends.kubernetes.connection import no_proxy, oidc, proxy
-from oarlock.core import values
+from oarlock.core import stacks, values
 from oarlock.core.blame import clean_lines
 from oarlock.core.cron_schedule import CronSchedule, parse_deadline
 from oarlock.core.error_patterns import find_errors
 from oarlock.core.measures import parse_requirement
 from oarlock.core.metric_lines import read_line
 from oarlock.core.results import read_file
+from oarlock.core.stack_groups import REPORT_PREFIX
 from oarlock.formats.document import parse_documents
 from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.formats.submarine import parse_resources
@@ -64,6 +67,11 @@ def log_line(text):
     return list(find_errors(clean_lines([text])))
 
 
+def stack_report(text):
+    packed = base64.b64encode(zlib.compress(text.encode())).decode()
+    return stacks.headline(stacks.group({"worker-0": stacks.read_report(REPORT_PREFIX + packed)}))
+
+
 def exemptions(text):
     return [no_proxy.is_exempt(host, 443, text) for host in ("a.test", "192.0.2.1")]
 
@@ -97,6 +105,7 @@ PARSERS = {
     parse_requirement: ["accuracy>=0.9"],
     results: ['{"a": {"b": [1, NaN]}}', "a;b\n0,5;1.234,5", 'class,f1\ncat,"1,250.5"\ndog,3%'],
     read_line: ["epoch=3/10 loss=tensor(0.5, a=b) acc: 9%", "{'a': {'b': nan}}", "[1]\teval-auc:1"],
+    stack_report: ['[{"pid":7,"ranks":["1"],"frames":[["f","/a.py",3,false]],"ended":true}]'],
     log_line: ["a.b.ValueError: sh: x://a:b@c TOKEN='d'"],
     exemptions: ["*.b.test:443, 198.51.100.0/24,[2001:db8::1]:443,bücher.test"],
     proxy_url: ["https://a:b%2F@proxy.test:3128/", "[::1]"],

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         OarlockError,
         WaitTimeoutError,
     )
+    from oarlock.core.stack_groups import Frame, StackGroup
     from oarlock.core.states import Cause, Disruption, State
     from oarlock.formats.files import load_job, load_jobs
     from oarlock.formats.jobfile import dump_job
@@ -70,6 +71,7 @@ __all__ = [
     "Evaluations",
     "Event",
     "Failure",
+    "Frame",
     "GpuUse",
     "InvalidInputError",
     "InvalidJobError",
@@ -101,6 +103,7 @@ __all__ = [
     "Silence",
     "Spark",
     "SparkJobBuilder",
+    "StackGroup",
     "State",
     "Sync",
     "TFJobBuilder",
@@ -124,6 +127,7 @@ __all__ = [
 _MODULES = (
     "core.errors",
     "core.states",
+    "core.stack_groups",
     "job.cluster",
     "job.model",
     "job.status",

@@ -156,6 +156,7 @@ CASES = [
     text("--recover", 2, "run.recover"),
     text("--node-timeout", "7m", "run.node_timeout"),
     text("--running-timeout", "7m", "run.running_timeout", method="active_deadline_seconds"),
+    text("--stall-timeout", "7m", "run.stall_timeout"),
     text("--starting-timeout", "7m", "run.starting_timeout"),
     text("--finish-timeout", "7m", "run.finish_timeout"),
     text("--grace-period", "7m", "run.grace_period"),

@@ -8,8 +8,9 @@ import pytest
 
 from oarlock import Resources, Schedule, State
 from tests.evaluations import submit_evaluation
+from tests.hanging import ODD_ONE, ODD_ONE_OUT
 from tests.server.history import add_finished_jobs
-from tests.support import FOREVER, PATIENCE, need_module, need_program
+from tests.support import FOREVER, PATIENCE, eventually, need_module, need_program
 
 pytestmark = pytest.mark.slow
 
@@ -185,3 +186,15 @@ def test_schedules_themes_and_a_server_that_has_gone(page, expect, local, server
     server.stop()
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
     expect(page.get_by_role("row")).to_have_count(2)
+
+
+def test_a_button_shows_the_stacks(page, expect, local, server):
+    local.submit(["python", "-c", ODD_ONE_OUT], master=1, worker=2)
+    local.until_up()
+    eventually(lambda: local.client.why("job", stacks=True).summary == f"{ODD_ONE}.")
+    page.goto(f"{page.url.partition('#')[0]}#/jobs/job")
+    page.get_by_role("button", name="Show stacks").click()
+    card = page.get_by_role("region", name="Stacks")
+    expect(card).to_contain_text(ODD_ONE)
+    expect(card.locator("summary")).to_have_text(["worker-0", "master-0, worker-1"])
+    expect(card.locator("pre").first).to_contain_text("fetch_batch (<string>:5)")

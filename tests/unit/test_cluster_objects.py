@@ -92,6 +92,8 @@ def test_each_pod_works_out_the_operators_variables(case, via):
             True,
         ),
         ({"run": RunPolicy(starting_timeout="1m")}, True),
+        ({"run": RunPolicy(stall_timeout="1m")}, True),
+        ({"run": RunPolicy(stall_timeout="0")}, False),
     ],
 )
 def test_a_driver_is_used_only_where_one_job_cannot_do(fields, driven):
@@ -150,6 +152,8 @@ def test_a_container_with_no_command_has_them_declared(case, via):
         ({"sync": Sync(source="local/folder")}, "sync.source"),
         ({"placement": Placement(role_sequence=["boss"])}, "placement.role_sequence[0]"),
         ({"via": "operator", "run": RunPolicy(starting_timeout="1m")}, "run.starting_timeout"),
+        ({"via": "operator", "run": RunPolicy(stall_timeout="1m")}, "run.stall_timeout"),
+        ({"command": None, "args": [], "run": RunPolicy(stall_timeout="1m")}, "run.stall_timeout"),
         ({"kind": "tfjob", "roles": roles(worker=9000)}, "roles.worker.replicas"),
     ],
 )

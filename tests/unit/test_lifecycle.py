@@ -321,3 +321,36 @@ def test_a_run_that_turns_up_from_an_earlier_attempt_is_stopped():
     job = Job(PAIR, retries=1).exit("worker-0", 1).wait(100)
     job.runs.append(late := replace(job.runs[0], state=State.PENDING, held=True, live=True))
     assert (job.settle().state.attempt, late.live, job.live) == (2, False, ["master-0", "worker-0"])
+
+
+def test_an_attempt_stalls_that_long_after_the_last_output_and_is_retried():
+    job = Job({"worker": 2}, stall_timeout=60, retries=1).observe(last_output=1000.0).wait(50)
+    assert job.observe(last_output=job.now).wait(59).ends == []
+    job.wait(1)
+    assert (job.ends, job.state.has_stalled, job.state.phase) == ([FAILED], True, Phase.WAITING)
+    job.observe(last_output=None).wait(1)
+    assert (job.state.attempt, job.state.has_stalled) == (2, False)
+    assert job.observe(last_output=job.now).wait(60).state.phase is Phase.DONE
+
+
+def test_a_stall_is_no_interruption_and_so_spends_no_recovery():
+    job = Job({"worker": 1}, stall_timeout=60, recoveries=1).observe(last_output=1000.0).wait(60)
+    assert (job.state.phase, job.state.verdict) == (Phase.DONE, FAILED)
+
+
+@pytest.mark.parametrize(
+    ("rules", "stalls"),
+    [
+        ({}, True),
+        ({"stuck": ["worker-1"]}, False),
+        ({"stuck": ["worker-1"], "quorum": Quorum("worker", 1), "success": Success("worker", "any")}, True),
+    ],
+)
+def test_a_job_that_waits_for_a_replica_to_start_has_not_stalled(rules, stalls):
+    job = Job({"worker": 2}, stall_timeout=60, **rules).observe(last_output=1000.0).wait(600)
+    assert job.state.has_stalled is stalls
+
+
+def test_silent_servers_that_outlast_the_training_do_not_turn_a_success_into_a_stall():
+    job = Job({"ps": 1, "worker": 1}, serves=["ps"], stall_timeout=5).exit("worker-0").observe(last_output=1000.0)
+    assert job.wait(600).ends == [SUCCEEDED]

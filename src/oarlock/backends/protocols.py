@@ -5,7 +5,7 @@ Every method that takes a name raises `JobNotFoundError` if no job, or no group,
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -14,6 +14,7 @@ from oarlock.job.status import Check, Event, JobStatus, LogLine
 
 if TYPE_CHECKING:
     from oarlock.core.cron import Cron
+    from oarlock.core.stacks import Process
     from oarlock.job.model import Job, Mount
     from oarlock.job.plan import Plan
     from oarlock.job.usage import Claim, JobUse, Node
@@ -147,6 +148,9 @@ class Connections(Protocol):
 
     def attach(self, name: str, replica: str, command: Sequence[str], container: str | None) -> int:
         """Run a command, or a shell, beside a running replica, on this process's streams. Return its exit code."""
+
+    def stacks(self, name: str) -> Mapping[str, Sequence[Process] | str]:
+        """Return the Python processes of each running replica, or else words that say why it cannot be asked."""
 
 
 class Groups(Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from oarlock.core import reasons
-from oarlock.core.blame import blame, describe_exit, last_lines
+from oarlock.core.blame import Blame, blame, describe_exit, last_lines
 from oarlock.core.error_patterns import HINTS
 from oarlock.core.policy import is_awaited, only_servers_left
 from oarlock.core.reasons import Code, Reason
@@ -57,9 +57,8 @@ def failure_reason(failure: Failure) -> Reason:
     return Reason.of(Code.FAILED, failure=failure.message)
 
 
-def replica_failure(attempt: int, replicas: Sequence[ReplicaStatus], tail: ReadTail) -> Failure:
-    """Explain an attempt in which at least one replica has failed."""
-    return Failure(attempt=attempt, **blame(replicas, tail)._asdict())
+def attempt_failure(attempt: int, found: Blame) -> Failure:
+    return Failure(attempt=attempt, **found._asdict())
 
 
 def job_failure(attempt: int, cause: Cause, reason: Reason, lines: Sequence[str] = (), hint: str = "") -> Failure:

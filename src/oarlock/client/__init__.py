@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from oarlock.client.crons import Crons as Crons
     from oarlock.client.diagnosis import Diagnosis as Diagnosis
     from oarlock.client.diagnosis import diagnose as diagnose
+    from oarlock.client.diagnosis import with_stacks as with_stacks
     from oarlock.client.evaluations import Evaluations as Evaluations
     from oarlock.client.kinds import parse_kind as parse_kind
     from oarlock.client.metrics import Metric as Metric
@@ -27,7 +28,7 @@ else:
         {
             "oarlock.client.arena_settings": "read_arena_settings",
             "oarlock.client.crons": "Crons",
-            "oarlock.client.diagnosis": "Diagnosis diagnose",
+            "oarlock.client.diagnosis": "Diagnosis diagnose with_stacks",
             "oarlock.client.evaluations": "Evaluations",
             "oarlock.client.kinds": "parse_kind",
             "oarlock.client.metrics": "Metric read_metrics",

@@ -7,14 +7,22 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from oarlock.client.stacks import stack_lines, without_stacks
+from oarlock.core import stacks
 from oarlock.core.blame import clean_lines, last_lines
 from oarlock.core.error_patterns import find_errors
-from oarlock.core.states import State
+from oarlock.core.stack_groups import StackGroup
+from oarlock.core.stacks import Process
+from oarlock.core.states import Cause, State
 from oarlock.core.text import format_duration, join_words, pluralize
 from oarlock.job.status import Failure, JobStatus, LogLine
 
 _MAX_NAMED = 6
 _MAX_LOGS_READ = 256
+_NO_STACKS = (
+    "It has no stacks to show: no replica runs, and they are kept only after a stall or a collective's timeout."
+)
+_LOOK_AGAIN = "This is one moment. A job is stuck only if a second look finds its processes in the same places."
 _Tail = Callable[[Sequence[str], int], Mapping[str, Sequence[LogLine]]]
 
 
@@ -38,13 +46,16 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
     hint: str | None = None
     failure: Failure | None = None
     silent: tuple[Silence, ...] = ()
+    stacks: tuple[StackGroup, ...] = ()
+    """Where the processes are, or were when the job hung, if that was asked for. The odd ones come first."""
 
     def __str__(self) -> str:
         lines = [self.summary, *self.details]
         if self.last_lines:
             whose = f" of {self.failure.replica}" if self.failure and self.failure.replica else ""
             lines += ["", f"Last lines{whose}:", *(f"  {line}" for line in self.last_lines), ""]
-        return "\n".join([*lines, f"Try: {self.hint}"] if self.hint else lines).rstrip()
+        lines += [f"Try: {self.hint}"] if self.hint else []
+        return "\n".join(["\n".join(lines).rstrip(), *stack_lines(self.stacks)])
 
 
 def diagnose(status: JobStatus, tail: _Tail, silence: float, evidence: Sequence[str]) -> Diagnosis:
@@ -54,6 +65,34 @@ def diagnose(status: JobStatus, tail: _Tail, silence: float, evidence: Sequence[
     """
     diagnosis = _by_state(status, tail, silence)
     return replace(diagnosis, details=(*evidence, *diagnosis.details), hint=status.hint or diagnosis.hint)
+
+
+def with_stacks(diagnosis: Diagnosis, status: JobStatus, taken: Mapping[str, Sequence[Process] | str]) -> Diagnosis:
+    """Add where the processes of the running replicas are. If none runs, add the stacks that a failure has kept."""
+    if not taken:
+        kept = next((each for each in reversed(status.failures) if each.stacks), None)
+        note = f"The stacks below are from attempt {kept.attempt}." if kept else _NO_STACKS
+        details = (*(each for each in diagnosis.details if each != _stacks_are_kept(status)), note)
+        return replace(diagnosis, details=details, stacks=kept.stacks if kept else ())
+    reports = {name: each for name, each in taken.items() if not isinstance(each, str)}
+    live = {name: [each for each in processes if not each.has_ended] for name, processes in reports.items()}
+    groups = stacks.group(live, (each.name for each in status.replicas if each.serves))
+    first = stacks.headline(groups)
+    return replace(
+        diagnosis,
+        summary=f"{first}." if first else diagnosis.summary,
+        details=(*([diagnosis.summary] if first else ()), *diagnosis.details, *without_stacks({**taken, **live})),
+        hint=_LOOK_AGAIN if diagnosis.hint in (None, _ask_for_stacks(status)) and first else diagnosis.hint,
+        stacks=tuple(groups),
+    )
+
+
+def _ask_for_stacks(status: JobStatus) -> str:
+    return f"If it is stuck, see where each process is: oarlock why {status.name} --stacks"
+
+
+def _stacks_are_kept(status: JobStatus) -> str:
+    return f"Its stacks are kept: oarlock why {status.name} --stacks"
 
 
 def _by_state(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
@@ -81,7 +120,10 @@ def _by_state(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
 def _failed(status: JobStatus, failure: Failure) -> Diagnosis:
     details = []
     if failure.casualties:
-        details.append(f"{join_words(failure.casualties, most=_MAX_NAMED)} failed only for losing the connection.")
+        how = "waiting in vain" if failure.cause is Cause.TIMEOUT else "losing the connection"
+        details.append(f"{join_words(failure.casualties, most=_MAX_NAMED)} failed only for {how}.")
+    if failure.stacks:
+        details.append(_stacks_are_kept(status))
     return Diagnosis(
         name=status.name,
         state=status.state,
@@ -129,7 +171,7 @@ def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
     # A replica can hang while it exits, so an error at the end of a silent log is worth pointing to.
     hint = next((error.hint for name in quiet for error in find_errors(tails[name][-5:])), None)
     if silent and len(silent) == len(last_output):
-        hint = hint or "If it is stuck, the replica that went silent first is the usual cause: the rest wait for it."
+        hint = hint or _ask_for_stacks(status)
     return Diagnosis(
         name=status.name,
         state=status.state,

@@ -192,11 +192,19 @@ class Client:
             (line for query in queries for line in self._backend.logs.read(name, query)), self._notify
         )
 
-    def why(self, name: str, *, silence: Duration = 60) -> client.Diagnosis:
-        """Explain what the job waits for, why it failed, or which replicas have been silent for `silence`."""
+    def why(self, name: str, *, silence: Duration = 60, stacks: bool = False) -> client.Diagnosis:
+        """Explain what the job waits for, why it failed, or which replicas have been silent for `silence`.
+
+        With `stacks`, also say where each of its Python processes is, or was when the job hung.
+        """
         seconds = _seconds("silence", silence)
         status, evidence = self._backend.jobs.explain(name)
-        return client.diagnose(status, partial(self._backend.logs.last_lines, name), seconds, evidence)
+        diagnosis = client.diagnose(status, partial(self._backend.logs.last_lines, name), seconds, evidence)
+        if not stacks:
+            return diagnosis
+        return client.with_stacks(
+            diagnosis, status, {} if status.state.finished else self._backend.connections.stacks(name)
+        )
 
     def events(self, name: str) -> builtins.list[Event]:
         """List the events of the job and its replicas, oldest first. A cluster keeps them for about an hour."""
@@ -368,8 +376,8 @@ class JobHandle:
             self._job, replica, all=all, follow=follow, tail=tail, since=since, attempt=attempt, container=container
         )
 
-    def why(self, *, silence: Duration = 60) -> client.Diagnosis:
-        return self.client.why(self._job, silence=silence)
+    def why(self, *, silence: Duration = 60, stacks: bool = False) -> client.Diagnosis:
+        return self.client.why(self._job, silence=silence, stacks=stacks)
 
     def metrics(self, replica: str | None = None) -> dict[str, client.Metric]:
         return self.client.metrics(self._job, replica)

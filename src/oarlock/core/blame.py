@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from oarlock.core.error_patterns import CRASH_HINT, DISRUPTION_HINTS, HINTS, ErrorMatch, failed_rank, find_errors
+from oarlock.core.stack_groups import StackGroup
 from oarlock.core.states import Cause, Disruption, State, is_interruption
 from oarlock.core.text import printable, shorten, without_secrets
 
@@ -74,13 +75,14 @@ class Blame(NamedTuple):
     cause: Cause
     message: str
     hint: str
-    replica: str
+    replica: str | None
     exit_code: int | None
     signal: str | None
     last_lines: tuple[str, ...]
     casualties: tuple[str, ...]
     disruption: Disruption | None = None
     node: str | None = None
+    stacks: tuple[StackGroup, ...] = ()
 
 
 def blame(replicas: Sequence[EndedReplica], tail: Callable[[str], Sequence[str]]) -> Blame:

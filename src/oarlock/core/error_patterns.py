@@ -32,6 +32,7 @@ HINTS = {
     "at the address in its variables.",
     Cause.LEFT_EARLY: "Make every rank run the same number of steps, and end with a barrier.",
     Cause.RUNNING_TIMEOUT: "Raise --running-timeout, or look in the logs for where it stalled.",
+    Cause.STALLED: "If it was only slow or quiet, raise --stall-timeout. With --retry N, a stalled job starts again.",
     Cause.STARTING_TIMEOUT: "Raise --starting-timeout, or ask for less.",
     Cause.SETUP: "Check the source's address, its branch and the credentials, or the requirements file.",
     Cause.EVICTED: f"Ask for what it really uses, or for a higher --priority. {_RECOVER}",

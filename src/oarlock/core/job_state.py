@@ -50,6 +50,8 @@ class LifecycleState:
     verdict: State | None = None
     cause: Cause | None = None
     """This is set when the job as a whole has failed, and not one of its replicas. Such a failure is not retried."""
+    has_stalled: bool = False
+    """Whether the attempt has failed for its stall timeout. Unlike the other timeouts, that one is retried."""
     finish_by: float | None = field(default=None, metadata={"stored_as": "end_by"})
     retry_at: float | None = None
 

@@ -39,6 +39,8 @@ class Observed(NamedTuple):
     """Why the runner cannot go on, if it cannot."""
     admitted: bool = True
     """Whether held runs may start. In a queue, they may once the queue has admitted them."""
+    last_output: float | None = None
+    """When a replica last printed, started or ended. A runner may leave this out while the attempt has not stalled."""
 
 
 class BeginAttempt(NamedTuple):
@@ -116,6 +118,7 @@ def _copy(state: _State) -> _State:
 def _forget_attempt(state: LifecycleState) -> None:
     state.released, state.due, state.restarts, state.restarts_used = {}, {}, {}, 0
     state.verdict = state.cause = state.finish_by = state.retry_at = None
+    state.has_stalled = False
 
 
 class _Replica(NamedTuple):
@@ -157,6 +160,7 @@ class _Transition:
         if self._interruption():
             return self._now
         times = [state.retry_at, state.finish_by, *state.due.values(), *(at for at, _ in self._deadlines())]
+        times.append(self._stalls_at() if state.phase is Phase.RUNNING else None)
         return min((at for at in times if at is not None and at > self._now), default=None)
 
     def _wait_for_attempt(self) -> None:
@@ -179,8 +183,22 @@ class _Transition:
             patience = policy.finish_timeout if result is State.SUCCEEDED else SETTLE_SECONDS
             state.phase, state.verdict, state.finish_by = Phase.FINISHING, result, self._now + patience
             return
+        if self._has_stalled(replicas):
+            state.phase, state.verdict, state.has_stalled = Phase.STOPPING, State.FAILED, True
+            return
         self._start_runs(replicas)
         self.actions += [StopRun(run) for run in self._live if self._is_superseded(run)]
+
+    def _stalls_at(self) -> float | None:
+        timeout, last_output = self._policy.stall_timeout, self._observed.last_output
+        return last_output + timeout if timeout and last_output is not None else None
+
+    def _has_stalled(self, replicas: list[_Replica]) -> bool:
+        """Replicas that wait for a peer to start have not stalled, nor have servers that outlast the training."""
+        if (at := self._stalls_at()) is None or self._now < at or only_servers_left(replicas):
+            return False
+        missing = [each._replace(state=State.FAILED) if each.state is State.PENDING else each for each in replicas]
+        return verdict(self._policy, missing) is not State.FAILED
 
     def _is_superseded(self, run: ReplicaRun) -> bool:
         """A runner that was cut off may yet create a run of an attempt that its successor has ended."""

@@ -47,6 +47,8 @@ class Policy(NamedTuple):
     """How many interrupted attempts are followed by another without spending a retry."""
     is_queued: bool = False
     """Whether a queue admits the replicas together, so that all must be created before any can start."""
+    stall_timeout: float | None = None
+    """An attempt fails once no replica has printed for this long."""
 
 
 class Replica(Protocol):

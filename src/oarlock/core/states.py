@@ -44,6 +44,7 @@ class Cause(StrEnum):
     REJECTED = "Rejected"
     REQUIREMENT = "RequirementMissed"
     HARDWARE = "HardwareError"
+    STALLED = "Stalled"
 
 
 class Disruption(StrEnum):

@@ -197,6 +197,13 @@ class RunPolicy(Model, frozen=True, kw_only=True):
         Duration | None,
         option("Fail this long after the replicas first start. 0 is never.", Flag("--running-timeout", "DURATION")),
     ] = None
+    stall_timeout: Annotated[
+        Duration | None,
+        option(
+            "Fail the attempt, keeping its stacks, when no replica has printed for this long. 0 is never.",
+            Flag("--stall-timeout", "DURATION"),
+        ),
+    ] = None
     starting_timeout: Annotated[
         Duration | None,
         option("Fail if the replicas have not started by then. 0 is never.", Flag("--starting-timeout", "DURATION")),

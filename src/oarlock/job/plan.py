@@ -231,6 +231,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
             backoff_limit=run.max_restarts,
             starting_timeout=timeout_seconds(self.starting_timeout),
             running_timeout=timeout_seconds(run.running_timeout),
+            stall_timeout=timeout_seconds(run.stall_timeout),
             finish_timeout=parse_duration(run.finish_timeout),
             start_order=tuple(self.job.placement.role_sequence),
         )

@@ -5,6 +5,7 @@ import time
 import msgspec
 
 from oarlock.core.errors import OarlockError
+from oarlock.core.stack_groups import StackGroup
 from oarlock.core.states import Cause, Disruption, State
 from oarlock.job.evaluation import Evaluation
 
@@ -62,6 +63,8 @@ class Failure(_Record, kw_only=True):
     disruption: Disruption | None = None
     """What took that replica away, if the cluster did and said why."""
     node: str | None = None
+    stacks: tuple[StackGroup, ...] = ()
+    """Where its processes were, if the attempt stalled or a collective call timed out."""
 
 
 class JobStatus(_Record, kw_only=True):

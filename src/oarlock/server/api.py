@@ -145,6 +145,12 @@ def why(context: ServerContext, name: str) -> Diagnosis:
     return context.client.why(name)
 
 
+@route("POST /v1/jobs/{name}/stacks")
+def stacks(context: ServerContext, name: str) -> Diagnosis:
+    """Ask the job's Python processes where they are. For a job that has ended, give the stacks that it has kept."""
+    return context.client.why(name, stacks=True)
+
+
 class JobFile(msgspec.Struct):
     text: str
 

@@ -7,6 +7,7 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar, get_origin, get_type_hints
 
@@ -106,6 +107,8 @@ def _to_builtins(value: object) -> object:
     """Convert a result to JSON's types, with every field written out so that no client needs the defaults."""
     if isinstance(value, msgspec.Struct):
         value = msgspec.structs.asdict(value)
+    elif is_dataclass(value):
+        value = vars(value)
     if isinstance(value, dict):
         return {key: _to_builtins(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,20 +1,26 @@
-"""Reach a job's services, and run commands in its pods, through the API server."""
+"""Reach a job's services, run commands in its pods and take their stacks, through the API server."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from oarlock.backends.kubernetes import modes
-from oarlock.backends.kubernetes.connection.streams import PodPort, interact
+from oarlock.backends.kubernetes.connection.streams import CommandError, ExecSession, PodPort, interact
 from oarlock.backends.kubernetes.logs.stream import check_container
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.protocols import Connection
-from oarlock.core.errors import JobStateError, ServiceError
+from oarlock.core.errors import BackendError, JobStateError, ServiceError
 from oarlock.core.reasons import Code, describe
+from oarlock.core.stacks import WITHOUT_HOOK, Process, read_report
 from oarlock.core.states import State
+from oarlock.core.text import output_text, printable
 from oarlock.runtime.kubernetes import keys
-from oarlock.runtime.kubernetes.api import Api
+from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel
 from oarlock.runtime.kubernetes.objects import PODS, Object, is_being_deleted, name_of
 from oarlock.runtime.kubernetes.pods import main_container, pending_reason
+from oarlock.runtime.kubernetes.records import PodRun
+from oarlock.runtime.kubernetes.saved_logs import silent_nodes
+
+_NO_HOOK = 97
 
 
 class KubernetesConnections:
@@ -39,6 +45,32 @@ class KubernetesConnections:
         if objects.is_ours and container in (None, main):
             words = ["sh", "-c", '. /oarlock/job/variables.sh && cd "$ok_folder" && exec "$@"', "sh", *words]
         return interact(self._namespace.api, name_of(pod), container or main, words)
+
+    def stacks(self, name: str) -> dict[str, Sequence[Process] | str]:
+        api, objects = self._namespace.api, self._namespace.inventory.find(name, past_pods=False)
+        pods = objects.pods_by_name()
+        running = [run for run in modes.observe(objects).latest if run.state is State.RUNNING and run.pod in pods]
+        silent = silent_nodes(api, [pods[run.pod] for run in running])
+
+        def take(run: PodRun) -> Sequence[Process] | str:
+            if not objects.layout.is_wrapped(run.role):
+                return "Oarlock did not start its command, and so could not add its hook"
+            if run.node in silent:
+                return f"there is no answer from node {run.node}"
+            return _take_stacks(api, str(run.pod), main_container(pods[run.pod], objects.layout))
+
+        return dict(zip((run.name for run in running), in_parallel(take, running), strict=True))
+
+
+def _take_stacks(api: Api, pod: str, container: str) -> Sequence[Process] | str:
+    command = ["sh", "-c", f"[ -d /oarlock/run/stacks ] || exit {_NO_HOOK}; exec sh /oarlock/job/take_stacks.sh"]
+    try:
+        return read_report(output_text(b"".join(ExecSession(api, pod, container, command).stdout())))
+    except BackendError as error:
+        if isinstance(error, ApiError) and error.code in (401, 403):
+            raise
+        is_without_hook = isinstance(error, CommandError) and error.exit_code == _NO_HOOK
+        return WITHOUT_HOOK if is_without_hook else printable(str(error).strip().rpartition("\n")[2]).rstrip(".")
 
 
 def _connect(api: Api, selector: str, port: int) -> Connection:

@@ -19,9 +19,10 @@ from oarlock.cli.views.output import show
     show_default=True,
     help="How long a replica must print nothing to count as silent.",
 )
+@click.option("--stacks", is_flag=True, help="Show where each Python process is, or was when the job hung.")
 @output_option
 @backend_options
-def why_command(name: str, silence: float, output: str) -> None:
+def why_command(name: str, silence: float, stacks: bool, output: str) -> None:
     """Say what a job waits for, or why it failed and what to try."""
-    diagnosis = open_client().why(name, silence=silence)
+    diagnosis = open_client().why(name, silence=silence, stacks=stacks)
     show(output, lambda: diagnosis_data(diagnosis), lambda: str(diagnosis))

@@ -114,6 +114,15 @@ def diagnosis_data(diagnosis: "Diagnosis") -> dict[str, Any]:
             {"replica": each.replica, "since": timestamp(each.since), "lastLine": each.last_line}
             for each in diagnosis.silent
         ],
+        "stacks": [
+            {
+                "processes": list(each.processes),
+                "count": each.count,
+                "purpose": each.purpose,
+                "frames": [{"function": at.function, "file": at.file, "line": at.line} for at in each.frames],
+            }
+            for each in diagnosis.stacks
+        ],
     }
 
 

@@ -3,11 +3,13 @@
 import threading
 import time
 
-from oarlock.core.blame import Blame, blame
+from oarlock.core import hangs
+from oarlock.core.blame import Blame
+from oarlock.core.stacks import read_report
 from oarlock.core.states import State
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.objects import Object
-from oarlock.runtime.kubernetes.pods import POD_LOSSES
+from oarlock.runtime.kubernetes.pods import POD_LOSSES, stack_report
 from oarlock.runtime.kubernetes.records import Layout, PodRun
 from oarlock.runtime.kubernetes.saved_logs import (
     MAX_SAVED_LOGS,
@@ -52,10 +54,21 @@ class LogKeeper:
         save_logs(self._api, self._layout, ends := read_log_ends(self._api, self._layout, wanted))
         return ends
 
-    def explain(self, runs: list[PodRun], ends: dict[str, bytes]) -> Blame:
+    def explain(
+        self, runs: list[PodRun], ends: dict[str, bytes], pods: dict[str, Object], stalled_for: float | None
+    ) -> Blame:
         """Find the replica at fault among the last runs of an attempt, in the logs that `save_attempt` returned."""
         ends, by_name = saved_logs(self._api, self._layout) | ends, {run.name: run for run in runs}
-        return blame(runs, lambda name: last_lines_of(by_name[name], ends))
+
+        def tail(name: str) -> list[str]:
+            return last_lines_of(by_name[name], ends)
+
+        def reports() -> hangs.Reports:
+            return {run.name: read_report(stack_report(pods[run.pod], self._layout)) for run in runs if run.pod in pods}
+
+        if stalled_for:
+            return hangs.explain_stall(runs, tail, reports(), stalled_for)
+        return hangs.explain_failure(runs, tail, reports)
 
     def _follow(self, pod: Object) -> None:
         end = LogEnd(self._api, self._layout, pod).read()

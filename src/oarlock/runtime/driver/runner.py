@@ -15,6 +15,7 @@ from oarlock.runtime.driver.observer import Observer
 from oarlock.runtime.driver.pod_cache import PodCache
 from oarlock.runtime.driver.queueing import Group, PodQueue
 from oarlock.runtime.driver.replica_pods import RefusedError, ReplicaPods
+from oarlock.runtime.driver.stall_watch import StallWatch
 from oarlock.runtime.kubernetes import history, keys, roots, saved_results
 from oarlock.runtime.kubernetes.api import Api, in_parallel
 from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, JOBS, Object, annotate, annotations_of
@@ -49,6 +50,7 @@ class Driver:
         self.cache = PodCache(api, f"{keys.ID}={config.id},{keys.PART}=replica")
         self._observer = Observer(config, self._layout, self.cache)
         self._pods = ReplicaPods(api, config, config_map, self.cache)
+        self._stalls = StallWatch(api, self._layout, self._policy.stall_timeout)
         self._error: Cause | None = None
         self.wake_at = AT_ONCE
 
@@ -89,13 +91,14 @@ class Driver:
 
         if refusal := self._queue.refusal(pods):
             self._error, progress.obstacle = Cause.REJECTED, refusal
-        observed = Observed(runs, request=request, error=self._error, admitted=self._queue.has_admitted(pods))
+        admitted, last_output = self._queue.has_admitted(pods), self._stalls.last_output(runs, pods, now)
+        observed = Observed(runs, request=request, error=self._error, admitted=admitted, last_output=last_output)
         progress, actions, wake_at = lifecycle.step(self._policy, progress, observed, now)
         if progress.cause is Cause.STARTING_TIMEOUT and not progress.obstacle:
             progress.obstacle = self._queue.waiting(pods) or next(self._observer.pending_reasons(), None)
         self._record(progress, runs, has_ended=any(isinstance(action, EndAttempt) for action in actions))
         self._save(progress, patch)
-        self.wake_at = min(wake_at or float("inf"), now + _IDLE_SECONDS)
+        self.wake_at = min(wake_at or float("inf"), now + _IDLE_SECONDS, self._stalls.next_look)
         self._carry_out(actions, runs)
 
         if progress.phase is not Phase.DONE or roots.is_halted(root):
@@ -136,8 +139,9 @@ class Driver:
         ):
             saved_results.keep(self._api, self._layout, current[0].pod)
         has_culprit = any(run.state is State.FAILED and run.ended_at for run in current)
-        if progress.verdict is State.FAILED and not progress.cause and has_culprit:
-            blame = self.logs.explain(current, ends)
+        stalled_for = self._policy.stall_timeout if progress.has_stalled and current else None
+        if progress.verdict is State.FAILED and not progress.cause and (has_culprit or stalled_for):
+            blame = self.logs.explain(current, ends, self._observer.pods, stalled_for)
             progress.blames = history.with_blame(progress.blames, AttemptBlame(progress.attempt, blame))
             if blame.cause is Cause.HARDWARE and blame.node:
                 progress.avoided_nodes = [*progress.avoided_nodes, blame.node][-_MAX_AVOIDED_NODES:]

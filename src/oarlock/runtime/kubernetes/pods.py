@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from oarlock.core.reasons import Code, Reason
+from oarlock.core.stack_groups import REPORT_PREFIX
 from oarlock.core.states import Cause, Disruption, State
 from oarlock.runtime.kubernetes import keys, kueue
 from oarlock.runtime.kubernetes.api import Api
@@ -130,13 +131,23 @@ def run_before_restart(pod: Object, layout: Layout, run: PodRun) -> PodRun | Non
 
 
 def _read_exit(run: PodRun, ended: Object) -> None:
-    run.exit_code, run.tail = ended["exitCode"], ended.get("message", "")
+    message = ended.get("message", "")
+    run.exit_code = ended["exitCode"]
+    run.tail = message.partition("\n")[2] if message.startswith(REPORT_PREFIX) else message
     run.started_at, run.ended_at = timestamp(ended.get("startedAt")) or None, timestamp(ended.get("finishedAt"))
     run.state = State.FAILED if run.exit_code else State.SUCCEEDED
     if ended.get("reason") == "OOMKilled" and run.exit_code:
         run.cause = Cause.OUT_OF_MEMORY
     elif ended.get("reason") in ("StartError", "ContainerCannotRun"):
         run.cause, run.detail = Cause.SETUP, run.tail
+
+
+def stack_report(pod: Object, layout: Layout) -> str:
+    """Return the report that run.sh has left at the start of the container's termination message, if it has."""
+    name, statuses = main_container(pod, layout), pod["status"].get("containerStatuses", ())
+    ends = (each.get("state", {}).get("terminated", {}) for each in statuses if each["name"] == name)
+    message: str = next((each.get("message", "") for each in ends), "")
+    return message.partition("\n")[0] if message.startswith(REPORT_PREFIX) else ""
 
 
 def describe_container_exit(ended: Object) -> str:

@@ -21,6 +21,8 @@ NODE_SECONDS = 6
 """A node that has not begun to send a log after this long counts as not answering."""
 LOG_START = "oarlock: start of the log"
 """run.sh prints this first, so a log without it has lost its start."""
+SILENT_MARK, PRINTING_MARK = "oarlock: silent for the stall timeout", "oarlock: printing again"
+"""run.sh prints these for the driver's `StallWatch`."""
 CUT_SHORT = b"oarlock: lines may be missing here: the pod went first\n"
 _SAVED_BYTES = 64 * 1024
 _ROOM = 600 * 1024  # A ConfigMap holds 1 MiB, and this one has the job's scripts too.
@@ -106,7 +108,7 @@ def last_lines_of(run: PodRun, ends: Mapping[str, bytes]) -> list[str]:
     content = b"" if run.cause is Cause.SETUP else ends.get(str(run.pod), b"")
     texts = (line.partition(b" ")[2] + b"\n" for line in content.split(b"\n") if line)
     lines = [as_displayed(text) for text in texts if text != CUT_SHORT] or run.tail.splitlines()
-    return [line for line in lines if line != LOG_START]
+    return [line for line in lines if line not in (LOG_START, SILENT_MARK, PRINTING_MARK)]
 
 
 def save_logs(api: Api, layout: Layout, ends: Mapping[str, bytes], drop: Collection[str | None] = ()) -> None:

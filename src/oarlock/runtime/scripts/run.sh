@@ -81,7 +81,8 @@ let_peers_finish() {
 }
 
 # With no driver, Kubernetes deletes the other pods and their logs as soon as one pod fails. A replica that only lost
-# its connection therefore delays its exit, so that the replica at fault fails first and keeps its log.
+# its connection, or gave up waiting for a peer, therefore delays its exit. So the replica at fault can fail first and
+# keep its log, or else it alone has not failed.
 only_lost_its_connection() {
   grep -Eq "$ok_lost" /oarlock/run/tail &&
     ! grep -E '^[A-Za-z_.]*Error: .*[^:]$' /oarlock/run/tail | grep -Evq "$ok_lost"
@@ -117,10 +118,37 @@ take_over() {
   echo "$ok_self" >"$ok_stem.owner"
 }
 
+# The driver reads these marks. Writing to a named pipe sets its time, so a line counts even before it has ended.
+mark_silences() {
+  ok_since=$(now) ok_marked=
+  touch -r /oarlock/run/out /oarlock/run/heard
+  while sleep 1; do
+    if [ /oarlock/run/out -nt /oarlock/run/heard ]; then
+      touch -r /oarlock/run/out /oarlock/run/heard
+      [ -z "$ok_marked" ] || say "printing again"
+      ok_since=$(now) ok_marked=
+    elif [ -z "$ok_marked" ] && [ $(($(now) - ok_since)) -gt "$ok_stall_timeout" ]; then
+      ok_marked=yes && say "silent for the stall timeout"
+    fi
+  done
+}
+
+# A termination message holds 4 KiB. Half is for the stacks, and half for the end of the log, which it usually has.
+take_stacks() {
+  [ -L /oarlock/run/stacks/python ] && [ -z "$ok_stacks" ] || return 0
+  ok_stacks=$(sh /oarlock/job/take_stacks.sh 2000 2>/dev/null)
+}
+
+leave_stacks() {
+  [ -n "$ok_stacks" ] && [ -w /dev/termination-log ] && [ ! -s /dev/termination-log ] || return 0
+  { echo "$ok_stacks" && tail -c 2000 /oarlock/run/tail; } >/dev/termination-log
+}
+
 signal_all() {
   trap '' TERM
   die_if_superseded
   [ -z "$ok_self" ] || touch "$ok_stem.ending"
+  take_stacks
   send TERM
   trap 'ok_ended=yes' TERM
 }
@@ -154,7 +182,7 @@ note_size() {
   ok_noted=$ok_size
 }
 
-ok_ended= ok_met= ok_uncached= ok_noted= ok_self= ok_owner= ok_stay=0 ok_stem=${ok_log%.log}
+ok_ended= ok_met= ok_uncached= ok_noted= ok_self= ok_owner= ok_stacks= ok_stay=0 ok_stem=${ok_log%.log}
 ok_python=$(command -v python || command -v python3)
 trap 'ok_ended=yes; signal_all' TERM
 
@@ -167,7 +195,9 @@ fi
 # The first line lets a reader tell that the kubelet has not rotated the start of the log away.
 say "start of the log"
 die_if_superseded
-mkdir -p "$OARLOCK_OUTPUT_DIR" "/oarlock/run/scratch" "$(dirname "$ok_log")"
+mkdir -p "$OARLOCK_OUTPUT_DIR" /oarlock/run/scratch "$(dirname "$ok_log")"
+rm -rf /oarlock/run/stacks
+[ "$OARLOCK_STACKS" = 0 ] || mkdir /oarlock/run/stacks
 [ "$ok_log" = /dev/null ] || take_over
 rm -f /oarlock/run/out /oarlock/run/copy
 mkfifo /oarlock/run/out /oarlock/run/copy
@@ -175,15 +205,19 @@ mkfifo /oarlock/run/out /oarlock/run/copy
 ok_tail=$!
 (trap '' TERM && exec tee -a /oarlock/run/copy "$ok_log" </oarlock/run/out) &
 if [ "$ok_log" != /dev/null ]; then (trap '' TERM && while sleep 1; do die_if_superseded && note_size; done) >/dev/null 2>&1 & fi
-exec >/oarlock/run/out 2>&1
+exec 3>&2 >/oarlock/run/out 2>&1
 
 if [ "$ok_peers" -gt 1 ] && { command -v getent >/dev/null || [ -n "$ok_python" ]; }; then
   wait_for_peers
   # A finished pod's name stops resolving, so let the others see this one first, through their DNS caches if need be.
   if [ -n "$ok_uncached" ] || [ -z "$ok_met" ]; then ok_stay=$(($(now) + 4)); else ok_stay=$(($(now) + 35)); fi
 fi
-prepare && run "$@"
+prepare && {
+  if [ -n "$ok_stall_timeout" ]; then (exec >&3 2>/dev/null && mark_silences) & fi
+  run "$@" 3>&-
+}
 ok_code=$?
+[ "$ok_code" = 0 ] || take_stacks # A launcher's ranks have left theirs.
 # A command that exits with 0 after SIGTERM has saved a checkpoint, not finished its work.
 [ -z "$ok_ended" ] || [ "$ok_code" != 0 ] || ok_code=143
 
@@ -196,6 +230,7 @@ while kill -0 "$ok_tail" && [ $(($(now) - ok_began)) -le $((ok_grace + 1)) ]; do
   nap
 done
 [ "$ok_log" = /dev/null ] || { note_size; rm -f "$ok_stem.ending"; ok_self=; }
+[ "$ok_code" = 0 ] || leave_stacks
 # containerd drops what it has not yet read when a container exits, which after a burst is thousands of lines.
 [ "$(wc -c </oarlock/run/tail)" -lt 4096 ] || sleep 1
 

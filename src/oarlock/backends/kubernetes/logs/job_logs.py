@@ -20,7 +20,7 @@ from oarlock.runtime.kubernetes.api import Api, in_parallel
 from oarlock.runtime.kubernetes.objects import is_being_deleted
 from oarlock.runtime.kubernetes.pods import POD_LOSSES, is_unreachable
 from oarlock.runtime.kubernetes.records import PodRun
-from oarlock.runtime.kubernetes.saved_logs import saved_logs
+from oarlock.runtime.kubernetes.saved_logs import PRINTING_MARK, SILENT_MARK, saved_logs
 
 _LOST = b"oarlock: this log went with its pod. --storage keeps whole logs, and --via driver their ends\n"
 _LOST_WITH_NODE = b"oarlock: this log went with its node. --storage keeps whole logs\n"
@@ -72,9 +72,10 @@ class JobLogs:
 
         def read(run: PodRun) -> list[LogLine] | None:
             try:
-                return list(as_log_lines(self._from_pod(run, query), run.name, run.attempt, query))[-count:]
+                lines = list(as_log_lines(self._from_pod(run, query), run.name, run.attempt, query))
             except SilentNodeError:
                 return None
+            return [line for line in lines if line.text not in (SILENT_MARK, PRINTING_MARK)][-count:]
 
         found = zip(replicas, in_parallel(read, [latest[name] for name in replicas]), strict=True)
         return {name: lines for name, lines in found if lines is not None}

@@ -12,6 +12,7 @@ from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.state import JobFailure, ObservedState, latest_runs
 from oarlock.backends.kubernetes.render.context import RenderContext, label_field
 from oarlock.core import reasons
+from oarlock.core.errors import InvalidJobError
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.records import decode, encode
 from oarlock.core.states import Cause, State
@@ -54,6 +55,10 @@ class DriverMode(RunMode):
         self._needed_for = needed_for
 
     def check(self, context: RenderContext) -> Iterator[str]:
+        unwrapped = next((role.name for role in context.plan.roles if not role.has_command), None)
+        if context.plan.policy.stall_timeout and unwrapped:
+            problem = f"needs a command whose output Oarlock can watch, and the {unwrapped} runs its image's. Give one."
+            raise InvalidJobError(("run", "stall_timeout"), problem)
         return render.checks.check_without_operator(context, sets_host_names=True)
 
     def root(self, context: RenderContext, pods: dict[str, PodDraft]) -> Object:

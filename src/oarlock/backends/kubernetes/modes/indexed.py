@@ -21,6 +21,7 @@ from oarlock.backends.kubernetes.observe.job_objects import OWNED_KINDS, JobObje
 from oarlock.backends.kubernetes.observe.state import JobFailure, ObservedState, first_start, latest_runs
 from oarlock.backends.kubernetes.render.context import RenderContext, label_field
 from oarlock.core.error_patterns import LOST_CONNECTION
+from oarlock.core.hangs import COLLECTIVE_TIMEOUT
 from oarlock.core.policy import should_restart
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import Cause, State
@@ -56,6 +57,7 @@ def why_not_indexed(plan: Plan) -> str | None:
         "--retry": run.retry,
         "--recover": run.recover,
         "--starting-timeout": timeout_seconds(run.starting_timeout),
+        "--stall-timeout": timeout_seconds(run.stall_timeout),
         "--role-sequence": plan.job.placement.role_sequence,
         "--clean-task-policy All": plan.clean_policy == "All",
         "the restart policy Always": lead.restart_policy == "Always",
@@ -153,7 +155,8 @@ class IndexedJobMode(RunMode):
         plan, lead = context.plan, context.plan.roles[0]
         if plan.size == 1:
             return
-        yield f"ok_lost={shlex.quote(LOST_CONNECTION)} ok_lead_start={2 if plan.policy.running_timeout else 0}"
+        only_lost_a_peer = shlex.quote(f"{LOST_CONNECTION}|{COLLECTIVE_TIMEOUT}")
+        yield f"ok_lost={only_lost_a_peer} ok_lead_start={2 if plan.policy.running_timeout else 0}"
         if role is lead:
             not_awaited = 1 + sum(each.replicas for each in plan.roles[1:] if each.serves)
             lead_decides = plan.success.needs == "first" or role.replicas == 1

@@ -49,10 +49,9 @@ class OperatorMode(RunMode):
 
     def check(self, context: RenderContext) -> Iterator[str]:
         plan = context.plan
-        if timeout_seconds(context.job.run.starting_timeout):
-            raise InvalidJobError(
-                ("run", "starting_timeout"), "is not known to the operator. Drop it, or --via operator."
-            )
+        for field in ("starting_timeout", "stall_timeout"):
+            if timeout_seconds(getattr(context.job.run, field)):
+                raise InvalidJobError(("run", field), "is not known to the operator. Drop it, or --via operator.")
         if context.job.placement.queue_name and context.job.run.suspend:
             problem = (
                 "cannot be used in a queue, where Kueue decides when the resource starts. Drop one, or --via operator."

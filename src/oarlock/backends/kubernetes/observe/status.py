@@ -7,15 +7,16 @@ from oarlock.backends import status as statuses
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.pending import Warnings, why_pending
 from oarlock.backends.kubernetes.observe.state import ObservedState, latest_runs
-from oarlock.core.blame import blame
+from oarlock.core import hangs
 from oarlock.core.reasons import Code, Reason
+from oarlock.core.stacks import read_report
 from oarlock.core.states import Cause, State
 from oarlock.core.text import printable
 from oarlock.job.evaluation import Evaluation
 from oarlock.job.status import Failure, JobStatus, ReplicaStatus
 from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.objects import annotations_of, created_at, labels_of, name_of
-from oarlock.runtime.kubernetes.pods import is_unreachable
+from oarlock.runtime.kubernetes.pods import is_unreachable, stack_report
 from oarlock.runtime.kubernetes.records import PodRun
 from oarlock.runtime.kubernetes.saved_logs import last_lines_of
 
@@ -167,9 +168,17 @@ def _failure(objects: JobObjects, observed: ObservedState, attempt: int, tail: R
     if not any(run.state is State.FAILED and run.ended_at for run in runs) and attempt not in observed.blames:
         return statuses.job_failure(attempt, Cause.ERROR, Reason.of(Code.FAILED_POD_DELETED, replica="a replica"))
     by_name = {run.name: run for run in runs}
-    found = observed.blames.get(attempt) or blame(_replicas(objects, runs), lambda name: tail(by_name[name]))
-    failure = Failure(attempt=attempt, **found._asdict())
-    if (container := by_name[str(failure.replica)].failed_init_container) not in (None, "init-code"):
+
+    def reports() -> hangs.Reports:
+        pods, layout = objects.pods_by_name(), objects.layout
+        return {run.name: read_report(stack_report(pods[run.pod], layout)) for run in runs if run.pod in pods}
+
+    found = observed.blames.get(attempt) or hangs.explain_failure(
+        _replicas(objects, runs), lambda name: tail(by_name[name]), reports
+    )
+    failure = statuses.attempt_failure(attempt, found)
+    container = by_name[failure.replica].failed_init_container if failure.replica else None
+    if container not in (None, "init-code"):
         failure.hint = (
             f"Fix that init container. Its log: oarlock logs {objects.name} -i {failure.replica} -c {container}"
         )

@@ -34,7 +34,8 @@ def variables_script(context: RenderContext) -> str:
     if context.job.requirements:
         python = "/oarlock/run/python"
         lines.append(f'export PATH="{python}/bin:$PATH" PYTHONPATH="{python}/packages${{PYTHONPATH:+:$PYTHONPATH}}"')
-    return "\n".join([*lines, ""])
+    hook = 'OARLOCK_STACKS_DIR=/oarlock/run/stacks PYTHONPATH="/oarlock/job/hook${PYTHONPATH:+:$PYTHONPATH}"'
+    return "\n".join([*lines, f'[ "$OARLOCK_STACKS" = 0 ] || export {hook}', ""])
 
 
 def _settings(context: RenderContext) -> dict[str, object]:
@@ -50,6 +51,7 @@ def _settings(context: RenderContext) -> dict[str, object]:
         "hosts": f'"{" ".join(_named_peers(context))}"',
         "peers_patience": 30 if restartable else 600,  # The peers of a replica that is restarted may have finished.
         "finish_timeout": whole_seconds(job.run.finish_timeout),
+        "stall_timeout": whole_seconds(job.run.stall_timeout) or "",
         "not_awaited": "",
         "lead_start": 0,
         "lost": "",

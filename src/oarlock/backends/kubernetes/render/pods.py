@@ -9,6 +9,7 @@ from oarlock.backends.kubernetes.render.evaluation import add_results_checker
 from oarlock.backends.kubernetes.render.folders import RUN, STORAGE
 from oarlock.backends.kubernetes.render.helpers import NO_MESH, add_helper
 from oarlock.backends.kubernetes.render.payload import Payload, code_secret
+from oarlock.backends.kubernetes.render.runtime_files import script_key
 from oarlock.formats.pod_writer import (
     WORK,
     PodDraft,
@@ -26,6 +27,7 @@ from oarlock.runtime.kubernetes import keys
 
 _SCRIPTS, _CODE = "/oarlock/job", "/oarlock/code"
 _WRAPPER = ["sh", f"{_SCRIPTS}/run.sh"]
+_ALWAYS_SHIPPED = ("run.sh", "take_stacks.sh", "take_stacks.py", "hook/sitecustomize.py")
 
 
 def replica_pod(context: RenderContext, role: RolePlan, payload: Payload) -> PodDraft:
@@ -65,7 +67,7 @@ def replica_pod(context: RenderContext, role: RolePlan, payload: Payload) -> Pod
 
 def script_names(plan: Plan) -> list[str]:
     """Return the files of runtime/scripts that the job's replicas run."""
-    return ["run.sh", *(["install_requirements.py"] if plan.job.requirements else []), *plan.scripts]
+    return [*_ALWAYS_SHIPPED, *(["install_requirements.py"] if plan.job.requirements else []), *plan.scripts]
 
 
 def roles_share_a_template(plan: Plan) -> bool:
@@ -95,7 +97,7 @@ def _label(pod: PodDraft, context: RenderContext, role: RolePlan, own: dict[str,
 
 def _mount_own(pod: PodDraft, context: RenderContext, role: RolePlan, payload: Payload) -> None:
     job = context.job
-    scripts = [{"key": name, "path": name} for name in ("variables.sh", *script_names(context.plan))]
+    scripts = [{"key": script_key(name), "path": name} for name in ("variables.sh", *script_names(context.plan))]
     pod.mount("oarlock-job", {"configMap": {"name": context.id, "items": scripts}}, _SCRIPTS)
     pod.mount("oarlock-run", {"emptyDir": {}}, RUN)
     if role.scratch:

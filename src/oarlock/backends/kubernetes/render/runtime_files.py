@@ -26,11 +26,15 @@ def volume_source(config_map: str) -> Object:
 
 def scripts(names: list[str]) -> dict[str, str]:
     """Return the ConfigMap's data for files of runtime/scripts, which run in the job's own image."""
-    return {name: (SCRIPTS / name).read_text("utf-8") for name in names}
+    return {script_key(name): (SCRIPTS / name).read_text("utf-8") for name in names}
+
+
+def script_key(name: str) -> str:
+    return name.replace("/", ".")
 
 
 @cache
 def _paths() -> dict[str, Path]:
     files = (file for folder in ("core", "runtime") for file in (_PACKAGE / folder).rglob("*.py"))
-    paths = sorted(file.relative_to(_PACKAGE) for file in files if file.parent != SCRIPTS)
+    paths = sorted(file.relative_to(_PACKAGE) for file in files if not file.is_relative_to(SCRIPTS))
     return {".".join(path.parts): path for path in paths}  # A key cannot contain a slash.

@@ -42,9 +42,12 @@ class LogWriter:
         self._marked_at = 0.0
         self._mid_line = False
         self._lost = 0
+        self.written_at = time.monotonic()
+        """When it was opened or last written to, on the monotonic clock."""
 
     def write(self, data: bytes) -> None:
         """Append to the log. With a full disk this does not raise, and the log says later how much it lacks."""
+        self.written_at = time.monotonic()
         if self._lost:
             gap = f"\noarlock: {self._lost:,} bytes are missing here: they could not be written to disk\n".encode()
             if self._append(gap) < len(gap):

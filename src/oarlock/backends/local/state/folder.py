@@ -74,6 +74,9 @@ class JobFolder:
     def scratch(self, attempt: int, replica: str) -> Path:
         return self.attempt(attempt) / replica
 
+    def stacks(self, attempt: int, replica: str) -> Path:
+        return self.attempt(attempt) / f"{replica}.stacks"
+
     def service_log(self, service: str) -> Path:
         return self.path / f"{service}.log"
 

@@ -1,6 +1,7 @@
 """The processes, logs and ports of one attempt. This observes and acts, and `lifecycle.step` decides."""
 
 import os
+import time
 from collections.abc import Iterable
 
 from oarlock.backends.local.logs.log_file import LogWriter
@@ -38,6 +39,12 @@ class Attempt:
             for replica, (role, _), launch in zip(status.replicas, plan.replicas(), launches, strict=True)
         }
         self._just_ended: list[_Replica] = []
+        self._changed_at = time.monotonic()
+
+    @property
+    def last_output(self) -> float:
+        """When a replica last printed, started or ended, on the monotonic clock."""
+        return max(self._changed_at, *(replica.log.written_at for replica in self._replicas.values()))
 
     def observe(self) -> list[ReplicaRun]:
         for replica in self._replicas.values():
@@ -53,6 +60,7 @@ class Attempt:
     def start(self, run: ReplicaRun) -> None:
         replica = self._replicas[run.name]
         command = replica.command = self._commands.start(replica.launch, replica.log)
+        self._changed_at = time.monotonic()
         run.held, run.state, run.started_at = False, State.RUNNING, command.started_at
         status = replica.status
         status.state, status.started_at, status.restarts = State.RUNNING, command.started_at, run.restarts
@@ -95,7 +103,7 @@ class Attempt:
 
     def _record_exit(self, replica: _Replica, run: ReplicaRun, command: Command) -> None:
         assert command.returncode is not None
-        replica.command, status = None, replica.status
+        replica.command, status, self._changed_at = None, replica.status, time.monotonic()
         code = 128 - command.returncode if command.returncode < 0 else command.returncode
         run.state = State.STOPPED if command.stopped else State.FAILED if code else State.SUCCEEDED
         if command.memory_used and code:

@@ -17,7 +17,8 @@ from oarlock.backends import status as statuses
 from oarlock.backends.local.logs.log_file import tail
 from oarlock.backends.local.machine import services
 from oarlock.backends.local.machine.free_ports import reserve_ports
-from oarlock.backends.local.machine.launch import POOL_VARIABLE, Allocation, launches
+from oarlock.backends.local.machine.launch import POOL_VARIABLE, Allocation, Launch, launches
+from oarlock.backends.local.machine.stacks import hook_variables, stacks_of
 from oarlock.backends.local.state.folder import JobFolder
 from oarlock.backends.local.state.plan_file import read_environment, read_plan
 from oarlock.backends.local.state.store import Store
@@ -25,7 +26,7 @@ from oarlock.backends.local.supervisor.attempt import Attempt
 from oarlock.backends.local.supervisor.commands import CommandRunner
 from oarlock.backends.local.supervisor.local_status import conclude, pending_replicas
 from oarlock.backends.local.supervisor.setup import Setup
-from oarlock.core import lifecycle
+from oarlock.core import hangs, lifecycle
 from oarlock.core.blame import TAIL_LINES
 from oarlock.core.errors import BackendError
 from oarlock.core.job_state import LifecycleState, Phase
@@ -72,6 +73,8 @@ class Supervisor:
         self._attempt: Attempt | None = None
         self._attempt_resources = ExitStack()
         self._job_failure: Failure | None = None
+        self._stacks: hangs.Reports | None = None
+        self._stall: Failure | None = None
 
     def run(self) -> None:
         try:
@@ -101,6 +104,8 @@ class Supervisor:
             self._job_failure = self._explain(self._state.cause)
         if self._attempt:
             self._attempt.report(self._state, self._policy.backoff_limit)
+        if self._state.verdict is State.FAILED and not self._state.cause and self._is_ending(actions):
+            self._take_stacks()
         self._carry_out(actions)
         if self._state.phase is Phase.DONE:
             return False
@@ -110,6 +115,18 @@ class Supervisor:
             wake_at = min((each for each in times if each is not None), default=None)
         self._commands.wait(wake_at)
         return True
+
+    def _is_ending(self, actions: list[Action]) -> bool:
+        """Return whether these are the first actions that stop the attempt's replicas, or that end it."""
+        return self._stacks is None and any(isinstance(action, StopRun | EndAttempt) for action in actions)
+
+    def _take_stacks(self) -> None:
+        status, timeout = self._status, self._policy.stall_timeout
+        is_hung = self._state.has_stalled or hangs.timed_out_replicas(status.replicas, self._tail)
+        self._stacks = stacks_of(self._folder, status, status.replicas) if is_hung else {}
+        if self._state.has_stalled and timeout:  # Read the log now, before stopping the replicas adds to it.
+            found = hangs.explain_stall(status.replicas, self._tail, self._stacks, timeout)
+            self._stall = statuses.attempt_failure(status.attempt, found)
 
     def _observe(self) -> Observed:
         requests = self._commands.requests
@@ -121,6 +138,7 @@ class Supervisor:
             ready=self._setup.is_ready,
             request=next((state for verb, state in _REQUESTS.items() if verb in requests), None),
             error=Cause.SETUP if self._setup.failure else Cause.SUPERVISOR_LOST if is_signalled else None,
+            last_output=self._attempt.last_output if self._attempt and self._policy.stall_timeout else None,
         )
 
     def _carry_out(self, actions: list[Action]) -> None:
@@ -146,18 +164,26 @@ class Supervisor:
         self._folder.attempt(number).mkdir(mode=0o700, exist_ok=True)
         ports = self._attempt_resources.enter_context(reserve_ports(plan.size))
         allocation = Allocation(status.uid, number, ports, self._setup.gpus, os.urandom(16).hex())
-        commands = launches(plan, self._folder, self._submitter, allocation)
+        commands = map(self._with_stack_hook, launches(plan, self._folder, self._submitter, allocation))
+        self._stacks = self._stall = None
         self._attempt = Attempt(plan, self._folder, status, self._commands, commands)
         self._attempt_resources.callback(self._attempt.close)
         status.started_at = status.started_at or time.time()
+
+    def _with_stack_hook(self, launch: Launch) -> Launch:
+        folder = self._folder.stacks(self._status.attempt, launch.name)
+        return launch._replace(env={**launch.env, **hook_variables(folder, {**self._submitter, **launch.env})})
 
     def _end_attempt(self, end: EndAttempt) -> None:
         self._attempt_resources.close()
         self._commands.wake()  # A request may have come while the last processes were ending.
         status, self._attempt = self._status, None
         if end.verdict is State.FAILED:
-            failure = self._job_failure or statuses.replica_failure(status.attempt, status.replicas, self._tail)
-            statuses.add_failure(status, failure)
+            statuses.add_failure(status, self._job_failure or self._stall or self._replica_failure())
+
+    def _replica_failure(self) -> Failure:
+        found = hangs.explain_failure(self._status.replicas, self._tail, lambda: self._stacks or {})
+        return statuses.attempt_failure(self._status.attempt, found)
 
     def _explain(self, cause: Cause) -> Failure:
         plan, status, lines = self._plan, self._status, []
@@ -187,8 +213,8 @@ class Supervisor:
             return State.RUNNING, statuses.running_reason(status.replicas, may_lose_replicas=not state.verdict)
         if state.phase is Phase.FINISHING:
             return State.RUNNING, statuses.ending_reason(state.verdict, status.replicas, any_live=True)
-        if self._job_failure:
-            return State.RUNNING, Reason.of(Code.STOPPING, because=self._job_failure.message)
+        if failure := self._job_failure or self._stall:
+            return State.RUNNING, Reason.of(Code.STOPPING, because=failure.message)
         if state.verdict in (State.SUCCEEDED, State.FAILED):
             return State.RUNNING, Reason.of(Code.STOPPING_PEERS, verdict=state.verdict.lower())
         return State.RUNNING, Reason.of(Code.STOPPING, because=describe(self._final_reason(state.verdict)))

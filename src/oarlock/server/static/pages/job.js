@@ -17,6 +17,7 @@ import {
   select,
   table,
 } from "../parts.js";
+import { stacks } from "./stacks.js";
 
 const TAIL = 1000;
 const MOST_ROWS = 200;
@@ -35,6 +36,7 @@ export function jobPage(visit) {
       return [
         title(visit, job, path),
         job.state !== "SUCCEEDED" && diagnosis(job, part("why").data),
+        stacks(visit, job, path),
         h("div.card", { key: "facts" }, summary(job)),
         job.evaluation && results(visit, job),
         problem(metrics.error !== undefined && !feed.error && metrics.error),

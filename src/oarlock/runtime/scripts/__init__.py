@@ -1,0 +1,1 @@
+"""Scripts that run in the job's own image or environment, beside its command."""
