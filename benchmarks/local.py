@@ -18,6 +18,7 @@ import psutil
 
 from benchmarks.measure import ARENA, BIN, OARLOCK, Cost, Report, chosen, medians, output, run
 from oarlock import Client, Job
+from oarlock.job.plan import SCRIPTS
 
 TRUE = str(shutil.which("true"))
 SUBMITIT = f"""
@@ -46,6 +47,17 @@ def start_up(report: Report) -> None:
     for word in ("--help", "list"):
         works = {"oarlock": [*new_user, OARLOCK, word], "Arena's help": ARENA and [*new_user, ARENA, "--help"]}
         report.ratio(f"`{word}`", medians(51, works), "Arena's help", 2)
+
+
+def stack_hook(report: Report) -> None:
+    """The hook is compiled at every start, as it is in a pod, where its folder cannot be written."""
+    shutil.copytree(SCRIPTS / "hook", "hook", ignore=shutil.ignore_patterns("__pycache__"))
+    Path("stacks").mkdir()
+    python = [sys.executable, "-B", "-c", ""]
+    works = {"hook": ["env", "PYTHONPATH=hook", "OARLOCK_STACKS_DIR=stacks", *python], "bare": ["env", *python]}
+    hooked, bare = (cost.seconds * 1000 for cost in medians(101, works).values())
+    cells = f"{hooked:.1f} ms", f"without it {bare:.1f} ms", f"{hooked - bare:.1f} ms more"
+    report.row("Python's start with the hook for stacks", *cells, "under 10 ms more", hooked - bare < 10)
 
 
 def listing(report: Report) -> None:
@@ -134,7 +146,7 @@ def replicas(report: Report) -> None:
 
 
 def main() -> bool:
-    benchmarks, report = chosen(no_op, start_up, listing, logs, idling, replicas), Report()
+    benchmarks, report = chosen(no_op, start_up, stack_hook, listing, logs, idling, replicas), Report()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ.update(OARLOCK_HOME=f"{folder}/home", OARLOCK_ON="local", TMPDIR=folder, ARENA_CONFIG=os.devnull)
         for benchmark in benchmarks:
