@@ -174,6 +174,7 @@ NEVER = "never reached a collective call"
         ([[TIMED_OUT], [None, REDUCE], [None]], "worker-2", f"worker-2 {NEVER}. "),
         ([[TIMED_OUT], [None, BARRIER]], "worker-0", "worker-0 timed out"),
         ([[WATCHDOG, EXITING, FETCH, REDUCE]], "worker-0", f"worker-0 (rank 1) {NEVER}, and was {IN_FETCH}. Its peers"),
+        ([[TIMED_OUT, EXITING, FETCH]], "worker-0", f"worker-0 (rank 1) {NEVER}"),
         ([[TIMED_OUT], [TIMED_OUT]], "worker-0", "worker-0 timed out"),
         ([["TimeoutError: The read operation timed out"], [None, FETCH]], "worker-0", "worker-0 timed out"),
     ],

@@ -98,7 +98,7 @@ def _find(pattern: str, frames: Sequence[Frame]) -> Frame | None:
 
 
 def _trainer_names(replica: str, trainers: Sequence[Process]) -> dict[int, str]:
-    if len(trainers) == 1:
+    if len(trainers) == 1 and not trainers[0].has_ended:  # Only one of several ranks leaves its stack behind.
         return {trainers[0].pid: replica}
     for at, title in enumerate(("rank", "local rank", "rank", "rank")):
         ranks = {each.pid: "".join(each.ranks[at : at + 1]) or "0" for each in trainers}
