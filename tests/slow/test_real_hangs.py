@@ -25,9 +25,19 @@ def test_stacks_name_the_sleeping_rank_under_torchrun(site):
     assert [(each.purpose, each.count) for each in why.stacks] == [("trains", 1), ("trains", 2), ("launches", 1)]
 
 
-def test_a_timeout_is_blamed_on_the_replica_that_never_came(site):
-    job = submit(site, "python train.py 2 5", master=1, worker=2, via="driver")
-    failure = job.wait(timeout=PATIENCE, check=False).failure
+@pytest.mark.parametrize(
+    ("backend", "fields"),
+    [
+        ("local", {}),
+        pytest.param("cluster", {"via": "driver", "storage": None}, marks=pytest.mark.cluster, id="driver"),
+        pytest.param("cluster", {}, marks=pytest.mark.cluster, id="storage"),
+    ],
+)
+def test_a_timeout_is_blamed_on_the_replica_that_never_came(request, backend, fields):
+    site = request.getfixturevalue(backend)
+    job = submit(site, "python train.py 2 5", master=1, worker=2, **fields)
+    job.wait(timeout=PATIENCE, check=False)
+    failure = eventually(lambda: (failure := job.why().failure).stacks and failure)
     assert (failure.cause, failure.replica, failure.last_lines) == (Cause.TIMEOUT, "worker-1", ("up",))
     assert failure.message.startswith(f"worker-1 never reached a collective call, and was {IN_FETCH}")
     assert job.why(stacks=True).stacks[0].processes == ("worker-1",)
@@ -40,7 +50,7 @@ def test_a_timeout_is_blamed_on_the_rank_that_torchrun_had_to_end(site):
 
 
 @pytest.mark.cluster
-def test_without_a_driver_the_absent_replica_is_named_and_so_is_the_loss_of_its_log(cluster):
+def test_without_a_driver_or_storage_the_absent_replica_is_named_and_so_is_the_loss_of_its_log(cluster):
     job = submit(cluster, "python train.py 2 5", master=1, worker=2, storage=None)
     assert job.wait(timeout=PATIENCE, check=False).failure.cause is Cause.TIMEOUT
     why = eventually(lambda: "Missing" in str(why := job.why()) and why)

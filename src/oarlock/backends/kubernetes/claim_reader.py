@@ -18,7 +18,7 @@ from oarlock.backends.kubernetes.render.helpers import NO_MESH, bare_helper_spec
 from oarlock.core.errors import BackendError
 from oarlock.core.kubeflow import QUEUE_LABEL
 from oarlock.core.reasons import Code, Reason, describe
-from oarlock.core.text import Notify, format_duration, quote
+from oarlock.core.text import Notify, format_duration, output_text, quote
 from oarlock.formats.pod_writer import PodDraft, container_security, merge_into, pod_security
 from oarlock.job.model import Job
 from oarlock.runtime import read_storage
@@ -50,6 +50,9 @@ class ClaimReader:
             for line in lines:
                 second, _, text = line.partition(b" ")
                 yield float(second), text + b"\n"
+
+    def stack_report(self, attempt: int, replica: str) -> str:
+        return output_text(self.file(f"logs/attempt-{attempt}/{replica}.stacks"))
 
     def file(self, path: str) -> bytes:
         """Return a small file of the job's folder, or nothing if it is not there."""

@@ -1,13 +1,12 @@
 """Read and watch the statuses of jobs in a cluster."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 
-from oarlock.backends.kubernetes import modes
-from oarlock.backends.kubernetes.logs.job_logs import JobLogs, StoredLogs
+from oarlock.backends.kubernetes import from_claim, modes
+from oarlock.backends.kubernetes.logs.job_logs import JobLogs
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.observe import history_keeper, pending
 from oarlock.backends.kubernetes.observe.crashes import crashes
@@ -15,11 +14,9 @@ from oarlock.backends.kubernetes.observe.events import events_of
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.state import ObservedState
 from oarlock.backends.kubernetes.observe.status import Snapshot, status_of
-from oarlock.core.blame import TAIL_LINES, blame, last_lines
-from oarlock.core.error_patterns import find_errors
 from oarlock.core.errors import BackendError, JobNotFoundError
 from oarlock.core.states import Cause, State
-from oarlock.core.text import Notify, as_displayed, join_words
+from oarlock.core.text import Notify, join_words
 from oarlock.job.status import Event, JobStatus
 from oarlock.runtime.kubernetes.api import ApiError, optional
 from oarlock.runtime.kubernetes.objects import PODS, kind_of
@@ -28,13 +25,10 @@ from oarlock.runtime.kubernetes.watch import Watch
 
 _RECHECK_SECONDS = 5  # Events, and the passing of time, change a status without changing a watched object.
 _OUTAGE_SECONDS = 120
-_MAX_CLAIM_LOGS = 8
 
 
 class KubernetesJobs:
-    def __init__(
-        self, namespace: Namespace, open_claim: Callable[[JobObjects], AbstractContextManager[StoredLogs]]
-    ) -> None:
+    def __init__(self, namespace: Namespace, open_claim: from_claim.OpenClaim) -> None:
         self._namespace, self._open_claim = namespace, open_claim
 
     def get(self, name: str) -> JobStatus:
@@ -70,7 +64,9 @@ class KubernetesJobs:
             remedy = "--storage" if modes.mode_of(objects).has_runner else "--storage or --via driver"
             return status, [f"Missing, deleted with their pods: the logs of {names}. {remedy} keeps them."]
         if status.failure and not status.failure.replica and not status.failure.last_lines:
-            status = self._explained_from_claim(snapshot)
+            status = from_claim.with_error(api, snapshot, self._open_claim)
+        elif status.failure and status.failure.cause is Cause.TIMEOUT and not status.failure.stacks:
+            status = from_claim.with_absent_replica(api, snapshot, lost, self._open_claim)
         return status, [f"The pods of {names} were deleted. Their logs are on the claim: oarlock logs {name} --all"]
 
     def events(self, name: str) -> list[Event]:
@@ -132,31 +128,6 @@ class KubernetesJobs:
         return saved, read_log_ends(
             api, objects.layout, [pods[run.pod] for run in runs if run.pod in pods and run.pod not in saved]
         )
-
-    def _explained_from_claim(self, snapshot: Snapshot) -> JobStatus:
-        """Look for the error in the logs on the claim, for a job that has no pod left to say what failed."""
-        objects, observed, status = snapshot
-        assert status.failure
-        try:
-            with self._open_claim(objects) as claim:
-                tails = {
-                    run.name: [as_displayed(text) for _, text in claim.log(observed.attempt, run.name, TAIL_LINES)]
-                    for run in observed.latest[:_MAX_CLAIM_LOGS]
-                }
-        except BackendError:  # The user may not start a pod, and is still told where the logs are.
-            return status
-        failed = [
-            replace(run, state=State.FAILED, ended_at=observed.ended_at or time.time())
-            for run in observed.latest
-            if next(find_errors(tails.get(run.name, ())), None)
-        ]
-        if not failed or status.failure.cause is not Cause.ERROR:
-            status.failure.last_lines = last_lines(tails[observed.latest[0].name])
-            return status
-        found = blame(failed, tails.__getitem__)
-        status = status_of(objects, replace(observed, blames={observed.attempt: found}), dict)
-        history_keeper.record(self._namespace.api, objects, observed, status, {})
-        return status
 
     def _observe(self, objects: JobObjects) -> ObservedState:
         api, observed = self._namespace.api, modes.observe(objects)

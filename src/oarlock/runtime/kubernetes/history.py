@@ -45,7 +45,7 @@ def with_runs(known: list[PodRun], runs: Iterable[PodRun]) -> list[PodRun]:
 
 def with_blame(known: list[AttemptBlame], new: AttemptBlame) -> list[AttemptBlame]:
     new = new._replace(blame=new.blame._replace(casualties=new.blame.casualties[:_MAX_CASUALTIES]))
-    blames = [*known, new][-_MAX_BLAMES:]
+    blames = [*(each for each in known if each.attempt != new.attempt), new][-_MAX_BLAMES:]
     while len(blames) > 1 and len(encode(blames)) > _MAX_BLAMES_BYTES:
         del blames[0]
     return blames

@@ -137,6 +137,7 @@ mark_silences() {
 take_stacks() {
   [ -L /oarlock/run/stacks/python ] && [ -z "$ok_stacks" ] || return 0
   ok_stacks=$(sh /oarlock/job/take_stacks.sh 2000 2>/dev/null)
+  [ -z "$ok_stacks" ] || [ "$ok_log" = /dev/null ] || echo "$ok_stacks" >"$ok_stem.stacks"
 }
 
 leave_stacks() {

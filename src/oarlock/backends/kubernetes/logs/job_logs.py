@@ -29,9 +29,11 @@ _MAX_OPEN = 64
 
 
 class StoredLogs(Protocol):
-    """The whole logs on the job's claim."""
+    """The whole logs on the job's claim, and the report of its stacks that a replica has left there."""
 
     def log(self, attempt: int, replica: str, tail: int | None) -> Iterator[TimedLine]: ...
+
+    def stack_report(self, attempt: int, replica: str) -> str: ...
 
 
 class JobLogs:
