@@ -3,7 +3,7 @@
 import pytest
 
 from oarlock import Cause, Client, State
-from oarlock.runtime.kubernetes import roots
+from oarlock.runtime.kubernetes import history, roots
 from oarlock.runtime.kubernetes.objects import condition
 from tests.cluster.support import FLAGS
 from tests.evaluations import submit_evaluation
@@ -72,3 +72,19 @@ def test_a_submit_that_is_killed_half_way_ends_by_itself(cluster, monkeypatch):
         assert (failure.cause, failure.message[:26]) == (Cause.SETUP, "its submit was interrupted")
     assert cluster.objects("pods") == []
     oarlock("submit", "pytorch", "--name=job", "--replace", "--wait", *FLAGS, "true")
+
+
+def test_the_history_is_recorded_though_the_job_changes_meanwhile(cluster, monkeypatch):
+    """The Job controller writes the Job's status at just that time."""
+    job = cluster.submit("echo 'ValueError: bad batch'; exit 7", storage=None)
+    eventually(lambda: condition(cluster.objects("jobs")[0], "Failed"), 0.5)
+    patch_for = history.history_patch
+
+    def after_a_change(root, progress):
+        cluster.kubectl("annotate", "job", "job", "changed=yes", "--overwrite")
+        return patch_for(root, progress)
+
+    monkeypatch.setattr(history, "history_patch", after_a_change)
+    before = job.get()
+    cluster.kubectl("delete", "pods", "--all")
+    assert job.get().reason == before.reason == "master-0 exited with code 7: ValueError: bad batch"

@@ -132,3 +132,14 @@ def test_the_job_controller_decided_as_the_lifecycle_does(scenario, monkeypatch)
 def test_every_expectation_has_a_recording():
     recorded = {name for file in RECORDINGS for name in (file.stem, file.stem.partition("-")[2])}
     assert EXPECTED.keys() - recorded == set()
+
+
+@pytest.mark.parametrize("named_by", ["failure policy", "failed indexes"])
+def test_a_job_that_failed_over_a_pod_which_its_suspension_deleted_is_still_suspended(named_by, monkeypatch):
+    objects, warnings = load(ROOT / "tests/data/recorded/0.1.0/indexed-suspended.json", monkeypatch)
+    root, pod = objects.root, modes.observe(objects).latest[0].pod
+    message = f"Container pytorch for pod default/{pod} failed with exit code 143 matching FailJob rule at index 1"
+    failure = root["status"]["conditions"][0] | {"type": "Failed", "status": "True"}
+    root["status"]["conditions"].append(failure | {"message": message if named_by == "failure policy" else ""})
+    root["status"]["failedIndexes"] = "0" if named_by == "failed indexes" else ""
+    assert status_of(objects, modes.observe(objects), warnings).state is State.SUSPENDED

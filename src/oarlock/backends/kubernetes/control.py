@@ -15,7 +15,7 @@ from oarlock.core.errors import BackendError
 from oarlock.core.states import State
 from oarlock.core.text import join_words
 from oarlock.runtime.kubernetes import history, keys, roots
-from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, optional
+from oarlock.runtime.kubernetes.api import Api, in_parallel, optional
 from oarlock.runtime.kubernetes.objects import (
     CONFIG_MAPS,
     JOBS,
@@ -29,7 +29,7 @@ from oarlock.runtime.kubernetes.objects import (
     name_of,
 )
 from oarlock.runtime.kubernetes.pods import is_live, is_stranded, is_unreachable, read_run, remove_pod
-from oarlock.runtime.kubernetes.records import Layout, PodRun, progress_of
+from oarlock.runtime.kubernetes.records import Layout, PodRun, Progress
 from oarlock.runtime.kubernetes.saved_logs import MAX_SAVED_LOGS, LogEnd, save_logs, silent_nodes
 from oarlock.runtime.kubernetes.watch import Watch
 
@@ -143,16 +143,12 @@ def _patience(objects: JobObjects, grace: float | None = None) -> float:
 
 
 def _record(api: Api, root: Object, runs: list[PodRun]) -> None:
-    while now := api.get(kind_of(root), name_of(root)):
-        progress = progress_of(now)
+    def with_these(progress: Progress) -> Progress:
         others = [run for run in progress.ended_runs if run.pod not in {each.pod for each in runs}]
-        progress.ended_runs = history.with_runs(others, runs)
-        try:
-            api.patch(now, history.history_patch(now, progress))
-            return
-        except ApiError as error:
-            if error.code != 409:  # Its controller is still updating the root.
-                raise
+        return replace(progress, ended_runs=history.with_runs(others, runs))
+
+    if now := api.get(kind_of(root), name_of(root)):
+        history.update(api, now, with_these)
 
 
 def _as_ended(run: PodRun, last_seen: Object, layout: Layout) -> PodRun:

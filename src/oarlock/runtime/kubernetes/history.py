@@ -4,15 +4,16 @@ Annotations hold 256 KiB in all. So every replica gets one letter, and only so m
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from oarlock.core.records import encode
 from oarlock.core.states import State
 from oarlock.runtime.kubernetes import keys
-from oarlock.runtime.kubernetes.objects import Object, annotate, annotations_of
+from oarlock.runtime.kubernetes.api import Api, ApiError
+from oarlock.runtime.kubernetes.objects import Object, annotate, annotations_of, kind_of, name_of
 from oarlock.runtime.kubernetes.pods import POD_LOSSES
-from oarlock.runtime.kubernetes.records import AttemptBlame, Layout, PodRun, Progress
+from oarlock.runtime.kubernetes.records import AttemptBlame, Layout, PodRun, Progress, progress_of
 
 MAX_RUNS = 200
 _MAX_TAILS = _MAX_BLAMES = 10
@@ -45,7 +46,7 @@ def with_runs(known: list[PodRun], runs: Iterable[PodRun]) -> list[PodRun]:
 
 def with_blame(known: list[AttemptBlame], new: AttemptBlame) -> list[AttemptBlame]:
     new = new._replace(blame=new.blame._replace(casualties=new.blame.casualties[:_MAX_CASUALTIES]))
-    blames = [*known, new][-_MAX_BLAMES:]
+    blames = [*(each for each in known if each.attempt != new.attempt), new][-_MAX_BLAMES:]
     while len(blames) > 1 and len(encode(blames)) > _MAX_BLAMES_BYTES:
         del blames[0]
     return blames
@@ -70,6 +71,22 @@ def with_recorded(runs: list[PodRun], ended_runs: list[PodRun]) -> list[PodRun]:
     recorded = {run.pod: run for run in ended_runs}
     merged = [replace(recorded.pop(run.pod), live=run.live) if run.pod in recorded else run for run in runs]
     return [*recorded.values(), *merged]
+
+
+def update(api: Api, root: Object, change: Callable[[Progress], Progress]) -> bool:
+    """Store a client's change to the history, and return whether there was one.
+
+    A job's controller writes the root often as the job ends, so after a conflict the change is made anew.
+    """
+    uid, now = root["metadata"]["uid"], root
+    while now and now["metadata"]["uid"] == uid and (progress := change(progress_of(now))) != progress_of(now):
+        try:
+            return bool(api.patch(now, history_patch(now, progress)))
+        except ApiError as error:
+            if error.code != 409:
+                raise
+        now = api.get(kind_of(root), name_of(root)) or {}
+    return False
 
 
 def history_patch(root: Object, progress: Progress) -> Object:

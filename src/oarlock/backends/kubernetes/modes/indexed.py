@@ -166,7 +166,7 @@ class IndexedJobMode(RunMode):
         failure, success = condition(root, "FailureTarget", "Failed"), condition(root, "SuccessCriteriaMet", "Complete")
         runs = with_recorded(list(_runs(objects)), progress.ended_runs)
         culprit = _culprit(objects, failure, runs) if failure else None
-        if is_halted and culprit and culprit.cause is Cause.DELETED:
+        if is_halted and culprit and _was_taken_away(culprit):
             failure = culprit = None  # A failure policy may trip over a pod that the Job's own suspension deleted.
         if failure or success or is_halted:
             runs = [run if culprit and run.pod == culprit.pod else as_stopped(run) for run in runs]
@@ -201,6 +201,10 @@ class IndexedJobMode(RunMode):
     def resume(self, api: Api, objects: JobObjects, observed: ObservedState) -> None:
         root = _replace_root(api, objects) if observed.attempt else objects.root
         api.patch(root, roots.resume_patch(root, root["spec"]["completions"], _job_deadline(objects.layout)))
+
+
+def _was_taken_away(run: PodRun) -> bool:
+    return run.cause is Cause.DELETED or run.state is State.STOPPED or not run.pod
 
 
 def _job_deadline(layout: Layout) -> int | None:

@@ -16,7 +16,7 @@ from oarlock.runtime.kubernetes import history, keys, saved_results
 from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, optional
 from oarlock.runtime.kubernetes.objects import EVENTS, NODES, Object, annotations_of, created_at, name_of, timestamp
 from oarlock.runtime.kubernetes.pods import is_stranded, read_disruption, remove_pod
-from oarlock.runtime.kubernetes.records import AttemptBlame, PodRun, progress_of
+from oarlock.runtime.kubernetes.records import AttemptBlame, PodRun, Progress, progress_of
 from oarlock.runtime.kubernetes.saved_logs import save_logs
 
 _MAX_POD_PREFIX = 58  # Kubernetes adds five characters to this much of a pod's name.
@@ -26,16 +26,18 @@ _MAYBE_EVICTED = "or it was evicted, which only its pod could have told"
 
 def record(api: Api, objects: JobObjects, observed: ObservedState, status: JobStatus, ends: dict[str, bytes]) -> None:
     """Store what has ended of a job that is decided. `ends` has the logs that were read in order to explain it."""
-    before = progress_of(objects.root)
-    progress = replace(before, ended_runs=history.with_runs(before.ended_runs, observed.runs))
-    if status.state.finished:
-        progress.outcomes = history.outcomes_of(observed.latest, objects.layout)
-    if (failure := status.failure) and failure.replica and failure.attempt not in observed.blames:
-        blame = Blame(*(getattr(failure, field) for field in Blame._fields))
-        progress.blames = history.with_blame(progress.blames, AttemptBlame(failure.attempt, blame))
-    if progress != before:
-        with suppress(ApiError):  # A user who may only look still gets the status, and another client may be first.
-            api.patch(objects.root, history.history_patch(objects.root, progress))
+
+    def with_news(before: Progress) -> Progress:
+        progress = replace(before, ended_runs=history.with_runs(before.ended_runs, observed.runs))
+        if status.state.finished:
+            progress.outcomes = history.outcomes_of(observed.latest, objects.layout)
+        if (failure := status.failure) and failure.replica and failure.attempt not in observed.blames:
+            blame = Blame(*(getattr(failure, field) for field in Blame._fields))
+            progress.blames = history.with_blame(progress.blames, AttemptBlame(failure.attempt, blame))
+        return progress
+
+    with suppress(ApiError):  # A user who may only look still gets the status.
+        if history.update(api, objects.root, with_news):
             if status.state.finished:  # A pod on a lost node would keep its Job from its TTL, and its queue's quota.
                 in_parallel(lambda pod: remove_pod(api, pod), list(filter(is_stranded, objects.pods)))
             save_logs(api, objects.layout, ends if status.failure else {})
