@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from oarlock.core.blame import clean_lines, last_lines
 from oarlock.core.error_patterns import find_errors
+from oarlock.core.hang_patterns import hang_hint
 from oarlock.core.states import State
 from oarlock.core.text import format_duration, join_words, pluralize
 from oarlock.job.status import Failure, JobStatus, LogLine
@@ -128,6 +129,7 @@ def _running(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
         details.append(f"The logs of {names} cannot be read, since there is no answer from node {nodes}.")
     # A replica can hang while it exits, so an error at the end of a silent log is worth pointing to.
     hint = next((error.hint for name in quiet for error in find_errors(tails[name][-5:])), None)
+    hint = hint or next(filter(None, map(hang_hint, tails.values())), None)
     if silent and len(silent) == len(last_output):
         hint = hint or "If it is stuck, the replica that went silent first is the usual cause: the rest wait for it."
     return Diagnosis(

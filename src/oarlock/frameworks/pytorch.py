@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.policy import Quorum, Success
-from oarlock.core.values import parse_processes
+from oarlock.core.values import parse_processes, parse_quantity
 from oarlock.frameworks.base import (
     LOOPBACK_INTERFACE,
     Framework,
@@ -16,12 +17,15 @@ from oarlock.frameworks.base import (
     replicas,
     with_master,
 )
+from oarlock.frameworks.pytorch_launchers import launcher_notices, may_use_torchrun, uses_accelerate
 from oarlock.job.kubernetes_schema import ELASTIC_POLICY
-from oarlock.job.model import Elastic, Job
+from oarlock.job.model import Elastic, Job, Resources
 from oarlock.job.plan import Host, IfFirst, Index, Port, Template
 from oarlock.job.schema import JsonObject, object_of
 
 _DEFAULT_MAX_RESTARTS = 3  # torchrun's own default is 0, so losing one worker would end the others.
+# These count whole devices. Names such as aliyun.com/gpu-mem and nvidia.com/gpu.shared count shares of one.
+_GPU_DEVICES = r".+/gpu|nvidia\.com/mig-.+|gpu\.intel\.com/(i915|xe)|habana\.ai/gaudi|huawei\.com/Ascend\d+[A-Z]?"
 
 
 class PyTorch(Framework):
@@ -57,20 +61,22 @@ class PyTorch(Framework):
         elif "master" not in job.roles and replicas(job) > 1:
             yield "With no master and no elastic policy, replicas get no rank or address. Add a master role."
         for role in job.roles:
-            if _requested_nproc(job) == "gpu" and not job.roles[role].resources.gpus:
+            if _requested_nproc(job) == "gpu" and not _gpus(job.roles[role].resources):
                 yield refuse_unless_operator(
                     job, ("nproc_per_node",), f"'gpu' gives the {role} no process. Give it GPUs."
                 )
-        needs_torchrun = job.elastic or (job.nproc_per_node and any(_nproc(job, role) > 1 for role in job.roles))
-        if needs_torchrun and not all(_uses_torchrun(job, role) for role in job.roles):
-            yield (
-                f"{'An elastic job' if job.elastic else 'nproc_per_node'} needs torchrun, which the command does "
-                "not name. Unless it starts torchrun itself, write: torchrun train.py"
-            )
+        notices = (
+            launcher_notices(job, role, processes=self.processes(job, name), gpus=_gpus(role.resources))
+            for name, role in job.roles.items()
+        )
+        yield from dict.fromkeys(chain.from_iterable(notices))
 
     def wire(self, job: Job, role: str) -> Wiring:
         operator: dict[str, Template] = {"PYTHONUNBUFFERED": "1", "PET_NPROC_PER_NODE": str(_nproc(job, role))}
-        defaults: dict[str, Template] = {"LOCAL_RANK": "0"}  # torchrun sets its own.
+        defaults: dict[str, Template] = {}
+        # LOCAL_RANK tells Lightning that all of the replica's processes are started already. torchrun sets its own.
+        if (_nproc(job, role) if job.nproc_per_node else _gpus(job.roles[role].resources)) < 2:
+            defaults["LOCAL_RANK"] = "0"
         # Left alone, gloo and torchrun go by the machine's host name, which on a laptop may not resolve.
         one_host: dict[str, Template] = {"GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE}
         if "master" in job.roles:
@@ -84,6 +90,7 @@ class PyTorch(Framework):
                 "RANK": rank,
                 "PET_NODE_RANK": rank,
             }
+            defaults["NODE_RANK"] = rank  # Without it, Lightning takes every replica for the first.
         if not (elastic := job.elastic):
             return Wiring(operator | {"PET_NNODES": str(replicas(job))}, defaults, one_host)
 
@@ -141,7 +148,10 @@ class PyTorch(Framework):
             yield ("elastic",), ("elasticPolicy",), taken | {"rdzv_conf": settings}
 
     def processes(self, job: Job, role: str) -> int:
-        return _nproc(job, role) if job.nproc_per_node or _uses_torchrun(job, role) else 1
+        own = job.roles[role]
+        if job.nproc_per_node or may_use_torchrun(own):
+            return _nproc(job, role)
+        return max(_gpus(own.resources), 1) if uses_accelerate(own) else 1
 
 
 def _requested_nproc(job: Job) -> str | int:
@@ -153,13 +163,13 @@ def _nproc(job: Job, role: str) -> int:
     requested, resources = _requested_nproc(job), job.roles[role].resources
     if isinstance(requested, int):
         return requested
-    return (resources.gpus if requested != "cpu" else 0) or int(resources.max_cpus or 0) or 1
+    return (_gpus(resources) if requested != "cpu" else 0) or int(resources.max_cpus or 0) or 1
 
 
-def _uses_torchrun(job: Job, role: str) -> bool:
-    """Return whether the role may run torchrun. An image's own command is assumed to."""
-    command, args = job.roles[role].command, job.roles[role].args
-    return command is None or bool(re.search(r"torchrun|torch\.distributed\.(run|launch)", f"{command} {args}"))
+def _gpus(resources: Resources) -> int:
+    """Count a replica's GPUs, of any vendor."""
+    others = (amount for name, amount in resources.devices.items() if re.fullmatch(_GPU_DEVICES, name))
+    return (resources.gpus or 0) + sum(int(parse_quantity(amount)) for amount in others)
 
 
 def _bounds(job: Job, elastic: Elastic) -> tuple[int, int]:
@@ -191,6 +201,6 @@ def _elastic_variables(job: Job, elastic: Elastic) -> dict[str, Template]:
         "PET_MAX_RESTARTS": None if elastic.max_restarts is None else str(elastic.max_restarts),
         "PET_RDZV_ID": elastic.rdzv_id,
         "PET_RDZV_CONF": ",".join(f"{key}={value}" for key, value in elastic.rdzv_conf.items()) or None,
-        "PET_STANDALONE": "" if elastic.standalone else None,
+        "PET_STANDALONE": "1" if elastic.standalone else None,  # The operator's "" crashes torchrun.
     }
     return {name: value for name, value in variables.items() if value is not None}

@@ -239,7 +239,7 @@ class Elastic(Model, frozen=True, kw_only=True):
     rdzv_port: Annotated[PortNumber | None, option("The rendezvous port.")] = None
     rdzv_id: Annotated[NonEmpty | None, option("The rendezvous id.")] = None
     rdzv_conf: Annotated[dict[NonEmpty, str], option("More rendezvous settings.")] = {}
-    standalone: Annotated[bool, option("Sets PET_STANDALONE.")] = False
+    standalone: Annotated[bool, option("Runs torchrun with --standalone, which is for a job of one replica.")] = False
 
 
 class Job(Model, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """Find the GPUs that a job may be given."""
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -38,13 +39,29 @@ def measure() -> dict[str, GpuUse]:
 
 
 def _installed() -> list[str]:
-    return [row[0] for row in _query("index") if row[0].isdigit()]
+    """Return the GPUs' indexes. CUDA cannot use a partitioned GPU as a whole, so its MIG devices take its place."""
+    is_partitioned = {row[0]: "Enabled" in row for row in _query("index,mig.mode.current") if row[0].isdigit()}
+    parts = _mig_devices() if any(is_partitioned.values()) else {}
+    return [each for gpu in is_partitioned for each in (parts.get(gpu, []) if is_partitioned[gpu] else [gpu])]
+
+
+def _mig_devices() -> dict[str, list[str]]:
+    """Return the UUIDs of the MIG devices, by the index of their GPU."""
+    _, *pieces = re.split(r"(?m)^GPU (\d+):", _nvidia_smi("-L"))
+    sections = zip(pieces[::2], pieces[1::2], strict=True)
+    return {gpu: re.findall(r"\(UUID: (MIG-[-\w/]+)\)", text) for gpu, text in sections}
 
 
 def _query(fields: str) -> list[list[str]]:
-    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
+    listed = _nvidia_smi(f"--query-gpu={fields}", "--format=csv,noheader,nounits")
+    return [[cell.strip() for cell in line.split(",")] for line in listed.splitlines()]
+
+
+def _nvidia_smi(*arguments: str) -> str:
+    """Return what nvidia-smi prints, or nothing if it is missing or fails."""
+    command = ["nvidia-smi", *arguments]
     try:
-        listed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60)
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True, timeout=60)
     except (OSError, subprocess.SubprocessError):
-        return []
-    return [[cell.strip() for cell in line.split(",")] for line in os.fsdecode(listed.stdout).splitlines()]
+        return ""
+    return os.fsdecode(done.stdout)
