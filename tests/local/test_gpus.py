@@ -98,6 +98,32 @@ def test_nvidia_smi_is_asked_where_nothing_else_says(local, monkeypatch):
     assert local.lines() == ["up [0,1] PCI_BUS_ID"]
 
 
+PARTITIONED = """#!/bin/sh
+case $1 in
+--query-gpu=index,mig.mode.current) printf '0, Enabled\\n1, Disabled\\n2, Enabled\\n3, [N/A]\\n' ;;
+-L) echo 'GPU 0: A100-SXM4-40GB (UUID: GPU-e86cb44c)
+  MIG 3g.20gb Device 0: (UUID: MIG-c7384736)
+  MIG 3g.20gb     Device  1: (UUID: MIG-a28ad590)
+GPU 1: A100-SXM4-40GB (UUID: GPU-5d5ba0d6)
+GPU 2: A100-SXM4-40GB (UUID: GPU-6faf0136)
+GPU 3: Tesla T4 (UUID: GPU-20d20fc3)' ;;
+esac
+"""
+
+
+def test_mig_devices_take_the_place_of_their_gpu(local, monkeypatch):
+    """The stand-in prints the formats of NVIDIA's MIG user guide. Its GPU 2 is in MIG mode, but has no device yet."""
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
+    Path("nvidia-smi").write_text(PARTITIONED)
+    Path("nvidia-smi").chmod(0o755)
+    with pytest.raises(InvalidJobError, match="offers 4"):
+        local.submit("true", **gpus(5))
+    local.run(SHOW, kind="jaxjob", worker=4, **gpus(1))
+    given = [local.lines(f"worker-{index}") for index in range(4)]
+    assert given == [["up [MIG-c7384736]"], ["up [MIG-a28ad590]"], ["up [1]"], ["up [3]"]]
+
+
 def test_a_manifests_deadline_also_ends_the_wait_for_a_gpu(local):
     local.submit(FOREVER, name="holder", **gpus(4))
     local.until_up("holder")

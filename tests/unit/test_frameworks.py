@@ -31,7 +31,7 @@ def with_operator_addresses(plan):
 
 ADDED = re.compile(
     r"PYTHONUNBUFFERED|LOCAL_RANK|PET_MAX_RESTARTS|DMLC_\w+|PADDLE_(RANK|LOG_DIR|\w+_NUM)|JAX_COORDINATOR_ADDRESS"
-    r"|TORCH_DISABLE_SHARE_RDZV_TCP_STORE|workers|gpus"
+    r"|TORCH_DISABLE_SHARE_RDZV_TCP_STORE|NODE_RANK|workers|gpus"
 )
 
 

@@ -49,7 +49,7 @@ def launcher_notices(job: Job, role: Role, *, processes: int, gpus: int) -> Iter
         yield (
             f"The command names no launcher, so a replica starts one process for its {gpus} GPUs, with no "
             f"LOCAL_RANK{apart}. Unless the program starts its own processes, as Lightning does, write: "
-            "torchrun train.py"
+            "torchrun train.py. If one process is what you want, give --nproc-per-node 1."
         )
 
 
@@ -62,9 +62,9 @@ def _accelerate_notices(role: Role, replicas: int, processes: int, gpus: int) ->
     elif replicas > 1 and (gpus > 1 or _names(role, _ACCELERATE_LAYOUT)) and not _names(role, r"--machine.rank\b"):
         yield (
             "accelerate launch takes the job's layout from its own flags, so the replicas may not find each other. "
-            f"Write torchrun in its place, or add, in single quotes: --num_machines {replicas} --num_processes "
-            f"{replicas * processes} --machine_rank $NODE_RANK --main_process_ip $MASTER_ADDR "
-            "--main_process_port $MASTER_PORT"
+            "Write torchrun in its place, or put the command in single quotes and give accelerate launch these: "
+            f"--num_machines {replicas} --num_processes {replicas * processes} --machine_rank $NODE_RANK "
+            "--main_process_ip $MASTER_ADDR --main_process_port $MASTER_PORT"
         )
     elif gpus > 1 and processes != gpus and not _names(role, r"--num.processes\b"):
         yield f"accelerate launch does not read nproc_per_node. Give it --num_processes {replicas * processes}."
