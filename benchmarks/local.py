@@ -3,12 +3,16 @@
 This needs Linux, and 10 GB in the temporary folder. It exits with 1 if a target is missed.
 """
 
+import json
 import os
+import random
 import shutil
 import sqlite3
 import sys
 import tempfile
 import time
+from collections import deque
+from collections.abc import Callable
 from contextlib import chdir, closing
 from functools import partial
 from pathlib import Path
@@ -91,6 +95,33 @@ def logs(report: Report) -> None:
     run(OARLOCK, "delete", "log")
 
 
+def metrics(report: Report) -> None:
+    """Both figures are CPU times, and Oarlock's covers all of `Client.metrics`, so also reading the log."""
+
+    def numbers(count: int) -> list[dict[str, float]]:
+        chance = random.Random(0)
+        return [{"step": at, "loss": chance.random(), "accuracy": chance.random(), "lr": 0.001} for at in range(count)]
+
+    def cpu_time(work: Callable[[], object]) -> Cost:
+        began = time.process_time()
+        work()
+        return Cost(time.process_time() - began)
+
+    for count in (200_000, 2_000_000):
+        with Path("printed").open("w") as log:
+            log.writelines(" ".join(f"{key}={value}" for key, value in row.items()) + "\n" for row in numbers(count))
+        run(OARLOCK, "submit", "jaxjob", f"--name=lines-{count}", "--wait", "cat printed")
+    lines = [json.dumps(row) for row in numbers(200_000)]
+    works = {
+        "oarlock": lambda: Client().metrics("lines-200000"),
+        "json.loads": lambda: deque(map(json.loads, lines), 0),
+    }
+    costs = medians(5, {name: partial(cpu_time, work) for name, work in works.items()})
+    report.ratio("The metrics of 200,000 lines", costs, "json.loads", 3)
+    commands = {str(count): [OARLOCK, "metrics", f"lines-{count}"] for count in (200_000, 2_000_000)}
+    report.growth("`metrics` of 2,000,000 lines", *medians(3, commands, warm_up=False).values())
+
+
 def idling(report: Report) -> None:
     job = Client().submit(Job(kind="jaxjob", command="sleep 600"))
     time.sleep(3)
@@ -134,7 +165,7 @@ def replicas(report: Report) -> None:
 
 
 def main() -> bool:
-    benchmarks, report = chosen(no_op, start_up, listing, logs, idling, replicas), Report()
+    benchmarks, report = chosen(no_op, start_up, listing, logs, metrics, idling, replicas), Report()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ.update(OARLOCK_HOME=f"{folder}/home", OARLOCK_ON="local", TMPDIR=folder, ARENA_CONFIG=os.devnull)
         for benchmark in benchmarks:

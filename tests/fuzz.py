@@ -17,7 +17,9 @@ from oarlock.core.blame import clean_lines
 from oarlock.core.cron_schedule import CronSchedule, parse_deadline
 from oarlock.core.error_patterns import find_errors
 from oarlock.core.measures import parse_requirement
-from oarlock.core.metric_lines import read_line
+from oarlock.core.metrics.csv_log import CsvLog
+from oarlock.core.metrics.patterns import parse_metric_pattern
+from oarlock.core.metrics.reader import OutputReader
 from oarlock.core.results import read_file
 from oarlock.formats.document import parse_documents
 from oarlock.formats.files import SubmarineInputs, entries_from_documents
@@ -27,6 +29,7 @@ from oarlock.job import options
 from tests.manifests import application, role
 from tests.manifests import resource as manifest
 from tests.support import EXAMPLES
+from tests.unit.metric_logs import SAMPLES
 
 MAX_MEMORY, MAX_SECONDS, LONGEST = 2**30, 10, 100_000
 PIECES = [
@@ -58,6 +61,16 @@ def timetable(text):
 
 def results(text):
     return read_file(text.encode())
+
+
+def metrics(text):
+    reader = OutputReader()
+    reader.feed(text.split("\n") * (15 if len(text) < 1000 else 1))  # A kind of line that comes often is learnt.
+    return reader.series()
+
+
+def metrics_csv(text):
+    return list(CsvLog().feed(text.encode(), is_last=True))
 
 
 def log_line(text):
@@ -96,7 +109,9 @@ PARSERS = {
     parse_deadline: ["2030-06-30T18:00:00+02:00"],
     parse_requirement: ["accuracy>=0.9"],
     results: ['{"a": {"b": [1, NaN]}}', "a;b\n0,5;1.234,5", 'class,f1\ncat,"1,250.5"\ndog,3%'],
-    read_line: ["epoch=3/10 loss=tensor(0.5, a=b) acc: 9%", "{'a': {'b': nan}}", "[1]\teval-auc:1"],
+    metrics: ["loss=tensor(0.5, a=b) acc: 9%", "{'a': {'b': nan}}", *(each.log for each in SAMPLES.values())],
+    metrics_csv: ["epoch,step,loss,val_loss\r\n0,49,0.5,\r\n0,49,,nan\r\n"],
+    parse_metric_pattern: [r"(?P<step>\d+): (?P<loss>[0-9.]{1,9})", r"(\w+)=(\S+)"],
     log_line: ["a.b.ValueError: sh: x://a:b@c TOKEN='d'"],
     exemptions: ["*.b.test:443, 198.51.100.0/24,[2001:db8::1]:443,bücher.test"],
     proxy_url: ["https://a:b%2F@proxy.test:3128/", "[::1]"],

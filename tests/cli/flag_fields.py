@@ -100,6 +100,7 @@ CASES = [
     PS,
     NAME,
     text("--shell", "bash", "shell"),
+    item("--metric-pattern", "metric_patterns", "(?P<a>.)", "metric_patterns"),
     text("--image", "other", "image"),
     text("--working-dir", "/usr", "working_dir"),
     pair("--env", "envs", "A", "b", "env"),

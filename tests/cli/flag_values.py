@@ -14,6 +14,7 @@ VALUES = {
     "KEY=VALUE:EFFECT,OP": "gpu",
     "N|auto|cpu|gpu": "cpu",
     "FILE": "/usr/bin/env",
+    "REGEX": "(?P<a>.)",
     "UID": "1000",
     "ROLE,ROLE": "w",
     "NAME=SECRET/KEY": "HOME=a/b",

@@ -1,4 +1,4 @@
-"""The readers of an evaluation's files, of requirements, and of a training job's output."""
+"""The readers of an evaluation's files and of requirements."""
 
 import csv
 import io
@@ -9,10 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oarlock import InvalidInputError, LogLine
-from oarlock.client.metrics import read_metrics
+from oarlock import InvalidInputError
 from oarlock.core.measures import better, parse_requirement
-from oarlock.core.metric_lines import read_line
 from oarlock.core.results import read_file, read_results
 
 EXPECTED = {"accuracy": 0.93, "rows": 1250.0}
@@ -154,53 +152,3 @@ def test_a_name_tells_which_way_is_better():
     assert {better(name) for name in ("loss", "val_loss", "test.logloss", "errorRate", "RMSE")} == {"lower"}
     assert {better(name) for name in ("top1_acc", "cat.f1-score", "roc_auc", "mAP", "mAP@50")} == {"higher"}
     assert {better(name) for name in ("lr", "rows", "accuracy_std", "accumulate")} == {None}
-
-
-@pytest.mark.parametrize(
-    ("line", "found"),
-    [
-        ("epoch=3/10 loss=1e-3, val/acc=93.5% model=4e1f", {"epoch": 3, "loss": 0.001, "val/acc": 0.935}),
-        ("\x1b[32mloss=0.5\x1b[0m\tlr=.1.", {"loss": 0.5, "lr": 0.1}),
-        (" 40%|####  | 4/10 [00:01<00:02, 3.1it/s, loss=0.25]", {"loss": 0.25}),
-        ('INFO {"step": 2, "eval": {"loss": 0.5}, "done": true, "note": "a=1"}', {"step": 2, "eval.loss": 0.5}),
-        ("{'loss': inf, 'epoch': 0.5, 'x': None}", {"loss": math.inf, "epoch": 0.5}),
-        ("[7]\teval-logloss:0.625\teval-auc:0.9", {"round": 7, "eval-logloss": 0.625, "eval-auc": 0.9}),
-        ("60/60 - 2s - 30ms/step - accuracy: 0.9 - val_loss: 0.3", {"accuracy": 0.9, "val_loss": 0.3}),
-        ("Epoch 2: 100%|##| 9/9 [00:01, train_loss=0.9]", {"epoch": 2, "train_loss": 0.9}),
-        ("acc = 0.9, loss=tensor(0.5, grad_fn=<Nll>)", {"acc": 0.9, "loss": 0.5}),
-        ("{'acc': np.float64(0.95), 'loss': '0.7', 'run': 'a'}", {"acc": 0.95, "loss": 0.7}),
-        ("KeyError: 3 exit code: 1 x = 4 port: 80 ERROR: 5", {}),
-        ("python a.py --lr=0.1 host=10.0.0.1 v=1.2.3 at=12:30 Linear(a=4, b=2, c=1) http://a?b=1", {}),
-    ],
-)
-def test_metric_lines(line, found):
-    assert read_line(line) == found
-
-
-@given(st.text() | st.lists(PIECES).map("".join))
-def test_any_line_gives_numbers(line):
-    assert all(name and isinstance(value, float) for name, value in read_line(line).items())
-
-
-def metrics_of(*attempts, notify=None):
-    lines = (LogLine("a", at, 0, text) for at, log in enumerate(attempts, 1) for text in log.split("|"))
-    return read_metrics(lines, notify)
-
-
-def test_a_retry_takes_the_place_of_the_steps_that_it_repeats():
-    found = metrics_of("rank=0 epoch=1 loss=3|epoch=2 loss=1|epoch=3 loss=0", "epoch=3 loss=2|epoch=4 loss=nan|acc=1")
-    loss = found["loss"]
-    assert (list(found), loss.steps, loss.values[:3], found["acc"].steps) == (
-        ["loss", "acc"],
-        [1, 2, 3, 4],
-        [3, 1, 2],
-        [4],
-    )
-    assert (loss.best, loss.best_step, loss.step_name, math.isnan(loss.last)) == (1, 2, "epoch", True)
-    assert metrics_of("a=5", "a=6")["a"].steps == [1, 2]
-
-
-def test_endless_names_are_cut_off_with_a_notice():
-    notices = []
-    assert len(metrics_of("|".join(f"a{n}=1" for n in range(300)), notify=notices.append)) == 200
-    assert notices == ["Only the first 200 names in the output are read as metrics."]

@@ -5,7 +5,7 @@ Every method that takes a name raises `JobNotFoundError` if no job, or no group,
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -118,6 +118,18 @@ class Logs(Protocol):
 
 
 class Files(Protocol):
+    starts_pod: bool
+    """Whether reading a job's folders starts a pod, so that it should not be done without a reason."""
+
+    def read_from(
+        self, name: str, patterns: Sequence[str], offsets: Mapping[str, int]
+    ) -> Iterator[tuple[str, int, bytes]]:
+        """Read the files that the job has written in its own folders, and whose names match one of the patterns.
+
+        Each is read from its offset, or else from its start. It comes in one or more pieces, each with the file's
+        path and the piece's offset.
+        """
+
     def copy_output(self, name: str, path: str, destination: Path) -> Path:
         """Copy from the job's output folder as `cp -r` does, and return the path of the copy."""
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from oarlock.client.evaluations import Evaluations as Evaluations
     from oarlock.client.kinds import parse_kind as parse_kind
     from oarlock.client.metrics import Metric as Metric
-    from oarlock.client.metrics import read_metrics as read_metrics
+    from oarlock.client.metrics import MetricReader as MetricReader
+    from oarlock.client.metrics import Source as Source
     from oarlock.client.port_forward import forward_port as forward_port
     from oarlock.client.port_forward import wait_for_server as wait_for_server
     from oarlock.client.submission import Planner as Planner
@@ -30,7 +31,7 @@ else:
             "oarlock.client.diagnosis": "Diagnosis diagnose",
             "oarlock.client.evaluations": "Evaluations",
             "oarlock.client.kinds": "parse_kind",
-            "oarlock.client.metrics": "Metric read_metrics",
+            "oarlock.client.metrics": "Metric MetricReader Source",
             "oarlock.client.port_forward": "forward_port wait_for_server",
             "oarlock.client.submission": "Planner resolve_model_path",
             "oarlock.job.renaming": "renamed",

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from oarlock.client.divergence import divergence_hint, find_divergence
 from oarlock.core.blame import clean_lines, last_lines
 from oarlock.core.error_patterns import find_errors
 from oarlock.core.states import State
@@ -66,6 +67,9 @@ def _by_state(status: JobStatus, tail: _Tail, silence: float) -> Diagnosis:
         summary = (
             f"{name} succeeded in {format_duration(status.duration)}{', ' if status.reason else ''}{status.reason}."
         )
+        if divergence := find_divergence(status, tail):
+            summary, details = f"{summary[:-1]}, but {divergence}.", _earlier_failures(status)
+            return Diagnosis(name=name, state=state, summary=summary, details=details, hint=divergence_hint(name))
     elif state in (State.STOPPED, State.SUSPENDED):
         summary = f"{name} was {status.reason}."
     else:

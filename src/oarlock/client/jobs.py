@@ -181,16 +181,22 @@ class Client:
         replicas = [each.name for each in status.replicas] if all else [_replica_name(status, replica)]
         return self._backend.logs.read(name, LogQuery(replicas, attempt or latest, follow, tail, start, container))
 
-    def metrics(self, name: str, replica: str | None = None) -> dict[str, client.Metric]:
-        """Return the metrics that the lead, or the given replica, has printed as `name=value` pairs or JSON lines.
+    def metrics(
+        self, name: str, replica: str | None = None, *, patterns: Sequence[str] = (), source: client.Source = "auto"
+    ) -> dict[str, client.Metric]:
+        """Return the metrics that the lead, or the given replica, has printed, and those in the job's loggers' files.
 
-        They cover all attempts.
+        They cover all attempts. `patterns` replace the job's metric patterns. `source` may be "log" or "files".
         """
-        status = self.get(name)
-        queries = (LogQuery([_replica_name(status, replica)], attempt + 1) for attempt in range(status.attempt))
-        return client.read_metrics(
-            (line for query in queries for line in self._backend.logs.read(name, query)), self._notify
-        )
+        return self.metric_reader(name, replica, patterns=patterns, source=source).read()
+
+    def metric_reader(
+        self, name: str, replica: str | None = None, *, patterns: Sequence[str] = (), source: client.Source = "auto"
+    ) -> client.MetricReader:
+        """Return an object whose `read()` gives what `metrics` does, but reads only what is new since its last call."""
+        patterns = [patterns] if isinstance(patterns, str) else patterns
+        replica_of = partial(_replica_name, requested=replica)
+        return client.MetricReader(self._backend, name, replica_of, patterns, source, self._notify)
 
     def why(self, name: str, *, silence: Duration = 60) -> client.Diagnosis:
         """Explain what the job waits for, why it failed, or which replicas have been silent for `silence`."""
@@ -371,8 +377,10 @@ class JobHandle:
     def why(self, *, silence: Duration = 60) -> client.Diagnosis:
         return self.client.why(self._job, silence=silence)
 
-    def metrics(self, replica: str | None = None) -> dict[str, client.Metric]:
-        return self.client.metrics(self._job, replica)
+    def metrics(
+        self, replica: str | None = None, *, patterns: Sequence[str] = (), source: client.Source = "auto"
+    ) -> dict[str, client.Metric]:
+        return self.client.metrics(self._job, replica, patterns=patterns, source=source)
 
     def events(self) -> list[Event]:
         return self.client.events(self._job)

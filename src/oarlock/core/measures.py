@@ -22,12 +22,14 @@ STEP_NAMES = ("global_step", "step", "iteration", "iter", "round", "epoch")
 """These names count a job's progress. The finest comes first."""
 
 _LOWER = (
-    r"\w*loss|err|error|r?ms[el]e?|mae|mape|perplexity|ppl|latency|[wc]er|fid|fpr|fnr|nll|ece|brier|(cross)?entropy"
+    r"\w*loss(es)?[0-9]*|err|m?error|r?ms[el]e?|mae|s?mape|perplexity|ppl|latency|[wc]er|fid|fpr|fnr|nll|ece|brier|"
+    r"(cross)?entropy|xent|bp[bc]|inertia|lpips"
 )
 _HIGHER = (
-    r"acc|accuracy|\w*auc\w*|auroc|f1|precision|recall|score|r2|\w*bleu|rouge\w*|map|ndcg|mrr|m?iou|dice|psnr|ssim|"
-    r"reward|mcc|kappa|throughput"
+    r"(m?acc|accuracy|prec|precision|recall|m?ap|ndcg)[0-9]*|\w*auc\w*|auroc|f1|score|r2|\w*bleu[0-9]*|rouge\w*|"
+    r"top[15]|mrr|m?iou|dice|psnr|ssim|rew|rewards?|mcc|kappa|throughput"
 )
+_NEITHER = {"std", "stderr", "support", "count", "scale", "coef", "threshold"}
 _TESTS = {
     ">=": operator.ge,
     "<=": operator.le,
@@ -78,9 +80,9 @@ def parse_requirement(text: str) -> Requirement:
 def better(name: str) -> Better | None:
     """Guess from the words of a metric's name whether higher or lower is better. Return None if they do not tell."""
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z])", "_", name).lower())
-    if {"std", "stderr", "support", "count"} & set(words):
+    if _NEITHER & set(words) or words[-1:] == ["weight"]:
         return None
-    if any(re.fullmatch(_LOWER, word) for word in words):
+    if words == ["cost"] or any(re.fullmatch(_LOWER, word) for word in words):
         return "lower"
     return "higher" if any(re.fullmatch(_HIGHER, word) for word in words) else None
 

@@ -125,6 +125,7 @@ def _omission_notices(plan: Plan) -> Iterator[str]:
         "storage": job.storage,
         "mounted files": any(mount.file for mount in job.mounts),
         "tensorboard": job.tensorboard.enabled,
+        "metric_patterns": job.metric_patterns,
         "starting_timeout": whole_seconds(job.run.starting_timeout),
         "node_timeout": job.run.node_timeout,
         "schedule": job.schedule,

@@ -27,6 +27,7 @@ from oarlock.job.types import (
     LabelKey,
     Labels,
     Memory,
+    MetricPattern,
     Model,
     MountPath,
     Name,
@@ -317,6 +318,13 @@ class Job(Model, frozen=True, kw_only=True):
     run: Annotated[RunPolicy, option("Retries, deadlines and cleanup.")] = RunPolicy()
     schedule: Annotated[Schedule | None, option("Makes it a cron, which starts the job again and again.")] = None
     tensorboard: Annotated[TensorBoard, option("A TensorBoard for the job's logs.")] = TensorBoard()
+    metric_patterns: Annotated[
+        list[MetricPattern],
+        option(
+            "Regular expressions that find metrics in the log, with a group named for each metric.",
+            Flag("--metric-pattern", "REGEX"),
+        ),
+    ] = []
     conventions: Annotated[
         Literal["arena", "kubernetes"],
         option(

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from oarlock.core import values
+from oarlock.core.metrics.patterns import parse_metric_pattern
 from oarlock.job import options
 from oarlock.job.companions import read_companion
 from oarlock.job.kubernetes_schema import OPERATOR_FIELDS, POD_TEMPLATE
@@ -30,6 +31,7 @@ SecretKey = Annotated[str, checked(values.parse_secret_key)]
 VariableName = Annotated[str, checked(values.parse_variable_name)]
 Environment = dict[VariableName, str]
 Command = NonEmpty | list[str]
+MetricPattern = Annotated[str, checked(parse_metric_pattern)]
 Namespace = Annotated[str, checked(values.parse_namespace)]
 FolderName = Annotated[str, checked(values.parse_folder_name)]
 PodTemplate = Annotated[dict[str, Any], with_schema(POD_TEMPLATE)]

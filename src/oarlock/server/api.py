@@ -199,12 +199,13 @@ class Curve(msgspec.Struct):
     best: Value
     step_name: str | None
     points: Annotated[list[tuple[float, Value]], Meta(description="Steps and values. A long curve keeps its peaks.")]
+    is_setting: Annotated[bool, Meta(description="It never changed, and was not printed beside a step or a loss.")]
 
 
 @route("GET /v1/jobs/{name}/metrics")
 def metrics(context: ServerContext, name: str) -> list[Curve]:
     """Return the job's metrics, as curves. NaN and infinity are text."""
-    return [_curve(metric) for metric in context.client.metrics(name).values()]
+    return [_curve(metric) for metric in context.metric_reader(name).read().values()]
 
 
 def _curve(metric: Metric) -> Curve:
@@ -215,7 +216,8 @@ def _curve(metric: Metric) -> Curve:
     points: list[tuple[float, Value]] = [
         (metric.steps[at] if in_order else at + 1, metric.values[at]) for at in sorted(kept)
     ]
-    return Curve(metric.name, metric.better, metric.last, metric.best, metric.step_name if in_order else None, points)
+    step_name = metric.step_name if in_order else None
+    return Curve(metric.name, metric.better, metric.last, metric.best, step_name, points, metric.is_setting)
 
 
 @route("GET /v1/evaluations/{name}")

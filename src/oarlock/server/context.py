@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from urllib.parse import unquote
 
 import msgspec
@@ -18,11 +19,15 @@ from oarlock.formats.document import Document
 from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.job.status import CronStatus, JobStatus
 
+_MAX_METRIC_READERS = 32
+
 
 class ServerContext:
     def __init__(self, open_client: Callable[[Notify], Client], catalog: Catalog, notify: Notify) -> None:
         self._open_client, self._notify, self._notified = open_client, notify, set[str]()
         self.client, self.catalog = open_client(self._notify_once), catalog
+        self.metric_reader = lru_cache(_MAX_METRIC_READERS)(self.client.metric_reader)
+        """The latest readers are kept, so that a page's polls read only what is new."""
         self._started, self._numbers = int(time.time() * 1000), itertools.count(1)
         self._listing, self._jobs, self._fresh_until, self._changes = threading.Lock(), list[JobStatus](), 0.0, 0
 

@@ -1,12 +1,13 @@
 """Read a job's folder on its claim, through a pod that lives for that long."""
 
 import copy
+import json
 import os
 import shutil
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -54,6 +55,17 @@ class ClaimReader:
     def file(self, path: str) -> bytes:
         """Return a small file of the job's folder, or nothing if it is not there."""
         return b"".join(self._run("file", path))
+
+    def read_from(self, patterns: Sequence[str], offsets: Mapping[str, int]) -> Iterator[tuple[str, int, bytes]]:
+        received = bytearray()
+        for data in self._run("pieces", json.dumps([patterns, offsets])):
+            received += data
+            while (start := received.find(b"\n") + 1) > 0:
+                path, offset, length = json.loads(received[:start])
+                if len(received) < start + length:
+                    break
+                yield path, offset, bytes(received[start : start + length])
+                del received[: start + length]
 
     def copy(self, path: str, destination: Path) -> Path:
         path = output.checked_path(path)

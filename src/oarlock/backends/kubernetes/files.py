@@ -1,5 +1,6 @@
 """Read what jobs in a cluster have written."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -20,6 +21,8 @@ _SHARED_CLAIM = "/mnt/oarlock"
 
 
 class KubernetesFiles:
+    starts_pod = True
+
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
 
@@ -27,6 +30,13 @@ class KubernetesFiles:
         objects, path = self._find_with_claim(name), output.checked_path(path)
         with self.open_claim(objects) as reader:
             return reader.copy(path, destination)
+
+    def read_from(
+        self, name: str, patterns: Sequence[str], offsets: Mapping[str, int]
+    ) -> Iterator[tuple[str, int, bytes]]:
+        """Only the job's output folder outlives its pods, so only that is read."""
+        with self.open_claim(self._find_with_claim(name)) as reader:
+            yield from reader.read_from(patterns, offsets)
 
     def share_output(self, name: str) -> tuple[str, Mount]:
         layout = self._find_with_claim(name).layout

@@ -6,7 +6,8 @@ const MOST_CHARTS = 30;
 
 // One chart for each metric. `runs` are `{name, curves}`, and keep their colour from chart to chart.
 export function charts(visit, runs) {
-  const names = [...new Set(runs.flatMap((run) => run.curves.map((curve) => curve.name)))];
+  const curves = runs.flatMap((run) => run.curves.filter((curve) => !curve.is_setting));
+  const names = [...new Set(curves.map((curve) => curve.name))];
   const figures = names.slice(0, MOST_CHARTS).map((name) => {
     const series = runs.map((run, at) => ({
       ...run.curves.find((curve) => curve.name === name),

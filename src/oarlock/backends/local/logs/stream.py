@@ -12,6 +12,8 @@ from oarlock.core.states import State
 from oarlock.core.text import quote
 from oarlock.job.status import JobStatus, LogLine
 
+_MAX_TAIL_LENGTH = 2**20
+
 
 class LocalLogs:
     def __init__(
@@ -28,8 +30,11 @@ class LocalLogs:
     def last_lines(self, name: str, replicas: Sequence[str], count: int) -> dict[str, list[LogLine]]:
         with as_backend_errors():
             folder = self._find(name)
-            query = LogQuery(attempt=next(self._watch(folder, name)).attempt, tail=count)
-            logs = {replica: _stream(folder, query._replace(replicas=[replica]), iter(())) for replica in replicas}
+            attempt = next(self._watch(folder, name)).attempt
+            readers = _readers(folder, LogQuery(replicas), attempt)
+            for reader in readers.values():  # A progress bar can make one line of a whole log.
+                reader.skip_to_last(count, within=_MAX_TAIL_LENGTH)
+            logs = {replica: _merge({replica: reader}, attempt, set()) for replica, reader in readers.items()}
             return {replica: list(lines)[-count:] for replica, lines in logs.items()}
 
 
