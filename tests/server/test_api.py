@@ -1,5 +1,7 @@
 """Our own routes."""
 
+from pathlib import Path
+
 from oarlock import Schedule, dump_job
 from tests.server.history import add_finished_jobs
 from tests.server.support import Server
@@ -68,6 +70,16 @@ def test_a_long_curve_keeps_its_ends_and_its_peak(server, local):
     local.run("""awk 'BEGIN { for (n = 1; n <= 20000; n++) print "step=" n, "loss=" (n == 12345 ? 99 : 1) }'""")
     points = server.call("GET v1/jobs/job/metrics")[0]["points"]
     assert len(points) <= 602 and [12345, 99] in points and (points[0][0], points[-1][0]) == (1, 20000)
+
+
+def test_polls_of_a_running_jobs_metrics_do_not_read_its_log_again(server, local):
+    local.submit("echo dim=8; echo loss=1; sleep 0.1; echo up; sleep 600")
+    local.until_up()
+    curves = server.call("GET v1/jobs/job/metrics")
+    assert [(curve["name"], curve["is_setting"]) for curve in curves] == [("loss", False), ("dim", True)]
+    log = next(Path(local.client.get("job").output_dir).parent.glob("attempt-1/*.log"))
+    log.write_text(log.read_text().replace("loss=1", "loss=2"))
+    assert server.call("GET v1/jobs/job/metrics") == curves and local.client.metrics("job")["loss"].last == 2
 
 
 def test_crons(server, local):

@@ -75,7 +75,7 @@ def test_formats_of_well_known_trainers(name):
     [
         ("epoch=3/10 loss=1e-3, val/acc=93.5% model=4e1f", {"epoch": 3, "loss": 0.001, "val/acc": 0.935}),
         ("\x1b[32mloss=0.5\x1b[0m\tlr=.1.", {"loss": 0.5, "lr": 0.1}),
-        (" 40%|####  | 4/10 [00:01<00:02, 3.1it/s, loss=0.25]", {"loss": 0.25}),
+        (" 40%|####  | 4/10 [00:01<00:02, 3.1it/s, loss=0.25]", {"step": 4, "loss": 0.25}),
         ('INFO {"step": 2, "eval": {"loss": 0.5}, "done": true, "note": "a=1"}', {"step": 2, "eval.loss": 0.5}),
         ("{'loss': inf, 'epoch': 0.5, 'x': None}", {"loss": math.inf, "epoch": 0.5}),
         ("[7]\teval-logloss:0.625\teval-auc:0.9", {"round": 7, "eval-logloss": 0.625, "eval-auc": 0.9}),
@@ -92,6 +92,7 @@ def test_formats_of_well_known_trainers(name):
         ("Total optimization steps = 300, precision: 16, saved in 1.5 s", {}),
         ("Map: 100%|##########| 5/5 [00:00<00:00, 90.1 examples/s]", {}),
         ("oarlock: loss=1", {}),
+        ("[LightGBM] [Info] Start training from score -0.04", {}),
         ("KeyError: 3 exit code: 1 x = 4 port: 80 ERROR: 5", {}),
         ("python a.py --lr=0.1 host=10.0.0.1 v=1.2.3 at=12:30 Linear(a=4, b=2, c=1) http://a?b=1", {}),
     ],

@@ -136,6 +136,8 @@ class _Scan:
         """
         if last.lower() in _POSITIONS or last.lower() in LINKS or re.search(r"\.\w{1,3}$|Error$|ERROR$", last):
             return None
+        if not mark[2] and self._words[-2:-1] == ["from"]:  # LightGBM starts "from score 0.5".
+            return None
         if is_measure(last) or name.base.lower() in _RATES:
             is_doubtful = is_whole and (not mark[2] or last.lower() in ("error", "err", "precision", "map"))
             return not is_doubtful
