@@ -30,7 +30,9 @@ READERS_FILES = {
 # What a page takes to have happened before one of its commands.
 BEFORE = {
     "oarlock metrics cancer-1 cancer-2": 'for n in 1 2; do oarlock submit jax --name cancer-$n --wait "python train.py'
-    '; touch \\$OARLOCK_OUTPUT_DIR/model.json"; done',
+    '"; done',
+    "oarlock evaluate model --model-name cancer": "oarlock submit jax --name cancer-2 --wait"
+    " 'touch $OARLOCK_OUTPUT_DIR/model.json'",
     "oarlock why digits": "! oarlock submit pytorch --name digits --workers 3 --memory 1Gi --wait"
     " '[ $RANK = 2 ] && exec python load.py; sleep 600'",
 }
@@ -91,7 +93,7 @@ def test_the_commands_for_this_machine(local, page):
             if command == "oarlock server":  # That is running.
                 assert server.call("GET v1/about")
             elif not is_for_a_cluster(command):
-                shell(BEFORE.get(command, ""), page, {})
+                shell(BEFORE.get(command.partition(" --model-version")[0], ""), page, {})
                 printed = shell(command, page, replacements)
                 assert shown is None or shape(printed) == shape(shown)
                 if command.startswith("oarlock submit") and "--follow" in command and (ends := rank_results(printed)):

@@ -189,6 +189,11 @@ SAMPLES = {
     "indented json": sample(
         '{\n  "epoch": <n>,\n  "loss": <t>,\n  "eval_accuracy": <a>\n}', t="loss", a="eval_accuracy"
     ),
+    "trax": sample(
+        "Step    <n>00: train CrossEntropyLoss |  <t>\nStep    <n>00: eval  CrossEntropyLoss |  <v>",
+        t="train_CrossEntropyLoss",
+        v="eval_CrossEntropyLoss",
+    ),
     "dashes": sample("Epoch <n> - Train Loss - <t> - Val Loss - <v> - lr: <a>", t="train_loss", v="val_loss", a="lr"),
     "megatron": sample(
         " iteration       <n>0/    1000 | elapsed time per iteration (ms): 812.4 | learning rate: <a>E+00 | "

@@ -92,6 +92,13 @@ def test_formats_of_well_known_trainers(name):
         ("Total optimization steps = 300, precision: 16, saved in 1.5 s", {}),
         ("Map: 100%|##########| 5/5 [00:00<00:00, 90.1 examples/s]", {}),
         ("oarlock: loss=1", {}),
+        ("Epoch 1: 'val_loss' reached 2.6 (best 2.6), saving model to '/a/b.ckpt' as top 1", {}),
+        ("Loss: 2.5, Train: 0.9, Val: 0.8", {"Loss": 2.5, "Train": 0.9, "Val": 0.8}),
+        (
+            "F1 (micro): 0.8, F1 (macro): 0.7, Squared Error: 2.5",
+            {"micro_f1": 0.8, "macro_f1": 0.7, "squared_error": 2.5},
+        ),
+        ("loss: 1.5, 64.0/s/gpu LR: 0.1 saved=/a/b1.pt id=0123abcd", {"loss": 1.5, "LR": 0.1}),
         ("[LightGBM] [Info] Start training from score -0.04", {}),
         ("KeyError: 3 exit code: 1 x = 4 port: 80 ERROR: 5", {}),
         ("python a.py --lr=0.1 host=10.0.0.1 v=1.2.3 at=12:30 Linear(a=4, b=2, c=1) http://a?b=1", {}),
@@ -179,7 +186,9 @@ def test_learning_a_kind_of_line_and_feeding_in_parts_change_nothing(at, monkeyp
 def test_a_kind_of_line_is_worked_out_only_a_few_times(monkeypatch):
     calls, parse = [], reader.parse_line
     monkeypatch.setattr(reader, "parse_line", lambda *given: calls.append(1) or parse(*given))
-    found = values_in("".join(f"step {n} | acc{n % 2 * 4 + 1}: {n / 7}\nsaved {n} files\n" for n in range(2000)))
+    found = values_in(
+        "".join(f"step {n} | acc{n % 2 * 4 + 1}: {n / 7}\nsaved {n:x}abcdef0, loss\n" for n in range(2000))
+    )
     assert found == {"acc1": [n / 7 for n in range(0, 2000, 2)], "acc5": [n / 7 for n in range(1, 2000, 2)]}
     assert len(calls) < 100
 

@@ -22,12 +22,13 @@ LINKS = frozenset({"at", "after", "for", "in", "is", "of", "on", "over", "was"})
 """These words can stand between a metric and its value, as in `loss at step 3: 0.5`."""
 
 _COUNTERS = {name: name for name in STEP_NAMES}
-_OTHER_COUNTERS = {"steps": "step", "num_updates": "step", "update": "step", "it": "iter", "itr": "iter", "ep": "epoch"}
+_OTHER_COUNTERS = {"steps": "step", "num_updates": "step", "update": "step", "ep": "epoch"}
+_OTHER_COUNTERS |= dict.fromkeys(("it", "itr", "iters"), "iter")
 _BOUNDARY = re.compile(r"info|debug|warning|with|and|the|an?|to|has|got|[mn]?s|secs?|seconds|[km]i?b|gi?b|batches")
 _FILLERS = frozenset({"set", "dataset", "data", "results", "metrics"})
 _AVERAGES = frozenset({"average", "averaged", "avg", "mean", "running", "current", "epoch", "batch", "step"})
 _QUALIFIER = re.compile(
-    r"best|total|lm|policy|value|actor|critic|generator|discriminator|aux|reg|kl|log|cross|entropy|top.?[0-9]+|"
+    r"best|max|min|total|lm|policy|value|actor|critic|generator|discriminator|aux|reg|kl|log|cross|entropy|top.?[0-9]+|"
     r"macro|micro|weighted|balanced|squared|absolute|episode|ema|roc"
 )
 _MAX_WORDS = 5
@@ -59,7 +60,7 @@ def counter_of(word: str, *, loosely: bool = False) -> str | None:
 
 def is_measure(word: str) -> bool:
     """Return whether the word names a measure of quality, and not an exception or a file."""
-    return bool(better(word)) and not re.search(r"(?:Error|ERROR|Warning|\.(?:py|cc|cpp|cu|h|go))$", word)
+    return bool(better(word)) and not re.search(r"(?:\wError|ERROR|Warning|\.(?:py|cc|cpp|cu|h|go))$", word)
 
 
 def has_phase(name: str) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from oarlock.core.measures import better
 from oarlock.core.metrics.fields import VALUE, Field, field_at, parse_ratio
-from oarlock.core.metrics.names import LINKS, NOT_METRICS, PHASES, Name, counter_of, is_measure, name_for
+from oarlock.core.metrics.names import LINKS, NOT_METRICS, PHASES, Name, counter_of, is_measure, join, name_for
 
 # A value must not be the start of a time, an address, a version or a quantity with a unit.
 _TOKEN = re.compile(
@@ -13,10 +13,10 @@ _TOKEN = re.compile(
         (?=$|[\s,;|\[\](){{}}'"±│]|[.:](?:\s|$)|\.\.|/[a-z]|[+/][0-9]++\.[0-9]|\+/-)
     | (?P<aside>\((?:[^\W\d]|[ %/]){{1,30}}\))
     | (?P<junk>(?<!\S)(?:--[a-z]|\w{{1,10}}://)\S*+|[0-9][\w.:/+-]*+)
-    | (?P<word>(?i:top\ [0-9]\b)|[^\W\d](?:@\.?[0-9.]++:[0-9]?\.[0-9]++(?=:)|\.(?!\.)|[\w/@-])*+)(?P<owner>'s\b)?""",
+    | (?P<word>(?i:top\ [0-9]\b)|[^\W\d](?:@\.?[0-9.]++:[0-9]?\.[0-9]++(?=:)|\.(?!\.)|[\w/@^-])*+)(?P<owner>'s\b)?""",
     re.VERBOSE,
 )
-_MARK = re.compile(r"""(["']? *)(?:([:=\uff1a]|=>|->)( *)|- +)?([\[#"']? *)""")
+_MARK = re.compile(r"""(["']? *)(?:([:=\uff1a]|=>|->|→)( *)|- +)?([\[#"']? *)""")
 _ROUND = re.compile(r"(?:^|\s)\[([0-9]++)\] |^ *([0-9]++): +(?=learn: )")  # Boosting libraries start a round so.
 _NOT_COUNTING = frozenset({"per", "over", "max", "total", "best", "last", "warmup", "final", "skipped", "num", "every"})
 _RATES = frozenset({"lr", "learning_rate", "grad_norm"})
@@ -28,6 +28,8 @@ class _Pair(NamedTuple):
     field: Field
     is_sure: bool
     """Any other pair counts only in a line that is known to report on training."""
+    is_marked: bool = True
+    """This is false if only a space parts the name from the value, as it does in any sentence with a number."""
 
 
 def find_pairs(line: str, phase: str = "") -> tuple[list[Field], str]:
@@ -40,8 +42,13 @@ def find_pairs(line: str, phase: str = "") -> tuple[list[Field], str]:
     for token in _TOKEN.finditer(line, scan.end):
         scan.take(token)
     sure = [pair.field.name for pair in scan.pairs if pair.is_sure]
-    is_report = any(isinstance(name, str) or better(name.base) for name in sure)
-    return [pair.field for pair in scan.pairs if pair.is_sure or is_report], scan.phase
+    has_measure = any(isinstance(name, Name) and better(name.base) for name in sure)
+    has_counter = any(isinstance(name, str) for name in sure)
+    return [
+        pair.field
+        for pair in scan.pairs
+        if pair.is_sure or has_measure or (has_counter and (pair.is_marked or not scan.is_prose))
+    ], scan.phase
 
 
 class _Scan:
@@ -51,6 +58,7 @@ class _Scan:
         self.line, self.phase, self.end = line, phase, 0
         self.pairs: list[_Pair] = []
         self._words: list[str] = []
+        self.is_prose, self._aside = False, ""
         self._line_phase = phase  # In `val loss 1, lr 2`, the phase belongs to the loss and not to the whole line.
         self._waiting: list[str] = []  # These words named a metric whose value has not come yet.
         self._measure = ""  # This is the last metric that was named, which `val 2` in `loss train 1 val 2` refers to.
@@ -60,7 +68,8 @@ class _Scan:
         if token[0] == "nan" and self._words[-1:] == ["of"] and not any(map(is_measure, self._words)):
             self._take_word("nan", between, is_owner=False)  # As in `number of nan iterations: 0`.
         elif token["value"]:
-            if mark := _MARK.fullmatch(between):
+            is_last_cell = between.strip() == "|" and token.end() == len(self.line) and "." in token[0]
+            if mark := _MARK.fullmatch(":" if is_last_cell and any(map(is_measure, self._words[-1:])) else between):
                 self._take_value(token, mark)
             else:
                 self._end_phrase()
@@ -70,6 +79,8 @@ class _Scan:
         elif token["aside"]:
             if phase := PHASES.get(token["aside"][1:-1].lower()):
                 self.phase = self._line_phase = phase
+            elif any(map(is_measure, self._words[-1:])):  # Such as `F1 (macro)`.
+                self._aside = join(re.findall(r"\w+", token["aside"]))
         else:
             self._end_phrase()
 
@@ -78,17 +89,18 @@ class _Scan:
             self._end_phrase()
         self.phase = PHASES.get(word.lower(), self.phase)
         self._measure = word if is_measure(word) else self._measure
-        self._words = [*self._words[-15:], word]
+        self._words, self._aside = [*self._words[-15:], word], ""
         if is_owner and word.lower() not in PHASES:  # LightGBM prints `valid_1's auc`.
             self.phase = word
-        if between == "=":  # The word is a value, as in `optimizer=adam`.
+        # The word is a value or a unit, as in `optimizer=adam` and `64/s`.
+        if between == "=" or (between == "/" and not self.line.startswith("=", self.end)):
             self._end_phrase()
 
     def _end_phrase(self) -> None:
         """End a run of words that names no metric. A phase among them is that of the rest of the line."""
         if any(word.lower() in PHASES for word in self._words):
             self._line_phase = self.phase
-        self._words = []
+        self._words, self.is_prose = [], self.is_prose or len(self._words) > 2
 
     def _take_value(self, token: re.Match[str], mark: re.Match[str]) -> None:
         is_exact, is_marked = mark[2] == "=" and not mark[1] and not mark[3], bool(mark[2])
@@ -104,11 +116,14 @@ class _Scan:
             return
         has_direction = any(map(is_measure, words[-1:] if is_exact else words[-2:]))
         name = name_for(words, self.phase if has_direction else self._line_phase, is_exact=is_exact)
+        name = name._replace(detail=join([name.detail, self._aside]))
+        if has_direction and not any(word.lower() in PHASES for word in words):
+            self._measure = ""  # In `Loss: 2.5, Train: 0.9, Val: 0.8`, the last two are no losses.
         if len(name.full) > _MAX_NAME_LENGTH or words[-1].lower() in NOT_METRICS:
             return
         is_sure = True if is_exact else self._weigh(name, words[-1], mark, is_whole=is_whole)
         if is_sure is not None:
-            self.pairs.append(_Pair(self._field(token, name), is_sure))
+            self.pairs.append(_Pair(self._field(token, name), is_sure, is_marked))
 
     def _resolve(self, words: list[str], *, is_marked: bool, is_whole: bool) -> list[str]:
         """Return the words that name the value, where the name does not stand right before it."""
@@ -134,13 +149,13 @@ class _Scan:
 
         Most numbers after a word or a colon are not, as in exit codes, tracebacks and sentences.
         """
-        if last.lower() in _POSITIONS or last.lower() in LINKS or re.search(r"\.\w{1,3}$|Error$|ERROR$", last):
+        if last.lower() in _POSITIONS or last.lower() in LINKS or re.search(r"\.\w{1,3}$|\wError$|ERROR$", last):
             return None
         if not mark[2] and self._words[-2:-1] == ["from"]:  # LightGBM starts "from score 0.5".
             return None
         if is_measure(last) or name.base.lower() in _RATES:
             is_doubtful = is_whole and (not mark[2] or last.lower() in ("error", "err", "precision", "map"))
-            return not is_doubtful
+            return not is_doubtful and name.base != "Error"
         if not mark[2]:
             return None if is_whole or len(self._words) > 2 or mark[4].strip() else False
         if is_whole and not mark[3] and last.isalpha():  # Such as `cuda:0`.

@@ -17,6 +17,8 @@ _LEARN_AFTER = 12  # Making an expression for a kind of line costs about as much
 _MAX_KINDS, _MAX_VARIANTS, _MAX_SIGHTINGS, _MAX_BARS = 1000, 16, 5000, 100
 _MAX_STEP, _MAX_MATCHED_LENGTH = 1e18, 20_000
 _COLOURS = re.compile(r"\x1b\[[0-9;]*+[mAK]|\x08++")
+# With a hash or a path in it, each line would be a kind of its own.
+_UNIQUE = re.compile(r"(?<=[ =])(?:\.?/[\w.-]++/[\w./-]++|(?=[0-9e-]*+[a-df])[0-9a-f]{7}[0-9a-f-]++(?![\w.=:]))")
 _Convert = Callable[[str], float]
 _Append = Callable[[float], None]
 
@@ -101,6 +103,10 @@ class OutputReader:
     def _read(
         self, line: str, key: bytes, kind: _Kind | None, match: re.Match[str] | None, *, is_redrawn: bool
     ) -> None:
+        if not match and (masked := _UNIQUE.sub("*", line)) != line:
+            line, key = masked, masked.encode("utf-8", "replace").translate(None, layouts.VARYING)
+            kinds = self._kinds.get(self._context, {}).get(key, ())
+            kind, match = next(((each, found) for each in kinds if (found := each.match(line))), (None, None))
         if kind and match:
             layout, texts = kind.layout, list(match.groups())
         else:
