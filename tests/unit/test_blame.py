@@ -1,12 +1,10 @@
-import re
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import Cause, ReplicaStatus, State
 from oarlock.core.blame import blame
-from oarlock.core.error_patterns import _PATTERNS, HINTS
+from oarlock.core.error_patterns import HINTS
 
 LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer [127.0.0.1]:4000"
 
@@ -59,10 +57,6 @@ def test_the_latest_error_in_the_log_names_the_cause(line, cause):
 
 def test_every_cause_has_advice():
     assert [cause for cause in Cause if cause not in HINTS] == [], "add it to HINTS in core/error_patterns.py"
-
-
-def test_the_pattern_for_any_exception_comes_last():
-    assert re.search(_PATTERNS[-1][0], "AnyError: text"), "move the new pattern up: the one for any exception hides it"
 
 
 @given(st.permutations(range(4)))

@@ -6,21 +6,34 @@ to exit, so the peers that merely lost it are often gone first.
 
 import re
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple, Protocol
 
-from oarlock.core.error_patterns import CRASH_HINT, DISRUPTION_HINTS, HINTS, ErrorMatch, failed_rank, find_errors
+from oarlock.core import failures
+from oarlock.core.error_patterns import (
+    DISRUPTION_HINTS,
+    HINTS,
+    ErrorMatch,
+    failed_rank,
+    find_complaint,
+    find_errors,
+    signal_hint,
+)
 from oarlock.core.states import Cause, Disruption, State, is_interruption
 from oarlock.core.text import printable, shorten, without_secrets
 
 TAIL_LINES = 200
 """This much of each log is read, since launchers and native stack traces bury the error under many lines."""
+DEEP_LINES = 5000
+"""This much is read of the few logs in which other ranks' tracebacks may have pushed the error further back."""
 
+_MAX_DEEP_READS = 8
+_TRACEBACK_LINES = 100
 _SHOWN_LINES = 10
 _MAX_LINE_LENGTH = 400
 _NATIVE_FRAME = r" *(@ +0x[0-9a-f]+ |\[bt\] |frame #[0-9]+: |\tat [\w$./<>]+\(|\t\.\.\. [0-9]+ more|[-=]{60,}$)"
 _RECENT_SECONDS = 30  # An elastic job may have outlived a failure that is older than this.
-_CRASHES = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
 _SILENT_HINT = "Its last lines name no error that Oarlock knows. Look up what that exit code means to the program."
 _CAUSED_BY_A_PEER = (Cause.LOST_CONNECTION, Cause.TIMEOUT)
 _WITHOUT_CODE = {
@@ -87,8 +100,8 @@ def blame(replicas: Sequence[EndedReplica], tail: Callable[[str], Sequence[str]]
     """Explain an attempt in which at least one replica is `FAILED`. `tail` gives a replica's last lines."""
     ended = sorted((replica for replica in replicas if replica.ended_at), key=lambda each: each.ended_at or 0)
     tails = {replica.name: clean_lines(tail(replica.name)) for replica in ended}
-    errors = {replica.name: _error_of(replica, tails[replica.name]) for replica in ended}
     failed = [replica for replica in ended if replica.state is State.FAILED]
+    errors = {replica.name: _error_of(replica, tails[replica.name]) for replica in failed}
     casualties = [replica for replica in failed if errors[replica.name].cause in _CAUSED_BY_A_PEER]
 
     found = _first_with_own_error(failed, casualties, errors) or _culprit_among_casualties(ended, failed[0], tails)
@@ -100,11 +113,29 @@ def blame(replicas: Sequence[EndedReplica], tail: Callable[[str], Sequence[str]]
         replica=culprit.name,
         exit_code=culprit.exit_code,
         signal=culprit.signal,
-        last_lines=last_lines(tails[culprit.name], error.line),
+        last_lines=last_lines(tails[culprit.name], error.line if error.at is None else tails[culprit.name][error.at]),
         casualties=tuple(replica.name for replica in casualties if replica is not culprit),
         disruption=culprit.disruption,
         node=culprit.node,
     )
+
+
+def find_buried_error(
+    names: Iterable[str], tail: Callable[[str], Sequence[str]], deep_tail: Callable[[str], Sequence[str]]
+) -> tuple[str, int] | None:
+    """Look further back in the logs of the first few failed replicas, until one shows an error of its own.
+
+    If that error lies before the log's `tail`, return the log's name and how many of its last lines hold the error with
+    its traceback. `deep_tail` gives up to `DEEP_LINES` lines.
+    """
+    for name in islice(names, _MAX_DEEP_READS):
+        if failures.root.own_error(clean_lines(short := tail(name))):
+            return None
+        if len(deep := deep_tail(name)) > len(short):
+            numbered = [(at, clean) for at, line in enumerate(deep) for clean in clean_lines([line])]
+            if found := failures.root.own_error([line for _, line in numbered]):
+                return name, max(len(deep) - numbered[max(found.at - _TRACEBACK_LINES, 0)][0], len(short))
+    return None
 
 
 def signal_name(exit_code: int | None) -> str | None:
@@ -144,10 +175,12 @@ def _error_of(replica: EndedReplica, lines: Sequence[str]) -> ErrorMatch:
     if replica.signal in (None, "SIGABRT", "SIGPIPE") and (error := next(find_errors(lines), None)):
         return error
     if replica.signal:
-        return ErrorMatch(Cause.SIGNAL, "", CRASH_HINT if replica.signal in _CRASHES else HINTS[Cause.SIGNAL])
+        return ErrorMatch(Cause.SIGNAL, "", signal_hint(replica.signal))
     if replica.exit_code in (126, 127):
         return ErrorMatch(Cause.MISSING_COMMAND, lines[-1] if lines else "", HINTS[Cause.MISSING_COMMAND])
-    return ErrorMatch(Cause.ERROR, "", _SILENT_HINT)
+    # An MPI launcher's report is full of alarming words, and already names the rank.
+    complaint = find_complaint(lines) if failed_rank(lines) is None else None
+    return complaint or ErrorMatch(Cause.ERROR, "", _SILENT_HINT)
 
 
 def _first_with_own_error(
@@ -200,4 +233,4 @@ def _describe(replica: EndedReplica, error: ErrorMatch, rank: int | None) -> str
         what += f" on restart {replica.restarts}"
     if rank is not None:
         what += f", since rank {rank} failed"
-    return f"{replica.name} {what}" + (f": {shorten(error.line, 200)}" if error.line else "")
+    return f"{replica.name} {what}" + (f": {shorten(error.line, 320)}" if error.line else "")

@@ -1,10 +1,14 @@
-"""Recognise the common causes of failure in the end of a log."""
+"""Recognise the causes of failure in the end of a log. The package `failures` does the reading."""
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from oarlock.core import failures
 from oarlock.core.states import Cause, Disruption
+
+if TYPE_CHECKING:
+    from oarlock.core.failures.root import Finding
 
 _RECOVER = "With --recover N and --storage, the job starts again from its checkpoint, and spends no retry."
 
@@ -64,8 +68,13 @@ class ErrorMatch(NamedTuple):
     cause: Cause
     line: str
     hint: str
+    kind: str = ""
+    """This is the name of its row in the table of kinds, if it has one."""
+    at: int | None = None
+    """This is the index of its line in the log."""
 
 
+# run.sh gives this to grep, to tell whether a replica only lost a peer.
 LOST_CONNECTION = (
     r"Connection (closed|reset) by (remote )?peer|Connection refused|Broken pipe|Socket closed|Connection was "
     r"likely closed|Read error \[|remote process exit|ncclRemoteError|failed to connect to all addresses|"
@@ -74,99 +83,6 @@ LOST_CONNECTION = (
     r"oarlock: lost the worker|lost communication with a remote daemon"
 )
 
-# The first pattern that fits a line names its cause. A third item replaces the cause's usual hint.
-# Lines that start with "oarlock: " come from runtime/scripts, which can report only through the log. Jobs in a cluster
-# keep the scripts that they were submitted with, so those prefixes never change.
-_PATTERNS: tuple[tuple[str, Cause] | tuple[str, Cause, str], ...] = (
-    (r"^oarlock: missed ", Cause.REQUIREMENT),
-    (
-        r"uncorrectable (ECC|NVLink) error|(?i:ECC_?|NVLINK_?)(?i:uncorrectable)|has fallen off the bus|GPU is lost|"
-        r"NVML_ERROR_GPU_IS_LOST|NVRM: Xid|HW Exception by GPU",
-        Cause.HARDWARE,
-    ),
-    (r"CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating", Cause.GPU_OUT_OF_MEMORY),
-    (r"\bMemoryError\b|_ArrayMemoryError|std::bad_alloc|[Cc]an(not|'t) allocate memory", Cause.OUT_OF_MEMORY),
-    (
-        r"java\.lang\.OutOfMemoryError",
-        Cause.OUT_OF_MEMORY,
-        "Raise --driver-memory-request or --executor-memory-request, or use more partitions.",
-    ),
-    (
-        r"Error: (Failed to load class|No main class set)|ClassNotFoundException",
-        Cause.MISSING_MODULE,
-        "Check --main-class, and that --jar and --jars hold all that it needs.",
-    ),
-    (
-        r"^oarlock: cannot run (Spark|the MPI agent)",
-        Cause.MISSING_COMMAND,
-        "Do as that line says, and submit it again.",
-    ),
-    (
-        r"^oarlock: cannot find /opt/spark/",
-        Cause.MISSING_FILE,
-        "Give an application of your own. The pyspark package has Spark's Python examples, but not its jar of them.",
-    ),
-    (r"not enough slots available", Cause.ERROR, "Leave out -np, or raise --workers or --slots-per-worker."),
-    (r"(ModuleNotFoundError|python[\d.]*): No module named|Error while finding module", Cause.MISSING_MODULE),
-    (r"sh: .*(?i:syntax error)", Cause.ERROR, "Check the command's quotes. For bash's syntax, add --shell bash."),
-    (r"sh: .* (source|\[\[): not found", Cause.MISSING_COMMAND, "That is bash's, not sh's. Add --shell bash."),
-    (r"^oarlock: cannot run '\S+ ", Cause.MISSING_COMMAND, "After --, each word is one argument. Take off the quotes."),
-    (r"sh: .*(: not found|command not found)|^oarlock: cannot run", Cause.MISSING_COMMAND),
-    (
-        r"^oarlock: could not (install|unpack)",
-        Cause.SETUP,
-        "Check the lines above, and that the image has sh, tar and pip.",
-    ),
-    (
-        r"can't open file|FileNotFoundError:|FileNotFoundException:|^[a-z]+: .*: No such file or directory$",
-        Cause.MISSING_FILE,
-    ),
-    (
-        r"unrecognized argument allow-run-as-root",
-        Cause.ERROR,
-        "That flag is Open MPI's. Leave it out: neither needs it here.",
-    ),
-    (r"No space left on device|Disk quota exceeded", Cause.DISK_FULL),
-    (r"(?i:address already in use)|EADDRINUSE|Could not start gRPC server", Cause.PORT_IN_USE),
-    (
-        r"Attempt to convert a value \(PerReplica|pass this dataset to .*create_per_worker_dataset",
-        Cause.ERROR,
-        "Keras 3's fit does not work under this strategy. Write the loop with strategy.run, or install "
-        "tf-keras and add --env TF_USE_LEGACY_KERAS=1.",
-    ),
-    (
-        r"Error.*(DistFleetWrapper|CommContext'|clone\(\): incompatible function arguments)",
-        Cause.ERROR,
-        "PaddlePaddle 3's wheels lack parameter-server mode. Use paddlepaddle 2.6, or leave out the masters.",
-    ),
-    (
-        r"Error.*(Number of processes must be defined|process id of the current process must be)",
-        Cause.ERROR,
-        "JAX does not read NUM_PROCESSES and PROCESS_ID. Pass them to jax.distributed.initialize.",
-    ),
-    (
-        r"Failed to connect to the tracker",
-        Cause.LOST_CONNECTION,
-        "Start RabitTracker on rank 0, and pass dmlc_retry=10 to CommunicatorContext so that workers wait for it.",
-    ),
-    (r"SignalException: Process \d+ got signal|Signal 9 \(SIGKILL\) received", Cause.SIGNAL),
-    (r"Signal \d+ \(SIG(SEGV|BUS)\) received|Segmentation fault", Cause.SIGNAL, CRASH_HINT),
-    (LOST_CONNECTION, Cause.LOST_CONNECTION),
-    (
-        r"Timeout(Error|Exception)|Timed out (waiting|after)|DEADLINE_EXCEEDED|operation timeout|TIMEOUT self_rank",
-        Cause.TIMEOUT,
-    ),
-    (r"NCCL error|nccl[A-Z]\w+Error|Error.*NCCL", Cause.NCCL),
-    (r"gloo::|(Error|what\(\)).*(?i:gloo)", Cause.GLOO),
-    (r"^Exception in thread \"main\" ", Cause.ERROR),
-    (r"^(\[rank\d+\]: )?([a-z_]\w*\.)*([A-Z]\w*)?(Error|Exception)(: |$)", Cause.ERROR),
-)
-
-# These lines are skipped: warnings, the source lines of a traceback, and reports that only say that something failed.
-_NOISE = (
-    r"Warning\b|WARNING|^(\[rank\d+\]: ?)?\[?W\d{3,4} |^(\[rank\d+\]:)? +(raise|except|File) |"
-    r"ChildFailedError|CalledProcessError|^FatalError: `Process abort signal`"
-)
 _NAMED_RANK = (
     r"MPI_ABORT was invoked on rank ([0-9]+)|Abort\([0-9]+\) on node [0-9]+ \(rank ([0-9]+) in|"
     r"noticed that process rank ([0-9]+) with|Process name: \[.*,([0-9]+)\]"
@@ -174,14 +90,26 @@ _NAMED_RANK = (
 
 
 def find_errors(lines: Sequence[str]) -> Iterator[ErrorMatch]:
-    """Yield the errors in the last lines of a log, the latest first."""
-    for line in reversed(lines):
-        if re.search(_NOISE, line):
-            continue
-        for pattern, cause, *hint in _PATTERNS:
-            if re.search(pattern, line):
-                yield ErrorMatch(cause, re.sub(r"^\[rank\d+\]:", "", line).strip(), hint[0] if hint else HINTS[cause])
-                break
+    """Yield the errors in the last lines of a log, the one that the failure most likely began with first."""
+    return map(_as_match, failures.root.ranked_errors(lines))
+
+
+def find_complaint(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the best guess at a reason, for a replica that has failed though `find_errors` finds nothing."""
+    found = failures.root.last_complaint(lines)
+    return _as_match(found) if found else None
+
+
+def signal_hint(name: str) -> str:
+    """Return the advice for a replica that was killed by that signal."""
+    if name in ("SIGBUS", "SIGILL") and (match := failures.table.look_up(name)):
+        return match.kind.advice
+    return CRASH_HINT if name in ("SIGSEGV", "SIGFPE", "SIGABRT") else HINTS[Cause.SIGNAL]
+
+
+def _as_match(found: "Finding") -> ErrorMatch:
+    kind = found.kind
+    return ErrorMatch(kind.cause, found.text, kind.advice or HINTS[kind.cause], kind.name, found.at)
 
 
 def failed_rank(lines: Sequence[str]) -> int | None:

@@ -129,9 +129,9 @@ class KubernetesJobs:
         saved = next(iter(optional(lambda: [saved_logs(api, objects.layout)])), {})
         runs = [run for run in observed.runs if run.attempt == attempt and run.started_at and run.ended_at]
         runs.sort(key=lambda run: (run.state is not State.FAILED, run.ended_at or 0))
-        return saved, read_log_ends(
-            api, objects.layout, [pods[run.pod] for run in runs if run.pod in pods and run.pod not in saved]
-        )
+        unread = [pods[run.pod] for run in runs if run.pod in pods and run.pod not in saved]
+        failed = {run.pod for run in runs if run.state is State.FAILED}
+        return saved, read_log_ends(api, objects.layout, unread, failed)
 
     def _explained_from_claim(self, snapshot: Snapshot) -> JobStatus:
         """Look for the error in the logs on the claim, for a job that has no pod left to say what failed."""

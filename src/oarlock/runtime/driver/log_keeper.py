@@ -49,7 +49,8 @@ class LogKeeper:
             (run for run in runs if run.state is not State.FAILED), key=lambda run: run.state is not State.STOPPED
         )
         wanted = [pods[str(run.pod)] for run in (*failed, *others) if run.started_at and run.pod in pods]
-        save_logs(self._api, self._layout, ends := read_log_ends(self._api, self._layout, wanted))
+        ends = read_log_ends(self._api, self._layout, wanted, {run.pod for run in failed})
+        save_logs(self._api, self._layout, ends)
         return ends
 
     def explain(self, runs: list[PodRun], ends: dict[str, bytes]) -> Blame:

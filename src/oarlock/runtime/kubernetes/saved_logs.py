@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from oarlock.core.blame import DEEP_LINES, find_buried_error
 from oarlock.core.errors import BackendError
 from oarlock.core.states import Cause
 from oarlock.core.text import as_displayed
@@ -23,7 +24,9 @@ LOG_START = "oarlock: start of the log"
 """run.sh prints this first, so a log without it has lost its start."""
 CUT_SHORT = b"oarlock: lines may be missing here: the pod went first\n"
 _SAVED_BYTES = 64 * 1024
-_ROOM = 600 * 1024  # A ConfigMap holds 1 MiB, and this one has the job's scripts too.
+_DEEP_BYTES = 1024 * 1024
+_ROOM = 600 * 1024
+_CONFIG_MAP_BYTES = 1000 * 1024  # A ConfigMap holds 1 MiB, and this one has the job's scripts and Oarlock's code too.
 
 
 def has_timestamp(line: bytes) -> bool:
@@ -57,10 +60,11 @@ def silent_nodes(api: Api, pods: list[Object]) -> set[str]:
 class LogEnd:
     """The last lines of one pod's log, which `read` and `follow` collect."""
 
-    def __init__(self, api: Api, layout: Layout, pod: Object) -> None:
+    def __init__(self, api: Api, layout: Layout, pod: Object, *, deep: bool = False) -> None:
+        self._max_lines, self._max_bytes = (DEEP_LINES, _DEEP_BYTES) if deep else (SAVED_LINES, _SAVED_BYTES)
         self._api, self.pod = api, name_of(pod)
-        self._query = {"container": main_container(pod, layout), "timestamps": "true", "tailLines": SAVED_LINES}
-        self._lines: deque[bytes] = deque(maxlen=SAVED_LINES)
+        self._query = {"container": main_container(pod, layout), "timestamps": "true", "tailLines": self._max_lines}
+        self._lines: deque[bytes] = deque(maxlen=self._max_lines)
         self.node_answers = not is_unreachable(pod)
 
     def read(self) -> "LogEnd":
@@ -77,11 +81,11 @@ class LogEnd:
     def content(self) -> bytes:
         """Return the lines, each with its timestamp."""
         content = b"".join(self._lines)
-        return content[-_SAVED_BYTES:].partition(b"\n")[2] if len(content) > _SAVED_BYTES else content
+        return content[-self._max_bytes :].partition(b"\n")[2] if len(content) > self._max_bytes else content
 
     def _fetch(self, query: Object, timeout: float) -> tuple[deque[bytes], bool]:
         """Return the lines, and whether the kubelet sent all of them."""
-        lines: deque[bytes] = deque(maxlen=SAVED_LINES)
+        lines: deque[bytes] = deque(maxlen=self._max_lines)
         if not self.node_answers:
             return lines, False
         try:
@@ -95,18 +99,40 @@ class LogEnd:
         return lines, True
 
 
-def read_log_ends(api: Api, layout: Layout, pods: list[Object]) -> dict[str, bytes]:
-    """Return the last lines of each pod that has any to give, by the pod's name."""
-    ends = in_parallel(lambda pod: LogEnd(api, layout, pod).read(), pods[:MAX_SAVED_LOGS])
-    return {end.pod: content for end in ends if (content := end.content())}
+def read_log_ends(
+    api: Api, layout: Layout, pods: list[Object], failed: Collection[str | None] = ()
+) -> dict[str, bytes]:
+    """Return the last lines of each pod that has any to give, by the pod's name.
+
+    If the error of a pod that `failed` names lies further back, that pod's lines reach back to it.
+    """
+    read = in_parallel(lambda pod: LogEnd(api, layout, pod).read(), pods[:MAX_SAVED_LOGS])
+    ends = {end.pod: content for end in read if (content := end.content())}
+    by_name, deep = {name_of(pod): pod for pod in pods}, {}
+
+    def deep_tail(name: str) -> list[str]:
+        if LOG_START.encode() in ends[name]:  # The whole log has been read.
+            return []
+        deep[name] = LogEnd(api, layout, by_name[name], deep=True).read().content()
+        return _texts(deep[name])
+
+    if buried := find_buried_error(
+        (name for name in ends if name in failed), lambda name: _texts(ends[name]), deep_tail
+    ):
+        name, count = buried
+        ends[name] = b"".join(line + b"\n" for line in deep[name].removesuffix(b"\n").split(b"\n")[-count:])
+    return ends
 
 
 def last_lines_of(run: PodRun, ends: Mapping[str, bytes]) -> list[str]:
     """Return what the run printed last: from the end of its log, or else the little that its pod's status held."""
     content = b"" if run.cause is Cause.SETUP else ends.get(str(run.pod), b"")
+    return [line for line in _texts(content) or run.tail.splitlines() if line != LOG_START]
+
+
+def _texts(content: bytes) -> list[str]:
     texts = (line.partition(b" ")[2] + b"\n" for line in content.split(b"\n") if line)
-    lines = [as_displayed(text) for text in texts if text != CUT_SHORT] or run.tail.splitlines()
-    return [line for line in lines if line != LOG_START]
+    return [as_displayed(text) for text in texts if text != CUT_SHORT]
 
 
 def save_logs(api: Api, layout: Layout, ends: Mapping[str, bytes], drop: Collection[str | None] = ()) -> None:
@@ -114,10 +140,11 @@ def save_logs(api: Api, layout: Layout, ends: Mapping[str, bytes], drop: Collect
     if not ends:
         return
     with suppress(ApiError):  # A log that could not be saved is reported as missing.
-        old = (api.get(CONFIG_MAPS, layout.id) or {}).get("binaryData", {})
+        config_map = api.get(CONFIG_MAPS, layout.id) or {}
+        old = config_map.get("binaryData", {})
         new = {pod: base64.b64encode(zlib.compress(content)).decode() for pod, content in ends.items()}
         changes: dict[str, str | None] = {pod: None for pod in old if pod in drop}
-        room = _ROOM
+        room = min(_ROOM, _CONFIG_MAP_BYTES - sum(len(text.encode()) for text in config_map.get("data", {}).values()))
         for pod, packed in (
             new | {pod: packed for pod, packed in old.items() if pod not in new and pod not in drop}
         ).items():

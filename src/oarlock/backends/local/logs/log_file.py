@@ -20,7 +20,8 @@ _MARK = struct.Struct("<Qd")  # The bytes from this offset on arrived at this ti
 _RESOLUTION = 0.002
 _BLOCK = 64 * 1024
 _MAX_LINE_LENGTH = 2**20
-_MAX_TAIL_LENGTH = 256 * 1024
+_MIN_TAIL_WINDOW = 256 * 1024
+_TAIL_BYTES_PER_LINE = 200
 _CUT = b"oarlock: lines may be missing here: the disk was full, or the job's supervisor was lost\n"
 
 
@@ -184,6 +185,6 @@ class LogReader:
 def tail(path: Path, lines: int) -> list[str]:
     """Return the last lines, as a terminal would leave them."""
     reader = LogReader(path)
-    reader.skip_to_last(lines, within=_MAX_TAIL_LENGTH)
+    reader.skip_to_last(lines, within=max(lines * _TAIL_BYTES_PER_LINE, _MIN_TAIL_WINDOW))
     content = b"".join(line for _, line in reader.read(final=True))
     return [as_displayed(line) for line in content.removesuffix(b"\n").split(b"\n") if content]

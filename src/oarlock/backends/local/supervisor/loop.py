@@ -12,7 +12,8 @@ from pathlib import Path
 import msgspec
 
 # Oarlock may be upgraded while this process runs, so it loads now what other commands load only when they need it.
-import oarlock.backends.local.supervisor.leftovers  # noqa: F401
+import oarlock.backends.local.supervisor.leftovers
+import oarlock.core.failures.root  # noqa: F401
 from oarlock.backends import status as statuses
 from oarlock.backends.local.logs.log_file import tail
 from oarlock.backends.local.machine import services
@@ -26,7 +27,7 @@ from oarlock.backends.local.supervisor.commands import CommandRunner
 from oarlock.backends.local.supervisor.local_status import conclude, pending_replicas
 from oarlock.backends.local.supervisor.setup import Setup
 from oarlock.core import lifecycle
-from oarlock.core.blame import TAIL_LINES
+from oarlock.core.blame import DEEP_LINES, TAIL_LINES, find_buried_error
 from oarlock.core.errors import BackendError
 from oarlock.core.job_state import LifecycleState, Phase
 from oarlock.core.lifecycle import Action, BeginAttempt, CreateRun, EndAttempt, Observed, StartRun, StopRun
@@ -156,7 +157,7 @@ class Supervisor:
         self._commands.wake()  # A request may have come while the last processes were ending.
         status, self._attempt = self._status, None
         if end.verdict is State.FAILED:
-            failure = self._job_failure or statuses.replica_failure(status.attempt, status.replicas, self._tail)
+            failure = self._job_failure or self._replica_failure()
             statuses.add_failure(status, failure)
 
     def _explain(self, cause: Cause) -> Failure:
@@ -208,5 +209,18 @@ class Supervisor:
                 self._saved = encoded
         return encoded == self._saved
 
-    def _tail(self, replica: str) -> list[str]:
-        return tail(self._folder.log(self._status.attempt, replica), TAIL_LINES)
+    def _replica_failure(self) -> Failure:
+        status = self._status
+        failed = sorted(
+            (each for each in status.replicas if each.state is State.FAILED), key=lambda each: each.ended_at or 0
+        )
+        buried = find_buried_error(
+            (each.name for each in failed), self._tail, lambda name: self._tail(name, DEEP_LINES)
+        )
+        lengths = dict([buried] if buried else [])
+        return statuses.replica_failure(
+            status.attempt, status.replicas, lambda name: self._tail(name, lengths.get(name, TAIL_LINES))
+        )
+
+    def _tail(self, replica: str, lines: int = TAIL_LINES) -> list[str]:
+        return tail(self._folder.log(self._status.attempt, replica), lines)

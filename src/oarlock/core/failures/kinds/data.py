@@ -1,0 +1,109 @@
+"""Data."""
+
+from oarlock.core.failures.kind import Kind, Weight
+from oarlock.core.states import Cause
+
+KINDS = (
+    Kind(
+        "label-range",
+        Cause.ERROR,
+        "t n classes failed|cur target n classes|indexerror target * is out of bounds|"
+        "label value of * outside the valid range|label must be in|invalid classes inferred from unique values",
+        "A label is out of range. Number the labels from 0, and make the model's number of classes cover them.",
+    ),
+    Kind(
+        "index-range",
+        Cause.ERROR,
+        "srcindex srcselectdimsize|index out of range in self|assertion * index out of bounds|"
+        "invalidargumenterror * indices * is not in",
+        "An index is out of range for an embedding or a tensor. Check the vocabulary size "
+        "(resize_token_embeddings), and truncate long inputs.",
+    ),
+    Kind(
+        "probability-range",
+        Cause.ERROR,
+        "input val zero input val one|all elements of input should be between 0 and 1",
+        "BCELoss got a value outside 0 to 1, or NaN. Use BCEWithLogitsLoss, and check for divergence.",
+    ),
+    Kind(
+        "uneven-samples",
+        Cause.ERROR,
+        "stack expects each tensor to be equal size|each element in list of batch should be of equal size|"
+        "unable to create tensor you should probably|resize storage that is not resizable|"
+        "cannot batch tensors with different shapes|expected sequence of length",
+        "The samples differ in size. Resize, pad or truncate them, or give the data loader a collate_fn that does.",
+    ),
+    Kind(
+        "batch-of-one",
+        Cause.ERROR,
+        "expected more than 1 value per channel",
+        "Batch normalisation got a batch of one sample. Pass drop_last=True to the data loader, or use larger batches.",
+    ),
+    Kind(
+        "empty-dataset",
+        Cause.ERROR,
+        "num samples should be a positive integer|found 0 files in subfolders|found no valid file for the classes|"
+        "couldn't find any class folder|found array with 0 sample|with n samples 0|no objects to concatenate|"
+        "emptydataseterror|emptydataerror|is out of bounds for size 0|dataset is empty",
+        "The dataset is empty. Check its path and filters, and that --data or --data-dir mounts it there.",
+    ),
+    Kind(
+        "corrupt-image",
+        Cause.ERROR,
+        "image file is truncated|cannot identify image file|broken data stream when reading image|"
+        "invalid jpeg data|unknown image file format|src empty in function|ssize empty in function",
+        "An image is corrupt, truncated or missing. Log its path, and remove or skip that file.",
+    ),
+    Kind(
+        "corrupt-file",
+        Cause.ERROR,
+        "badzipfile|badgzipfile|compressed file ended before|parquet magic bytes not found|datalosserror|"
+        "corrupted record at|tarfile readerror|unexpected end of data|crc check failed|ran out of input|"
+        "dataset not found or corrupted|file not found or corrupted|nonmatchingchecksumerror",
+        "A file is empty, incomplete or corrupt. Download or write it again, from one rank only, while the others "
+        "wait.",
+    ),
+    Kind(
+        "ascii-locale",
+        Cause.ERROR,
+        "ascii codec can't",
+        'Add --env PYTHONUTF8=1 or --env LANG=C.UTF-8, or open the file with encoding="utf-8".',
+    ),
+    Kind(
+        "wrong-encoding",
+        Cause.ERROR,
+        "unicodedecodeerror",
+        "The file has another encoding, or is binary or compressed. Find it, and open it with the right encoding.",
+    ),
+    Kind(
+        "malformed-record",
+        Cause.ERROR,
+        "jsondecodeerror|json parse error|error tokenizing data|csv parse error|couldn't cast array of type|"
+        "because column names don't match|yaml scanner scannererror|yaml parser parsererror",
+        "A file is malformed or cut short, or its records differ in schema. Check it at the place that the message "
+        "gives.",
+    ),
+    Kind(
+        "no-pad-token",
+        Cause.ERROR,
+        "does not have a padding token|if no padding token is defined",
+        "Set tokenizer.pad_token = tokenizer.eos_token, and the model's pad_token_id to match.",
+    ),
+    Kind(
+        "not-picklable",
+        Cause.ERROR,
+        "can't pickle|cannot pickle|can't get local object|picklingerror|task not serializable",
+        "What goes to another process must be picklable. Move lambdas and local functions to the module's top "
+        "level, and open files in the worker.",
+    ),
+    Kind(
+        "shape-mismatch",
+        Cause.ERROR,
+        "shapes cannot be multiplied|must match the size of tensor|to match target batch size|"
+        "is invalid for input of size|sizes of tensors must match|expected input * channels but got|"
+        "could not be broadcast together|incompatible shapes|is incompatible with the layer|"
+        "must be the same as input size|must match the existing size|logits and labels must",
+        "Print the shapes at that line, and compare the batch's with those that the model and the loss expect.",
+        weight=Weight.GENERAL,
+    ),
+)
