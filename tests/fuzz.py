@@ -13,9 +13,9 @@ import traceback
 from oarlock import InvalidInputError
 from oarlock.backends.kubernetes.connection import no_proxy, oidc, proxy
 from oarlock.core import values
-from oarlock.core.blame import clean_lines
+from oarlock.core.blame import TAIL_LINES, clean_lines
 from oarlock.core.cron_schedule import CronSchedule, parse_deadline
-from oarlock.core.error_patterns import find_errors
+from oarlock.core.error_patterns import find_complaint, find_errors
 from oarlock.core.measures import parse_requirement
 from oarlock.core.metric_lines import read_line
 from oarlock.core.results import read_file
@@ -24,6 +24,7 @@ from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.formats.submarine import parse_resources
 from oarlock.frameworks.planning import make_plan
 from oarlock.job import options
+from tests.failure_logs import CASES
 from tests.manifests import application, role
 from tests.manifests import resource as manifest
 from tests.support import EXAMPLES
@@ -61,7 +62,8 @@ def results(text):
 
 
 def log_line(text):
-    return list(find_errors(clean_lines([text])))
+    lines = clean_lines(text.split("\n")[-TAIL_LINES:])
+    return list(find_errors(lines)), find_complaint(lines)
 
 
 def exemptions(text):
@@ -97,7 +99,7 @@ PARSERS = {
     parse_requirement: ["accuracy>=0.9"],
     results: ['{"a": {"b": [1, NaN]}}', "a;b\n0,5;1.234,5", 'class,f1\ncat,"1,250.5"\ndog,3%'],
     read_line: ["epoch=3/10 loss=tensor(0.5, a=b) acc: 9%", "{'a': {'b': nan}}", "[1]\teval-auc:1"],
-    log_line: ["a.b.ValueError: sh: x://a:b@c TOKEN='d'"],
+    log_line: ["a.b.ValueError: sh: x://a:b@c TOKEN='d'", *(case["log"][:1500] for case in CASES)],
     exemptions: ["*.b.test:443, 198.51.100.0/24,[2001:db8::1]:443,bücher.test"],
     proxy_url: ["https://a:b%2F@proxy.test:3128/", "[::1]"],
     id_token: ["e30.eyJleHAiOiAxfQ.c2ln"],

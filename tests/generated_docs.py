@@ -13,12 +13,15 @@ from oarlock.builders.base import RENAMED, flags_of, method_name, takes_mapping
 from oarlock.builders.flags import job_flags
 from oarlock.cli.main import oarlock as command_line
 from oarlock.config import SETTINGS
+from oarlock.core.error_patterns import HINTS
+from oarlock.core.failures.table import AREAS, look_up
 from oarlock.formats.jobfile import job_schema
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.frameworks import FRAMEWORKS
 from oarlock.job.fields import FieldType, fields
 from oarlock.job.reading import job_type
 from oarlock.server import api
+from tests.failure_logs import KIND_EXAMPLES
 from tests.support import ROOT
 
 
@@ -115,7 +118,25 @@ def builder_stub():
     return "\n\n".join([head, *classes]) + "\n"
 
 
+def failure_kinds():
+    def row(kind):
+        example = KIND_EXAMPLES[kind.name]
+        lines = example["example"].split("\n")
+        line = next((line for line in lines if (match := look_up(line)) and match.kind is kind), lines[-1])
+        name = f"[{kind.name}]({example['source']})" if "source" in example else kind.name
+        advice = re.sub(r"[<*$]|(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])", r"\\\g<0>", kind.advice or HINTS[kind.cause])
+        return name, f"`{kind.cause}`", f"`` {line.strip()} ``", advice
+
+    def section(area):
+        return (
+            f"### {area.__doc__.rstrip('.')}\n\n{table(('Kind', 'Cause', 'Example', 'Advice'), map(row, area.KINDS))}"
+        )
+
+    return "\n\n".join(map(section, AREAS))
+
+
 BLOCKS = {
+    "failures": failure_kinds,
     "commands": commands,
     "flags": flags,
     "fields": lambda: table(("Field", "Default", "Meaning"), field_rows(job_type())),

@@ -5,6 +5,7 @@ import pickle
 import pytest
 
 from oarlock import Cause, Elastic, JobFailedError, Resources, Role, State
+from tests.failure_logs import buried
 from tests.support import FOREVER, PATIENCE, eventually, local_row, states
 
 
@@ -91,6 +92,14 @@ def test_why_knows_the_common_causes(site, command, cause, said):
     assert diagnosis.failure.cause is cause
     assert said in diagnosis.summary
     assert str(diagnosis).splitlines()[-1] == f"Try: {diagnosis.hint}"
+
+
+def test_why_finds_an_error_that_other_ranks_have_pushed_far_back(site):
+    program = "import sys; print(sys.argv[1]); sys.exit(1)"
+    site.run(["python", "-c", program, buried("OSError: [Errno 28] No space left on device")])
+    diagnosis = site.client.why("job")
+    assert diagnosis.failure.cause is Cause.DISK_FULL
+    assert "[rank1]: OSError: [Errno 28] No space left on device" in diagnosis.last_lines
 
 
 def test_why_names_the_replicas_that_have_gone_silent(site):

@@ -153,8 +153,9 @@ class MemoryCluster:
     def path(self, kind, name):
         return name
 
-    def stream(self, path, *_, **__):
-        return (f"{self._time()} {line}\n".encode() for line in self.logs.get(path.partition("/")[0], ()))
+    def stream(self, path, query, *_, **__):
+        lines = self.logs.get(path.partition("/")[0], ())[-query.get("tailLines", 0) :]
+        return (f"{self._time()} {line}\n".encode() for line in lines)
 
     def call(self, _method, name, body):
         return _merge(self.objects[CONFIG_MAPS, name], body)

@@ -1,5 +1,6 @@
 """The real driver, against a cluster in memory. tests/cluster has it against a real one."""
 
+import random
 from contextlib import suppress
 
 import pytest
@@ -8,7 +9,9 @@ from oarlock import BackendError, Cause, Disruption, Job, Placement, Role, RunPo
 from oarlock.backends.kubernetes import modes
 from oarlock.runtime.driver.runner import SupersededError
 from oarlock.runtime.kubernetes import kueue
-from oarlock.runtime.kubernetes.objects import PODS, name_of
+from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, PODS, name_of
+from oarlock.runtime.kubernetes.saved_logs import save_logs, saved_logs
+from tests.failure_logs import LOST, buried
 from tests.support import states
 from tests.unit.memory_cluster import Killed, MemoryCluster
 
@@ -358,6 +361,29 @@ def test_a_finished_jobs_status_does_not_change_when_its_pods_are_removed(worker
     after = cluster.status()
     assert after.reason == "master-0 exited with code 7: ValueError: bad batch"
     assert (after.failures, states(after), after.replicas[:2]) == (before.failures, states(before), before.replicas[:2])
+
+
+def test_an_error_that_peers_have_buried_is_found_and_saved_and_other_logs_stay_short():
+    cluster = submit()
+    cluster.run()
+    pods = [cluster.pod("master-0"), cluster.pod("worker-0")]
+    for pod, error in zip(pods, [LOST, "ValueError: bad batch"], strict=True):
+        cluster.logs[name_of(pod)] = ["setting up"] * 1000 + buried(error).splitlines()
+        cluster.exit(pod, 1)
+    assert run_to_the_end_of_the_attempt(cluster).reason == "worker-0 exited with code 1: ValueError: bad batch"
+    saved = saved_logs(cluster, cluster.job_objects().layout)
+    casualty, culprit = (saved[name_of(pod)] for pod in pods)
+    assert b"ValueError: bad batch" in culprit
+    assert casualty.count(b"\n") == 200 < culprit.count(b"\n") < 600
+
+
+def test_saved_logs_leave_room_for_what_else_the_config_map_holds():
+    cluster = submit()
+    layout, chance = cluster.job_objects().layout, random.Random(1)
+    cluster.objects[CONFIG_MAPS, layout.id]["data"]["more"] = "x" * 300_000
+    save_logs(cluster, layout, {f"pod-{index}": chance.randbytes(60_000) for index in range(32)})
+    held = [*cluster.get(CONFIG_MAPS, layout.id)["data"].values(), *saved_logs(cluster, layout).values()]
+    assert 900_000 < sum(map(len, held)) < 2**20
 
 
 def test_a_hardware_error_keeps_the_next_attempt_off_that_node_within_the_jobs_own_affinity():

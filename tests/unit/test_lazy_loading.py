@@ -34,3 +34,4 @@ def test_a_process_that_outlives_upgrades_has_loaded_all_that_commands_load_late
     program = f"import sys, oarlock.backends.local.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert {f"oarlock.backends.local.{each}" for each in ("machine.services", "supervisor.leftovers")} <= set(loaded)
+    assert module == "scheduler" or "oarlock.core.failures.root" in loaded

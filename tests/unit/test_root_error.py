@@ -113,6 +113,10 @@ WRAPPERS = {
         + traceback("ImportError: sys.meta_path is None, Python is likely shutting down")
     ),
     "atexit": lambda error: f"{traceback(error)}\nError in atexit._run_exitfuncs:\n{traceback('OSError: closed')}",
+    "resource tracker": lambda error: (
+        f"{traceback(error)}\n"
+        + traceback("KeyError: '/psm_1'").replace("/app/train", "multiprocessing/resource_tracker")
+    ),
     "thread": lambda error: f"{traceback(error)}\nException in thread Thread-2:\n{traceback('OSError: closed')}",
     "crash at exit": lambda error: f"{traceback(error)}\nSegmentation fault (core dumped)",
     "script goes on": lambda error: f"{traceback(error)}\ncp: cannot stat 'model.pt': No such file or directory",
@@ -186,6 +190,12 @@ def test_the_first_line_names_the_cause_and_the_advice_fits(case):
             "Fix the error",
         ),
         (torchrun(), "failed (exitcode: 1) local_rank: 1", "Fix the error"),
+        (
+            traceback("RuntimeError: \n  The setup is odd. To see more, run:\n  a --check"),
+            "The setup is odd",
+            "Fix the",
+        ),
+        (KIND_EXAMPLES["label-range"]["example"], "failed. (then RuntimeError: CUDA error: device-side", "A label"),
         ("starting\nThe size must be even", "The size must be even", "Fix the error"),
         (f"starting\n{SUBPROCESS}", "CalledProcessError", "Fix the error"),
     ],
@@ -207,6 +217,7 @@ def test_what_is_said_and_advised(log, said, advice):
         "[2026-03-12 09:14:01,100] [INFO] [a.py:1:f] Connection refused",
         "2026-03-12 09:14:01.100 | WARNING  | a:f:1 - Too many requests",
         "a:1:1 [0] NCCL INFO NET/Plugin: libnccl-net.so: cannot open shared object file: No such file or directory",
+        "03/12/2026 09:14:01 - INFO - __main__ - Connection refused",
         "[Gloo] Rank 0 is connected to 1 peer ranks.",
         "step 9 val_acc: nan loss: 0.5",
     ],

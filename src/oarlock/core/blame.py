@@ -7,6 +7,7 @@ to exit, so the peers that merely lost it are often gone first.
 import re
 import signal
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import islice
 from typing import NamedTuple, Protocol
 
@@ -101,10 +102,11 @@ def blame(replicas: Sequence[EndedReplica], tail: Callable[[str], Sequence[str]]
     ended = sorted((replica for replica in replicas if replica.ended_at), key=lambda each: each.ended_at or 0)
     tails = {replica.name: clean_lines(tail(replica.name)) for replica in ended}
     failed = [replica for replica in ended if replica.state is State.FAILED]
-    errors = {replica.name: _error_of(replica, tails[replica.name]) for replica in failed}
+    logged = cache(lambda name: list(find_errors(tails[name])))
+    errors = {replica.name: _error_of(replica, tails[replica.name], logged(replica.name)) for replica in failed}
     casualties = [replica for replica in failed if errors[replica.name].cause in _CAUSED_BY_A_PEER]
 
-    found = _first_with_own_error(failed, casualties, errors) or _culprit_among_casualties(ended, failed[0], tails)
+    found = _first_with_own_error(failed, casualties, errors) or _culprit_among_casualties(ended, failed[0], logged)
     culprit, error = found or (failed[0], errors[failed[0].name])
     return Blame(
         cause=error.cause,
@@ -167,13 +169,13 @@ def describe_exit(replica: EndedReplica) -> str:
     return f"exited with code {replica.exit_code}"
 
 
-def _error_of(replica: EndedReplica, lines: Sequence[str]) -> ErrorMatch:
+def _error_of(replica: EndedReplica, lines: Sequence[str], logged: list[ErrorMatch]) -> ErrorMatch:
     if replica.cause:
         hint = DISRUPTION_HINTS[replica.disruption] if replica.disruption else HINTS[replica.cause]
         return ErrorMatch(replica.cause, replica.detail, hint)
     # Libraries abort when they lose a peer, and say so first. Any other signal is news of its own.
-    if replica.signal in (None, "SIGABRT", "SIGPIPE") and (error := next(find_errors(lines), None)):
-        return error
+    if replica.signal in (None, "SIGABRT", "SIGPIPE") and logged:
+        return logged[0]
     if replica.signal:
         return ErrorMatch(Cause.SIGNAL, "", signal_hint(replica.signal))
     if replica.exit_code in (126, 127):
@@ -195,11 +197,11 @@ def _first_with_own_error(
 
 
 def _culprit_among_casualties(
-    ended: list[EndedReplica], first: EndedReplica, tails: dict[str, list[str]]
+    ended: list[EndedReplica], first: EndedReplica, logged: Callable[[str], list[ErrorMatch]]
 ) -> tuple[EndedReplica, ErrorMatch] | None:
     """Every failed replica only lost a peer, so look for one whose own error is buried, or that left early."""
     for replica in ended:
-        for error in find_errors(tails[replica.name]) if replica.state is not State.SUCCEEDED else ():
+        for error in logged(replica.name) if replica.state is not State.SUCCEEDED else ():
             if error.cause not in (*_CAUSED_BY_A_PEER, Cause.SIGNAL) and not _wraps_another(error):
                 return replica, error
     for replica in ended:

@@ -14,7 +14,7 @@ _PROCESS = (
     r"(\d+\.\d+\.\d+\.\d+|(?:worker|node|gpu|host)[\w.-]{0,40}\d):(?= |$)"
 )
 _LEVELS = "DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL"
-_TIME = r"(?:\d\d(?:\d\d)?[-/])?\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+_TIME = r"(?:\d\d(?:\d\d)?[-/])?\d\d[-/]\d\d(?:\d\d)?[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _GLOG = rf"(?:\[?([IWEF])\d{{3,8}} |\[([IWEF]) |{_TIME}: ([IWEF]) )[^\]]{{0,200}}\] ?"
 _NAME = r"[\w.:<>/-]{1,80}"
 _STAMP = (

@@ -21,6 +21,7 @@ _EXCEPTION = (
 _AFTER_TRACEBACK = r"(?:(?:[A-Za-z_][\w<>]*\.)+\w+|[A-Z][a-z]+[A-Z]\w*)(?:: |:?$)"
 _NATIVE = r"\s*what\(\): +|terminate called after throwing an instance of "
 _IGNORED = r"Exception ignored |Error in atexit|Error in sys\.excepthook|--- Logging error ---"
+_CLEANING_UP = r"resource_tracker\.py\"|, in (_run_finalizers|_exitfunc|_python_exit)$"
 _THREAD = r"Exception in thread [^\"]"
 _LAUNCHER = (
     r"failed \(exitcode: |ChildFailedError|exits with return code|Killing subprocess|Process(Raised|Exited)Exception|"
@@ -69,6 +70,18 @@ class _Process:
     heading: str = ""
     """This is what the line before the traceback said of it: ignored, background, thread, cause or context."""
 
+    def reads_frame(self, text: str) -> bool:
+        """Take in a line if it is a frame of a Python traceback, or that frame's code."""
+        after_frame, self.after_frame = self.after_frame, text.lstrip().startswith('File "')
+        if self.after_frame:
+            self.source = ""
+            if self.in_traceback and re.search(_CLEANING_UP, text):
+                self.heading = "ignored"
+        elif after_frame and text.startswith("  "):
+            self.source = text.strip()
+            return True
+        return self.after_frame
+
 
 @dataclass
 class Log:
@@ -116,12 +129,10 @@ class Log:
 
     def _is_scaffolding(self, process: _Process, line: Line) -> bool:
         """Follow the lines that lead up to an exception, and return whether this is one of them."""
-        text, after_frame = line.text, process.after_frame
-        process.after_frame = text.lstrip().startswith('File "')
-        is_source = after_frame and text.startswith("  ") and not process.after_frame
-        if process.after_frame or is_source:
-            process.source = text.strip() if is_source else ""
-        if process.after_frame or is_source or not text.strip():
+        if not (text := line.text).strip():
+            process.after_frame = False
+            return True
+        if process.reads_frame(text):
             return True
         if heading := _heading(text):
             process.heading, process.message = heading, None

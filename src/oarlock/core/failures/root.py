@@ -14,6 +14,7 @@ from oarlock.core.failures.table import Match, look_up
 from oarlock.core.states import Cause
 from oarlock.core.text import shorten
 
+_Member = tuple[Error, Match | None]
 _UNKNOWN = Kind("", Cause.ERROR, "")
 _OUTLIVED_AFTER = 5  # A program that has printed this many lines of progress since an error did not end with it.
 _MAX_LENGTH, _MAX_ASIDE_LENGTH, _MAX_CHAIN = 200, 100, 20
@@ -55,6 +56,9 @@ def ranked_errors(lines: Sequence[str]) -> list[Finding]:
     log = read(lines)
     fresh, outlived = _findings(log)
     found = _ranked(log, fresh) or outlived[::-1]
+    if len(found) > 1 and found[0].tier is Tier.PRINTED:  # Show the symptom too, since that is what ended it.
+        for symptom in [each for each in found if each.tier is Tier.VAGUE and each.at > found[0].at][-1:]:
+            found[0] = found[0]._replace(text=f"{found[0].text} (then {shorten(symptom.text, _MAX_ASIDE_LENGTH)})")
     return [each for each in found if each.tier is not Tier.ECHO or each.kind.cause is Cause.SIGNAL]
 
 
@@ -132,20 +136,26 @@ def _explain(error: Error) -> Finding:
         chain.append(earlier)
     members = [(each, _match(each)) for each in reversed(chain)]
     telling = [(each, match) for each, match in members if _tells(each, match)]
-    if not error.is_explicit and telling and telling[-1][0] is error:
-        # Falling back from a missing module or file is routine, so the error in the fallback is the one that matters.
-        telling = [each for each in telling[:-1] if _kind(each[1]).cause not in _ROUTINE_CAUSES] + telling[-1:]
+    if not error.is_explicit and len(telling) > 1 and telling[-1][0] is error:
+        telling = _without_side_effects(telling)
     known = [(match.position, each.at, each, match) for each, match in telling or members if match]
     root = (telling or members[-1:])[0]
     shown, match = min(known, key=lambda each: each[:2])[2:] if known else root
-    if not root[1] and not error.is_explicit and _kind(match).cause in _PEER_CAUSES:
-        shown, match = root  # It lost its peers while it cleaned up after an error of its own.
     text = _text(shown, match)
     if shown is not root[0] and _kind(root[1]) is not _kind(match):
         text += f" (after {shorten(_text(*root), _MAX_ASIDE_LENGTH)})"
     elif not match and telling and telling[-1][0] is not shown and telling[-1][0].lines[0] != shown.lines[0]:
         text += f" (then {shorten(_text(*telling[-1]), _MAX_ASIDE_LENGTH)})"
     return Finding(_kind(match), text, shown.at, _tier(error, _kind(match), bool(telling)), error.process)
+
+
+def _without_side_effects(chain: list[_Member]) -> list[_Member]:
+    """Of an exception and those that were being handled when it was raised, return the ones that matter."""
+    *handled, last = chain
+    if _kind(last[1]).cause in _PEER_CAUSES:  # It lost its peers while it cleaned up.
+        return handled
+    # Falling back from a missing module or file is routine, so the error in the fallback is what counts.
+    return [*(each for each in handled if _kind(each[1]).cause not in _ROUTINE_CAUSES), last]
 
 
 def _kind(match: Match | None) -> Kind:
@@ -184,7 +194,7 @@ def _text(error: Error, match: Match | None) -> str:
         fitting = (line for line in rest if _kind(look_up(line)) is match.kind)
         more = next(fitting, None) or next((line for line in rest if match.keyword in line.lower()), "")
     if not more and head.endswith(":"):
-        more = next((line for line in rest if not line.endswith(":")), "")
+        more = next((line for line in rest if " " not in head or not line.endswith(":")), "")
     if not more and error.source and " " not in head:
         head, more = f"{head.rstrip(':')} in:", error.source
     if more:

@@ -56,10 +56,10 @@ KINDS = (
         "cloud-credentials",
         Cause.ERROR,
         "unable to locate credentials|nocredentialserror|defaultcredentialserror|invalidaccesskeyid|"
-        "signaturedoesnotmatch|unable to load aws credentials|noauthwithawsexception|defaultazurecredential failed|"
-        "anonymous caller does not have",
-        "Pass valid credentials with --env-from-secret or --secret-env, or use a --service-account that has a "
-        "cloud role.",
+        "signaturedoesnotmatch|unable to load aws credentials|noauthwithawsexception|noregionerror|"
+        "defaultazurecredential failed|anonymous caller does not have",
+        "Pass valid credentials and their region with --env-from-secret or --secret-env, or use a "
+        "--service-account that has a cloud role.",
     ),
     Kind(
         "missing-object",
@@ -87,10 +87,10 @@ KINDS = (
         Cause.ERROR,
         "401 client error|403 client error|401 unauthorized|403 forbidden|http error 401|http error 403|"
         "accessdenied|error occurred 403|authenticationerror|api core exceptions forbidden|incorrect api key|"
-        "error code 401|api key client option must be set|error 401|error 403|commerror * permission",
+        "error code 401|error code 403|api key client option must be set|error 401|error 403|commerror * permission",
         "The server refused the credentials. Check the token and its permissions, and pass it with --secret-env or "
         "--env-from-secret.",
-        regex=r"(?i)http|client|denied|forbidden|auth|key|permission",
+        regex=r"(?i)http|client|request|denied|forbidden|auth|key|permission",
     ),
     Kind(
         "download-failed",

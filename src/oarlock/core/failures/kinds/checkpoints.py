@@ -85,6 +85,19 @@ KINDS = (
         "--code leaves out what git ignores.",
     ),
     Kind(
+        "shared-tensors",
+        Cause.ERROR,
+        "some tensors share memory|contain shared tensors",
+        "safetensors cannot hold tied weights. Save with save_model, or set save_safetensors=False.",
+    ),
+    Kind(
+        "pickled-class",
+        Cause.ERROR,
+        "can't get attribute * on module",
+        "The pickle needs its class, importable under the same name and version. Save a state_dict in place of the "
+        "whole model.",
+    ),
+    Kind(
         "meta-tensor",
         Cause.ERROR,
         "cannot copy out of meta tensor|is on the meta device",

@@ -59,9 +59,10 @@ KINDS = (
         Cause.ERROR,
         "badzipfile|badgzipfile|compressed file ended before|parquet magic bytes not found|datalosserror|"
         "corrupted record at|tarfile readerror|unexpected end of data|crc check failed|ran out of input|"
-        "dataset not found or corrupted|file not found or corrupted|nonmatchingchecksumerror",
-        "A file is empty, incomplete or corrupt. Download or write it again, from one rank only, while the others "
-        "wait.",
+        "unexpected eof in archive|gzip * unexpected end of file|not in gzip format|dataset not found or corrupted|"
+        "file not found or corrupted|nonmatchingchecksumerror",
+        "A file, such as a checkpoint or an archive, is empty, incomplete or corrupt. Download or write it again, "
+        "from one rank only, while the others wait.",
     ),
     Kind(
         "ascii-locale",
@@ -97,13 +98,35 @@ KINDS = (
         "level, and open files in the worker.",
     ),
     Kind(
+        "missing-column",
+        Cause.ERROR,
+        "unresolved column|not in the dataset current columns|no columns in the dataset match|"
+        "feature names mismatch|are in the columns",
+        "Compare the data's column names with those that the code expects. Trainer drops unknown ones unless "
+        "remove_unused_columns=False.",
+    ),
+    Kind(
+        "bad-sample",
+        Cause.ERROR,
+        "batch must contain tensors",
+        "The dataset returned something that cannot be batched, such as None. Filter such samples, or give a "
+        "collate_fn.",
+    ),
+    Kind(
+        "sequence-too-long",
+        Cause.ERROR,
+        "maximum context length is|longer than the maximum model length",
+        "Truncate the inputs, or raise the model's maximum length.",
+    ),
+    Kind(
         "shape-mismatch",
         Cause.ERROR,
         "shapes cannot be multiplied|must match the size of tensor|to match target batch size|"
         "is invalid for input of size|sizes of tensors must match|expected input * channels but got|"
         "could not be broadcast together|incompatible shapes|is incompatible with the layer|"
         "must be the same as input size|must match the existing size|logits and labels must",
-        "Print the shapes at that line, and compare the batch's with those that the model and the loss expect.",
+        "Print the shapes at that line, and compare the batch's with those that the model and the loss expect. "
+        "Truncate sequences that are too long.",
         weight=Weight.GENERAL,
     ),
 )

@@ -91,8 +91,9 @@ KINDS = (
     Kind(
         "cuda-after-fork",
         Cause.ERROR,
-        "cannot re initialize cuda in forked subprocess",
-        'Use the "spawn" start method, or keep CUDA out of the dataset and the data loader\'s workers.',
+        "cannot re initialize cuda in forked subprocess|cuda error initialization error",
+        'CUDA does not survive a fork. Use the "spawn" start method, or keep CUDA out of the dataset and the data '
+        "loader's workers.",
     ),
     Kind(
         "illegal-instruction",

@@ -48,6 +48,24 @@ KINDS = (
         "resume from it or overwrite it.",
     ),
     Kind(
+        "socket-path",
+        Cause.ERROR,
+        "af unix path too long|af unix path length cannot exceed",
+        "The temporary folder's path is too long for a socket. Add --env TMPDIR=/tmp.",
+    ),
+    Kind(
+        "other-file-system",
+        Cause.ERROR,
+        "invalid cross device link",
+        "A file cannot be renamed to another mount. Use shutil.move, or put the temporary file beside its target.",
+    ),
+    Kind(
+        "no-temporary-folder",
+        Cause.ERROR,
+        "no usable temporary directory found",
+        "The disk is full or read-only. Free some space, or name a writable folder with --env TMPDIR=DIR.",
+    ),
+    Kind(
         "disk-full",
         Cause.DISK_FULL,
         "no space left on device|disk quota exceeded|database or disk is full",
@@ -83,7 +101,7 @@ KINDS = (
         "missing-file",
         Cause.MISSING_FILE,
         "can't open file|filenotfounderror|filenotfoundexception|no such file or directory|path does not exist|"
-        "can't cd to|notadirectoryerror|unsuccessful tensorslicereader",
+        "can't cd to|notadirectoryerror|parent directory * does not exist|unsuccessful tensorslicereader",
         weight=Weight.GENERAL,
     ),
 )

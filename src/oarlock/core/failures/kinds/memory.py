@@ -80,7 +80,8 @@ KINDS = (
         Cause.ERROR,
         "can't start new thread|pthread create failed|thread creation failed|"
         "fork * resource temporarily unavailable|unable to create * native thread|"
-        "system error * resource temporarily unavailable|blockingioerror errno 11 resource temporarily unavailable",
+        "system error * resource temporarily unavailable|threadpoolbuilderror|"
+        "blockingioerror errno 11 resource temporarily unavailable",
         "A limit on threads or processes was hit. Add --env OMP_NUM_THREADS=1 and --env OPENBLAS_NUM_THREADS=1, or "
         "start fewer workers.",
         unless="unable to lock",
@@ -91,6 +92,18 @@ KINDS = (
         "too many open files|received 0 items of ancdata",
         'Start the command with "ulimit -n 65536;", close files, or call '
         'torch.multiprocessing.set_sharing_strategy("file_system").',
+    ),
+    Kind(
+        "triton-shared-memory",
+        Cause.ERROR,
+        "out of resource shared memory",
+        "The kernel needs more on-chip memory than this GPU has. Lower its block sizes or num_stages.",
+    ),
+    Kind(
+        "model-does-not-fit",
+        Cause.GPU_OUT_OF_MEMORY,
+        "some modules are dispatched on the cpu or the disk|offload the whole model to the disk",
+        "The model does not fit in GPU memory. Ask for more --gpus or larger ones, or use lower precision.",
     ),
     Kind(
         "out-of-memory",

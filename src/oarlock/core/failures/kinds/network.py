@@ -116,7 +116,7 @@ KINDS = (
         "xlaruntimeerror unavailable|jaxruntimeerror unavailable|failed to recv|distnetworkerror failed to send|"
         "detected fatal errors|another task died|other end is likely closed|poll error condition|"
         "oarlock lost the worker|lost communication with a remote daemon|no route to host|"
-        "nccl communicator was aborted|fetchfailedexception",
+        "unable to reliably start one or more daemons|nccl communicator was aborted|fetchfailedexception",
         weight=Weight.GENERAL,
     ),
     Kind(
@@ -130,7 +130,8 @@ KINDS = (
         "timeout",
         Cause.TIMEOUT,
         "timeouterror|timeoutexception|timed out waiting|timed out after|deadline exceeded|deadlineexceedederror|"
-        "operation timeout|socket timeout|wait timeout after|barrier timed out|gettimeouterror",
+        "operation timeout|socket timeout|wait timeout after|barrier timed out|store * got error * timeout|"
+        "gettimeouterror",
         weight=Weight.GENERAL,
     ),
     Kind(

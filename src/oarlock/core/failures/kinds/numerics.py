@@ -39,7 +39,9 @@ KINDS = (
         "detected nan|nan or inf|inf or nan|found nan|nan in loss|nan encountered|returned nan values|is non finite|"
         "gradients are nan|tensor had nan values|nanlossduringtrainingerror|floatingpointerror|"
         "invalid loss terminating|nan found|unexpected result nan|matrix contains invalid numeric entries|"
-        "to satisfy the constraint * nan|cannot convert float nan to integer|loss * contains nan",
+        "to satisfy the constraint * nan|cannot convert float nan to integer|loss * contains nan|nan is not finite|"
+        "is nan at|nan gradient|nan gradients|nan values in loss|loss was nan|loss exploded|nan in local|"
+        "nan during training|outputs not finite",
         "Training diverged. Lower the learning rate, clip gradients, use bf16 or fp32 precision in place of fp16, "
         "and check the data for NaN.",
         regex=r"(?i)^(?!.*(nan|found_inf)[ _]?(loss|detected|found)\W{1,3}(\d|false))",

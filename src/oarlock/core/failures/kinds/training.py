@@ -148,6 +148,26 @@ KINDS = (
         "JAX does not read NUM_PROCESSES and PROCESS_ID. Pass them to jax.distributed.initialize.",
     ),
     Kind(
+        "lora-targets",
+        Cause.ERROR,
+        "target modules * not found in the base model|please specify target modules",
+        "Set LoRA's target_modules to names that model.named_modules() lists.",
+    ),
+    Kind(
+        "no-scaled-gradients",
+        Cause.ERROR,
+        "no inf checks were recorded",
+        "None of this optimizer's parameters got a gradient. Check that they are not frozen, and call "
+        "scaler.scale(loss).backward() first.",
+    ),
+    Kind(
+        "not-divisible",
+        Cause.ERROR,
+        "batch size * divisible by|world size * divisible by|attention heads * divisible by",
+        "Make that size a multiple of the number of ranks, or change --workers or --nproc-per-node.",
+        weight=Weight.GENERAL,
+    ),
+    Kind(
         "unknown-keyword",
         Cause.ERROR,
         "got an unexpected keyword argument",

@@ -103,6 +103,25 @@ KINDS = (
         "Upgrade transformers and tokenizers to a version that knows this model, or install the model's own code.",
     ),
     Kind(
+        "bitsandbytes-setup",
+        Cause.ERROR,
+        "cuda setup failed|bitsandbytes * cuda is required but not available",
+        "Install a version of bitsandbytes that supports this CUDA, check LD_LIBRARY_PATH, and ask for --gpus.",
+    ),
+    Kind(
+        "old-python",
+        Cause.ERROR,
+        "unsupported operand type s for type and|typeerror type object is not subscriptable|"
+        "requires a different python",
+        "The code needs a newer version of Python. Use an --image or an environment that has one.",
+    ),
+    Kind(
+        "relative-import",
+        Cause.ERROR,
+        "attempted relative import",
+        'Run the file as a module of its package, as in "python -m package.train", or use absolute imports.',
+    ),
+    Kind(
         "remote-code",
         Cause.ERROR,
         "trust remote code true to|pass the argument trust remote code",
@@ -155,6 +174,14 @@ KINDS = (
         unless="circular import",
     ),
     Kind(
+        "python-syntax",
+        Cause.ERROR,
+        "syntaxerror|indentationerror|taberror",
+        "Fix the syntax at that line. If it runs elsewhere, the job has an older version of Python, or runs a file "
+        "that is not Python.",
+        weight=Weight.GENERAL,
+    ),
+    Kind(
         "circular-import",
         Cause.ERROR,
         "most likely due to a circular import",
@@ -165,7 +192,8 @@ KINDS = (
         "missing-module",
         Cause.MISSING_MODULE,
         "no module named|error while finding module|packagenotfounderror|importerror * pip install|"
-        "importerror * please install|importerror * not installed|modulenotfounderror",
+        "importerror * please install|importerror * not installed|importerror * not found in your environment|"
+        "importerror * requires|please install * pip install|modulenotfounderror",
         "Install the module for the Python that the job runs, with --requirements or in the image, or activate its "
         "environment before you submit. For your own code, check PYTHONPATH.",
         weight=Weight.GENERAL,
