@@ -196,6 +196,7 @@ def test_the_first_line_names_the_cause_and_the_advice_fits(case):
             "Fix the",
         ),
         (KIND_EXAMPLES["label-range"]["example"], "failed. (then RuntimeError: CUDA error: device-side", "A label"),
+        ("2026-03-12 09:14:01 ShardError: [7] is odd\n2026-03-12 09:14:02 bye", "ShardError: [7] is odd", "Fix the"),
         ("starting\nThe size must be even", "The size must be even", "Fix the error"),
         (f"starting\n{SUBPROCESS}", "CalledProcessError", "Fix the error"),
     ],
