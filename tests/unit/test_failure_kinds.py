@@ -68,6 +68,9 @@ def test_a_pods_script_and_the_table_agree_on_what_a_lost_connection_is():
         ("AttributeError: 'Net' object has no attribute 'module'", ""),
         ('Exception in thread "main" a.AnalysisException: in query: could not find column', ""),
         ("triton.OutOfResources: out of resource: shared memory, Required: 131072\nRuntimeError: no config", ""),
+        ("OSError: [Errno 16] Device or resource busy: '/mnt/nfs/out'", ""),
+        ("ImportError: libgomp.so.1: cannot allocate memory in static TLS block", "static-tls"),
+        ("torch._dynamo.exc.BackendCompilerFailed: RuntimeError: Failed to find C compiler.", "no-compiler"),
         ("RuntimeError: CUDA error: an illegal instruction was encountered", "kernel-fault"),
         (
             "RuntimeError: CUDA error: misaligned address\nCompile so as to enable device-side assertions.",

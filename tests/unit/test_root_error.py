@@ -197,6 +197,10 @@ def test_the_first_line_names_the_cause_and_the_advice_fits(case):
         ),
         (KIND_EXAMPLES["label-range"]["example"], "failed. (then RuntimeError: CUDA error: device-side", "A label"),
         ("2026-03-12 09:14:01 ShardError: [7] is odd\n2026-03-12 09:14:02 bye", "ShardError: [7] is odd", "Fix the"),
+        (traceback("ValidationError: 1 validation error for C\nlr\n  Field required"), "lr: Field required", "schema"),
+        (f"{traceback(BUG)}\n{traceback('RuntimeError: Training failed with exit code 1')}", BUG, "Fix the error"),
+        (traceback("UnknownError: Graph execution error:\n\nNode: 'a/b'\nThe size is odd"), "The size is odd", "Fix"),
+        (traceback("ValueError: Exception encountered when calling A.call().\n\nIt is odd"), "It is odd", "Fix"),
         ("starting\nThe size must be even", "The size must be even", "Fix the error"),
         (f"starting\n{SUBPROCESS}", "CalledProcessError", "Fix the error"),
     ],
@@ -221,6 +225,7 @@ def test_what_is_said_and_advised(log, said, advice):
         "03/12/2026 09:14:01 - INFO - __main__ - Connection refused",
         "[Gloo] Rank 0 is connected to 1 peer ranks.",
         "step 9 val_acc: nan loss: 0.5",
+        "the warm-up exited with code 0",
     ],
 )
 def test_harmless_lines_are_not_given_as_the_reason(log):

@@ -21,6 +21,9 @@ _MAX_LENGTH, _MAX_ASIDE_LENGTH, _MAX_CHAIN = 200, 100, 20
 _PEER_CAUSES = (Cause.TIMEOUT, Cause.LOST_CONNECTION)
 _ROUTINE_CAUSES = (Cause.MISSING_MODULE, Cause.MISSING_FILE, Cause.MISSING_COMMAND)  # Programs often get past these.
 _SPARK_TASK = r"Job aborted due to stage failure: .{0,300}?executor \w+\): "
+_REASON_FOLLOWS = r":$|Exception encountered when calling"
+_NO_REASON = r":$|^(?:Detected at node|Node:) "
+_FIELD_FOLLOWS = r"validation errors? for \w+$"  # Pydantic puts the field and its fault on the next two lines.
 _COMPLAINT = r"(?i)(?<![\w/.=-])(?:error|fatal|failed|panic(?:ked)?|aborting)\b(?!\W{0,3}(?:rate\W+)?[\d.]+(?:[ ,%]|$))"
 _MILD_COMPLAINT = (
     r"(?i)\b(?:cannot|can't|could ?n.t|unable|must|invalid|unknown|missing|unsupported|requires?d?|expected|denied|"
@@ -189,12 +192,12 @@ def _text(error: Error, match: Match | None) -> str:
     """Return one line for an error: its first, and the later one that holds the substance, if any does."""
     head, *rest = error.lines
     head = re.sub(_SPARK_TASK, "", head)
-    more = ""
+    more = ": ".join(rest[:2]) if re.search(_FIELD_FOLLOWS, head) else ""
     if match and _kind(look_up(head)) is not match.kind:
         fitting = (line for line in rest if _kind(look_up(line)) is match.kind)
         more = next(fitting, None) or next((line for line in rest if match.keyword in line.lower()), "")
-    if not more and head.endswith(":"):
-        more = next((line for line in rest if " " not in head or not line.endswith(":")), "")
+    if not more and re.search(_REASON_FOLLOWS, head):
+        more = next((line for line in rest if " " not in head or not re.search(_NO_REASON, line)), "")
     if not more and error.source and " " not in head:
         head, more = f"{head.rstrip(':')} in:", error.source
     if more:

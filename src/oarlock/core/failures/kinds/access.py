@@ -98,7 +98,7 @@ KINDS = (
         "max retries exceeded with url|httpsconnectionpool|httpconnectionpool|urlopen error|incompleteread|"
         "chunkedencodingerror|endpointconnectionerror|requests exceptions connectionerror|read operation timed out|"
         "httpx connecterror|httpx readtimeout|server error * for url|could not resolve host|http error 503|"
-        "http error 502|consistency check failed",
+        "http error 502|consistency check failed|proxyerror|nonmatchingsplitssizeserror",
         "Check the replica's network, DNS and proxy. Use --retry N for a brief outage, or download once to a claim "
         "that --data mounts.",
     ),

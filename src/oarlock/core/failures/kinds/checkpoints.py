@@ -80,7 +80,8 @@ KINDS = (
         "model-folder",
         Cause.MISSING_FILE,
         "repo id must be in the form|repo id must use alphanumeric|does not appear to have a file named|"
-        "no file named * found in directory|can't load tokenizer for|incorrect path or model id",
+        "no file named * found in directory|can't load tokenizer for|incorrect path or model id|"
+        "should have a model type key in its config",
         "Check that the model's path exists in the replica and holds all its files. --data mounts a claim, and "
         "--code leaves out what git ignores.",
     ),

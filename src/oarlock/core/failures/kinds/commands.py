@@ -124,4 +124,19 @@ KINDS = (
         "run conda init before|shell has not been properly configured to use conda",
         "A job's shell has not set conda up. Use \"conda run -n ENV\", or the full path of the environment's python.",
     ),
+    Kind(
+        "hydra-target",
+        Cause.ERROR,
+        "error locating target",
+        "Hydra could not import that _target_. Check its name and that its package is installed; --env "
+        "HYDRA_FULL_ERROR=1 shows why.",
+        weight=Weight.FINAL,
+    ),
+    Kind(
+        "invalid-setting",
+        Cause.ERROR,
+        "validationerror * validation error for|validationerror * validation errors for",
+        "A value does not fit its schema. Correct the field that the message names, in the config or the arguments.",
+        weight=Weight.GENERAL,
+    ),
 )

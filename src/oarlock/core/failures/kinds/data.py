@@ -8,7 +8,8 @@ KINDS = (
         "label-range",
         Cause.ERROR,
         "t n classes failed|cur target n classes|indexerror target * is out of bounds|"
-        "label value of * outside the valid range|label must be in|invalid classes inferred from unique values",
+        "label value of * outside the valid range|label must be in|invalid classes inferred from unique values|"
+        "class values must be smaller than num classes",
         "A label is out of range. Number the labels from 0, and make the model's number of classes cover them.",
     ),
     Kind(
@@ -30,7 +31,7 @@ KINDS = (
         Cause.ERROR,
         "stack expects each tensor to be equal size|each element in list of batch should be of equal size|"
         "unable to create tensor you should probably|resize storage that is not resizable|"
-        "cannot batch tensors with different shapes|expected sequence of length",
+        "cannot batch tensors with different shapes|expected sequence of length|has an inhomogeneous shape",
         "The samples differ in size. Resize, pad or truncate them, or give the data loader a collate_fn that does.",
     ),
     Kind(
@@ -119,12 +120,39 @@ KINDS = (
         "Truncate the inputs, or raise the model's maximum length.",
     ),
     Kind(
+        "not-a-number",
+        Cause.ERROR,
+        "could not convert string to float|unable to parse string * at position|cast invalid input",
+        "A value is text where a number is needed. Look for a header row, a wrong separator or a column that must "
+        "be encoded.",
+    ),
+    Kind(
+        "arrow-overflow",
+        Cause.ERROR,
+        "offset overflow while concatenating arrays|arrowcapacityerror",
+        "An Arrow array has passed 2 GB. Lower batch_size and writer_batch_size in map(), or use large_string or "
+        "large_list columns.",
+    ),
+    Kind(
+        "no-chat-template",
+        Cause.ERROR,
+        "chat template is not set",
+        "Set tokenizer.chat_template, or use the tokenizer of the model's instruction-tuned variant.",
+    ),
+    Kind(
+        "cuda-in-dataset",
+        Cause.ERROR,
+        "only dense cpu tensors can be pinned",
+        "Keep the dataset's tensors on the CPU and move each batch in the training loop, or set pin_memory=False.",
+    ),
+    Kind(
         "shape-mismatch",
         Cause.ERROR,
         "shapes cannot be multiplied|must match the size of tensor|to match target batch size|"
         "is invalid for input of size|sizes of tensors must match|expected input * channels but got|"
         "could not be broadcast together|incompatible shapes|is incompatible with the layer|"
-        "must be the same as input size|must match the existing size|logits and labels must",
+        "must be the same as input size|must match the existing size|logits and labels must|"
+        "shapes * are incompatible|required broadcastable shapes|invalid input shape|requires contracting dimensions",
         "Print the shapes at that line, and compare the batch's with those that the model and the loss expect. "
         "Truncate sequences that are too long.",
         weight=Weight.GENERAL,

@@ -69,7 +69,8 @@ KINDS = (
         Cause.ERROR,
         "found no nvidia driver|no cuda gpus are available|no cuda capable device|no supported gpu backend found|"
         "no hip gpus are available|libcuda so 1 cannot open|libnvidia ml so 1 cannot open|"
-        "cudaaccelerator can not run on your system|unable to initialize backend cuda|no gpu devices found",
+        "cudaaccelerator can not run on your system|unable to initialize backend cuda|no gpu devices found|"
+        "can only be used on cuda devices",
         "The replica sees no GPU. Ask for one with --gpus, and check CUDA_VISIBLE_DEVICES and the driver. Some "
         "clusters need --runtime-class nvidia.",
         unless="cuinit",
@@ -116,7 +117,8 @@ KINDS = (
         "kernel-fault",
         Cause.ERROR,
         "illegal memory access|unspecified launch failure|cuda error misaligned address|cuda error illegal address|"
-        "cuda error an illegal instruction|memory access fault by gpu|cuda error unknown error",
+        "cuda error an illegal instruction|memory access fault by gpu|cuda error unknown error|"
+        "cuda error the launch timed out",
         "Run it again with --env CUDA_LAUNCH_BLOCKING=1 to find the kernel. If it always fails on one node, have "
         "that GPU checked.",
         weight=Weight.VAGUE,

@@ -66,6 +66,26 @@ KINDS = (
         "The disk is full or read-only. Free some space, or name a writable folder with --env TMPDIR=DIR.",
     ),
     Kind(
+        "watch-limit",
+        Cause.ERROR,
+        "inotify instance limit reached|inotify watch limit reached",
+        "The node's limit on watched files is used up. Stop watching folders, or have its fs.inotify limits raised.",
+    ),
+    Kind(
+        "folder-for-file",
+        Cause.ERROR,
+        "isadirectoryerror",
+        "That path is a folder. Give the file in it, and remember that --data mounts a claim as a folder.",
+    ),
+    Kind(
+        "busy-nfs-file",
+        Cause.ERROR,
+        "device or resource busy",
+        "A folder on NFS was removed while a file in it was open. Close it first, or put TMPDIR on a local disk "
+        "with --env.",
+        regex=r"\.nfs[0-9a-f]",
+    ),
+    Kind(
         "disk-full",
         Cause.DISK_FULL,
         "no space left on device|disk quota exceeded|database or disk is full",

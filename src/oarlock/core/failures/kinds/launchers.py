@@ -54,10 +54,19 @@ KINDS = (
         Cause.ERROR,
         "dataloader worker * exited unexpectedly|brokenprocesspool|terminatedworkererror|has abruptly died|"
         "actor died unexpectedly|workercrashederror|worker died unexpectedly|python worker exited unexpectedly|"
-        "executorlostfailure",
+        "executorlostfailure|missing an output location for shuffle",
         "A worker process died, often for lack of memory. Raise --memory or --share-memory, or run with no workers "
         "(num_workers=0) to see its error.",
         weight=Weight.VAGUE,
+    ),
+    Kind(
+        "child-failed",
+        Cause.ERROR,
+        "failed with exit code|failed with return code|exited with code|exited with non zero|subprocess failed|"
+        "see * logs above|see * error above|see above for",
+        'A child process failed, and printed its own error before this one. Find it with "oarlock logs".',
+        weight=Weight.VAGUE,
+        regex=r"(Error|Exception): ",
     ),
     Kind(
         "told-to-stop",

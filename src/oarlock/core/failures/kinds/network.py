@@ -56,6 +56,7 @@ KINDS = (
         "Either two processes think that they are rank 0, so check NODE_RANK and start one launcher in each "
         "replica, or the port is a fixed one: use $MASTER_PORT.",
     ),
+    Kind("no-libuv", Cause.ERROR, "use libuv was requested", "This PyTorch build lacks libuv. Pass --env USE_LIBUV=0."),
     Kind(
         "port-in-use",
         Cause.PORT_IN_USE,

@@ -53,6 +53,12 @@ KINDS = (
         "This operation lacks that precision on this device, often the CPU. Ask for --gpus, or use the float32 dtype.",
     ),
     Kind(
+        "singular-matrix",
+        Cause.ERROR,
+        "linalgerror * not positive definite|linalgerror * singular|notpsderror",
+        "Check the matrix for NaN, add a small value to its diagonal, or compute in float64.",
+    ),
+    Kind(
         "dtype-mismatch",
         Cause.ERROR,
         "must have the same dtype|to have the same dtype|expected scalar type|input type * should be the same|"

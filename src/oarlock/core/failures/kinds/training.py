@@ -95,7 +95,7 @@ KINDS = (
         "to be on the same device|input type torch floattensor and weight type torch cuda|"
         "input type torch cuda * weight type torch floattensor|on the same device as the indexed tensor|"
         "can't convert cuda * tensor to numpy|no backend type associated with device type cpu|"
-        "tensors must be cuda and dense",
+        "tensors must be cuda and dense|expected a * device type for generator",
         "Move the model and every tensor to the same device with .to(device), taking the device from LOCAL_RANK. "
         "NumPy needs .cpu() first.",
     ),
@@ -159,6 +159,92 @@ KINDS = (
         "no inf checks were recorded",
         "None of this optimizer's parameters got a gradient. Check that they are not frozen, and call "
         "scaler.scale(loss).backward() first.",
+    ),
+    Kind(
+        "nested-processes",
+        Cause.ERROR,
+        "daemonic processes are not allowed to have children",
+        "A pool's or data loader's worker started processes of its own. Set the inner num_workers to 0, or use "
+        "threads there.",
+    ),
+    Kind(
+        "not-contiguous",
+        Cause.ERROR,
+        "tensors must be contiguous|view size is not compatible with input tensor's size",
+        "Call .contiguous() on the tensor first, or use reshape() in place of view().",
+    ),
+    Kind(
+        "trainer-arguments",
+        Cause.ERROR,
+        "requires the save and eval strategy to match|evaluation requires an eval dataset|"
+        "didn't pass an eval dataset|max steps has to be specified|requires the saving steps to be a round multiple",
+        "The Trainer's arguments do not fit each other or the datasets. Change those that the message names.",
+    ),
+    Kind(
+        "frozen-quantized-model",
+        Cause.ERROR,
+        "cannot perform fine tuning on purely quantized models",
+        "Attach trainable adapters with PEFT's get_peft_model(), or load the model without quantization.",
+    ),
+    Kind(
+        "fsdp-dtypes",
+        Cause.ERROR,
+        "must flatten tensors with uniform dtype|fsdp expects uniform original parameter dtype",
+        "FSDP needs one dtype in each wrapped module. Cast the whole model, adapters included, before wrapping it.",
+    ),
+    Kind(
+        "fsdp-layer-class",
+        Cause.ERROR,
+        "could not find the transformer layer class",
+        "Set FSDP's transformer_layer_cls_to_wrap to the name of this model's own block class.",
+    ),
+    Kind(
+        "sharded-weight",
+        Cause.ERROR,
+        "weight must be 2 d",
+        "A sharded weight was used outside its wrapper. Call the FSDP or ZeRO-3 model's own forward(), or gather "
+        "the weights first.",
+    ),
+    Kind(
+        "recomputation-differs",
+        Cause.ERROR,
+        "recomputed values for the following tensors have different metadata|"
+        "different number of tensors was saved during the original forward",
+        "A checkpointed block ran differently the second time. Set use_cache=False, or try use_reentrant=True.",
+    ),
+    Kind(
+        "two-lightnings",
+        Cause.ERROR,
+        "model must be a lightningmodule",
+        "Import the Trainer and the LightningModule from the same package: either lightning.pytorch or "
+        "pytorch_lightning.",
+    ),
+    Kind(
+        "deterministic-cublas",
+        Cause.ERROR,
+        "set * cublas workspace config",
+        "Pass --env CUBLAS_WORKSPACE_CONFIG=:4096:8, or turn deterministic algorithms off.",
+    ),
+    Kind(
+        "schedule-ended",
+        Cause.ERROR,
+        "tried to step * the specified number of total steps",
+        "The learning-rate schedule is shorter than the run. Compute its total steps from this rank's batches and "
+        "the epochs.",
+    ),
+    Kind(
+        "offload-optimizer",
+        Cause.ERROR,
+        "using zero offload with a client provided optimizer",
+        'Use DeepSpeedCPUAdam, or set "zero_force_ds_cpu_optimizer": false in DeepSpeed\'s config.',
+    ),
+    Kind(
+        "compile-failed",
+        Cause.ERROR,
+        "torch dynamo exc|torch inductor exc",
+        "torch.compile failed. Run without it, with --env TORCHDYNAMO_DISABLE=1, to see whether the model itself "
+        "works.",
+        weight=Weight.VAGUE,
     ),
     Kind(
         "not-divisible",

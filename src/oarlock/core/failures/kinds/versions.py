@@ -145,7 +145,8 @@ KINDS = (
     Kind(
         "missing-class",
         Cause.MISSING_MODULE,
-        "error failed to load class|no main class set|classnotfoundexception|noclassdeffounderror",
+        "error failed to load class|no main class set|classnotfoundexception|noclassdeffounderror|"
+        "no filesystem for scheme|failed to find * data source",
         "Check --main-class, and that --jar, --jars and --packages hold all that it needs.",
     ),
     Kind(
@@ -163,11 +164,44 @@ KINDS = (
         unless="dlerror|plugin",
     ),
     Kind(
+        "static-tls",
+        Cause.ERROR,
+        "cannot allocate memory in static tls block",
+        "Libraries were loaded in a bad order; memory is not short. Import that library first, or name its file in "
+        "LD_PRELOAD with --env.",
+    ),
+    Kind(
+        "keras-3",
+        Cause.ERROR,
+        "installed version of keras is keras 3|is not supported in keras 3|not supported by keras 3",
+        "The code needs Keras 2. Add tf-keras to --requirements, and pass --env TF_USE_LEGACY_KERAS=1.",
+    ),
+    Kind(
+        "dataset-script",
+        Cause.ERROR,
+        "dataset scripts are no longer supported",
+        "Pin datasets below version 4 in --requirements, or load a Parquet copy of the dataset.",
+    ),
+    Kind(
+        "language-data",
+        Cause.MISSING_FILE,
+        "please use the nltk downloader|e050 can't find model",
+        'Download the language data in the image or before training, with nltk.download() or "python -m spacy '
+        'download".',
+    ),
+    Kind(
+        "no-ffmpeg",
+        Cause.MISSING_MODULE,
+        "could not load libtorchcodec|ffmpeg was not found|couldn't find appropriate backend to handle uri",
+        "Install FFmpeg in the image, in a version that the audio or video package supports.",
+    ),
+    Kind(
         "changed-api",
         Cause.ERROR,
         "cannot import name|attributeerror module * has no attribute|"
         "is required for a normal functioning of this module|requires the latest version of|"
-        "pkg resources versionconflict",
+        "pkg resources versionconflict|has been removed in v2|upgrade torch to at least|unsupported pickle protocol|"
+        "dataset cached in a localfilesystem is not supported",
         "The package's version probably differs from the one that the code was written for. Pin matching versions "
         "in --requirements or the image.",
         weight=Weight.GENERAL,
