@@ -15,9 +15,9 @@ import zlib
 from oarlock import InvalidInputError
 from oarlock.backends.kubernetes.connection import no_proxy, oidc, proxy
 from oarlock.core import stacks, values
-from oarlock.core.blame import clean_lines
+from oarlock.core.blame import TAIL_LINES, clean_lines
 from oarlock.core.cron_schedule import CronSchedule, parse_deadline
-from oarlock.core.error_patterns import find_errors
+from oarlock.core.error_patterns import find_complaint, find_errors
 from oarlock.core.measures import parse_requirement
 from oarlock.core.metrics.csv_log import CsvLog
 from oarlock.core.metrics.patterns import parse_metric_pattern
@@ -29,6 +29,7 @@ from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.formats.submarine import parse_resources
 from oarlock.frameworks.planning import make_plan
 from oarlock.job import options
+from tests.failure_logs import CASES
 from tests.manifests import application, role
 from tests.manifests import resource as manifest
 from tests.support import EXAMPLES
@@ -77,7 +78,8 @@ def metrics_csv(text):
 
 
 def log_line(text):
-    return list(find_errors(clean_lines([text])))
+    lines = clean_lines(text.split("\n")[-TAIL_LINES:])
+    return list(find_errors(lines)), find_complaint(lines)
 
 
 def stack_report(text):
@@ -121,7 +123,7 @@ PARSERS = {
     metrics: ["loss=tensor(0.5, a=b) acc: 9%", "{'a': {'b': nan}}", *(each.log for each in SAMPLES.values())],
     metrics_csv: ["epoch,step,loss,val_loss\r\n0,49,0.5,\r\n0,49,,nan\r\n"],
     parse_metric_pattern: [r"(?P<step>\d+): (?P<loss>[0-9.]{1,9})", r"(\w+)=(\S+)"],
-    log_line: ["a.b.ValueError: sh: x://a:b@c TOKEN='d'"],
+    log_line: ["a.b.ValueError: sh: x://a:b@c TOKEN='d'", *(case["log"][:1500] for case in CASES)],
     exemptions: ["*.b.test:443, 198.51.100.0/24,[2001:db8::1]:443,bücher.test"],
     proxy_url: ["https://a:b%2F@proxy.test:3128/", "[::1]"],
     id_token: ["e30.eyJleHAiOiAxfQ.c2ln"],

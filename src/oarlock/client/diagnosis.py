@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from oarlock.client.divergence import divergence_hint, find_divergence
 from oarlock.client.stacks import stack_lines, without_stacks
 from oarlock.core import stacks
-from oarlock.client.divergence import divergence_hint, find_divergence
 from oarlock.core.blame import clean_lines, last_lines
 from oarlock.core.error_patterns import find_errors
+from oarlock.core.hang_patterns import hang_hint
 from oarlock.core.stack_groups import StackGroup
 from oarlock.core.stacks import Process
 from oarlock.core.states import Cause, State
-from oarlock.core.hang_patterns import hang_hint
 from oarlock.core.text import format_duration, join_words, pluralize
 from oarlock.job.status import Failure, JobStatus, LogLine
 

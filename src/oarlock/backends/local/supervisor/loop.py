@@ -12,7 +12,8 @@ from pathlib import Path
 import msgspec
 
 # Oarlock may be upgraded while this process runs, so it loads now what other commands load only when they need it.
-import oarlock.backends.local.supervisor.leftovers  # noqa: F401
+import oarlock.backends.local.supervisor.leftovers
+import oarlock.core.failures.root  # noqa: F401
 from oarlock.backends import status as statuses
 from oarlock.backends.local.logs.log_file import tail
 from oarlock.backends.local.machine import services
@@ -27,7 +28,7 @@ from oarlock.backends.local.supervisor.commands import CommandRunner
 from oarlock.backends.local.supervisor.local_status import conclude, pending_replicas
 from oarlock.backends.local.supervisor.setup import Setup
 from oarlock.core import hangs, lifecycle
-from oarlock.core.blame import TAIL_LINES
+from oarlock.core.blame import DEEP_LINES, TAIL_LINES, find_buried_error
 from oarlock.core.errors import BackendError
 from oarlock.core.job_state import LifecycleState, Phase
 from oarlock.core.lifecycle import Action, BeginAttempt, CreateRun, EndAttempt, Observed, StartRun, StopRun
@@ -181,10 +182,6 @@ class Supervisor:
         if end.verdict is State.FAILED:
             statuses.add_failure(status, self._job_failure or self._stall or self._replica_failure())
 
-    def _replica_failure(self) -> Failure:
-        found = hangs.explain_failure(self._status.replicas, self._tail, lambda: self._stacks or {})
-        return statuses.attempt_failure(self._status.attempt, found)
-
     def _explain(self, cause: Cause) -> Failure:
         plan, status, lines = self._plan, self._status, []
         if self._setup.failure:
@@ -234,5 +231,19 @@ class Supervisor:
                 self._saved = encoded
         return encoded == self._saved
 
-    def _tail(self, replica: str) -> list[str]:
-        return tail(self._folder.log(self._status.attempt, replica), TAIL_LINES)
+    def _replica_failure(self) -> Failure:
+        status = self._status
+        failed = sorted(
+            (each for each in status.replicas if each.state is State.FAILED), key=lambda each: each.ended_at or 0
+        )
+        buried = find_buried_error(
+            (each.name for each in failed), self._tail, lambda name: self._tail(name, DEEP_LINES)
+        )
+        lengths = dict([buried] if buried else [])
+        found = hangs.explain_failure(
+            status.replicas, lambda name: self._tail(name, lengths.get(name, TAIL_LINES)), lambda: self._stacks or {}
+        )
+        return statuses.attempt_failure(status.attempt, found)
+
+    def _tail(self, replica: str, lines: int = TAIL_LINES) -> list[str]:
+        return tail(self._folder.log(self._status.attempt, replica), lines)
