@@ -103,3 +103,10 @@ def test_paddle_servers_decide_but_cannot_hold_a_trained_job_for_ever(site):
     assert failing.state is State.FAILED
     serving = site.run(kind="paddlejob", master=FOREVER, worker=Role(command="true"), run={"finish_timeout": "1s"})
     assert (serving.state, states(serving)["master-0"]) == (State.SUCCEEDED, "STOPPED")
+
+
+def test_a_jobs_only_replica_can_reach_itself_at_the_masters_address(site):
+    """torchrun with several processes in one replica needs that."""
+    address = "(os.environ['MASTER_ADDR'], int(os.environ['MASTER_PORT']))"
+    program = f"import os, socket; at = {address}; server = socket.create_server(at); socket.create_connection(at)"
+    assert site.run(["python", "-c", program]).state is State.SUCCEEDED

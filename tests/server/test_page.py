@@ -198,3 +198,9 @@ def test_a_button_shows_the_stacks(page, expect, local, server):
     expect(card).to_contain_text(ODD_ONE)
     expect(card.locator("summary")).to_have_text(["worker-0", "master-0, worker-1"])
     expect(card.locator("pre").first).to_contain_text("fetch_batch (<string>:5)")
+
+
+def test_a_success_with_a_nan_loss_is_pointed_out(page, expect, local):
+    local.run("echo step=1 loss=0.5; echo step=2 loss=nan")
+    page.goto(f"{page.url.partition('#')[0]}#/jobs/job")
+    expect(page.get_by_role("region", name="Diagnosis")).to_contain_text("its last loss is NaN")

@@ -3,6 +3,7 @@
 import pytest
 
 from oarlock import Cause
+from oarlock.runtime.kubernetes.objects import condition, is_being_deleted
 from tests.hanging import SLEEPING_RANK
 from tests.support import PATIENCE, eventually, need_module, write_files
 
@@ -25,22 +26,30 @@ def test_stacks_name_the_sleeping_rank_under_torchrun(site):
     assert [(each.purpose, each.count) for each in why.stacks] == [("trains", 1), ("trains", 2), ("launches", 1)]
 
 
-@pytest.mark.parametrize(
-    ("backend", "fields"),
-    [
-        ("local", {}),
-        pytest.param("cluster", {"via": "driver", "storage": None}, marks=pytest.mark.cluster, id="driver"),
-        pytest.param("cluster", {}, marks=pytest.mark.cluster, id="storage"),
-    ],
-)
-def test_a_timeout_is_blamed_on_the_replica_that_never_came(request, backend, fields):
-    site = request.getfixturevalue(backend)
-    job = submit(site, "python train.py 2 5", master=1, worker=2, **fields)
-    job.wait(timeout=PATIENCE, check=False)
-    failure = eventually(lambda: (failure := job.why().failure).stacks and failure)
+def check_worker_1_is_blamed(job):
+    failure = job.why().failure
     assert (failure.cause, failure.replica, failure.last_lines) == (Cause.TIMEOUT, "worker-1", ("up",))
     assert failure.message.startswith(f"worker-1 never reached a collective call, and was {IN_FETCH}")
+    assert job.get().failure == failure
     assert job.why(stacks=True).stacks[0].processes == ("worker-1",)
+
+
+def until_failed_with_no_client(cluster):
+    eventually(lambda: condition(cluster.objects("jobs")[0], "Failed"), 0.5)
+    eventually(lambda: not any(is_being_deleted(pod) for pod in cluster.objects("pods")), 0.5)
+
+
+def test_a_timeout_is_blamed_on_the_replica_that_never_came(site):
+    job = submit(site, "python train.py 2 5", master=1, worker=2, via="driver", storage=None)
+    job.wait(timeout=PATIENCE, check=False)
+    check_worker_1_is_blamed(job)
+
+
+@pytest.mark.cluster
+def test_without_a_driver_the_absent_replicas_stack_is_on_the_claim(cluster):
+    job = submit(cluster, "python train.py 2 5", master=1, worker=2)
+    until_failed_with_no_client(cluster)
+    check_worker_1_is_blamed(job)
 
 
 def test_a_timeout_is_blamed_on_the_rank_that_torchrun_had_to_end(site):
@@ -52,8 +61,8 @@ def test_a_timeout_is_blamed_on_the_rank_that_torchrun_had_to_end(site):
 @pytest.mark.cluster
 def test_without_a_driver_or_storage_the_absent_replica_is_named_and_so_is_the_loss_of_its_log(cluster):
     job = submit(cluster, "python train.py 2 5", master=1, worker=2, storage=None)
-    assert job.wait(timeout=PATIENCE, check=False).failure.cause is Cause.TIMEOUT
-    why = eventually(lambda: "Missing" in str(why := job.why()) and why)
+    until_failed_with_no_client(cluster)
+    why = job.why()
     assert "worker-1 never reached a collective call" in why.summary
     assert "worker-1" in why.details[0]
     assert "--via driver" in why.details[0]

@@ -120,7 +120,7 @@ def test_core_and_runtime_are_shipped_whole_and_need_only_the_standard_library()
     modules = [item["path"].removesuffix(".py").replace("/", ".") for item in items]
     assert {"oarlock.core.lifecycle", "oarlock.runtime.driver.runner", "oarlock.runtime.kubernetes.api"} <= set(modules)
     subprocess.run([sys.executable, "-S", "-E", "-c", f"import {', '.join(modules)}"], check=True)
-    assert sum(map(len, code.values())) < 400_000  # The ConfigMap holds 1 MiB, and also saved logs.
+    assert sum(map(len, code.values())) < 800_000  # Their ConfigMap holds 1 MiB.
 
 
 @pytest.mark.parametrize("word", [".via", ".mode ==", '"indexed"', "ensorboard", "ensorBoard"])

@@ -28,7 +28,7 @@ CUT_SHORT = b"oarlock: lines may be missing here: the pod went first\n"
 _SAVED_BYTES = 64 * 1024
 _DEEP_BYTES = 1024 * 1024
 _ROOM = 600 * 1024
-_CONFIG_MAP_BYTES = 1000 * 1024  # A ConfigMap holds 1 MiB, and this one has the job's scripts and Oarlock's code too.
+_CONFIG_MAP_BYTES = 1000 * 1024  # A ConfigMap holds 1 MiB, and this one has the job's scripts and results too.
 
 
 def has_timestamp(line: bytes) -> bool:

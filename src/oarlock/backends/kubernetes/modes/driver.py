@@ -43,7 +43,7 @@ _LOG_SAVING_SECONDS = 20  # A driver that is drained with its replicas outlasts 
 class DriverMode(RunMode):
     name = "driver"
     deletes_stopped_pods = False
-    has_runner = True
+    has_runner = runs_our_code = True
     identity_fields = {
         "OARLOCK_ROLE": label_field(keys.ROLE),
         "OARLOCK_INDEX": label_field(keys.INDEX),
@@ -68,7 +68,7 @@ class DriverMode(RunMode):
         config = {"secret": {"name": context.id, "items": [{"key": key, "path": key}]}}
         command, sources = (
             [*render.runtime_files.command("driver"), key],
-            [render.runtime_files.volume_source(context.id), config],
+            [render.runtime_files.volume_source(context.code_config_map), config],
         )
         template = render.helpers.helper_template(
             context, command, sources, keys.DRIVER_ACCOUNT, context.labels("driver")
@@ -79,9 +79,6 @@ class DriverMode(RunMode):
         render.placement.limit_wait_for_node(template["spec"], None)
         queue = context.job.placement.queue_name if context.helper.is_queued else None
         return render.batch_job.root(context, spec, template, queue)
-
-    def files(self) -> dict[str, str]:
-        return render.runtime_files.code()
 
     def secrets(self, context: RenderContext, pods: dict[str, PodDraft]) -> dict[str, bytes]:
         plan, templates = context.plan, {role: pod.finish() for role, pod in pods.items()}

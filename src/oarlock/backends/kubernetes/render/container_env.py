@@ -117,7 +117,7 @@ def value_text(context: RenderContext, role: RolePlan, template: Template, index
             case Host() if _singles_out_a_replica(role, part) and part.index == (index or 0):
                 return "$(OARLOCK_POD_IP)"
             case Host():
-                host = context.mode.host(context, part.role or role.name, part.index if part.role else None)
+                host = context.host(part.role or role.name, part.index if part.role else None)
                 return re.sub(r"\$\{(\w+)\}", r"$(\1)", host)
             case Port():
                 return str(context.plan.role(part.role or role.name).port)

@@ -57,6 +57,16 @@ class RenderContext(NamedTuple):
         """Whether the job gets the headless Services by which its replicas find each other."""
         return self.mode.connects_replicas and self.plan.size > 1
 
+    def host(self, role: str, index: int | None) -> str:
+        """Return shell text for a replica's host. A job's only replica gets no Service, and so has no name in DNS."""
+        is_alone = self.mode.connects_replicas and not self.has_peer_services
+        return "127.0.0.1" if is_alone else self.mode.host(self, role, index)
+
+    @property
+    def code_config_map(self) -> str:
+        """Oarlock's code has a ConfigMap of its own, so that it leaves the job's room for logs and results."""
+        return f"{self.id}-runtime"
+
     def labels(self, part: str | None = None) -> dict[str, str]:
         return MANAGED_BY | {keys.JOB: self.plan.name, keys.ID: self.id} | ({keys.PART: part} if part else {})
 
@@ -69,6 +79,9 @@ class Renderer(ABC):
 
     name: str
     """This is stored in the job's layout."""
+
+    runs_our_code = False
+    """Whether the job has a pod that runs a program of `runtime`, whatever its settings."""
     connects_replicas = True
     """Whether Oarlock gives the replicas their addresses and their labels, and has them wait for each other."""
     creates_pod_group = True
@@ -87,10 +100,6 @@ class Renderer(ABC):
     @abstractmethod
     def root(self, context: RenderContext, pods: dict[str, PodDraft]) -> Object:
         """Return the object that owns all others. `pods` has each role's template."""
-
-    def files(self) -> dict[str, str]:
-        """Return what this mode adds to the job's ConfigMap."""
-        return {}
 
     def secrets(self, context: RenderContext, pods: dict[str, PodDraft]) -> dict[str, bytes]:
         """Return what this mode adds to the job's Secret."""

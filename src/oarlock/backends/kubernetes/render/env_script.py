@@ -47,7 +47,7 @@ def _settings(context: RenderContext) -> dict[str, object]:
         requirements = f"{WORK}/{Path(job.requirements).relative_to(str(job.code))}" if inside else "/none"
     return {
         "service": context.id,
-        "lead": "" if job.placement.role_sequence else context.mode.host(context, plan.roles[0].name, 0),
+        "lead": "" if job.placement.role_sequence else context.host(plan.roles[0].name, 0),
         "hosts": f'"{" ".join(_named_peers(context))}"',
         "peers_patience": 30 if restartable else 600,  # The peers of a replica that is restarted may have finished.
         "finish_timeout": whole_seconds(job.run.finish_timeout),
@@ -100,7 +100,7 @@ def _named_peers(context: RenderContext) -> Iterator[str]:
     plan = context.plan
     if plan.job.pod.host_network or any(role.template.get("spec", {}).get("hostNetwork") for role in plan.roles):
         replicas = islice(plan.replicas(), min(plan.least, _MAX_COUNTED))
-        hosts = (context.mode.host(context, role.name, index) for role, index in replicas)
+        hosts = (context.host(role.name, index) for role, index in replicas)
         yield from ["localhost"] if plan.job.placement.role_sequence else hosts
 
 
@@ -127,12 +127,12 @@ def _part(context: RenderContext, role: RolePlan, part: Part) -> str:
         case Host(role=None, numeric=True):
             return '"$OARLOCK_POD_IP"'
         case Host(role=None):
-            return context.mode.host(context, role.name, None)
+            return context.host(role.name, None)
         case Host(role=str(other)) if part.numeric and other == role.name:
-            name = context.mode.host(context, other, part.index)
+            name = context.host(other, part.index)
             return f'$([ "$ok_index" = {part.index} ] && echo "$OARLOCK_POD_IP" || echo {name})'
         case Host():
-            return context.mode.host(context, str(part.role), part.index)
+            return context.host(str(part.role), part.index)
         case Port():
             return str(context.plan.role(part.role or role.name).port)
         case Index():

@@ -19,7 +19,7 @@ _COMMAND = runtime_files.command("check_results")
 def add_results_checker(pod: PodDraft, context: RenderContext, role: RolePlan) -> None:
     if not (evaluation := context.job.evaluation):
         return
-    work, source = f"{scratch(role)}/results", runtime_files.volume_source(context.id)
+    work, source = f"{scratch(role)}/results", runtime_files.volume_source(context.code_config_map)
     variables = {"OARLOCK_RESULTS": work, "OARLOCK_REQUIRE": str(role.env["OARLOCK_REQUIRE"])}
     if role.has_command:
         checker = add_helper(pod, context, keys.RESULTS_CONTAINER, [*_COMMAND, "--print", "--stay"])
@@ -46,7 +46,7 @@ def add_results_checker(pod: PodDraft, context: RenderContext, role: RolePlan) -
 
 
 def files(context: RenderContext) -> dict[str, str]:
-    """Return what the checker needs in the job's ConfigMap."""
+    """Return what the checker needs in the ConfigMap of Oarlock's code."""
     return runtime_files.code() | runtime_files.scripts([_GATHERER]) if context.job.evaluation else {}
 
 

@@ -84,19 +84,24 @@ def _objects(context: RenderContext, payload: Payload) -> list[Object]:
     plan, mode = context.plan, context.mode
     pods = {role.name: replica_pod(context, role, payload) for role in plan.roles}
     syncs_files = services.syncs_files(context, pods)
-    files = runtime_files.scripts(script_names(plan)) | {"variables.sh": variables_script(context)} | mode.files()
-    files |= evaluation.files(context) | (runtime_files.code() if syncs_files else {})
+    files = runtime_files.scripts(script_names(plan)) | {"variables.sh": variables_script(context)}
+    code = evaluation.files(context) | (runtime_files.code() if syncs_files or mode.runs_our_code else {})
     secrets = {keys.TOKEN_KEY: os.urandom(32).hex().encode()} if syncs_files or plan.scripts else {}
     secrets |= mode.secrets(context, pods)
     objects = [
         _root(context, pods),
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": context.metadata(context.id), "data": files},
+        _config_map(context, context.id, files),
+        _config_map(context, context.code_config_map, code) if code else None,
         *payload.secrets(context, secrets),
         *_peer_services(context),
         *(item for service in plan.services for item in services.objects(context, service, pods)),
         gang.pod_group(context),
     ]
     return [each for each in objects if each]
+
+
+def _config_map(context: RenderContext, name: str, data: dict[str, str]) -> Object:
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": context.metadata(name), "data": data}
 
 
 def _root(context: RenderContext, pods: dict[str, PodDraft]) -> Object:

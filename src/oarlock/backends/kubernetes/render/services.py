@@ -102,7 +102,7 @@ def _add_file_sync(pod: PodDraft, context: RenderContext, service: Service, *arg
     container = add_helper(pod, context, _helper_name(service), command)
     token = {"secretKeyRef": {"name": context.id, "key": keys.TOKEN_KEY}}
     container |= {"restartPolicy": "Always", "workingDir": _SYNC_CODE, "env": [{"name": "TOKEN", "valueFrom": token}]}
-    pod.mount("oarlock-sync", runtime_files.volume_source(context.id), _SYNC_CODE, container)
+    pod.mount("oarlock-sync", runtime_files.volume_source(context.code_config_map), _SYNC_CODE, container)
     return container
 
 

@@ -35,7 +35,7 @@ export function jobPage(visit) {
       const metrics = !job.evaluation && part("metrics");
       return [
         title(visit, job, path),
-        job.state !== "SUCCEEDED" && diagnosis(job, part("why").data),
+        diagnosis(job, part("why").data),
         stacks(visit, job, path),
         h("div.card", { key: "facts" }, summary(job)),
         job.evaluation && results(visit, job),
@@ -72,12 +72,9 @@ function title(visit, job, path) {
 
 function diagnosis(job, why) {
   const isStuck = ["PENDING", "QUEUING"].includes(job.state) && job.reason_code !== "Starting";
-  if (
-    !why ||
-    why.state !== job.state ||
-    !(job.state === "FAILED" || isStuck || why.silent.length || job.failures.length)
-  )
-    return;
+  if (!why || why.state !== job.state) return;
+  const hasTrouble = job.state === "FAILED" || isStuck || why.silent.length || job.failures.length;
+  if (!(job.state === "SUCCEEDED" ? why.hint : hasTrouble)) return;
   return h(
     "section.note",
     { class: job.state === "FAILED" ? "bad" : undefined, "aria-label": "Diagnosis" },
