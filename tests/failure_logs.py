@@ -10,6 +10,7 @@ from tests.support import ROOT
 KIND_EXAMPLES = json.loads((ROOT / "tests/data/failures/kinds.json").read_text())
 """For each kind's name, an `example`, and for most the public report that is its `source`."""
 CASES = json.loads((ROOT / "tests/data/failures/logs.json").read_text())
+UNSEEN = json.loads((ROOT / "tests/data/failures/unseen.json").read_text())
 LOST = "RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer [192.0.2.1]:4000"
 CAUSE = "\n\nThe above exception was the direct cause of the following exception:\n\n"
 CONTEXT = "\n\nDuring handling of the above exception, another exception occurred:\n\n"

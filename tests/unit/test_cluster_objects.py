@@ -49,6 +49,8 @@ def replicas_of(root):
 
 
 def as_the_operators(text, order):
+    if len(order) == 1:
+        return text.replace("127.0.0.1", "j-{}-{}".format(*order[0]))
     text = re.sub(r"j-(\d+)\.j-\w+", lambda host: "j-{}-{}".format(*order[int(host[1])]), text)
     return re.sub(r"a1-(\w+-\d+)\.j-\w+", r"j-\1", text)
 
@@ -128,7 +130,8 @@ def kubelets_variables(container, fields):
 @pytest.mark.parametrize("case", RECORDS)
 def test_a_container_with_no_command_has_them_declared(case, via):
     job, expected = job_and_variables(case)
-    root, _, secret, *_ = objects(job, via=via, command=None, args=[])
+    root, *others = objects(job, via=via, command=None, args=[])
+    secret = next(each for each in others if each["kind"] == "Secret")
     stored, order = secret["data"].get("orders.json"), replicas_of(root)
     config = stored and decode(DriverConfig, json.loads(base64.b64decode(stored)))
     for ordinal, (role, index) in enumerate(order):
@@ -264,9 +267,18 @@ ON_A_CLAIM = Evaluation(model_name="m", model_path="m", metrics_path="/data/resu
     ],
     ids=lambda fields: "-".join(fields),
 )
-def test_every_file_that_a_pod_mounts_is_in_the_config_map(fields):
+def test_every_file_that_a_pod_mounts_is_in_its_config_map(fields):
     made = objects(mounts=[Mount(claim="data", path="/data")], **fields)
-    (config_map,) = (each for each in made if each["kind"] == "ConfigMap")
-    specs = json.dumps([each.get("spec") for each in made])
-    mounted = set(re.findall(r'"key": "([^"]+\.(?:py|sh))"', specs))
-    assert mounted and mounted <= config_map["data"].keys()
+    config_maps = {each["metadata"]["name"]: each["data"] for each in made if each["kind"] == "ConfigMap"}
+    sources = [source for each in made for source in config_map_sources(each)]
+    mounted = {(source["name"], item["key"]) for source in sources for item in source["items"]}
+    assert mounted
+    assert [(name, key) for name, key in mounted if key not in config_maps[name]] == []
+
+
+def config_map_sources(value):
+    if isinstance(value, dict) and "configMap" in value:
+        yield value["configMap"]
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from config_map_sources(each)

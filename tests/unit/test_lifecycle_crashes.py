@@ -31,6 +31,7 @@ POLICIES = st.builds(
     backoff_limit=st.integers(0, 2),
     starting_timeout=TIMEOUTS,
     running_timeout=TIMEOUTS,
+    stall_timeout=TIMEOUTS,
     finish_timeout=st.sampled_from([0, 30]),
     start_order=st.sampled_from([(), ("peer",)]),
 )
@@ -58,7 +59,9 @@ class CrashingRunner(RuleBasedStateMachine):
     def step(self, steps=1, dies_after=None):
         """The last step saves its state and carries out `dies_after` actions, or with None, all of them."""
         for left in reversed(range(steps)):
-            observed = Observed([replace(run) for run in self.runs.values()], request=self.request)
+            runs = [replace(run) for run in self.runs.values()]
+            last_output = max((run.started_at for run in runs if run.started_at), default=None)
+            observed = Observed(runs, request=self.request, last_output=last_output)
             state, actions, self.wake_at = lifecycle.step(self.policy, self.state, observed, self.now)
             self.saved = encode(state)
             for action in actions if left else actions[:dies_after]:
@@ -140,12 +143,14 @@ class CrashingRunner(RuleBasedStateMachine):
         if not hasattr(self, "policy"):
             return
         for _ in range(200):
+            before = [replace(run) for run in self.runs.values()]
             self.step()
             if self.state.phase is Phase.DONE:
                 break
             for run in (run for run in self._live() if not run.held or key(run) in self.told_to_stop):
                 self._end(run, 0)
-            self.now = self.now if self._live() else self.wake_at or self.now
+            if before == list(self.runs.values()):  # A runner steps again at once after a change, and else sleeps.
+                self.now = self.wake_at or self.now
         assert (self.state.phase, self._live()) == (Phase.DONE, [])
         assert self.state.failure_count <= self.policy.retries + self.policy.recoveries + 1
         self.no_replica_starts_twice_but_as_a_counted_restart()

@@ -64,6 +64,20 @@ def test_formats_that_were_once_misread(case):
         assert values in [each for name, each in found.items() if re.search(pattern, name, re.IGNORECASE)]
 
 
+def test_the_goal_is_met_on_formats_that_no_rule_was_written_from():
+    """Do not mend a miss here by its case, or these logs stop measuring anything."""
+    cases = json.loads((ROOT / "tests/data/metrics/unseen.json").read_text())
+
+    def is_read(case):
+        found = values_in(case["log"])
+        return all(
+            values in [each for name, each in found.items() if re.search(pattern, name, re.IGNORECASE)]
+            for pattern, values in case["expect"].items()
+        )
+
+    assert sum(map(is_read, cases)) >= 0.9 * len(cases)
+
+
 @pytest.mark.parametrize("name", SAMPLES)
 def test_formats_of_well_known_trainers(name):
     found, expected = values_in(SAMPLES[name].log), SAMPLES[name].expected

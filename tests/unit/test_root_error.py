@@ -19,6 +19,7 @@ from tests.failure_logs import (
     KIND_EXAMPLES,
     LOST,
     STEPS,
+    UNSEEN,
     blame_logs,
     buried,
     torchrun,
@@ -314,3 +315,12 @@ def test_the_table_is_not_loaded_until_a_log_is_read():
         "print(*[name for name in sys.modules if name.startswith('oarlock.core.failures.')])"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout == b"\n"
+
+
+def test_the_goals_are_met_on_logs_that_no_kind_was_written_from():
+    """Do not mend a miss here by its case, or these logs stop measuring anything."""
+    found = [(case, blame_logs(case["log"], code=case["exit"])) for case in UNSEEN]
+    causes = sum(bool(re.search(case["cause"], each.message, re.IGNORECASE)) for case, each in found)
+    advice = sum(bool(re.search(case["advice"], each.hint, re.IGNORECASE)) for case, each in found)
+    assert causes >= 0.95 * len(UNSEEN)
+    assert advice >= 0.75 * len(UNSEEN)

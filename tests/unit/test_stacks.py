@@ -176,7 +176,7 @@ NEVER = "never reached a collective call"
         ([[WATCHDOG, EXITING, FETCH, REDUCE]], "worker-0", f"worker-0 (rank 1) {NEVER}, and was {IN_FETCH}. Its peers"),
         ([[TIMED_OUT, EXITING, FETCH]], "worker-0", f"worker-0 (rank 1) {NEVER}"),
         ([[TIMED_OUT], [TIMED_OUT]], "worker-0", "worker-0 timed out"),
-        ([["TimeoutError: The read operation timed out"], [None, FETCH]], "worker-0", "worker-0 timed out"),
+        ([["TimeoutError: no answer from the queue"], [None, FETCH]], "worker-0", "worker-0 timed out"),
     ],
 )
 def test_a_collectives_timeout_is_blamed_on_who_never_came(replicas, culprit, message):
