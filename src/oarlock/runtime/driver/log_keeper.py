@@ -9,7 +9,7 @@ from oarlock.core.stacks import read_report
 from oarlock.core.states import State
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.objects import Object
-from oarlock.runtime.kubernetes.pods import POD_LOSSES, stack_report
+from oarlock.runtime.kubernetes.pods import POD_LOSSES, termination_message
 from oarlock.runtime.kubernetes.records import Layout, PodRun
 from oarlock.runtime.kubernetes.saved_logs import (
     MAX_SAVED_LOGS,
@@ -65,7 +65,11 @@ class LogKeeper:
             return last_lines_of(by_name[name], ends)
 
         def reports() -> hangs.Reports:
-            return {run.name: read_report(stack_report(pods[run.pod], self._layout)) for run in runs if run.pod in pods}
+            return {
+                run.name: read_report(termination_message(pods[run.pod], self._layout))
+                for run in runs
+                if run.pod in pods
+            }
 
         if stalled_for:
             return hangs.explain_stall(runs, tail, reports(), stalled_for)

@@ -131,9 +131,7 @@ def run_before_restart(pod: Object, layout: Layout, run: PodRun) -> PodRun | Non
 
 
 def _read_exit(run: PodRun, ended: Object) -> None:
-    message = ended.get("message", "")
-    run.exit_code = ended["exitCode"]
-    run.tail = message.partition("\n")[2] if message.startswith(REPORT_PREFIX) else message
+    run.exit_code, run.tail = ended["exitCode"], without_stack_report(ended.get("message", ""))
     run.started_at, run.ended_at = timestamp(ended.get("startedAt")) or None, timestamp(ended.get("finishedAt"))
     run.state = State.FAILED if run.exit_code else State.SUCCEEDED
     if ended.get("reason") == "OOMKilled" and run.exit_code:
@@ -142,12 +140,15 @@ def _read_exit(run: PodRun, ended: Object) -> None:
         run.cause, run.detail = Cause.SETUP, run.tail
 
 
-def stack_report(pod: Object, layout: Layout) -> str:
-    """Return the report that run.sh has left at the start of the container's termination message, if it has."""
+def termination_message(pod: Object, layout: Layout) -> str:
+    """Return the training container's. run.sh may have put a report of its stacks at the end."""
     name, statuses = main_container(pod, layout), pod["status"].get("containerStatuses", ())
     ends = (each.get("state", {}).get("terminated", {}) for each in statuses if each["name"] == name)
-    message: str = next((each.get("message", "") for each in ends), "")
-    return message.partition("\n")[0] if message.startswith(REPORT_PREFIX) else ""
+    return next((each.get("message", "") for each in ends), "")
+
+
+def without_stack_report(message: str) -> str:
+    return message.partition(f"\n{REPORT_PREFIX}")[0]
 
 
 def describe_container_exit(ended: Object) -> str:

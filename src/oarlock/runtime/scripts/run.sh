@@ -133,7 +133,7 @@ mark_silences() {
   done
 }
 
-# A termination message holds 4 KiB. Half is for the stacks, and half for the end of the log, which it usually has.
+# A termination message holds 4 KiB. Half is for the end of the log, which it has by default, and half for the stacks.
 take_stacks() {
   [ -L /oarlock/run/stacks/python ] && [ -z "$ok_stacks" ] || return 0
   ok_stacks=$(sh /oarlock/job/take_stacks.sh 2000 2>/dev/null)
@@ -142,7 +142,7 @@ take_stacks() {
 
 leave_stacks() {
   [ -n "$ok_stacks" ] && [ -w /dev/termination-log ] && [ ! -s /dev/termination-log ] || return 0
-  { echo "$ok_stacks" && tail -c 2000 /oarlock/run/tail; } >/dev/termination-log
+  { tail -c 2000 /oarlock/run/tail && echo && echo "$ok_stacks"; } >/dev/termination-log
 }
 
 signal_all() {

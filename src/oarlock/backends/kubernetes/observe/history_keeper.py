@@ -15,7 +15,7 @@ from oarlock.job.status import JobStatus
 from oarlock.runtime.kubernetes import history, keys, saved_results
 from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, optional
 from oarlock.runtime.kubernetes.objects import EVENTS, NODES, Object, annotations_of, created_at, name_of, timestamp
-from oarlock.runtime.kubernetes.pods import is_stranded, read_disruption, remove_pod
+from oarlock.runtime.kubernetes.pods import is_stranded, read_disruption, remove_pod, without_stack_report
 from oarlock.runtime.kubernetes.records import AttemptBlame, PodRun, Progress, progress_of
 from oarlock.runtime.kubernetes.saved_logs import save_logs
 
@@ -70,7 +70,8 @@ def _as_the_operator_saw(api: Api, objects: JobObjects, observed: ObservedState)
         ):
             run = by_pod[pod := quoted[1]]
             blank = PodRun(run.role, run.index, run.attempt, state=State.FAILED, serves=run.serves, pod=pod)
-            runs[pod] = replace(blank, exit_code=int(quoted[2]), tail=quoted[3], ended_at=_time_of(event))
+            runs[pod] = replace(blank, exit_code=int(quoted[2]), ended_at=_time_of(event))
+            runs[pod].tail = without_stack_report(quoted[3])
             runs[pod].cause = Cause.OUT_OF_MEMORY if event["reason"] == "OOMKilled" else None
     return list(runs.values())
 

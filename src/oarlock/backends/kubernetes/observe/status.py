@@ -16,7 +16,7 @@ from oarlock.job.evaluation import Evaluation
 from oarlock.job.status import Failure, JobStatus, ReplicaStatus
 from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.objects import annotations_of, created_at, labels_of, name_of
-from oarlock.runtime.kubernetes.pods import is_unreachable, stack_report
+from oarlock.runtime.kubernetes.pods import is_unreachable, termination_message
 from oarlock.runtime.kubernetes.records import PodRun
 from oarlock.runtime.kubernetes.saved_logs import last_lines_of
 
@@ -171,7 +171,7 @@ def _failure(objects: JobObjects, observed: ObservedState, attempt: int, tail: R
 
     def reports() -> hangs.Reports:
         pods, layout = objects.pods_by_name(), objects.layout
-        return {run.name: read_report(stack_report(pods[run.pod], layout)) for run in runs if run.pod in pods}
+        return {run.name: read_report(termination_message(pods[run.pod], layout)) for run in runs if run.pod in pods}
 
     found = observed.blames.get(attempt) or hangs.explain_failure(
         _replicas(objects, runs), lambda name: tail(by_name[name]), reports
