@@ -2,14 +2,14 @@
 
 import threading
 import time
+from functools import partial
 
 from oarlock.core import hangs
 from oarlock.core.blame import Blame
-from oarlock.core.stacks import read_report
 from oarlock.core.states import State
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.objects import Object
-from oarlock.runtime.kubernetes.pods import POD_LOSSES, termination_message
+from oarlock.runtime.kubernetes.pods import POD_LOSSES, stacks_left_by
 from oarlock.runtime.kubernetes.records import Layout, PodRun
 from oarlock.runtime.kubernetes.saved_logs import (
     MAX_SAVED_LOGS,
@@ -64,13 +64,7 @@ class LogKeeper:
         def tail(name: str) -> list[str]:
             return last_lines_of(by_name[name], ends)
 
-        def reports() -> hangs.Reports:
-            return {
-                run.name: read_report(termination_message(pods[run.pod], self._layout))
-                for run in runs
-                if run.pod in pods
-            }
-
+        reports = partial(stacks_left_by, runs, pods, self._layout)
         if stalled_for:
             return hangs.explain_stall(runs, tail, reports(), stalled_for)
         return hangs.explain_failure(runs, tail, reports)

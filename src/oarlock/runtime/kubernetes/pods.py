@@ -2,11 +2,13 @@
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.stack_groups import REPORT_PREFIX
+from oarlock.core.stacks import Process, read_report
 from oarlock.core.states import Cause, Disruption, State
 from oarlock.runtime.kubernetes import keys, kueue
 from oarlock.runtime.kubernetes.api import Api
@@ -140,11 +142,15 @@ def _read_exit(run: PodRun, ended: Object) -> None:
         run.cause, run.detail = Cause.SETUP, run.tail
 
 
-def termination_message(pod: Object, layout: Layout) -> str:
-    """Return the training container's. run.sh may have put a report of its stacks at the end."""
-    name, statuses = main_container(pod, layout), pod["status"].get("containerStatuses", ())
-    ends = (each.get("state", {}).get("terminated", {}) for each in statuses if each["name"] == name)
-    return next((each.get("message", "") for each in ends), "")
+def stacks_left_by(runs: Iterable[PodRun], pods: Mapping[Any, Object], layout: Layout) -> dict[str, list[Process]]:
+    """Return each replica's processes, from the report that run.sh has put at the end of its termination message."""
+
+    def message(pod: Object) -> str:
+        name, statuses = main_container(pod, layout), pod["status"].get("containerStatuses", ())
+        ends = (each.get("state", {}).get("terminated", {}) for each in statuses if each["name"] == name)
+        return next((each.get("message", "") for each in ends), "")
+
+    return {run.name: read_report(message(pods[run.pod])) for run in runs if run.pod in pods}
 
 
 def without_stack_report(message: str) -> str:

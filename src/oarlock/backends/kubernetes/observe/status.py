@@ -9,14 +9,13 @@ from oarlock.backends.kubernetes.observe.pending import Warnings, why_pending
 from oarlock.backends.kubernetes.observe.state import ObservedState, latest_runs
 from oarlock.core import hangs
 from oarlock.core.reasons import Code, Reason
-from oarlock.core.stacks import read_report
 from oarlock.core.states import Cause, State
 from oarlock.core.text import printable
 from oarlock.job.evaluation import Evaluation
 from oarlock.job.status import Failure, JobStatus, ReplicaStatus
 from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.objects import annotations_of, created_at, labels_of, name_of
-from oarlock.runtime.kubernetes.pods import is_unreachable, termination_message
+from oarlock.runtime.kubernetes.pods import is_unreachable, stacks_left_by
 from oarlock.runtime.kubernetes.records import PodRun
 from oarlock.runtime.kubernetes.saved_logs import last_lines_of
 
@@ -170,8 +169,7 @@ def _failure(objects: JobObjects, observed: ObservedState, attempt: int, tail: R
     by_name = {run.name: run for run in runs}
 
     def reports() -> hangs.Reports:
-        pods, layout = objects.pods_by_name(), objects.layout
-        return {run.name: read_report(termination_message(pods[run.pod], layout)) for run in runs if run.pod in pods}
+        return stacks_left_by(runs, objects.pods_by_name(), objects.layout)
 
     found = observed.blames.get(attempt) or hangs.explain_failure(
         _replicas(objects, runs), lambda name: tail(by_name[name]), reports
