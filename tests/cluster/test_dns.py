@@ -15,6 +15,12 @@ SLOW_PEER = "[ $RANK = 0 ] || sleep 10; echo saved"
 COREDNS, DNSMASQ = "10.250.0.1", "10.250.0.53"
 
 
+def submit(cluster, spec, **run):
+    """A lead that does not see its peer finish would stay for an hour."""
+    run["finish_timeout"] = "1h"
+    return cluster.submit(SLOW_PEER, master=1, worker=1, storage=None, template={"spec": spec}, run=run)
+
+
 def check_that_the_peer_finishes(cluster, job):
     status = job.wait(timeout=2 * PATIENCE)
     assert (status.state, status.reason, set(states(status).values())) == (State.SUCCEEDED, "", {"SUCCEEDED"})
@@ -40,7 +46,7 @@ def test_behind_dnsmasq_with_partial_answers_to_the_uncached_names(cluster):
     """kube-dns cannot be installed, so dnsmasq also stands in for its habit of giving one address for such a name."""
     zone = f"{cluster.namespace}.svc.cluster.local"
     spec = {"dnsPolicy": "None", "dnsConfig": {"nameservers": [DNSMASQ], "searches": [zone]}}
-    job = cluster.submit(SLOW_PEER, master=1, worker=1, storage=None, template={"spec": spec}, run={"suspend": True})
+    job = submit(cluster, spec, suspend=True)
     services = (each["metadata"]["name"] for each in cluster.objects("services"))
     partial = (f"--address=/{tcp}.{name}.{zone}/10.251.1.250" for name in services for tcp in ("tcp", "_tcp"))
     with dnsmasq("--min-cache-ttl=15", *partial):
@@ -48,11 +54,13 @@ def test_behind_dnsmasq_with_partial_answers_to_the_uncached_names(cluster):
         check_that_the_peer_finishes(cluster, job)
 
 
+@pytest.mark.dns
+def test_the_lead_leaves_once_its_peer_has_finished(cluster):
+    check_that_the_peer_finishes(cluster, submit(cluster, {}))
+
+
 def test_with_a_search_path_that_names_another_namespace(cluster):
-    template = {"spec": {"dnsConfig": {"searches": ["other.svc.cluster.local"]}}}
-    check_that_the_peer_finishes(
-        cluster, cluster.submit(SLOW_PEER, master=1, worker=1, storage=None, template=template)
-    )
+    check_that_the_peer_finishes(cluster, submit(cluster, {"dnsConfig": {"searches": ["other.svc.cluster.local"]}}))
 
 
 def test_with_pods_that_share_their_nodes_address(cluster):

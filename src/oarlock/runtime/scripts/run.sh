@@ -63,13 +63,13 @@ wait_for_peers() {
   [ -n "$ok_ended" ] || say "not all peers are up after ${ok_peers_patience}s; starting all the same"
 }
 
-# Returns whether only the lead and the servers are left. It goes by the plain name of the Service that lists every pod
-# which has not finished. Every DNS server must answer that in full, and nobody has asked for it before all peers were
-# up, so a cache can only make it list too many. An uncached name just tells when it is worth asking.
+# Returns whether only the lead and the servers are left. It goes by the plain name of a Service that is kept for this
+# question. Every DNS server must answer that in full, and nobody has asked for it before all peers were up, so a cache
+# can only make it list too many. An uncached name just tells when it is worth asking.
 peers_have_finished() {
   [ -n "$ok_met" ] && [ -z "$ok_hosts" ] && [ "$ok_not_awaited" -le "$ok_peers" ] || return
-  [ -z "$ok_uncached" ] || [ "$(count $(resolve "$(uncached_name "$ok_service")"))" -le "$ok_not_awaited" ] || return
-  set -- $(resolve "$ok_service.$ok_zone")
+  [ -z "$ok_uncached" ] || [ "$(count $(resolve "$(uncached_name "$ok_service-up")"))" -le "$ok_not_awaited" ] || return
+  set -- $(resolve "$ok_service-left.$ok_zone")
   [ $# -ge 1 ] && [ $# -le "$ok_not_awaited" ]
 }
 

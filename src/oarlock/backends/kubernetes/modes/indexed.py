@@ -71,6 +71,7 @@ def why_not_indexed(plan: Plan) -> str | None:
 
 class IndexedJobMode(RunMode):
     name = "indexed"
+    lead_waits_for_peers = True
     index_variable = "JOB_COMPLETION_INDEX"  # Kubernetes would add this too late for other variables to refer to it.
     identity_fields = {"OARLOCK_ROOT": label_field("batch.kubernetes.io/job-name"), index_variable: _COMPLETION_INDEX}
 

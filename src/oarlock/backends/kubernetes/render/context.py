@@ -80,6 +80,9 @@ class Renderer(ABC):
     name: str
     """This is stored in the job's layout."""
 
+    lead_waits_for_peers = False
+    """Whether the job ends with its lead, which must therefore see for itself that its peers have finished."""
+
     runs_our_code = False
     """Whether the job has a pod that runs a program of `runtime`, whatever its settings."""
     connects_replicas = True

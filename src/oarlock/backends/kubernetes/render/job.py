@@ -128,6 +128,8 @@ def _peer_services(context: RenderContext) -> list[Object]:
         ports = [{"name": f"p{number}", "port": number + 1} for number in range(_PROBE_PORTS)]
         specs[context.id] = {"ports": ports}
         specs[f"{context.id}-up"] = {"ports": ports, "publishNotReadyAddresses": _is_ready_late(context.plan)}
+        if context.mode.lead_waits_for_peers:  # The first cannot serve, since Kubernetes leaves finished pods in it.
+            specs[f"{context.id}-left"] = {"publishNotReadyAddresses": _is_ready_late(context.plan)}
     headless = {"clusterIP": "None", "selector": context.replica_selector, "publishNotReadyAddresses": True}
     return [
         {"apiVersion": "v1", "kind": "Service", "metadata": context.metadata(name), "spec": headless | spec}
