@@ -1,4 +1,4 @@
-"""Images and jobs whose user is not root."""
+"""Images and jobs whose user is not root, and users with few rights."""
 
 import os
 import shutil
@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from oarlock import Pod, Sync, TensorBoard
+from oarlock import Client, Pod, Sync, TensorBoard
 from tests.cluster.support import IMAGE, manifest
+from tests.hanging import ODD_ONE, ODD_ONE_OUT
 from tests.support import eventually, git, need, write_files
 
 pytestmark = pytest.mark.cluster
@@ -78,3 +79,14 @@ def test_git_clones_over_ssh_as_any_user(cluster, served):
     for name in users:
         cluster.client.wait(name)
         assert cluster.lines(name=name) == ["cloned"]
+
+
+def test_stacks_need_the_edit_role_and_no_more(cluster):
+    cluster.submit(["python", "-c", ODD_ONE_OUT], master=1, worker=2, storage=None)
+    cluster.until_up()
+    editor, viewer = (
+        Client(kubeconfig=cluster.write_kubeconfig({"token": cluster.token_for(role)}, role))
+        for role in ("edit", "view")
+    )
+    eventually(lambda: editor.why("job", stacks=True).summary == f"{ODD_ONE}.")
+    assert "needs pods/exec" in viewer.why("job", stacks=True).details[-1]

@@ -38,7 +38,7 @@ def test_processes_that_give_no_stack_are_named_and_left_alone(site):
 
 def test_the_hook_can_be_turned_off(site):
     command = 'echo "up $PYTHONPATH"; python -c "import time; time.sleep(600)"'
-    job = site.submit(command, env={"OARLOCK_STACKS": "0", "PYTHONPATH": "/own"})
+    job = site.submit(command, env={"OARLOCK_STACKS": "False", "PYTHONPATH": "/own"})
     site.until_up()
     assert site.lines() == ["up /own"]
     assert "OARLOCK_STACKS=0" in job.why(stacks=True).details[-1]

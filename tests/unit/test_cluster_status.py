@@ -143,3 +143,12 @@ def test_a_job_that_failed_over_a_pod_which_its_suspension_deleted_is_still_susp
     root["status"]["conditions"].append(failure | {"message": message if named_by == "failure policy" else ""})
     root["status"]["failedIndexes"] = "0" if named_by == "failed indexes" else ""
     assert status_of(objects, modes.observe(objects), warnings).state is State.SUSPENDED
+
+
+def test_a_pod_that_its_node_does_not_take_is_named(monkeypatch):
+    objects, _ = load(ROOT / "tests/data/recorded/0.1.0/indexed-no-image.json", monkeypatch)
+    (pod,) = objects.pods
+    scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
+    pod["status"] = {"phase": "Pending", "conditions": [scheduled]}
+    reason = status_of(objects, modes.observe(objects), dict).reason
+    assert reason == f"master-0 cannot start: its node {pod['spec']['nodeName']} has not taken it"

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import Cause, ReplicaStatus, State
+from oarlock.client.stacks import busy_helpers
 from oarlock.core import hangs, stacks
 from oarlock.core.records import encode
 from oarlock.core.stack_groups import REPORT_PREFIX, Frame
@@ -63,6 +64,7 @@ IN_FETCH = "in `fetch_batch` (data.py:41)"
         ([BACKWARD, FETCH], f"worker-1 is {IN_FETCH}; worker-0 is in `step` (train.py:11), inside `backward`"),
         ([REDUCE, REDUCE], "all 2 processes wait in `all_reduce` (train.py:12)"),
         ([FETCH], f"worker-0 is {IN_FETCH}"),
+        ([stack("torch/nn.py:1:<module>", MAIN)], "worker-0 is in `<module>` (train.py:90), importing torch/nn.py"),
         (
             [[TORCHRUN, REDUCE, REDUCE, LOADER], [TORCHRUN, REDUCE, FETCH, LOADER]],
             f"worker-1 (rank 10) is {IN_FETCH}; the other 3 wait in `all_reduce`",
@@ -84,6 +86,15 @@ def test_equal_stacks_are_one_group_and_the_odd_one_comes_first():
         (2, REDUCE, "trains"),
         (3, TORCHRUN, "launches"),
     ]
+
+
+def test_a_data_loader_that_holds_up_the_odd_replica_is_pointed_out_and_kept():
+    reading = (*stack("/w/data.py:7:read_from_nfs"), *LOADER[1:])
+    idle = [(*stack(f"selectors.py:{at}:select"), *LOADER[1:]) for at in range(9)]
+    stored = stacks.for_storing(stacks.group(replicas_in([REDUCE, *idle], [FETCH, LOADER, reading], [REDUCE, LOADER])))
+    assert stored[2].frames == reading
+    (sentence,) = busy_helpers(stored)
+    assert sentence.endswith("`read_from_nfs` (data.py:7): worker-1 (process 2).")
 
 
 def test_a_server_is_never_the_odd_one():

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from oarlock.client.divergence import divergence_hint, find_divergence
-from oarlock.client.stacks import stack_lines, without_stacks
+from oarlock.client.stacks import busy_helpers, stack_lines, without_stacks
 from oarlock.core import stacks
 from oarlock.core.blame import clean_lines, last_lines
 from oarlock.core.error_patterns import find_errors
@@ -22,7 +22,7 @@ from oarlock.job.status import Failure, JobStatus, LogLine
 _MAX_NAMED = 6
 _MAX_LOGS_READ = 256
 _NO_STACKS = (
-    "It has no stacks to show: no replica runs, and they are kept only after a stall or a collective's timeout."
+    "It has no stacks. They are kept after a stall or a collective's timeout, of Python processes with the hook."
 )
 _LOOK_AGAIN = "This is one moment. A job is stuck only if a second look finds its processes in the same places."
 _Tail = Callable[[Sequence[str], int], Mapping[str, Sequence[LogLine]]]
@@ -75,15 +75,17 @@ def with_stacks(diagnosis: Diagnosis, status: JobStatus, taken: Mapping[str, Seq
         kept = next((each for each in reversed(status.failures) if each.stacks), None)
         note = f"The stacks below are from attempt {kept.attempt}." if kept else _NO_STACKS
         details = (*(each for each in diagnosis.details if each != _stacks_are_kept(status)), note)
-        return replace(diagnosis, details=details, stacks=kept.stacks if kept else ())
+        found = kept.stacks if kept else ()
+        return replace(diagnosis, details=(*details, *busy_helpers(found)), stacks=found)
     reports = {name: each for name, each in taken.items() if not isinstance(each, str)}
     live = {name: [each for each in processes if not each.has_ended] for name, processes in reports.items()}
     groups = stacks.group(live, (each.name for each in status.replicas if each.serves))
     first = stacks.headline(groups)
+    before = (*busy_helpers(groups), diagnosis.summary) if first else ()
     return replace(
         diagnosis,
         summary=f"{first}." if first else diagnosis.summary,
-        details=(*([diagnosis.summary] if first else ()), *diagnosis.details, *without_stacks({**taken, **live})),
+        details=(*before, *diagnosis.details, *without_stacks({**taken, **live})),
         hint=_LOOK_AGAIN if diagnosis.hint in (None, _ask_for_stacks(status)) and first else diagnosis.hint,
         stacks=tuple(groups),
     )
@@ -127,6 +129,8 @@ def _failed(status: JobStatus, failure: Failure) -> Diagnosis:
     if failure.casualties:
         how = "waiting in vain" if failure.cause is Cause.TIMEOUT else "losing the connection"
         details.append(f"{join_words(failure.casualties, most=_MAX_NAMED)} failed only for {how}.")
+    if status.failed_attempts > 1 and (failure.replica or failure.cause is Cause.STALLED):
+        details.append(f"It has had the {status.failed_attempts} attempts that its --retry and --recover allow.")
     if failure.stacks:
         details.append(_stacks_are_kept(status))
     return Diagnosis(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from oarlock.core.stack_groups import StackGroup
-from oarlock.core.stacks import Process, name_processes
+from oarlock.core.stacks import Process, may_hold_up, name_processes, place_of, split
 from oarlock.core.text import join_words
 
 _MAX_NAMED = 6
@@ -28,6 +28,13 @@ def without_stacks(taken: Mapping[str, Sequence[Process] | str]) -> Iterator[str
             names.setdefault(reason, []).append(f"{replica} (process {each.pid})")
     for reason, those in names.items():
         yield f"No stack from {join_words(those, most=_MAX_NAMED)}: {reason}."
+
+
+def busy_helpers(groups: Sequence[StackGroup]) -> Iterator[str]:
+    """Yield a sentence for each of the first few data loaders that an odd replica may be waiting for."""
+    odd, usual = split(groups)
+    for group in [each for each in groups if may_hold_up(each, odd or usual)][:3]:
+        yield f"A data loader or other helper is at work in {place_of(group)}: {name_processes(group)}."
 
 
 def stack_lines(groups: Sequence[StackGroup]) -> Iterator[str]:

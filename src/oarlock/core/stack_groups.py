@@ -6,6 +6,9 @@ from typing import Literal
 REPORT_PREFIX = "oarlock: stacks "
 """The line that runtime/scripts/take_stacks.py prints starts with this."""
 
+OFF = ("0", "false", "no", "off")
+"""These values of OARLOCK_STACKS, in any letter case, leave the hook out."""
+
 Purpose = Literal["trains", "launches", "helps"]
 
 

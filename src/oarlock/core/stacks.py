@@ -81,7 +81,20 @@ def group(reports: Mapping[str, Sequence[Process]], serving: Iterable[str] = ())
     groups = [StackGroup(tuple(each), len(each), *key) for key, each in names.items()]
     odd, usual = split(groups)
     order = {place_of(each): at for at, each in enumerate([*odd, *usual])}
-    return sorted(groups, key=lambda each: order[place_of(each)] if each.purpose == "trains" else len(order))
+
+    def position(each: StackGroup) -> int:
+        return order[place_of(each)] if each.purpose == "trains" else len(order) + (not may_hold_up(each, odd or usual))
+
+    return sorted(groups, key=position)
+
+
+def may_hold_up(helpers: StackGroup, others: Sequence[StackGroup]) -> bool:
+    """Return whether those are helpers in the job's own code, beside one of the others that is in no collective."""
+    loop = _find(_HELPER, helpers.frames)
+    if not loop or all(frame.is_library for frame in helpers.frames[: helpers.frames.index(loop)]):
+        return False
+    replicas = {replica_of(name) for each in others if not collective_of(each) for name in each.processes}
+    return any(replica_of(name) in replicas for name in helpers.processes)
 
 
 def trainers(processes: Sequence[Process]) -> list[Process]:
@@ -145,7 +158,8 @@ def place_of(group: StackGroup) -> str:
     if collective := collective_of(group):
         return f"`{collective}` {line}"
     inner = next((each for each in group.frames if not _is_standard_library(each)), own)
-    return f"`{own.function}` {line}" + ("" if inner == own else f", inside `{inner.function}`")
+    inside = f"importing {inner.file}" if inner.function == "<module>" else f"inside `{inner.function}`"
+    return f"`{own.function}` {line}" + ("" if inner == own else f", {inside}")
 
 
 def _is_standard_library(frame: Frame) -> bool:

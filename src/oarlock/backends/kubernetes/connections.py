@@ -67,8 +67,8 @@ def _take_stacks(api: Api, pod: str, container: str) -> Sequence[Process] | str:
     try:
         return read_report(output_text(b"".join(ExecSession(api, pod, container, command).stdout())))
     except BackendError as error:
-        if isinstance(error, ApiError) and error.code in (401, 403):
-            raise
+        if isinstance(error, ApiError) and error.code == 403:
+            return "you may not run commands in its pod. That needs pods/exec, which the edit role has"
         is_without_hook = isinstance(error, CommandError) and error.exit_code == _NO_HOOK
         return WITHOUT_HOOK if is_without_hook else printable(str(error).strip().rpartition("\n")[2]).rstrip(".")
 

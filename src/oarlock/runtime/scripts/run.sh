@@ -198,7 +198,7 @@ say "start of the log"
 die_if_superseded
 mkdir -p "$OARLOCK_OUTPUT_DIR" /oarlock/run/scratch "$(dirname "$ok_log")"
 rm -rf /oarlock/run/stacks
-[ "$OARLOCK_STACKS" = 0 ] || mkdir /oarlock/run/stacks
+[ -z "$OARLOCK_STACKS_DIR" ] || mkdir /oarlock/run/stacks
 [ "$ok_log" = /dev/null ] || take_over
 rm -f /oarlock/run/out /oarlock/run/copy
 mkfifo /oarlock/run/out /oarlock/run/copy

@@ -87,7 +87,7 @@ class IndexedJobMode(RunMode):
             )
         if lead.restart_policy == "ExitCode":
             yield "With the restart policy ExitCode, Kubernetes waits for a lost node to return. --via driver does not."
-        if context.job.placement.queue_name:
+        if context.job.placement.queue_name and not context.job.storage:
             yield "If Kueue preempts the job, its logs are lost. With --via driver they stay, as an attempt's."
         if lead.sidecars:
             yield (
@@ -187,7 +187,9 @@ class IndexedJobMode(RunMode):
         observed.has_lost_its_culprit = bool(observed.vanished_culprit)
         if end := success or failure:
             observed.verdict, observed.is_over = State.SUCCEEDED if success else State.FAILED, True
-            observed.ended_at = timestamp((condition(root, "Complete", "Failed") or end)["lastTransitionTime"])
+            # A job whose node is lost is over before its Job is, since nothing waits for that pod.
+            last = None if culprit and culprit.cause is Cause.NODE_LOST else condition(root, "Complete", "Failed")
+            observed.ended_at = timestamp((last or end)["lastTransitionTime"])
         elif roots.queue_of(root) and not roots.is_stopped(root):
             observed.lacks_replicas = _was_preempted_half_done(root, latest)
         if failure and not success:

@@ -14,13 +14,13 @@ from oarlock.core.text import format_bytes, join_words
 from oarlock.job.status import JobStatus
 from oarlock.runtime.kubernetes import kueue
 from oarlock.runtime.kubernetes.api import Api, optional
-from oarlock.runtime.kubernetes.objects import NODES, PODS, Kind, Object, condition, created_at, name_of
+from oarlock.runtime.kubernetes.objects import NODES, PODS, Kind, Object, condition, created_at, name_of, timestamp
 from oarlock.runtime.kubernetes.pods import is_held, pending_reason
 
 Warnings = Callable[[], Mapping[str, list[Object]]]
 """Fetches the warning events of the namespace, by the uid of their object."""
 
-_SCHEDULER_SECONDS = 5
+_SCHEDULER_SECONDS, _NODE_SECONDS = 5, 15
 
 
 def why_pending(objects: JobObjects, observed: ObservedState, warnings: Warnings) -> Reason:
@@ -46,12 +46,20 @@ def _reasons(objects: JobObjects, observed: ObservedState, warnings: Warnings) -
             yield Reason.of(Code.CANNOT_START, pod=name, message=message)
         if "nodeName" not in pod["spec"] and not is_held(pod) and time.time() - created_at(pod) > _SCHEDULER_SECONDS:
             yield Reason.of(Code.NO_SCHEDULER, pod=name, scheduler=pod["spec"]["schedulerName"])
+        if _is_ignored_by_its_node(pod):
+            yield Reason.of(Code.CANNOT_START, pod=name, message=f"its node {pod['spec']['nodeName']} has not taken it")
     if not observed.driver_pods and not all(run.pod for run in observed.latest):
         events = warnings().get(objects.root["metadata"]["uid"], ())
         code = Code.DRIVER_REFUSED if observed.needs_a_driver else Code.POD_REFUSED
         yield from [_refusal(code, event["message"]) for event in events if event["reason"].startswith("Failed")][-1:]
     if obstacle:
         yield obstacle
+
+
+def _is_ignored_by_its_node(pod: Object) -> bool:
+    """Kubernetes goes on giving pods to a node that has died, until it has noticed."""
+    scheduled_at = timestamp((condition(pod, "PodScheduled") or {}).get("lastTransitionTime"))
+    return bool(scheduled_at and "startTime" not in pod["status"] and time.time() - scheduled_at > _NODE_SECONDS)
 
 
 def _refusal(code: Code, message: str) -> Reason:

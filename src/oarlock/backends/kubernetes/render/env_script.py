@@ -12,6 +12,7 @@ from pathlib import Path
 from oarlock.backends.kubernetes.render.context import RenderContext
 from oarlock.backends.kubernetes.render.folders import STORAGE, common_variables, scratch, shared_path
 from oarlock.core.errors import InvalidJobError
+from oarlock.core.stack_groups import OFF
 from oarlock.core.values import whole_seconds
 from oarlock.formats.pod_writer import WORK, spare_folder, working_folder
 from oarlock.job.plan import SET_BY_BACKENDS, Host, IfFirst, Index, Part, Port, RolePlan, Template, Uid
@@ -35,7 +36,8 @@ def variables_script(context: RenderContext) -> str:
         python = "/oarlock/run/python"
         lines.append(f'export PATH="{python}/bin:$PATH" PYTHONPATH="{python}/packages${{PYTHONPATH:+:$PYTHONPATH}}"')
     hook = 'OARLOCK_STACKS_DIR=/oarlock/run/stacks PYTHONPATH="/oarlock/job/hook${PYTHONPATH:+:$PYTHONPATH}"'
-    return "\n".join([*lines, f'[ "$OARLOCK_STACKS" = 0 ] || export {hook}', ""])
+    off = "|".join("".join(f"[{letter}{letter.upper()}]" for letter in word) for word in OFF)
+    return "\n".join([*lines, f"case $OARLOCK_STACKS in {off}) ;; *) export {hook} ;; esac", ""])
 
 
 def _settings(context: RenderContext) -> dict[str, object]:

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from oarlock.backends.local.state.folder import JobFolder
+from oarlock.core.stack_groups import OFF
 from oarlock.core.stacks import Process, read_report
 from oarlock.job.plan import SCRIPTS
 from oarlock.job.status import JobStatus, ReplicaStatus
@@ -19,7 +20,7 @@ _MOST_AT_ONCE = 64
 
 def hook_variables(folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
     """Make the folder, and return the variables that have a replica's Python processes register in it."""
-    if environment.get("OARLOCK_STACKS") == "0":
+    if environment.get("OARLOCK_STACKS", "").lower() in OFF:
         return {}
     folder.mkdir(mode=0o700, exist_ok=True)
     path = os.pathsep.join(filter(None, (str(SCRIPTS / "hook"), environment.get("PYTHONPATH"))))

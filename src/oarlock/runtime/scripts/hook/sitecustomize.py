@@ -81,7 +81,7 @@ def _import_the_hidden_sitecustomize():  # type: () -> None
         sys.modules.setdefault("sitecustomize", own)
 
 
-if os.environ.get("OARLOCK_STACKS_DIR") and os.environ.get("OARLOCK_STACKS") != "0":
+if os.environ.get("OARLOCK_STACKS_DIR"):
     try:
         _register(os.environ["OARLOCK_STACKS_DIR"])
     except (ImportError, AttributeError, OSError, RuntimeError, ValueError):
