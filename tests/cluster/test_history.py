@@ -51,6 +51,8 @@ def test_if_no_client_saw_the_end_the_replica_is_still_named(cluster):
     remove_pods_once_finished(cluster)
     assert job.get().reason == "master-0 failed, and its pod has since been deleted"
     assert "--via driver" in job.why().hint
+    assert "the logs of master-0" in job.why().details[0]
+    assert "went with its pod" in cluster.lines()[0]
 
 
 @pytest.mark.parametrize("storage", [None, "work"])

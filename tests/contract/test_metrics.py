@@ -115,3 +115,13 @@ def test_settings_stay_out_of_the_table(local):
     assert [line.split()[0] for line in table[:2]] == ["METRIC", "loss"]
     assert table[2:] == ["", "Settings, which -m NAME shows: lr and dim."]
     assert oarlock("metrics", "job", "-m", "dim").stdout.splitlines()[1].split()[:2] == ["dim", "8"]
+
+
+def test_why_knows_the_nan_loss_that_trainer_prints_as_0(local):
+    local.run(["echo", "{'loss': 0.0, 'grad_norm': nan, 'epoch': 0.5}"])
+    assert local.client.why("job").summary.endswith("its grad_norm is NaN.")
+
+
+@pytest.mark.parametrize("pattern", [r"(?P<step>\d+)", r"(?P<name>\w+)"])
+def test_a_pattern_that_can_find_no_metric_is_refused(local, pattern):
+    assert "does not say which metric" in oarlock("submit", "jax", "--metric-pattern", pattern, "true", code=2).stderr

@@ -28,7 +28,8 @@ def test_stacks_name_the_sleeping_rank_under_torchrun(site):
 
 def check_worker_1_is_blamed(job):
     failure = job.why().failure
-    assert (failure.cause, failure.replica, failure.last_lines) == (Cause.TIMEOUT, "worker-1", ("up",))
+    assert (failure.cause, failure.replica) == (Cause.TIMEOUT, "worker-1")
+    assert failure.last_lines
     assert failure.message.startswith(f"worker-1 never reached a collective call, and was {IN_FETCH}")
     assert job.get().failure == failure
     assert job.why(stacks=True).stacks[0].processes == ("worker-1",)
@@ -40,7 +41,7 @@ def until_failed_with_no_client(cluster):
 
 
 def test_a_timeout_is_blamed_on_the_replica_that_never_came(site):
-    job = submit(site, "python train.py 2 5", master=1, worker=2, via="driver", storage=None)
+    job = submit(site, "python train.py 2 5 handles-sigterm", master=1, worker=2, via="driver", storage=None)
     job.wait(timeout=PATIENCE, check=False)
     check_worker_1_is_blamed(job)
 

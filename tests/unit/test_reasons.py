@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock.core import reasons
-from oarlock.core.reasons import Code, Reason, describe, hint
+from oarlock.core.reasons import Code, Reason, describe, hint, queue_hint
 
 
 @pytest.mark.parametrize("code", Code)
@@ -53,3 +53,16 @@ def test_advice_follows_the_code_and_then_the_message_of_kubernetes(code, messag
 def test_a_name_that_looks_like_an_error_changes_no_advice():
     assert hint(Reason.of(Code.INITIALIZING, container="scheduler")) == ""
     assert "Kueue" in hint(Reason.of(Code.QUEUED, queue="persistentvolumeclaim"))
+
+
+@pytest.mark.parametrize(
+    ("said", "advice"),
+    [
+        ("LocalQueue taem doesn't exist", "kubectl get localqueues"),
+        ("insufficient quota for cpu in flavor a, current podset request (1500m) > maximum capacity (1)", "too small"),
+        ("Preempted to accommodate a workload (UID: 1) due to prioritization in the ClusterQueue", "--priority"),
+        ("couldn't assign flavors to pod set main: insufficient unused quota for cpu in flavor a, 1 more needed", ""),
+    ],
+)
+def test_the_advice_for_a_queued_job_fits_what_kueue_says(said, advice):
+    assert advice in queue_hint(said) and bool(queue_hint(said)) == bool(advice)

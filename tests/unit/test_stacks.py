@@ -196,6 +196,18 @@ def test_a_collectives_timeout_is_blamed_on_who_never_came(replicas, culprit, me
     assert found.message.startswith(message)
 
 
+@pytest.mark.parametrize("its_stack", [[FETCH], []])
+def test_a_replica_that_lost_its_connection_only_on_being_stopped_is_still_the_absent_one(its_stack):
+    ends = [(State.STOPPED, LOST), (State.FAILED, TIMED_OUT), (State.FAILED, LOST)]
+    statuses = [
+        ReplicaStatus(name=f"worker-{at}", role="worker", index=at, state=state, exit_code=1, ended_at=100.0 - at)
+        for at, (state, _) in enumerate(ends)
+    ]
+    found = hangs.explain_failure(statuses, lambda name: [ends[int(name[-1])][1]], lambda: replicas_in(its_stack))
+    assert found.message.startswith(f"worker-0 {NEVER}{f', and was {IN_FETCH}' if its_stack else '.'}")
+    assert found.casualties == ("worker-1", "worker-2")
+
+
 def test_a_replicas_own_error_comes_before_a_peers_timeout():
     found = explain([TIMED_OUT], ["ValueError: bad batch"], [None, FETCH])
     assert (found.cause, found.replica) == (Cause.ERROR, "worker-1")

@@ -19,11 +19,15 @@ def find_divergence(status: JobStatus, tail: Callable[[Sequence[str], int], Mapp
         return ""
     from oarlock.client.metrics import read_metrics  # noqa: PLC0415 (it compiles many patterns, and few logs need it)
 
-    for name, metric in read_metrics(lines, lambda notice: None).items():
+    metrics = read_metrics(lines, lambda notice: None)
+    for name, metric in metrics.items():
         # The best loss so far starts at infinity, and may stay there in a run that never validates.
         is_loss = "loss" in name.lower() and metric.better == "lower" and not name.lower().startswith(("best", "min"))
         if is_loss and not math.isfinite(metric.last):
             return f"its last {name} is {'NaN' if math.isnan(metric.last) else 'infinite'}"
+    loss, norm = metrics.get("loss"), metrics.get("grad_norm")
+    if loss and norm and loss.last == 0 and math.isnan(norm.last):  # Hugging Face's Trainer prints a NaN loss as 0.
+        return "its last loss is 0 and its grad_norm is NaN"
     return ""
 
 

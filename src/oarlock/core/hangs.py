@@ -18,7 +18,7 @@ COLLECTIVE_TIMEOUT = (
 )
 """A rank prints this when it has waited too long for its peers. run.sh gives it to `grep -E` too."""
 
-_EXITING = r"excepthook$|^(_shutdown|_exit_function|_exitfunc|destroy_process_group)$"
+_EXITING = r"excepthook$|^(_shutdown|_exit_function|_exitfunc|destroy_process_group|_interrupt|_teardown)$"
 _ABSENT_HINT = (
     "Find out what held it up. If it is only slow, raise the framework's timeout. Every rank must make the same "
     "collective calls, so check that all have as many batches, and that none is in a branch of its own."
@@ -50,8 +50,13 @@ def explain_failure(
         return found
     if not (timed_out := timed_out_replicas(replicas, tail)):
         return found
-    gave_up = {*timed_out, *_printing(LOST_CONNECTION, replicas, tail)}
-    reports = {name: _not_yet_given_up(each) if name in gave_up else each for name, each in read_reports().items()}
+    # A replica that was stopped may lose its connection only then, as Lightning does in its handler of SIGTERM.
+    lost = set(_printing(LOST_CONNECTION, replicas, tail))
+    gave_up = {*timed_out, *(each.name for each in replicas if each.name in lost and each.state is State.FAILED)}
+    reports = {
+        name: _not_yet_given_up(each, surely=name in gave_up) if name in gave_up or name in lost else each
+        for name, each in read_reports().items()
+    }
     groups = stacks.group(reports, (each.name for each in replicas if each.serves))
     odd, usual = stacks.split(groups)
     absent = [each for each in odd if not stacks.collective_of(each)] or odd
@@ -71,6 +76,7 @@ def explain_failure(
         )
         if not (suspects := [each.name for each in unfinished if each.name not in accounted]):
             return found._replace(stacks=stacks.for_storing(groups))
+        suspects = [name for name in suspects if name not in lost] or suspects
         name, who = suspects[0], join_words(suspects, most=3)
         who = who if len(suspects) == 1 else f"one or more of {who}"
         message = f"{who} never reached a collective call. {waited} it"
@@ -92,10 +98,10 @@ def explain_stall(
     return found if name or len(replicas) == 1 else found._replace(replica=None, node=None)
 
 
-def _not_yet_given_up(processes: Sequence[Process]) -> list[Process]:
-    """Leave out the ranks of a replica that has printed its error and which are only on their way out."""
+def _not_yet_given_up(processes: Sequence[Process], *, surely: bool) -> list[Process]:
+    """Leave out the ranks that are on their way out. `surely` says that the replica's error came before its stacks."""
     ranks = stacks.trainers(processes)
-    if len(ranks) == 1 and not ranks[0].has_ended:
+    if surely and len(ranks) == 1 and not ranks[0].has_ended:
         return []
     return [each for each in ranks if not any(re.search(_EXITING, frame.function) for frame in each.frames)]
 

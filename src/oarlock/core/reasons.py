@@ -177,6 +177,16 @@ _HINTS_BY_MESSAGE = {
     r"nodes are available": _HINTS[Code.UNSCHEDULABLE],
     r"failed to pull|pulling image": _HINTS[Code.IMAGE_PULL],
 }
+_HINTS_BY_KUEUES_WORDS = {
+    r"Queue \S+ doesn't exist": "Waiting will not help. Check the queue's name against: kubectl get localqueues",
+    r"> maximum capacity": "Waiting will not help, since the queue's whole quota is too small. Ask for less.",
+    r"Preempted to accommodate": "Wait: it starts again once there is room. A higher --priority makes this rarer.",
+}
+
+
+def queue_hint(kueues_words: str) -> str:
+    """Return advice that fits what Kueue says of a job that waits, or an empty string."""
+    return next((advice for pattern, advice in _HINTS_BY_KUEUES_WORDS.items() if re.search(pattern, kueues_words)), "")
 
 
 def describe(reason: Reason) -> str:

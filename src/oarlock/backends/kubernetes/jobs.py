@@ -15,6 +15,7 @@ from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.state import ObservedState
 from oarlock.backends.kubernetes.observe.status import Snapshot, status_of
 from oarlock.core.errors import BackendError, JobNotFoundError
+from oarlock.core.reasons import queue_hint
 from oarlock.core.states import Cause, State
 from oarlock.core.text import Notify, join_words
 from oarlock.job.status import Event, JobStatus
@@ -49,7 +50,9 @@ class KubernetesJobs:
         snapshot = self.snapshot(name)
         api, (objects, observed, status) = self._namespace.api, snapshot
         if status.state is State.QUEUING:
-            return status, list(pending.place_in_queue(api, objects))
+            said = list(pending.place_in_queue(api, objects))
+            status.hint = queue_hint(" ".join(said)) or status.hint
+            return status, said
         if observed.verdict is not State.FAILED:
             return status, [
                 *pending.room_on_nodes(api, objects),

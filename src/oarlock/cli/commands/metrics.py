@@ -16,7 +16,10 @@ from oarlock.core.errors import InvalidInputError
 from oarlock.core.measures import directions, require_metric
 from oarlock.core.metrics.patterns import parse_metric_pattern
 
-_NO_METRICS = "{} has printed no metrics. Print lines such as epoch=3 loss=0.41, or give --metric-pattern."
+_NO_METRICS = (
+    "{} has printed no metrics that Oarlock can read. Print lines such as epoch=3 loss=0.41, give --metric-pattern, "
+    "or have TensorBoard or Lightning write to $OARLOCK_OUTPUT_DIR."
+)
 _NO_FILES = "{} has no metrics in files. Have TensorBoard or Lightning write to $OARLOCK_OUTPUT_DIR."
 
 

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 
 from oarlock.core.errors import InvalidInputError
-from oarlock.core.measures import NUMBER, parse_percentage
+from oarlock.core.measures import NUMBER, STEP_NAMES, parse_percentage
 from oarlock.core.text import quote
 
 _HOW = r"Name each group for its metric, as in 'cost (?P<loss>\S+)', or give two groups: a name and a value."
@@ -18,7 +18,8 @@ def parse_metric_pattern(text: str) -> re.Pattern[str]:
             pattern = re.compile(text)
     except (re.error, OverflowError, RecursionError, ValueError) as error:
         raise InvalidInputError(f"{quote(text)} is not a regular expression: {error}. {_HOW}") from None
-    if not pattern.groupindex and pattern.groups != 2:
+    names = {name.lower() for name in pattern.groupindex} - {*STEP_NAMES, "name"}
+    if not names and (pattern.groupindex or pattern.groups != 2):
         raise InvalidInputError(f"{quote(text)} does not say which metric it finds. {_HOW}")
     return pattern
 

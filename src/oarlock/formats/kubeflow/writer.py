@@ -50,7 +50,7 @@ def differences(plan: Plan, served: str | None) -> Iterator[str]:
     if job.run.retry:
         yield (
             "Under the operator, --retry restarts the replica that failed, alone, rather than the whole job. The "
-            "training operator stops at its backoffLimit, so that is one more."
+            "resource's backoffLimit is one higher than --retry, since the training operator gives up on reaching it."
         )
     if _is_mpi(plan):
         fields = framework.resource_fields(job) | (job.operator_fields or {})

@@ -14,7 +14,7 @@ from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.state import ObservedState
 from oarlock.backends.log_lines import log_line
 from oarlock.backends.protocols import LogQuery
-from oarlock.core.states import Cause
+from oarlock.core.states import Cause, State
 from oarlock.job.status import LogLine
 from oarlock.runtime.kubernetes.api import Api, in_parallel
 from oarlock.runtime.kubernetes.objects import is_being_deleted
@@ -108,8 +108,7 @@ class JobLogs:
         if not runs and (attempt < self._observed.attempt or self._observed.is_over or self._observed.is_suspended):
             role, _, index = replica.rpartition("-")
             return [PodRun(role, int(index), attempt)] if self._observed.attempt else []  # Nothing is left of it.
-        # A pod that was ended from outside may have started since it was last seen.
-        begun = (run for run in runs if run.started_at or run.exit_code is not None or run.cause in POD_LOSSES)
+        begun = (run for run in runs if run.started_at or run.exit_code is not None or _has_gone_unseen(run))
         return sorted(begun, key=lambda run: run.restarts)
 
     def uid(self, run: PodRun) -> str | None:
@@ -178,6 +177,11 @@ class JobLogs:
         except SilentNodeError:
             return True  # Until Kubernetes has noticed, it could put the claim's reader on that very node.
         return first[1] != GAP if first else run.live
+
+
+def _has_gone_unseen(run: PodRun) -> bool:
+    """A pod that was ended from outside, or removed after it had failed, may have started since it was last seen."""
+    return run.cause in POD_LOSSES or (run.state is State.FAILED and not run.pod)
 
 
 def _kill_notice(run: PodRun, after: float) -> Iterator[TimedLine]:

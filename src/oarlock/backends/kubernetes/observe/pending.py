@@ -102,7 +102,8 @@ def place_in_queue(api: Api, objects: JobObjects) -> Iterator[str]:
     for workload in workloads:
         if eviction := condition(workload, "Evicted"):
             yield f"It had started, and Kueue evicted it: {eviction['message']}"
-        if pending := condition(workload, "QuotaReserved", status="False"):
+        pending = condition(workload, "QuotaReserved", status="False")
+        if pending and pending["message"] != (eviction or {}).get("message"):
             yield f"Kueue says: {pending['message']}"
 
 

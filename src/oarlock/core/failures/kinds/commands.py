@@ -26,16 +26,29 @@ KINDS = (
         regex=r"\berror: |^Error: |HfArg|Flags parsing|consume arg|received no value",
     ),
     Kind(
+        "hydra-missing-value",
+        Cause.ERROR,
+        "missing mandatory value",
+        "The config has ??? for that key. Give it a value after the script's name, as in key=value.",
+        weight=Weight.FINAL,
+    ),
+    Kind(
+        "hydra-override-syntax",
+        Cause.ERROR,
+        "error parsing override|lexernoviablealtexception",
+        "Write each override as key=value. Quote a value that has = or other punctuation, as in 'key=\"a=b\"'.",
+        weight=Weight.FINAL,
+    ),
+    Kind(
         "hydra-config",
         Cause.ERROR,
-        "could not override|is not in struct|cannot find primary config|missing mandatory value|"
-        "error merging override|could not append to config|interpolation key * not found|error parsing override|"
-        "lexernoviablealtexception|missingconfigexception|primary config directory not found|in * could not find",
+        "could not override|is not in struct|cannot find primary config|error merging override|"
+        "could not append to config|interpolation key * not found|missingconfigexception|"
+        "primary config directory not found|in * could not find",
         "Check the config's name, its keys and the overrides. Hydra adds a new key only with a plus sign, as in "
         "+key=value.",
         weight=Weight.FINAL,
-        regex=r"Could not (override|append|find ')|in struct|rimary config|mandatory|override|nterpolation|(Config|"
-        r"Alt)Exception",
+        regex=r"Could not (override|append|find ')|in struct|rimary config|override|nterpolation|ConfigException",
     ),
     Kind("requirement-missed", Cause.REQUIREMENT, "oarlock missed", weight=Weight.FINAL, regex=r"^oarlock: missed "),
     Kind(
