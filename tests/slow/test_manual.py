@@ -109,6 +109,7 @@ def test_the_commands_for_a_cluster(cluster, page):
         build_pi("pi.jar")
     replacements = HERE | {
         "--image IMAGE": shlex.join(cluster.flags),
+        "--storage CLAIM": "--storage work",
         r"^arena submit \S+": r"\g<0> --code .",  # The reader's image has train.py.
         "--tensorboard": f"--tensorboard --tensorboard-image={IMAGE}",
         r"--image spark:\S+": "--image test.local/spark:1 --image-pull-policy=IfNotPresent --cpu=100m",

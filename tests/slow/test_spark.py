@@ -63,7 +63,8 @@ def test_a_spark_application_runs_in_the_stock_images_layout(cluster):
     pods = cluster.objects("pods", "oarlock/part=replica")
     assert len(pods) == 3
     for spec in (pod["spec"] for pod in pods):
-        assert spec.items() >= given.items()
+        assert (spec["affinity"], spec["tolerations"][1:]) == (given["affinity"], given["tolerations"])
+        assert spec["tolerations"][0]["key"] == "node.kubernetes.io/unreachable"  # Oarlock's own comes first.
         assert mount in spec["containers"][0]["volumeMounts"]
         assert spec["containers"][0]["resources"]["requests"] == {"cpu": "100m", "memory": "896Mi"}
 
