@@ -48,7 +48,9 @@ def check_gang(cluster, scheduler):
     kind, link = GANG_SCHEDULERS[scheduler]
     submit_gang(scheduler)
     (group,) = cluster.objects(kind)
-    assert (group["spec"]["minMember"], group["spec"]["minResources"]) == (3, {"cpu": "1500m", "nvidia.com/gpu": "3"})
+    # Volcano would count them against its queue even after the job had ended.
+    resources = None if scheduler == "volcano" else {"cpu": "1500m", "nvidia.com/gpu": "3"}
+    assert (group["spec"]["minMember"], group["spec"].get("minResources")) == (3, resources)
     pod = eventually(lambda: cluster.objects("pods"))[0]
     assert (pod["metadata"]["labels"] | pod["metadata"]["annotations"])[link] == group["metadata"]["name"]
     assert pod["spec"]["schedulerName"] == scheduler
