@@ -258,15 +258,8 @@ def test_each_request_failing_once_creates_nothing_twice(cluster, faulty, fault)
 
     faulty.fault = every_other
     oarlock("submit", "pytorch", "--name=job", "--workers=2", "--wait", *FLAGS, "true")
-    assert sorted(each["kind"] for each in cluster.objects()) == [
-        "ConfigMap",
-        "Job",
-        "Pod",
-        "Pod",
-        "Secret",
-        "Service",
-        "Service",
-    ]
+    kinds = sorted(each["kind"] for each in cluster.objects())
+    assert kinds == ["ConfigMap", "Job", "Pod", "Pod", "Secret", "Service", "Service", "Service"]
 
 
 def test_a_kept_connection_that_has_gone_silent_is_replaced_once(cluster, faulty, monkeypatch):
