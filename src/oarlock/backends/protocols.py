@@ -95,8 +95,8 @@ class Control(Protocol):
     def resume(self, name: str) -> None:
         """Start a new attempt, if the job is suspended."""
 
-    def delete(self, name: str) -> None:
-        """Stop the job and its services, and remove all that is stored of it."""
+    def delete(self, name: str, *, purge: bool = False) -> None:
+        """Stop the job and its services, and remove all that is stored of it. Only `purge` removes what is on a claim."""
 
 
 class LogQuery(NamedTuple):

@@ -57,7 +57,7 @@ class KubernetesControl:
         if status.state is State.SUSPENDED:
             modes.mode_of(objects).resume(self._namespace.api, objects, observed)
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, *, purge: bool = False) -> None:
         self._tell_of(delete_job(self._namespace.api, self._namespace.inventory.find(name)), name)
 
     def _halt(self, objects: JobObjects, patch: Object, grace: float | None) -> None:

@@ -46,7 +46,7 @@ class LocalControl:
                 return
 
     @as_backend_errors()
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, *, purge: bool = False) -> None:
         delete(self._store, self._jobs.find(name))
 
 
