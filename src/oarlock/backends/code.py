@@ -3,12 +3,18 @@
 import os
 import re
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
 from pathspec import GitIgnoreSpec
 
+from oarlock.core.text import Notify, format_bytes, join_words, output_text, pluralize, printable
+from oarlock.job.provenance import CodeRecord
+
 _Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
+_NEVER_MISSED = (".git", "__pycache__")
+_MAX_NAMED, _MAX_RECORDED = 8, 50
 
 
 def code_files(folder: Path) -> list[Path]:
@@ -16,6 +22,29 @@ def code_files(folder: Path) -> list[Path]:
     ignored = _rules_in(folder / ".oarlockignore")
     files = (file.relative_to(folder) for file in _kept_by_git(folder, ignored, folder))
     return sorted(file for file in files if not ignored.match_file(file))
+
+
+def describe_snapshot(folder: Path, files: Sequence[Path], state: CodeRecord, notify: Notify) -> CodeRecord:
+    """Say how much of the folder those files are, and add that to the record of its state in git."""
+    size, left_out = sum(os.lstat(folder / file).st_size for file in files), _left_out(folder, files)
+    top = join_words((path for path in left_out if "/" not in path[:-1]), most=_MAX_NAMED)
+    line = f"--code ships {pluralize(len(files), 'file')} ({format_bytes(size)})"
+    notify(f"{line}, and leaves out {top}." if top else f"{line}.")
+    return replace(state, files=len(files), size=size, left_out=tuple(left_out[:_MAX_RECORDED]))
+
+
+def _left_out(folder: Path, files: Sequence[Path]) -> list[str]:
+    """Return what lies beside the files and their folders. Nobody misses git's own folder, or compiled Python."""
+    folders = {above for parent in {file.parent for file in files} for above in (parent, *parent.parents)} | {Path()}
+    shipped = {str(path) for path in (*files, *folders)}
+    found = []
+    for parent in folders:
+        prefix = f"{parent}/" if parent.parts else ""
+        with os.scandir(folder / parent) as entries:
+            others = (each for each in entries if prefix + each.name not in shipped and each.name not in _NEVER_MISSED)
+            found += [(len(parent.parts), prefix + each.name + "/" * each.is_dir()) for each in others]
+    found.sort(key=lambda each: (each[0], each[1].startswith("."), each[1]))
+    return [printable(output_text(os.fsencode(path))) for _, path in found]
 
 
 def _kept_by_git(folder: Path, ignored: GitIgnoreSpec, root: Path) -> Iterator[Path]:

@@ -13,10 +13,14 @@ from oarlock.core.text import Notify
 from oarlock.job.status import Check, Event, JobStatus, LogLine
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from oarlock.backends.snapshots import SnapshotFile
     from oarlock.core.cron import Cron
     from oarlock.core.stacks import Process
     from oarlock.job.model import Job, Mount
     from oarlock.job.plan import Plan
+    from oarlock.job.provenance import CodeRecord, Provenance
     from oarlock.job.usage import Claim, JobUse, Node
 
 
@@ -46,6 +50,8 @@ class Backend(Protocol):
     @property
     def files(self) -> Files: ...
     @property
+    def records(self) -> Records: ...
+    @property
     def connections(self) -> Connections: ...
     @property
     def groups(self) -> Groups: ...
@@ -53,15 +59,29 @@ class Backend(Protocol):
     def capacity(self) -> Capacity: ...
 
 
-class Submitter(Protocol):
-    def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
-        """Return what `start` would start, with the same notices and refusals. This creates and contacts nothing."""
+class Original(NamedTuple):
+    """The job that a new one is a rerun of. The new one takes over its environment, and the files shipped with it."""
 
-    def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
+    name: str
+    code: bool
+    """Whether it takes over the snapshot of the code."""
+    output: bool
+    """Whether it begins with a copy of the output folder."""
+    fresh: frozenset[str]
+    """The paths of files, and the names of variables, that are read anew all the same."""
+
+
+class Submitter(Protocol):
+    def preview(self, plan: Plan, notify: Notify, *, like: Original | None = None) -> list[dict[str, Any]]:
+        """Return what `start` would start, with the same notices and refusals.
+
+        This creates nothing, and contacts a cluster only in order to read the original.
+        """
+
+    def start(self, plan: Plan, notify: Notify, *, replace: bool, like: Original | None = None) -> JobStatus:
         """Create the job and return at once, or raise and leave nothing behind.
 
-        Each setting is honoured, named in a notice, or refused with `InvalidJobError`. `like` names a job whose code
-        and environment the new one takes over.
+        Each setting is honoured, named in a notice, or refused with `InvalidJobError`.
         """
 
     def submitted(self, name: str, notify: Notify) -> Job:
@@ -96,7 +116,7 @@ class Control(Protocol):
         """Start a new attempt, if the job is suspended."""
 
     def delete(self, name: str, *, purge: bool = False) -> None:
-        """Stop the job and its services, and remove all that is stored of it. Only `purge` removes what is on a claim."""
+        """Stop the job and its services, and remove all that is stored of it, but only with `purge` from a claim."""
 
 
 class LogQuery(NamedTuple):
@@ -139,6 +159,19 @@ class Files(Protocol):
 
     def results(self, name: str) -> bytes | None:
         """Return an evaluation's encoded `Bundle` of results, if it has got that far."""
+
+
+class Records(Protocol):
+    """Tells what a job ran."""
+
+    def provenance(self, name: str, *, thorough: bool = False) -> Provenance:
+        """Return what is known. `thorough` allows a pod to be started for what only the job's claim still has."""
+
+    def code(self, name: str) -> CodeRecord:
+        """Return the record of the job's code, which may lack the digest. This costs no more than its status."""
+
+    def snapshot(self, name: str) -> AbstractContextManager[Mapping[str, SnapshotFile]]:
+        """Give the files of the job's snapshot by their paths. A job without one has none."""
 
 
 class Connection(Protocol):

@@ -19,7 +19,7 @@ from oarlock.core.text import near_match, quote
 _SECTIONS = {
     "Run": [
         ("submit", "Start a job."),
-        ("rerun", "Submit a job again, as a new job."),
+        ("rerun", "Submit a job again, with the same code and any changes."),
         ("wait", "Wait for a job to end."),
         ("cron", "Run a job on a schedule."),
         ("evaluate", "Evaluate models, and compare the results."),
@@ -28,6 +28,7 @@ _SECTIONS = {
     "Look": [
         ("list", "List jobs, newest first."),
         ("get", "Show a job and its replicas."),
+        ("diff", "Show what differs between two jobs."),
         ("logs", "Show what a job's replicas have printed."),
         ("why", "Say what a job waits for, or why it failed and what to try."),
         ("metrics", "Show and compare the metrics that jobs print."),

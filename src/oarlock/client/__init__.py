@@ -13,16 +13,21 @@ if TYPE_CHECKING:
     from oarlock.client.diagnosis import Diagnosis as Diagnosis
     from oarlock.client.diagnosis import diagnose as diagnose
     from oarlock.client.diagnosis import with_stacks as with_stacks
+    from oarlock.client.differences import JobDiff as JobDiff
+    from oarlock.client.differences import diff_jobs as diff_jobs
     from oarlock.client.evaluations import Evaluations as Evaluations
     from oarlock.client.kinds import parse_kind as parse_kind
     from oarlock.client.metrics import Metric as Metric
     from oarlock.client.metrics import MetricReader as MetricReader
     from oarlock.client.metrics import Source as Source
+    from oarlock.client.missing_inputs import with_missing_input as with_missing_input
     from oarlock.client.port_forward import forward_port as forward_port
     from oarlock.client.port_forward import wait_for_server as wait_for_server
+    from oarlock.client.reruns import Changes as Changes
+    from oarlock.client.reruns import prepare_rerun as prepare_rerun
     from oarlock.client.submission import Planner as Planner
+    from oarlock.client.submission import resolve_changed_model as resolve_changed_model
     from oarlock.client.submission import resolve_model_path as resolve_model_path
-    from oarlock.job.renaming import renamed as renamed
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -30,11 +35,13 @@ else:
             "oarlock.client.arena_settings": "read_arena_settings",
             "oarlock.client.crons": "Crons",
             "oarlock.client.diagnosis": "Diagnosis diagnose with_stacks",
+            "oarlock.client.differences": "JobDiff diff_jobs",
             "oarlock.client.evaluations": "Evaluations",
             "oarlock.client.kinds": "parse_kind",
             "oarlock.client.metrics": "Metric MetricReader Source",
+            "oarlock.client.missing_inputs": "with_missing_input",
             "oarlock.client.port_forward": "forward_port wait_for_server",
-            "oarlock.client.submission": "Planner resolve_model_path",
-            "oarlock.job.renaming": "renamed",
+            "oarlock.client.reruns": "Changes prepare_rerun",
+            "oarlock.client.submission": "Planner resolve_changed_model resolve_model_path",
         },
     )

@@ -17,11 +17,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace as copy_with
-
 from oarlock import client
 from oarlock.backends import open_backend
-from oarlock.backends.protocols import Backend, Cluster, LogQuery
+from oarlock.backends.protocols import Backend, Cluster, LogQuery, Original
 from oarlock.config import Config, parse_backend
 from oarlock.core.errors import (
     BackendError,
@@ -38,6 +36,8 @@ from oarlock.job.status import Check, CronStatus, Event, JobFailedError, JobStat
 
 if TYPE_CHECKING:
     from oarlock.job.model import Job
+    from oarlock.job.plan import Plan
+    from oarlock.job.provenance import Provenance
     from oarlock.job.usage import Claim, JobUse, Node
 
 Duration = float | str | timedelta
@@ -206,6 +206,7 @@ class Client:
         seconds = _seconds("silence", silence)
         status, evidence = self._backend.jobs.explain(name)
         diagnosis = client.diagnose(status, partial(self._backend.logs.last_lines, name), seconds, evidence)
+        diagnosis = client.with_missing_input(diagnosis, status, self._backend)
         if not stacks:
             return diagnosis
         return client.with_stacks(
@@ -283,21 +284,49 @@ class Client:
         self._backend.control.resume(name)
         return self.get(name)
 
-    def rerun(self, name: str, *, new_name: str | None = None, replace: bool = False) -> JobHandle:
-        """Submit the job again, with the code snapshot and environment it had, and an empty output folder.
+    def rerun(
+        self,
+        name: str,
+        *,
+        new_name: str | None = None,
+        replace: bool = False,
+        changes: client.Changes | None = None,
+        fresh: Sequence[str | os.PathLike[str]] = (),
+        keep_output: bool = False,
+    ) -> JobHandle:
+        """Submit the job again, with the code snapshot, files and environment that it had.
 
-        The new job is `NAME-2`, `NAME-3` and so on, unless it is given a name or `replace`s the old one.
+        The new job is `NAME-2`, `NAME-3` and so on, unless it is given a name or `replace`s the old one. `changes` has
+        fields as a job file does, or is the whole new `Job`. `fresh` names files, the code folder or passed variables
+        to read anew. The output folder starts empty, or with `keep_output` as a copy of the old job's.
         """
-        job = self.job(name)
-        new_name = new_name or (name if replace else self._next_name(name))
-        plan = self._planner.plan(
-            copy_with(client.renamed(job, new_name), namespace=job.namespace and self.get(name).namespace)
-        )
-        return JobHandle(self, self._backend.submitter.start(plan, self._notify, replace=replace, like=name))
+        plan, original = self._plan_rerun(name, new_name or (name if replace else None), changes, fresh, keep_output)
+        return JobHandle(self, self._backend.submitter.start(plan, self._notify, replace=replace, like=original))
 
-    def delete(self, name: str) -> None:
-        """Stop the job, and remove it with its logs and output."""
-        self._backend.control.delete(name)
+    def dry_rerun(
+        self,
+        name: str,
+        *,
+        new_name: str | None = None,
+        changes: client.Changes | None = None,
+        fresh: Sequence[str | os.PathLike[str]] = (),
+        keep_output: bool = False,
+    ) -> builtins.list[dict[str, Any]]:
+        """Return what `rerun` would start, as plain data. Nothing is created."""
+        plan, original = self._plan_rerun(name, new_name, changes, fresh, keep_output)
+        return self._backend.submitter.preview(plan, self._notify, like=original)
+
+    def provenance(self, name: str) -> Provenance:
+        """Return what the job ran: its command, commit and snapshot, its image, and its lead's Python packages."""
+        return self._backend.records.provenance(name)
+
+    def diff(self, first: str, second: str) -> client.JobDiff:
+        """Return what differs between two jobs: settings, commit, code, packages and last metrics."""
+        return client.diff_jobs(self._backend, first, second, self.metrics, self._notify)
+
+    def delete(self, name: str, *, purge: bool = False) -> None:
+        """Stop the job, and remove it with its logs and output. Its folder on a claim goes only with `purge`."""
+        self._backend.control.delete(name, purge=purge)
 
     def prune(
         self, older_than: Duration, *, all_namespaces: bool = False, dry_run: bool = False
@@ -330,6 +359,18 @@ class Client:
         scoped = copy.copy(self)
         scoped._backend = self._open(namespace)
         return scoped
+
+    def _plan_rerun(
+        self,
+        name: str,
+        new_name: str | None,
+        changes: client.Changes | None,
+        fresh: Sequence[str | os.PathLike[str]],
+        keep_output: bool,
+    ) -> tuple[Plan, Original]:
+        old, status, new_name = self.job(name), self.get(name), new_name or self._next_name(name)
+        job, original = client.prepare_rerun(old, status, new_name, changes, fresh, self._notify, keep=keep_output)
+        return self._planner.plan(client.resolve_changed_model(old, job, self._backend, self._notify)), original
 
     def _next_name(self, name: str) -> str:
         taken = {status.name for status in self.list()}
@@ -411,11 +452,27 @@ class JobHandle:
     def resume(self) -> JobStatus:
         return self.client.resume(self._job)
 
-    def rerun(self, *, new_name: str | None = None, replace: bool = False) -> JobHandle:
-        return self.client.rerun(self._job, new_name=new_name, replace=replace)
+    def rerun(
+        self,
+        *,
+        new_name: str | None = None,
+        replace: bool = False,
+        changes: client.Changes | None = None,
+        fresh: Sequence[str | os.PathLike[str]] = (),
+        keep_output: bool = False,
+    ) -> JobHandle:
+        return self.client.rerun(
+            self._job, new_name=new_name, replace=replace, changes=changes, fresh=fresh, keep_output=keep_output
+        )
 
-    def delete(self) -> None:
-        (self.client.crons if self._is_cron else self.client).delete(self.name)
+    def provenance(self) -> Provenance:
+        return self.client.provenance(self._job)
+
+    def delete(self, *, purge: bool = False) -> None:
+        if self._is_cron and not purge:
+            self.client.crons.delete(self.name)
+        else:
+            self.client.delete(self._job, purge=purge)
 
     @property
     def _job(self) -> str:

@@ -76,4 +76,16 @@ def resolve_model_path(job: Job, backend: Backend, notify: Notify) -> Job:
     if (state := backend.jobs.get(evaluation.model_job).state) is not State.SUCCEEDED:
         notify(f"{evaluation.model_job} is {state}, so its model may be missing or unfinished.")
     evaluation = replace(evaluation, model_path=posixpath.normpath(posixpath.join(folder, evaluation.model_path)))
-    return replace(job, evaluation=evaluation, mounts=[*job.mounts, *filter(None, [mount])])
+    mounts = [*(each for each in job.mounts if not mount or each.path != mount.path), *filter(None, [mount])]
+    return replace(job, evaluation=evaluation, mounts=mounts)
+
+
+def resolve_changed_model(old: Job, job: Job, backend: Backend, notify: Notify) -> Job:
+    """Do the same for a rerun of `old`, whose model's path was made absolute when that was submitted."""
+    before, now = old.evaluation, job.evaluation
+    if not before or not now or not before.model_job:
+        return resolve_model_path(job, backend, notify)
+    if now.model_job != before.model_job and now.model_path == before.model_path:
+        problem = "is changed, but the model's path still leads to the old one's folder. Give --model-path too."
+        raise InvalidJobError(("evaluation", "model_job"), problem)
+    return resolve_model_path(job, backend, notify)

@@ -28,13 +28,13 @@ class KubernetesBackend:
     def submitter(self) -> protocols.Submitter:
         from oarlock.backends.kubernetes.submission import KubernetesSubmitter
 
-        return KubernetesSubmitter(self._namespace)
+        return KubernetesSubmitter(self._namespace, lambda job: self.files.edit_claim(job))
 
     @cached_property
     def control(self) -> protocols.Control:
         from oarlock.backends.kubernetes.control import KubernetesControl
 
-        return KubernetesControl(self._namespace, self.jobs)
+        return KubernetesControl(self._namespace, self.jobs, lambda job: self.files.edit_claim(job))
 
     @cached_property
     def logs(self) -> protocols.Logs:
@@ -47,6 +47,12 @@ class KubernetesBackend:
         from oarlock.backends.kubernetes.files import KubernetesFiles
 
         return KubernetesFiles(self._namespace)
+
+    @cached_property
+    def records(self) -> protocols.Records:
+        from oarlock.backends.kubernetes.records import KubernetesRecords
+
+        return KubernetesRecords(self._namespace, lambda job: self.files.open_claim(job))
 
     @cached_property
     def connections(self) -> protocols.Connections:

@@ -5,13 +5,14 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from oarlock.backends.kubernetes import modes
 from oarlock.backends.kubernetes.jobs import KubernetesJobs
 from oarlock.backends.kubernetes.modes.base import stop_runs
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.observe.job_objects import OWNED_KINDS, JobObjects
-from oarlock.core.errors import BackendError
+from oarlock.core.errors import BackendError, JobStateError
 from oarlock.core.states import State
 from oarlock.core.text import join_words
 from oarlock.runtime.kubernetes import history, keys, roots
@@ -33,10 +34,13 @@ from oarlock.runtime.kubernetes.records import Layout, PodRun, Progress
 from oarlock.runtime.kubernetes.saved_logs import MAX_SAVED_LOGS, LogEnd, save_logs, silent_nodes
 from oarlock.runtime.kubernetes.watch import Watch
 
+if TYPE_CHECKING:
+    from oarlock.backends.kubernetes.claim_editor import EditClaim
+
 
 class KubernetesControl:
-    def __init__(self, namespace: Namespace, jobs: KubernetesJobs) -> None:
-        self._namespace, self._jobs = namespace, jobs
+    def __init__(self, namespace: Namespace, jobs: KubernetesJobs, edit_claim: "EditClaim") -> None:
+        self._namespace, self._jobs, self._edit_claim = namespace, jobs, edit_claim
 
     def stop(self, name: str, grace: float | None) -> None:
         objects, observed, status = self._jobs.snapshot(name)
@@ -58,7 +62,21 @@ class KubernetesControl:
             modes.mode_of(objects).resume(self._namespace.api, objects, observed)
 
     def delete(self, name: str, *, purge: bool = False) -> None:
-        self._tell_of(delete_job(self._namespace.api, self._namespace.inventory.find(name)), name)
+        objects = self._namespace.inventory.find(name)
+        if purge and objects.layout.storage:
+            self._purge(objects)
+        self._tell_of(delete_job(self._namespace.api, objects), name)
+
+    def _purge(self, objects: JobObjects) -> None:
+        """The job stays until its folder has gone, since nothing else knows which folder is its own."""
+        self.stop(objects.name, None)
+        try:
+            with self._edit_claim(self._namespace.inventory.find(objects.name)) as claim:
+                claim.remove(objects.layout.id)
+        except (BackendError, JobStateError) as error:
+            raise BackendError(
+                f"{error} Job {objects.name} is not deleted. Try again, or leave out --purge to keep its folder."
+            ) from None
 
     def _halt(self, objects: JobObjects, patch: Object, grace: float | None) -> None:
         """Patch the root, and wait until no pod is live. Keep what is known of the pods that get deleted."""

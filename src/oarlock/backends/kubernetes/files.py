@@ -1,12 +1,15 @@
 """Read what jobs in a cluster have written."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from oarlock.backends import output
 from oarlock.backends.kubernetes import modes
-from oarlock.backends.kubernetes.claim_reader import ClaimReader, open_reader
+from oarlock.backends.kubernetes.claim_editor import ClaimEditor
+from oarlock.backends.kubernetes.claim_pod import claim_pod
+from oarlock.backends.kubernetes.claim_reader import ClaimReader
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.render.payload import stored_job
@@ -14,10 +17,11 @@ from oarlock.backends.kubernetes.survey import survey_helper
 from oarlock.core.errors import JobStateError
 from oarlock.job.model import Mount
 from oarlock.runtime.kubernetes import keys, saved_results
-from oarlock.runtime.kubernetes.api import optional
+from oarlock.runtime.kubernetes.api import Api, optional
 from oarlock.runtime.kubernetes.objects import SECRETS, secret_data
 
 _SHARED_CLAIM = "/mnt/oarlock"
+_T = TypeVar("_T")
 
 
 class KubernetesFiles:
@@ -58,9 +62,17 @@ class KubernetesFiles:
         return bundle
 
     def open_claim(self, objects: JobObjects) -> AbstractContextManager[ClaimReader]:
+        return self._open(objects, ClaimReader, may_write=False)
+
+    def edit_claim(self, objects: JobObjects) -> AbstractContextManager[ClaimEditor]:
+        return self._open(objects, ClaimEditor, may_write=True)
+
+    @contextmanager
+    def _open(self, objects: JobObjects, kind: Callable[[Api, str], _T], *, may_write: bool) -> Iterator[_T]:
         namespace, api = self._namespace, self._namespace.api
         job = stored_job(secret_data(api.get(SECRETS, objects.layout.id)), f"Job {objects.name}")
-        return open_reader(api, objects, job, survey_helper(namespace)[0], namespace.notify)
+        with claim_pod(api, objects, job, survey_helper(namespace)[0], namespace.notify, may_write=may_write) as pod:
+            yield kind(api, pod)
 
     def _results_on_claim(self, objects: JobObjects, attempt: int) -> bytes:
         with self.open_claim(objects) as claim:

@@ -17,10 +17,11 @@ from oarlock.backends.kubernetes.observe.status import Snapshot, status_of
 from oarlock.core.errors import BackendError, JobNotFoundError
 from oarlock.core.reasons import queue_hint
 from oarlock.core.states import Cause, State
-from oarlock.core.text import Notify, join_words
+from oarlock.core.text import Notify, join_words, printable
 from oarlock.job.status import Event, JobStatus
 from oarlock.runtime.kubernetes.api import ApiError, optional
 from oarlock.runtime.kubernetes.objects import PODS, kind_of
+from oarlock.runtime.kubernetes.pods import lost_output
 from oarlock.runtime.kubernetes.saved_logs import last_lines_of, read_log_ends, saved_logs
 from oarlock.runtime.kubernetes.watch import Watch
 
@@ -48,7 +49,11 @@ class KubernetesJobs:
 
     def explain(self, name: str) -> tuple[JobStatus, list[str]]:
         snapshot = self.snapshot(name)
-        api, (objects, observed, status) = self._namespace.api, snapshot
+        status, sentences = self._explain(snapshot)
+        return status, [*sentences, *_lost_output(snapshot)]
+
+    def _explain(self, snapshot: Snapshot) -> tuple[JobStatus, list[str]]:
+        api, name, (objects, observed, status) = self._namespace.api, snapshot.objects.name, snapshot
         if status.state is State.QUEUING:
             said = list(pending.place_in_queue(api, objects))
             status.hint = queue_hint(" ".join(said)) or status.hint
@@ -138,3 +143,15 @@ class KubernetesJobs:
             with suppress(ApiError):  # A user who may only look still gets the status.
                 modes.mode_of(objects).stop_pods(api, objects, observed)
         return observed
+
+
+def _lost_output(snapshot: Snapshot) -> Iterator[str]:
+    objects, observed, status = snapshot
+    pods = objects.pods_by_name()
+    for run in observed.latest if status.state.finished else ():
+        if run.pod in pods and (file := lost_output(pods[run.pod], objects.layout)):
+            yield (
+                f"What {run.name} wrote to $OARLOCK_OUTPUT_DIR, such as {printable(file)}, was lost with its pod. "
+                f"To keep it: oarlock rerun {status.name} --storage CLAIM"
+            )
+            return

@@ -1,9 +1,9 @@
 """Create a job's objects, in such a way that whatever an interruption leaves can be seen and deleted by its root."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oarlock.backends.kubernetes import companions, modes, survey
 from oarlock.backends.kubernetes.control import delete_job
@@ -14,13 +14,22 @@ from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.status import status_of
 from oarlock.backends.kubernetes.render.accounts import Account
 from oarlock.backends.kubernetes.render.job import RenderedJob, render_job
-from oarlock.backends.kubernetes.render.payload import stored_job
-from oarlock.core.errors import BackendError, InvalidInputError, JobExistsError, OarlockError
+from oarlock.backends.kubernetes.render.payload import Earlier, stored_job, stored_origin
+from oarlock.backends.protocols import Original
+from oarlock.core.errors import (
+    BackendError,
+    InvalidInputError,
+    InvalidJobError,
+    JobExistsError,
+    JobStateError,
+    OarlockError,
+)
 from oarlock.core.text import Notify
 from oarlock.formats.document import to_yaml
 from oarlock.formats.manifests import job_from_kubeflow
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
+from oarlock.job.provenance import Origin
 from oarlock.job.status import JobStatus
 from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, together
@@ -35,26 +44,28 @@ from oarlock.runtime.kubernetes.objects import (
     secret_data,
 )
 
+if TYPE_CHECKING:
+    from oarlock.backends.kubernetes.claim_editor import EditClaim
+
 
 class KubernetesSubmitter:
-    def __init__(self, namespace: Namespace) -> None:
-        self._namespace = namespace
+    def __init__(self, namespace: Namespace, edit_claim: "EditClaim") -> None:
+        self._namespace, self._edit_claim = namespace, edit_claim
 
-    def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
-        mode = modes.choose_mode(plan)
-        rendered = render_job(companions.without_companions(plan), mode, self._namespace.helper, None, notify)
+    def preview(self, plan: Plan, notify: Notify, *, like: Original | None = None) -> list[dict[str, Any]]:
+        mode, (_, earlier) = modes.choose_mode(plan), self._original(plan, like)
+        rendered = render_job(companions.without_companions(plan), mode, self._namespace.helper, None, notify, earlier)
         for account in mode.accounts():
             notify(account.notice())
         namespace = self._namespace.chosen
         return [*in_namespace(rendered.objects, namespace), *companions.preview(plan.job.objects, namespace, notify)]
 
-    def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
+    def start(self, plan: Plan, notify: Notify, *, replace: bool, like: Original | None = None) -> JobStatus:
         api, inventory = self._namespace.api, self._namespace.inventory
         plan, mode, helper = survey.fit(self._namespace, plan, notify)
         served = mode.served_version(inventory, plan.job.kind)
-        original = inventory.find(like) if like else None
-        secrets = api.list(SECRETS, original.pod_selector) if original and original.is_ours else None
-        rendered = render_job(companions.without_companions(plan), mode, helper, served, notify, secrets)
+        original, earlier = self._original(plan, like)
+        rendered = render_job(companions.without_companions(plan), mode, helper, served, notify, earlier)
         layout = rendered.context.layout
         found, _ = together(
             lambda: inventory.look_for(plan.name),
@@ -65,14 +76,17 @@ class KubernetesSubmitter:
             raise foreign_object_error(old.root)
         if old and not replace:
             raise JobExistsError.of_job(plan.name)
+        continued = original if like and like.output else None
         with companions.provided(api, plan.job.objects, notify):
             prepare(api, mode, rendered, mode.accounts())
-            if old:  # It is left alone until the server has accepted the new one.
+            if old or continued:  # Nothing is deleted or copied until the server has accepted the new job.
                 try_root(api, rendered.root, layout.id)
-                delete_job(api, old)
-            root = create_all(
-                api, rendered.objects, lambda root: delete_job(api, JobObjects(plan.name, root, layout, []))
-            )
+            with self._output_copied(continued, layout.id, notify):
+                if old:
+                    delete_job(api, old)
+                root = create_all(
+                    api, rendered.objects, lambda root: delete_job(api, JobObjects(plan.name, root, layout, []))
+                )
         mode.after_submit(api, root, notify)
         objects = JobObjects(plan.name, root, layout, [])
         return status_of(objects, mode.observe(objects), dict)
@@ -82,6 +96,36 @@ class KubernetesSubmitter:
         if not objects.is_ours:
             return job_from_kubeflow(objects.root, notify=notify)
         return stored_job(secret_data(self._namespace.api.get(SECRETS, objects.layout.id)), f"Job {name}")
+
+    def _original(self, plan: Plan, like: Original | None) -> tuple[JobObjects | None, Earlier | None]:
+        if not like:
+            return None, None
+        objects = self._namespace.inventory.find(like.name)
+        if like.output and not (claim := objects.layout.storage):
+            raise JobStateError(f"Job {like.name} had no --storage, so it has no output to keep.")
+        if like.output and plan.job.storage != claim:
+            problem = f"must stay {claim}, where the output of {like.name} is. Leave it out, or do not keep the output."
+            raise InvalidJobError(("storage",), problem)
+        if not objects.is_ours:
+            return objects, Earlier(like._replace(code=False), Job(kind=plan.job.kind), Origin(), {})
+        data = secret_data(*self._namespace.api.list(SECRETS, objects.pod_selector))
+        return objects, Earlier(like, stored_job(data, f"Job {like.name}"), stored_origin(objects.layout), data)
+
+    @contextmanager
+    def _output_copied(self, old: JobObjects | None, new_id: str, notify: Notify) -> Iterator[None]:
+        """The copy is whole before the new job exists, so either job may be deleted at any time after that."""
+        if not old:
+            yield
+            return
+        with self._edit_claim(old) as claim:  # Its pod goes before the job's come, since a claim may allow one node.
+            if not claim.copy_output(old.layout.id, new_id):
+                notify(f"{old.name} wrote nothing to $OARLOCK_OUTPUT_DIR, so there is no output to keep.")
+        try:
+            yield
+        except BaseException:
+            with suppress(OarlockError), self._edit_claim(old) as claim:
+                claim.remove(new_id)
+            raise
 
 
 def in_namespace(objects: list[Object], namespace: str | None) -> list[Object]:

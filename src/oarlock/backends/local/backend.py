@@ -42,6 +42,12 @@ class LocalBackend:
         return LocalFiles(self.jobs)
 
     @cached_property
+    def records(self) -> protocols.Records:
+        from oarlock.backends.local.records import LocalRecords
+
+        return LocalRecords(self.jobs)
+
+    @cached_property
     def connections(self) -> protocols.Connections:
         from oarlock.backends.local.connections import LocalConnections
 

@@ -2,15 +2,15 @@
 
 import time
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from oarlock.backends.local import control
+from oarlock.backends.local.contents import Contents, copy_for_child
 from oarlock.backends.local.machine.checks import check_plan, submitter_environment
 from oarlock.backends.local.machine.single_host import for_single_host
-from oarlock.backends.local.machine.snapshot import take_snapshot
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors, write_private
 from oarlock.backends.local.state.group_table import GroupTable
 from oarlock.backends.local.state.plan_file import read_environment, read_plan, write_plan
@@ -51,8 +51,9 @@ class LocalGroupRunner:
                 stored = read_plan(self._folder)
                 renamed = msgspec.json.encode(stored).replace(stored.name.encode(), name.encode())
                 plan = msgspec.json.decode(renamed, type=Plan)
-                code, update = self._folder if plan.job.code else None, self._table.update(group) if group else None
-                create_job(self._store, plan, read_environment(self._folder), code, along_with=update)
+                fill = partial(copy_for_child, self._folder, plan.job)
+                update = self._table.update(group) if group else None
+                create_job(self._store, plan, read_environment(self._folder), fill, along_with=update)
         except OarlockError as error:
             if group is None:
                 raise
@@ -83,8 +84,8 @@ class LocalGroups:
 
     @as_backend_errors()
     def create(self, group: Cron, job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
-        plan, code, table = for_single_host(plan), Path(job.code) if job.code else None, self._table
-        environment = check_plan(plan, code, submitter_environment(), self._config, notify)
+        plan, contents, table = for_single_host(plan), Contents(job, self._store.root, notify), self._table
+        environment = check_plan(plan, contents.code, submitter_environment(), self._config, notify)
         if not replace and table.find(group.name):
             raise JobExistsError.of_cron(group.name)
         self._store.prepare()
@@ -96,8 +97,7 @@ class LocalGroups:
             with lock:
                 write_plan(folder, plan, environment)
                 write_private(folder.path / "job.json", msgspec.json.encode(job))
-                if code:
-                    take_snapshot(code, folder, self._store.root)
+                contents.write(folder, environment)
                 self._publish(group, replace=replace)
         finally:
             table.remove_orphans()

@@ -2,22 +2,24 @@
 
 import os
 import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from oarlock.backends.local import machine
+from oarlock.backends.local.contents import Contents
 from oarlock.backends.local.control import lock_after_request, spawn_supervisor
 from oarlock.backends.local.jobs import LocalJobs
 from oarlock.backends.local.machine.checks import check_plan, submitter_environment
 from oarlock.backends.local.machine.launch import Allocation, launches, setup_steps
 from oarlock.backends.local.machine.single_host import for_single_host
-from oarlock.backends.local.machine.snapshot import copy_tree, take_snapshot
+from oarlock.backends.local.machine.snapshot import copy_tree
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
 from oarlock.backends.local.state.plan_file import read_environment, read_plan, write_plan
 from oarlock.backends.local.state.store import Statement, Store, is_supervised
 from oarlock.backends.local.supervisor import recovery
 from oarlock.backends.local.supervisor.local_status import pending_replicas
+from oarlock.backends.protocols import Original
 from oarlock.backends.status import set_state
 from oarlock.config import Config
 from oarlock.core.errors import BackendError, JobExistsError
@@ -34,19 +36,19 @@ class LocalSubmitter:
     def __init__(self, config: Config, jobs: LocalJobs) -> None:
         self._config, self._jobs, self._store = config, jobs, jobs.store
 
-    def preview(self, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
-        return preview(self._store, self._config, plan, notify)
+    @as_backend_errors()
+    def preview(self, plan: Plan, notify: Notify, *, like: Original | None = None) -> list[dict[str, Any]]:
+        return preview(self._store, self._config, plan, notify, like, like and self._jobs.find(like.name))
 
     @as_backend_errors()
-    def start(self, plan: Plan, notify: Notify, *, replace: bool, like: str | None = None) -> JobStatus:
-        plan, original = for_single_host(plan), self._jobs.find(like) if like else None
-        code = (original.code if original else Path(plan.job.code)) if plan.job.code else None
-        submitter = read_environment(original) if original else submitter_environment()
-        environment = check_plan(plan, code, submitter, self._config, notify)
+    def start(self, plan: Plan, notify: Notify, *, replace: bool, like: Original | None = None) -> JobStatus:
+        plan, old = for_single_host(plan), like and self._jobs.find(like.name)
+        contents = Contents(plan.job, self._store.root, notify, like, old)
+        environment = check_plan(plan, contents.code, _submitter(like, old), self._config, notify)
         self._jobs.recover()
         if not replace and self._store.has(plan.name):
             raise JobExistsError.of_job(plan.name)
-        return create_job(self._store, plan, environment, code and (original or code), replace=replace)
+        return create_job(self._store, plan, environment, contents.write, replace=replace)
 
     @as_backend_errors()
     def submitted(self, name: str, notify: Notify) -> Job:
@@ -54,10 +56,13 @@ class LocalSubmitter:
 
 
 @as_backend_errors()
-def preview(store: Store, config: Config, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
+def preview(
+    store: Store, config: Config, plan: Plan, notify: Notify, like: Original | None = None, old: JobFolder | None = None
+) -> list[dict[str, Any]]:
     plan = for_single_host(plan)
-    code = Path(plan.job.code) if plan.job.code else None
-    environment = check_plan(plan, code, submitter_environment(), config, notify)
+    contents = Contents(plan.job, store.root, notify, like, old)
+    environment = check_plan(plan, contents.code, _submitter(like, old), config, notify)
+    contents.preview()
     folder = store.folder(f"{plan.name}.<id>")
     ports, gpus = [f"<port {at}>" for at in range(plan.size)], [f"<gpu {at}>" for at in range(plan.gpus)]
     replicas = launches(plan, folder, environment, Allocation("<id>", 1, ports, gpus, ""))
@@ -77,15 +82,15 @@ def create_job(
     store: Store,
     plan: Plan,
     environment: dict[str, str],
-    code: Path | JobFolder | None,
+    fill: Callable[[JobFolder, Mapping[str, str]], None],
     *,
     replace: bool = False,
     along_with: Statement | None = None,
 ) -> JobStatus:
     """Create a job from a plan that has been checked, and start its supervisor.
 
-    `code` is the user's folder, or a folder of ours that holds a snapshot. `along_with` is executed if and only if the
-    job is created.
+    `fill` gets the new folder and the environment, and puts any snapshot there. `along_with` is executed if and only if
+    the job is created.
     """
     uid = os.urandom(16).hex()
     folder = store.folder(f"{plan.name}.{uid[:8]}")
@@ -94,8 +99,9 @@ def create_job(
     with store.add_folder(folder, timeout_seconds(plan.job.run.ttl_after_finished)) as lock:
         try:
             write_plan(folder, plan, environment)
-            if code:
-                _copy_code(store, code, folder)
+            fill(folder, environment)
+            if plan.job.code:
+                copy_tree(folder.code, folder.work)
             if replace and store.has(plan.name):
                 _replace(store, folder, status)
             else:
@@ -112,12 +118,12 @@ def create_job(
     return status
 
 
-def _copy_code(store: Store, code: Path | JobFolder, folder: JobFolder) -> None:
-    if isinstance(code, JobFolder):
-        copy_tree(code.code, folder.code)
-    else:
-        take_snapshot(code, folder, store.root)
-    copy_tree(folder.code, folder.work)
+def _submitter(like: Original | None, old: JobFolder | None) -> dict[str, str]:
+    """Return the environment that the job starts from. A rerun has the old job's."""
+    if not like or not old:
+        return submitter_environment()
+    kept = {name: value for name, value in read_environment(old).items() if name not in like.fresh}
+    return kept | {name: os.environ[name] for name in like.fresh if name in os.environ}
 
 
 def _replace(store: Store, folder: JobFolder, status: JobStatus) -> None:

@@ -9,6 +9,7 @@ from oarlock.cli.messages import notify
 from oarlock.cli.options import backend_options, kind_option, output_choice
 from oarlock.cli.views.jobs import event_data, events_text, gpus_text, job_data, job_text
 from oarlock.cli.views.output import show
+from oarlock.cli.views.provenance import provenance_data, provenance_text
 
 
 @click.command("get", cls=Command)
@@ -24,14 +25,16 @@ def get_command(name: str, events: bool, gpus: bool, output: str) -> None:
     if output == "job":
         if events or gpus:
             raise click.UsageError("A job file holds no events and no use of GPUs. Leave out -e and -g, or -o job.")
-        print(views.dump_job(client.job(name)), end="")
+        if (job := client.job(name)).code:
+            notify(f"This file takes a new snapshot of {job.code}. To keep the job's own: oarlock rerun {name}")
+        print(views.dump_job(job), end="")
         return
-    status, job_events = client.get(name), client.events(name) if events else None
+    status, ran = client.get(name), client.provenance(name)
     if gpus:
         notify("Oarlock reads no Prometheus, so -g shows which GPUs replicas have, and not how busy those are.")
-    parts = [job_text(status), *[gpus_text(status)] * gpus]
-    if job_events is None:
-        show(output, lambda: job_data(status), lambda: "\n\n".join(parts))
-    else:
-        data = job_data(status) | {"events": list(map(event_data, job_events))}
-        show(output, lambda: data, lambda: "\n\n".join([*parts, events_text(job_events)]))
+    data = job_data(status) | {"provenance": provenance_data(ran)}
+    parts = [job_text(status), provenance_text(ran), *[gpus_text(status)] * gpus]
+    if events:
+        data["events"] = list(map(event_data, found := client.events(name)))
+        parts.append(events_text(found))
+    show(output, lambda: data, lambda: "\n\n".join(filter(None, parts)))

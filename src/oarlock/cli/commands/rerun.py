@@ -1,25 +1,65 @@
 """This module defines `oarlock rerun`."""
 
-import click
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from oarlock.cli.arena_compat import Command
-from oarlock.cli.client import name_argument, open_client
+import click
+from msgspec.structs import replace as copy_with
+
+from oarlock.builders.overrides import Overrides
+from oarlock.cli.client import open_client
+from oarlock.cli.job_args import JobCommand
 from oarlock.cli.options import backend_options, output_option
 from oarlock.cli.submitting import after_submit, follow_option, wait_option
+from oarlock.cli.views.output import show_documents
 
 
-@click.command("rerun", cls=Command)
-@name_argument
-@click.option("--name", "new_name", metavar="NEW", help="The new job's name. By default NAME-2, NAME-3 and so on.")
+@click.command("rerun", cls=JobCommand)
+@click.argument("old_name", metavar="NAME")
+@click.argument("command", metavar="[COMMAND]", nargs=-1)
+@click.option("--keep-output", is_flag=True, help="Start from a copy of the old job's output folder.")
 @click.option("--replace", is_flag=True, help="Delete the job that has the name: without --name, the old one.")
+@click.option("--dry-run", is_flag=True, help="Print what would be started, and start nothing.")
 @wait_option
 @follow_option
 @output_option
 @backend_options
-def rerun_command(name: str, new_name: str | None, replace: bool, wait: bool, follow: bool, output: str) -> None:
-    """Submit a job again, as a new job.
+def rerun_command(
+    old_name: str,
+    command: tuple[str, ...],
+    keep_output: bool,
+    replace: bool,
+    dry_run: bool,
+    wait: bool,
+    follow: bool,
+    output: str,
+    name: str | None,
+    **flags: Any,
+) -> None:
+    """Submit a job again, with the same code and any changes.
 
-    It gets the code snapshot, environment and working folder that the old one had, and an empty output folder.
+    The new job has the old one's snapshot, environment and settings. It takes submit's flags, and a new COMMAND.
+    --code takes a new snapshot. Without --name, it is called NAME-2, NAME-3 and so on.
+
+    \b
+      oarlock rerun digits --keep-output
+      oarlock rerun digits --workers 4 -e LR=0.01
+      oarlock rerun digits -- python train.py --epochs 20
     """
-    handle = open_client().rerun(name, new_name=new_name, replace=replace)
+    client, overrides = open_client(), Overrides(flags, command)
+    old, new_name = client.job(old_name), name or (old_name if replace else None)
+    with overrides.attributing_errors(only_given=True):
+        job = overrides.apply(copy_with(old, run=copy_with(old.run, suspend=False)))
+        arguments: dict[str, Any] = {"changes": job, "fresh": list(_fresh(flags)), "keep_output": keep_output}
+        if dry_run:
+            show_documents(output, client.dry_rerun(old_name, new_name=new_name, **arguments))
+            return
+        handle = client.rerun(old_name, new_name=new_name, replace=replace, **arguments)
     after_submit([(handle.client, handle.submitted)], output, wait=wait, follow=follow)
+
+
+def _fresh(flags: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the files and variables that the flags name, since whoever names one wants it as it is now."""
+    yield from filter(None, (flags.get("code"), flags.get("requirements")))
+    yield from (text.partition(":")[0] for text in flags.get("config_file") or ())
+    yield from (text for text in flags.get("env") or () if "=" not in text)

@@ -48,6 +48,8 @@ END_OF_RESULTS = "end of the results"
 START_GATE = "oarlock/start"
 """The scheduling gate that holds a new pod until the driver has recorded it."""
 DRIVER_ACCOUNT = "oarlock-driver"
+STORAGE_ROOT = "oarlock"
+"""The folder of a claim that holds the jobs' folders."""
 
 
 def service_label(service: str) -> str:
@@ -57,4 +59,4 @@ def service_label(service: str) -> str:
 
 def storage_folder(job_id: str) -> str:
     """Return the path of the job's folder on its claim."""
-    return f"oarlock/{job_id}"
+    return f"{STORAGE_ROOT}/{job_id}"

@@ -30,6 +30,7 @@ POD_LOSSES = (Cause.DELETED, Cause.EVICTED, Cause.NODE_LOST)
 
 _NODE_PATIENCE = 15  # A deleted pod may outstay its grace period by this many seconds.
 _NODE_LOSSES = ("DeletionByTaintManager", "DeletionByPodGC", "TaintManagerEviction")
+_LOST_OUTPUT = "\noarlock: lost output: "
 _NO_ANSWER = "it stopped answering, or was taken out of service"
 # The first pattern that fits Kubernetes' reason and message, of a pod's condition or of an event, names the disruption.
 _DISRUPTIONS = {
@@ -144,17 +145,23 @@ def _read_exit(run: PodRun, ended: Object) -> None:
 
 def stacks_left_by(runs: Iterable[PodRun], pods: Mapping[Any, Object], layout: Layout) -> dict[str, list[Process]]:
     """Return each replica's processes, from the report that run.sh has put at the end of its termination message."""
-
-    def message(pod: Object) -> str:
-        name, statuses = main_container(pod, layout), pod["status"].get("containerStatuses", ())
-        ends = (each.get("state", {}).get("terminated", {}) for each in statuses if each["name"] == name)
-        return next((each.get("message", "") for each in ends), "")
-
-    return {run.name: read_report(message(pods[run.pod])) for run in runs if run.pod in pods}
+    return {run.name: read_report(_termination_message(pods[run.pod], layout)) for run in runs if run.pod in pods}
 
 
 def without_stack_report(message: str) -> str:
-    return message.partition(f"\n{REPORT_PREFIX}")[0]
+    """Return the end of the log in a termination message, without the notes that run.sh has put after it."""
+    return message.partition(f"\n{REPORT_PREFIX}")[0].partition(_LOST_OUTPUT)[0].rstrip("\n")
+
+
+def lost_output(pod: Object, layout: Layout) -> str | None:
+    """Return the start of the path of a file that the replica wrote to an output folder which had no claim."""
+    return _termination_message(pod, layout).partition(_LOST_OUTPUT)[2].partition("\n")[0] or None
+
+
+def _termination_message(pod: Object, layout: Layout) -> str:
+    name, statuses = main_container(pod, layout), pod["status"].get("containerStatuses", ())
+    ends = (each.get("state", {}).get("terminated", {}) for each in statuses if each["name"] == name)
+    return next((each.get("message", "") for each in ends), "")
 
 
 def describe_container_exit(ended: Object) -> str:

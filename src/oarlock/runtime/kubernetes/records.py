@@ -57,6 +57,8 @@ class Layout:
     evaluation: dict[str, Any] | None = None
     queue: str | None = None
     """The queue that the job was submitted to."""
+    origin: dict[str, Any] | None = None
+    """Where its code came from, and the job that it is a rerun of."""
     version: int = VERSION
 
     def is_wrapped(self, role: str) -> bool:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from oarlock.core.blame import DEEP_LINES, find_buried_error
 from oarlock.core.errors import BackendError
+from oarlock.core.packages import LOG_SUFFIX
 from oarlock.core.states import Cause
 from oarlock.core.text import as_displayed
 from oarlock.runtime.kubernetes.api import Api, ApiError, UnreachableError, in_parallel
@@ -130,7 +131,8 @@ def last_lines_of(run: PodRun, ends: Mapping[str, bytes]) -> list[str]:
     """Return what the run printed last: from the end of its log, or else the little that its pod's status held."""
     content = b"" if run.cause is Cause.SETUP else ends.get(str(run.pod), b"")
     lines = _texts(content) or run.tail.splitlines()
-    return [line for line in lines if line not in (LOG_START, SILENT_MARK, PRINTING_MARK)]
+    marks = (LOG_START, SILENT_MARK, PRINTING_MARK)
+    return [line for line in lines if line not in marks and not line.endswith(LOG_SUFFIX)]
 
 
 def _texts(content: bytes) -> list[str]:

@@ -140,9 +140,31 @@ take_stacks() {
   [ -z "$ok_stacks" ] || [ "$ok_log" = /dev/null ] || echo "$ok_stacks" >"$ok_stem.stacks"
 }
 
-leave_stacks() {
-  [ -n "$ok_stacks" ] && [ -w /dev/termination-log ] && [ ! -s /dev/termination-log ] || return 0
-  { tail -c 2000 /oarlock/run/tail && echo && echo "$ok_stacks"; } >/dev/termination-log
+# Without a claim, the output folder goes with the pod.
+name_lost_output() {
+  [ "$ok_log" = /dev/null ] && [ -n "$ok_tells_of_output" ] || return 0
+  set -- "$(cd "$OARLOCK_OUTPUT_DIR" && find . -type f | head -n 1)"
+  [ -z "$1" ] || printf '%.80s\n' "oarlock: lost output: ${1#./}"
+}
+
+leave_message() {
+  [ -w /dev/termination-log ] && [ ! -s /dev/termination-log ] || return 0
+  ok_lost_output=$(name_lost_output)
+  if [ "$ok_code" = 0 ]; then
+    [ -z "$ok_lost_output" ] || printf '\n%s\n' "$ok_lost_output"
+  elif [ -n "$ok_stacks$ok_lost_output" ] || [ -e /oarlock/run/told ]; then
+    tail -c 2000 /oarlock/run/tail && printf '\n%s\n%s\n' "$ok_lost_output" "$ok_stacks"
+  fi >/dev/termination-log
+}
+
+# The hook lists the packages of the lead's Python. Only its log can carry so long a line to a client or the driver.
+tell_packages() {
+  { read -r ok_packages </oarlock/run/stacks/packages; } 2>/dev/null || return
+  { read -r ok_told_packages </oarlock/run/told; } 2>/dev/null
+  [ "$ok_packages" != "$ok_told_packages" ] || return 0
+  printf '%s\n' "$ok_packages" >/oarlock/run/told
+  [ "$ok_log" = /dev/null ] || cp /oarlock/run/told "$ok_stem.packages"
+  printf 'oarlock: packages: %.60000s (end of the packages)\n' "$ok_packages" >&3
 }
 
 signal_all() {
@@ -183,7 +205,7 @@ note_size() {
   ok_noted=$ok_size
 }
 
-ok_ended= ok_met= ok_uncached= ok_noted= ok_self= ok_owner= ok_stacks= ok_stay=0 ok_stem=${ok_log%.log}
+ok_ended= ok_met= ok_uncached= ok_noted= ok_self= ok_owner= ok_stacks= ok_told_packages= ok_stay=0 ok_stem=${ok_log%.log}
 ok_python=$(command -v python || command -v python3)
 trap 'ok_ended=yes; signal_all' TERM
 
@@ -197,7 +219,7 @@ fi
 say "start of the log"
 die_if_superseded
 mkdir -p "$OARLOCK_OUTPUT_DIR" /oarlock/run/scratch "$(dirname "$ok_log")"
-rm -rf /oarlock/run/stacks
+rm -rf /oarlock/run/stacks /oarlock/run/told
 [ -z "$OARLOCK_STACKS_DIR" ] || mkdir /oarlock/run/stacks
 [ "$ok_log" = /dev/null ] || take_over
 rm -f /oarlock/run/out /oarlock/run/copy
@@ -215,6 +237,7 @@ if [ "$ok_peers" -gt 1 ] && { command -v getent >/dev/null || [ -n "$ok_python" 
 fi
 prepare && {
   if [ -n "$ok_stall_timeout" ]; then (exec >&3 2>/dev/null && mark_silences) & fi
+  if [ -n "$ok_is_lead" ]; then (exec >/dev/null 2>&1 && until tell_packages; do sleep 1; done) & fi
   run "$@" 3>&-
 }
 ok_code=$?
@@ -231,7 +254,8 @@ while kill -0 "$ok_tail" && [ $(($(now) - ok_began)) -le $((ok_grace + 1)) ]; do
   nap
 done
 [ "$ok_log" = /dev/null ] || { note_size; rm -f "$ok_stem.ending"; ok_self=; }
-[ "$ok_code" = 0 ] || leave_stacks
+[ -z "$ok_is_lead" ] || tell_packages
+leave_message
 # containerd drops what it has not yet read when a container exits, which after a burst is thousands of lines.
 [ "$(wc -c </oarlock/run/tail)" -lt 4096 ] || sleep 1
 

@@ -29,6 +29,8 @@ _MAX_OPEN = 64
 
 
 class StoredLogs(Protocol):
+    def file(self, path: str) -> bytes: ...
+
     """The whole logs on the job's claim, and the report of its stacks that a replica has left there."""
 
     def log(self, attempt: int, replica: str, tail: int | None) -> Iterator[TimedLine]: ...

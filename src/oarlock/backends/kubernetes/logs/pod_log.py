@@ -3,9 +3,11 @@
 import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import chain
 
 from oarlock.backends.protocols import LogQuery
 from oarlock.core.errors import BackendError
+from oarlock.core.packages import LOG_SUFFIX
 from oarlock.core.states import State
 from oarlock.runtime.kubernetes.api import Api, ApiError, UnreachableError
 from oarlock.runtime.kubernetes.objects import PODS, Object
@@ -17,6 +19,8 @@ TimedLine = tuple[float, bytes]
 
 GAP = b"oarlock: lines are missing here: the kubelet has rotated them away. --storage keeps whole logs\n"
 _START = f"{LOG_START}\n".encode()
+_END_OF_PACKAGES = f"{LOG_SUFFIX}\n".encode()
+_HIDDEN_LINES = 2  # So many more are read for a tail, since they may be the packages.
 _SILENCE = 40  # A connection that has died looks just like a silent replica, so make a new one now and then.
 _OUTAGE = 120
 
@@ -42,8 +46,13 @@ def with_gap(lines: Iterable[TimedLine], tail: int | None = None) -> Iterator[Ti
     if first and first[1] != _START:
         if tail is None or len(held) < tail:
             yield first[0], GAP
-        yield first
-    yield from (line for line in lines if line[1] != _START)  # A container that restarts prints it again.
+        lines = chain([first], lines)
+    yield from filter(_is_shown, lines)
+
+
+def _is_shown(line: TimedLine) -> bool:
+    """run.sh prints the mark of the start, again in a container that restarts, and the packages for Oarlock alone."""
+    return line[1] != _START and not line[1].endswith(_END_OF_PACKAGES)
 
 
 class PodLog:
@@ -59,11 +68,16 @@ class PodLog:
         self._repeats = 0  # This many lines had that same timestamp.
 
     def read(self, *, follow: bool = False) -> Iterator[TimedLine]:
-        """Yield the lines. This waits for an API server that is away, but for a node only if it follows the log."""
+        """Yield the lines. This waits for an API server that is away, but for a node only if it follows the log.
+
+        A tail that is not followed may have more lines than were asked for.
+        """
+        if self._is_marked and self._tail and not follow:
+            self._tail += _HIDDEN_LINES
         lines = parse_lines(self._lines(follow))
         if self._is_marked and self._since is None and not (follow and self._tail is not None):
             return with_gap(lines, self._tail)
-        return (line for line in lines if line[1] != _START)
+        return filter(_is_shown, lines)
 
     def _lines(self, follow: bool) -> Iterator[bytes]:
         heard, finished = time.monotonic(), not follow

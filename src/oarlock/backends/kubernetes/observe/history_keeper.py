@@ -12,7 +12,7 @@ from oarlock.core.blame import Blame
 from oarlock.core.records import encode
 from oarlock.core.states import Cause, Disruption, State
 from oarlock.job.status import JobStatus
-from oarlock.runtime.kubernetes import history, keys, saved_results
+from oarlock.runtime.kubernetes import history, keys, saved_results, saved_software
 from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, optional
 from oarlock.runtime.kubernetes.objects import EVENTS, NODES, Object, annotations_of, created_at, name_of, timestamp
 from oarlock.runtime.kubernetes.pods import is_stranded, read_disruption, remove_pod, without_stack_report
@@ -41,6 +41,9 @@ def record(api: Api, objects: JobObjects, observed: ObservedState, status: JobSt
             if status.state.finished:  # A pod on a lost node would keep its Job from its TTL, and its queue's quota.
                 in_parallel(lambda pod: remove_pod(api, pod), list(filter(is_stranded, objects.pods)))
             save_logs(api, objects.layout, ends if status.failure else {})
+            if status.state.finished:
+                lead = objects.pods_by_name().get(observed.latest[0].pod)
+                saved_software.keep(api, objects.layout, lead, is_final=True)
             if objects.layout.evaluation and status.state.finished:
                 saved_results.keep(api, objects.layout, observed.latest[0].pod)
 

@@ -58,6 +58,8 @@ def _settings(context: RenderContext) -> dict[str, object]:
         "lead_start": 0,
         "lost": "",
         "grace": context.layout.grace,
+        "is_lead": "",
+        "tells_of_output": "" if job.evaluation else "yes",  # An evaluation's results are saved without a claim.
         "has_code": "yes" if job.code else "",
         "requirements": shlex.quote(requirements),
         "log": f"{STORAGE}/logs/attempt-$OARLOCK_ATTEMPT/$OARLOCK_REPLICA.log" if job.storage else "/dev/null",
@@ -68,6 +70,8 @@ def _role_lines(context: RenderContext, role: RolePlan) -> Iterator[str]:
     plan, own = context.plan, context.plan.own_env(role)
     yield from (f"export {name}={shlex.quote(value)}" for name, value in common_variables(plan, role).items())
     yield from _folder_lines(context, role)
+    if role is plan.roles[0]:
+        yield '[ "$ok_index" != 0 ] || ok_is_lead=yes'
     yield f"ok_peers={_peers(context, role)}"
     yield from context.mode.script_settings(context, role)
     for name, template in role.env.items():

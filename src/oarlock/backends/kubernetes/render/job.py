@@ -10,7 +10,7 @@ from oarlock.backends.kubernetes.render import evaluation, gang, runtime_files, 
 from oarlock.backends.kubernetes.render.checks import check_plan
 from oarlock.backends.kubernetes.render.context import Helper, RenderContext, Renderer
 from oarlock.backends.kubernetes.render.env_script import variables_script
-from oarlock.backends.kubernetes.render.payload import Payload
+from oarlock.backends.kubernetes.render.payload import Earlier, Payload
 from oarlock.backends.kubernetes.render.pods import replica_pod, script_names
 from oarlock.core.records import encode
 from oarlock.core.text import Notify
@@ -41,15 +41,27 @@ def render_job(
     helper: Helper,
     served_version: str | None,
     notify: Notify,
-    like: list[Object] | None = None,
+    earlier: Earlier | None = None,
 ) -> RenderedJob:
-    """Check the plan and render it. `like` are the Secrets of a job whose code and files this one takes over."""
+    """Check the plan and render it. `earlier` is the job that this one is a rerun of."""
     plan = mode.adapt_plan(plan)
     context = RenderContext(plan, mode, _layout(plan, mode), helper, served_version)
     for notice in list(check_plan(context)):
         notify(notice)
-    payload = Payload.from_disk(plan.job, notify) if like is None else Payload.from_secrets(like)
+    payload = Payload.of(plan.job, notify, earlier)
+    context.layout.origin = to_builtins(payload.origin)
+    if _would_lose_output(plan, payload):
+        notify(
+            "The job uses OARLOCK_OUTPUT_DIR, but whatever it writes there is lost when its pods end. "
+            "--storage CLAIM keeps it."
+        )
     return RenderedJob(context, _objects(context, payload))
+
+
+def _would_lose_output(plan: Plan, payload: Payload) -> bool:
+    """An evaluation's results are in that folder too, but they are saved without a claim."""
+    is_named = payload.names_output or any("OARLOCK_OUTPUT_DIR" in plan.text_of(role) for role in plan.roles)
+    return is_named and not plan.job.storage and not plan.job.evaluation
 
 
 def _layout(plan: Plan, mode: Renderer) -> Layout:

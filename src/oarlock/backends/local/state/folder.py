@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
-import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -58,6 +58,7 @@ class JobFolder:
         self.code = path / "code"  # The snapshot as it was taken, for `rerun`.
         self.work = path / "work"  # A copy of it, and synced code, where the job runs and may write.
         self.output = path / "output"
+        self.origin = path / "origin.json"  # Where its code came from, and the job that it is a rerun of.
         self.control = path / "control"  # A named pipe that carries requests to the supervisor.
         self.processes = path / "processes.json"
         self.supervisor_log = path / "supervisor.log"
@@ -97,6 +98,14 @@ class JobFolder:
             return Lock(os.open(os.devnull, os.O_RDONLY))
         return Lock.take(descriptor)
 
+    def wait_for_lock(self, busy: Exception) -> Lock:
+        """Return the lock of a job that has ended, whose supervisor may need a moment to exit. Else raise `busy`."""
+        for _ in range(100):
+            if lock := self.try_lock():
+                return lock
+            time.sleep(0.05)
+        raise busy
+
     def listen(self) -> int:
         """Return the descriptor that requests arrive on. The pipe is made here, since most backups leave pipes out."""
         with suppress(FileExistsError):
@@ -109,18 +118,10 @@ class JobFolder:
             pipe.write(f"{request}\n".encode())
 
     def remove(self) -> None:
-        import shutil  # noqa: PLC0415 (it loads three compression libraries, which `list` has no use for)
+        # This loads shutil and its three compression libraries, which `list` has no use for.
+        from oarlock.runtime.change_storage import remove_folder  # noqa: PLC0415
 
-        try:
-            shutil.rmtree(self.path)
-        except PermissionError:  # The job made a read-only folder.
-            for parent, folders, _ in os.walk(self.path):
-                for folder in (Path(parent, name) for name in folders):
-                    if not folder.is_symlink():
-                        folder.chmod(stat.S_IRWXU)
-            shutil.rmtree(self.path)
-        except FileNotFoundError:
-            pass
+        remove_folder(self.path)
 
 
 def open_private(file: Path) -> int:
@@ -130,7 +131,7 @@ def open_private(file: Path) -> int:
 
 def write_private(file: Path, content: bytes) -> None:
     """Write aside and rename, so that no reader sees half of it."""
-    draft = file.with_suffix(".draft")
+    draft = file.with_suffix(f".draft-{os.getpid()}")
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
         stream.write(content)
     draft.replace(file)

@@ -1,4 +1,4 @@
-"""The plan and the environment that a job, or a group's children, start from."""
+"""The plan, the environment and the origin that a job, or a group's children, start from."""
 
 import os
 
@@ -7,6 +7,7 @@ import msgspec
 from oarlock.backends.local.state.folder import JobFolder, write_private
 from oarlock.core.errors import BackendError
 from oarlock.job.plan import Plan
+from oarlock.job.provenance import Origin
 
 VERSION = 1
 
@@ -39,3 +40,15 @@ def read_environment(folder: JobFolder) -> dict[str, str]:
     """Return the submitter's environment. Its PWD is the folder that they submitted from."""
     entries = os.fsdecode((folder.path / "environ").read_bytes()).split("\0")
     return {name: value for name, _, value in (entry.partition("=") for entry in entries)}
+
+
+def write_origin(folder: JobFolder, origin: Origin) -> None:
+    write_private(folder.origin, msgspec.json.encode(origin))
+
+
+def read_origin(folder: JobFolder) -> Origin:
+    """The folders of release 0.1.0 have none, and a job runs the same without it."""
+    try:
+        return msgspec.json.decode(folder.origin.read_bytes(), type=Origin)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return Origin()

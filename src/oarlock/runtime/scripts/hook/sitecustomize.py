@@ -4,6 +4,8 @@ The process keeps a file in OARLOCK_STACKS_DIR, named after its id, and writes i
 lock on that file. The kernel drops the lock when the process ends or becomes another program, so a lock proves to
 take_stacks.py that the process has registered. That script says what the two signals are for.
 
+It also lists its packages in that folder's file `packages`, which core/packages.py reads.
+
 Every Python that a job starts runs this, so it imports little, prints nothing, and is valid even in Python 2.
 """
 
@@ -68,6 +70,23 @@ def _register(folder):  # type: (str) -> None
         os.symlink(sys.executable, os.path.join(folder, "python"))
 
 
+def _list_packages(folder):  # type: (str) -> None
+    """The latest process counts, so a `pip install` in the command does too. A tool of another Python does not."""
+    file = os.path.join(folder, "packages")
+    ending = os.fsencode("\n" + sys.prefix)
+    if os.path.basename(os.path.dirname(getattr(sys, "argv", [""])[0])) == "bin" and os.path.exists(file):
+        with open(file, "rb") as earlier:
+            if not earlier.read().endswith(ending):
+                return
+    words = [".".join(map(str, sys.version_info[:3]))]
+    for path in filter(os.path.isdir, sys.path):
+        words += [name.rpartition(".")[0] for name in os.listdir(path) if name.endswith((".dist-info", ".egg-info"))]
+    draft = file + "." + str(os.getpid())
+    with open(draft, "wb") as stream:
+        stream.write(os.fsencode(" ".join(words)) + ending)
+    os.rename(draft, file)
+
+
 def _import_the_hidden_sitecustomize():  # type: () -> None
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [each for each in sys.path if os.path.abspath(each) != here]
@@ -82,8 +101,9 @@ def _import_the_hidden_sitecustomize():  # type: () -> None
 
 
 if os.environ.get("OARLOCK_STACKS_DIR"):
-    try:
-        _register(os.environ["OARLOCK_STACKS_DIR"])
-    except (ImportError, AttributeError, OSError, RuntimeError, ValueError):
-        pass
+    for _step in (_register, _list_packages):
+        try:
+            _step(os.environ["OARLOCK_STACKS_DIR"])
+        except (ImportError, AttributeError, LookupError, OSError, RuntimeError, ValueError):
+            pass
 _import_the_hidden_sitecustomize()

@@ -1,0 +1,72 @@
+"""Tell what a local job ran, from the files in its folder."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from oarlock.backends.local.jobs import LocalJobs
+from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
+from oarlock.backends.local.state.plan_file import read_origin, read_plan, write_origin
+from oarlock.backends.provenance import provenance_of
+from oarlock.backends.snapshots import SnapshotFile, link_content, snapshot_digest
+from oarlock.core.text import output_text
+from oarlock.job.provenance import CodeRecord, Origin, Provenance
+from oarlock.job.status import JobStatus
+
+
+class LocalRecords:
+    def __init__(self, jobs: LocalJobs) -> None:
+        self._jobs = jobs
+
+    @as_backend_errors()
+    def provenance(self, name: str, *, thorough: bool = False) -> Provenance:
+        folder = self._jobs.find(name)
+        status = self._jobs.status(folder, name)
+        job, origin = read_plan(folder).job, _with_digest(folder)
+        return provenance_of(name, job, status.lead.role, origin, _packages(folder, status))
+
+    @as_backend_errors()
+    def code(self, name: str) -> CodeRecord:
+        return read_origin(self._jobs.find(name)).code
+
+    @contextmanager
+    def snapshot(self, name: str) -> Iterator[dict[str, SnapshotFile]]:
+        with as_backend_errors():
+            yield dict(_files(self._jobs.find(name).code))
+
+
+def _with_digest(folder: JobFolder) -> Origin:
+    """A snapshot never changes, so its digest is worked out when it is first asked for, and `submit` need not."""
+    origin = read_origin(folder)
+    if origin.code.digest or not folder.code.is_dir():
+        return origin
+    files = dict(_files(folder.code))
+    digest = snapshot_digest((path, file.sha256()) for path, file in files.items())
+    size = sum(file.size for file in files.values())
+    origin = replace(origin, code=replace(origin.code, digest=digest, files=len(files), size=size))
+    with suppress(OSError):  # A full disk only means that it is worked out again.
+        write_origin(folder, origin)
+    return origin
+
+
+def _files(folder: Path, prefix: str = "") -> Iterator[tuple[str, SnapshotFile]]:
+    for entry in list(os.scandir(folder)) if folder.is_dir() else ():
+        path, size = Path(entry), entry.stat(follow_symlinks=False).st_size
+        if entry.is_symlink():
+            yield prefix + entry.name, SnapshotFile(size, partial(io.BytesIO, link_content(str(path.readlink()))))
+        elif entry.is_dir():
+            yield from _files(path, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name, SnapshotFile(size, partial(io.FileIO, path))
+
+
+def _packages(folder: JobFolder, status: JobStatus) -> str | None:
+    for attempt in range(status.attempt, 0, -1):
+        with suppress(FileNotFoundError):
+            return output_text((folder.stacks(attempt, status.lead.name) / "packages").read_bytes())
+    return None
