@@ -83,3 +83,13 @@ def test_an_images_own_command_has_its_results_read_from_a_volume(cluster):
     line = ["-f", "job.json", "--model-name=m", "--model-path=p", *cluster.flags, "--data=work:/data"]
     assert oarlock_json("evaluate", "model", *line, "--metrics-path=/data/out", "--wait")["metrics"] == {"a": 1}
     assert "No results will be kept" in oarlock("evaluate", "model", *line, "--metrics-path=/a", "--dry-run").stderr
+
+
+def test_why_blames_a_model_job_that_had_not_finished(site):
+    site.submit("true", name="train", run={"suspend": True})
+    job = submit_evaluation(site, 'cat "$MODEL_PATH"', model_job="train", model_path="model.pt")
+    assert "train is SUSPENDED, so its model may be missing or unfinished." in site.notices
+    site.until_state(State.FAILED)
+    assert job.why().summary == "job failed: train, which trains its model, had not finished."
+    site.client.stop("train")
+    assert job.why().summary == "job failed: train, which trains its model, is STOPPED."

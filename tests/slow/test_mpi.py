@@ -36,11 +36,14 @@ def test_the_example_all_reduces_across_its_workers(site, mpi):
     assert [file.name for file in site.client.cp("job", destination="out").iterdir()] == ["model.npy"]
 
 
+# On MPI_Abort, MPICH's mpirun may exit before it has passed on the line that names the rank. So there, the rank exits.
 FAILING = """
-import os
+import atexit, os
 from mpi4py import MPI
 MPI.COMM_WORLD.barrier()
 if MPI.COMM_WORLD.rank == 1:
+    if "MPICH" in MPI.Get_library_version():
+        atexit.register(os._exit, 1)
     raise ValueError("bad batch")
 os.system("exec sleep 613")
 """

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from pathspec import GitIgnoreSpec
 
-from oarlock.core.text import Notify, format_bytes, join_words, output_text, pluralize, printable
+from oarlock.core.text import Notify, join_words, output_text, printable
 from oarlock.job.provenance import CodeRecord
 
 _Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
@@ -28,9 +28,9 @@ def describe_snapshot(folder: Path, files: Sequence[Path], state: CodeRecord, no
     """Say how much of the folder those files are, and add that to the record of its state in git."""
     size, left_out = sum(os.lstat(folder / file).st_size for file in files), _left_out(folder, files)
     top = join_words((path for path in left_out if "/" not in path[:-1]), most=_MAX_NAMED)
-    line = f"--code ships {pluralize(len(files), 'file')} ({format_bytes(size)})"
-    notify(f"{line}, and leaves out {top}." if top else f"{line}.")
-    return replace(state, files=len(files), size=size, left_out=tuple(left_out[:_MAX_RECORDED]))
+    record = replace(state, files=len(files), size=size, left_out=tuple(left_out[:_MAX_RECORDED]))
+    notify(f"--code ships {record.amount()}." + (f" It leaves out {top}." if top else ""))
+    return record
 
 
 def _left_out(folder: Path, files: Sequence[Path]) -> list[str]:

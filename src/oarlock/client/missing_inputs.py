@@ -42,6 +42,7 @@ def missing_paths(failure: Failure) -> list[str]:
     modules = [name.replace(".", "/") for line in lines for name in re.findall(r"No module named '?([\w.]+)", line)]
     quoted = [each for line in lines for each in re.findall(r"""['"`]([^'"`]+)['"`]""", line)]
     words = [word.rstrip(".") for line in lines for word in re.findall(r"""[^\s'"`:,()]*[./][^\s'"`:,()]*""", line)]
+    words += [each for line in lines for each in re.findall(r"(?i)(?:directory|folder|file|path) ([\w-]+) does", line)]
     paths = [*quoted, *words, *modules, *(f"{each}.py" for each in modules)]
     return [_WORKING_COPY.sub("", path).removeprefix("./") for path in paths]
 

@@ -33,7 +33,6 @@ def rerun_command(
     wait: bool,
     follow: bool,
     output: str,
-    name: str | None,
     **flags: Any,
 ) -> None:
     """Submit a job again, with the same code and any changes.
@@ -47,10 +46,14 @@ def rerun_command(
       oarlock rerun digits -- python train.py --epochs 20
     """
     client, overrides = open_client(), Overrides(flags, command)
-    old, new_name = client.job(old_name), name or (old_name if replace else None)
+    old, new_name = client.job(old_name), flags["name"] or (old_name if replace else None)
     with overrides.attributing_errors(only_given=True):
         job = overrides.apply(copy_with(old, run=copy_with(old.run, suspend=False)))
-        arguments: dict[str, Any] = {"changes": job, "fresh": list(_fresh(flags)), "keep_output": keep_output}
+        arguments: dict[str, Any] = {
+            "changes": copy_with(job, name=old.name),
+            "fresh": list(_fresh(flags)),
+            "keep_output": keep_output,
+        }
         if dry_run:
             show_documents(output, client.dry_rerun(old_name, new_name=new_name, **arguments))
             return

@@ -29,9 +29,9 @@ _MAX_OPEN = 64
 
 
 class StoredLogs(Protocol):
-    def file(self, path: str) -> bytes: ...
+    """The whole logs on the job's claim, and what a replica has left beside its log."""
 
-    """The whole logs on the job's claim, and the report of its stacks that a replica has left there."""
+    def file(self, path: str) -> bytes: ...
 
     def log(self, attempt: int, replica: str, tail: int | None) -> Iterator[TimedLine]: ...
 
