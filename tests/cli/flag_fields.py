@@ -101,6 +101,7 @@ CASES = [
     NAME,
     text("--shell", "bash", "shell"),
     item("--metric-pattern", "metric_patterns", "(?P<a>.)", "metric_patterns"),
+    text("--notify", URL, "notify"),
     text("--image", "other", "image"),
     text("--working-dir", "/usr", "working_dir"),
     pair("--env", "envs", "A", "b", "env"),

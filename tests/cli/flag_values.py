@@ -26,6 +26,7 @@ BY_FLAG = {
     "--device": "example.org/fpga=1",
     "--sync-source": ".",
     "--jar": "https://127.0.0.1:9/a.jar",
+    "--notify": "https://127.0.0.1:9/hook",
     "--schedule": "@daily",
     "--time-zone": "Asia/Tokyo",
     "--deadline": "2999-01-01T00:00:00Z",

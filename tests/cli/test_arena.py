@@ -174,7 +174,7 @@ def test_a_command_that_we_lack_is_named_whatever_its_flags(arena, line, said):
     "words", ["horovodjob horovod hj", "etjob et", "deepspeedjob dp", "rayjob rj", "volcanojob vj"]
 )
 def test_a_kind_that_we_lack_is_named_in_full_beside_those_that_we_have(arena, words):
-    ours = "tfjob, pytorchjob, xgboostjob, paddlejob, jaxjob, mpijob, sparkjob and evaluatejob"
+    ours = "tfjob, pytorchjob, xgboostjob, paddlejob, jaxjob, mpijob, sparkjob, evaluatejob and job"
     for word in words.split():
         said = arena(f"submit {word} --name a --max-workers 2", code=2).stderr
         assert said == f"Error: Oarlock does not have Arena's {words.split()[0]}. It runs {ours}.\n"

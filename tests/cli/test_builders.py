@@ -67,6 +67,8 @@ def test_each_method_changes_the_job_just_as_its_flag_does(builder, cli):
         base = required_flags(flag, builder._kind)
         if builder._kind == "evaluatejob" and flag.name in ("--workers", "--via", "--clean-task-policy"):
             continue  # It refuses those values.
+        if builder._kind == "job" and flag.name in ("--workers", "--via"):
+            continue  # So does this kind.
         text, built = value_for(flag, builder._kind), start()
         before = built.elastic("1:1").build() if flag.name == "--max-restarts" else built.build()
         if takes_mapping(flag):

@@ -7,6 +7,7 @@ import pytest
 
 from oarlock import Mount, Resources
 from oarlock.builders.flags import job_flags
+from oarlock.core.text import masked_data
 from oarlock.frameworks import FRAMEWORKS
 from tests.cli.flag_fields import CASES, changed_fields
 from tests.cli.flag_values import required_flags, value_for
@@ -91,7 +92,7 @@ def test_each_flag_sets_its_fields_and_no_other(cli, case):
         flags = " ".join(shlex.join(filter(None, (each.flag, each.text))) for each in cases)
         return json.loads(cli(f"convert {case.kind} -o json {flags} 1").stdout)
 
-    assert changed_fields(job_file(*case.beside), job_file(*case.beside, case)) == case.fields
+    assert changed_fields(job_file(*case.beside), job_file(*case.beside, case)) == masked_data(case.fields)
 
 
 def test_every_flag_has_such_a_case():

@@ -38,7 +38,7 @@ def test_quick_commands_import_no_heavy_library(command):
     assert not imported & {"yaml", "rich", "psutil", "pathspec"}
 
 
-FRAMEWORK_WORDS = {framework.kind.removesuffix("job") for framework in FRAMEWORKS} - {"evaluate"}
+FRAMEWORK_WORDS = {framework.kind.removesuffix("job") for framework in FRAMEWORKS} - {"evaluate", ""}
 FRAMEWORK_WORDS |= {"tensorflow", "torch", "torchrun", "xgb", "dmlc", "mpirun", "pyspark"}
 
 

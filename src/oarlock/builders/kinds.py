@@ -36,6 +36,10 @@ class SparkJobBuilder(JobBuilder, kind="sparkjob"):
     """Build a Spark job."""
 
 
+class PlainJobBuilder(JobBuilder, kind="job"):
+    """Build a job of one replica, for a script that belongs to no framework."""
+
+
 class CronTFJobBuilder(TFJobBuilder):
     """Build a TensorFlow job that must have a schedule. Any other builder may be given one too."""
 

@@ -15,6 +15,7 @@ from oarlock.cli.messages import notify
 from oarlock.core.errors import InvalidInputError, InvalidJobError
 from oarlock.core.text import join_words, quote
 from oarlock.frameworks import FRAMEWORKS, UNSUPPORTED_ARENA_KINDS, find_framework, framework_for
+from oarlock.frameworks.plain import Plain
 from oarlock.job.model import Job
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class JobCommand(Command):
         if ctx.resilient_parsing or any(word[:1] == "-" and word.partition("=")[0] not in known for word in args):
             self._add_flags(job_flags())
         ctx.meta["oarlock.arguments"] = tuple(args)
-        ctx.meta["oarlock.framework"] = next(filter(None, map(find_framework, [self.kind, *args])), None)
+        ctx.meta["oarlock.framework"] = find_framework(self.kind or self._kind_word(ctx, args))
         # Report the unsupported kind before its flags are refused.
         if args and not self.kind and args[0].lower() in UNSUPPORTED_ARENA_KINDS:
             try:
@@ -63,6 +64,21 @@ class JobCommand(Command):
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
             ctx.fail(f"{error.format_message()}\nIf it is your program's, put the command in quotes or after --.")
+
+    def _kind_word(self, ctx: click.Context, args: list[str]) -> str:
+        """Return the first word that is neither a flag nor a flag's value, if it stands where a KIND may.
+
+        After a file is named, or after --, the ordinary word "job" starts the command.
+        """
+        options, words, may_be_plain = self._options(ctx), self._normalize_args(ctx, iter(args), {}), True
+        for word in words:
+            if not word.startswith("-"):
+                return word if may_be_plain or word.lower() != Plain.kind else ""
+            if word == "--" or word.startswith(("-f", "--file", "--stored-template")):
+                may_be_plain = False
+            if word in options and not options[word].is_flag:
+                next(words, None)
+        return ""
 
     def _add_flags(self, flags: Iterable[JobFlag]) -> None:
         added = {parameter.name for parameter in self.params}
@@ -125,6 +141,10 @@ def jobs_from_args(words: tuple[str, ...], file: str | None, flags: Mapping[str,
         raise click.UsageError(f"Give a KIND ({kinds}) and a COMMAND, or -f FILE.")
     ctx = click.get_current_context()
     kind = words[0] if words and (not file or find_framework(words[0])) else None
+    if file and kind and kind.lower() == Plain.kind and not ctx.meta["oarlock.framework"]:
+        if "--" not in ctx.meta["oarlock.arguments"]:
+            notify(f"{quote(kind)} is read as the start of the command. To name the kind, put it before the file.")
+        kind = None
     if kind and not file and kind.endswith((".yaml", ".yml", ".json")):
         raise click.UsageError(f"{quote(kind)} is not a kind of job. For a file, write: {ctx.command_path} -f {kind}")
     command = words[1:] if kind else words

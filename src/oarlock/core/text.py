@@ -6,6 +6,8 @@ from typing import Any
 
 Notify = Callable[[str], None]
 MASK = "***"
+MASKED_URL = "https://masked.invalid/"
+"""This stands for a secret URL where the job must remain valid, as in a dry run. Nothing is ever sent to it."""
 
 _ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -~])?"
 _CONTROLS = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -55,7 +57,7 @@ def masked_argument(word: str) -> str:
 
 
 def masked_data(data: Any, within: str = "") -> Any:
-    """Return a job file or a spec with its secret-looking variables, passwords and URL credentials masked."""
+    """Return a job file or a spec with its secret-looking variables, passwords and secret URLs masked."""
     if isinstance(data, list):
         return [masked_data(item, within) for item in data]
     # A pod lists its variables this way.
@@ -63,6 +65,8 @@ def masked_data(data: Any, within: str = "") -> Any:
         return data | {"value": masked(str(data["name"]), str(data["value"]))}
     if isinstance(data, dict):
         are_named = within in ("env", "envVars", "conf", "git")
+        if not within and data.get("notify"):  # A label or a variable may have that name too.
+            data = data | {"notify": MASK}
         return {
             key: masked(key, item) if are_named and isinstance(item, str) else masked_data(item, key)
             for key, item in data.items()

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from oarlock.core.errors import InvalidInputError
-from oarlock.core.text import match_spelling, quote, spelling_hint
+from oarlock.core.text import MASK, match_spelling, quote, spelling_hint
 
 MAX_NAME_LENGTH = 49
 """This is Arena's limit. It leaves room for a role and an index in the 63 characters of a host name."""
@@ -22,6 +22,7 @@ _LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_MAX_URL_LENGTH = 8000
 _MAX_DURATION = 3650 * 86400
 _FACTORS: dict[str, float] = {
     "": 1,
@@ -196,6 +197,23 @@ def parse_secret_key(text: str) -> tuple[str, str]:
     if not (match := re.fullmatch(r"([a-z0-9](?:[-a-z0-9.]*[a-z0-9])?)/([-._a-zA-Z0-9]+)", text)):
         raise InvalidInputError("is not a key of a Secret. Write SECRET/KEY, such as wandb/token.")
     return match[1], match[2]
+
+
+def parse_secret_url(text: str) -> str:
+    """Check an http or https URL. An error shows no part of the text, since any part may be the secret."""
+    if text == MASK:
+        raise InvalidInputError(f"is {MASK}, where the URL was masked as a secret. Give the URL again.")
+    if not text.lower().startswith(("http://", "https://")):
+        raise InvalidInputError("is not an http or https URL. Write one such as https://example.org/hook.")
+    if not re.fullmatch(r"[!-~]+", text):
+        raise InvalidInputError("has a space, or a character that a URL cannot hold. Remove it, or percent-encode it.")
+    if len(text) > _MAX_URL_LENGTH:
+        raise InvalidInputError(f"is over {_MAX_URL_LENGTH:,} characters long. Give a shorter URL.")
+    host = r"(?:[-\w]{1,63}\.)*[-\w]{1,63}\.?|\[[0-9a-fA-F.]*:[0-9a-fA-F:.]+\]"
+    match = re.fullmatch(rf"\w+://(?:[^/?#\[\]]*@)?(?:{host})(?::([0-9]{{1,5}}))?(?:[/?#].*)?", text)
+    if not match or not 1 <= int(match[1] or 1) <= 65535:
+        raise InvalidInputError("has no valid host and port. Write https://HOST/PATH or https://HOST:PORT/PATH.")
+    return text
 
 
 def parse_device(text: str) -> str:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from oarlock.core.errors import InvalidJobError
-from oarlock.core.text import match_spelling, quote
+from oarlock.core.text import MASK, match_spelling, quote
 from oarlock.formats.document import to_yaml
 from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.job.model import Job, Role
@@ -31,11 +31,16 @@ def read_fields(data: Mapping[str, Any], kind: str | None = None) -> Job:
 
 
 def write_fields(job: Job, *, defaults: bool = False) -> dict[str, Any]:
-    """Return the data of a job file. With `defaults`, include the default values of the roles and the run policy."""
+    """Return the data of a job file.
+
+    `defaults` gives the form that `convert` shows. That includes the default values of the roles and the run policy,
+    and masks the URL to notify.
+    """
     job = read_job(job)
     data = {"version": VERSION, **_changed_fields(job, Job(kind=""))}
     for name, role in job.roles.items():
-        usual = {"restart_policy": role.restart_policy, "port": framework_for(job.kind).resource.port}
+        port = framework_for(job.kind).resource.port
+        usual = {"restart_policy": role.restart_policy, **({"port": port} if port else {})}
         data["roles"][name] = {
             "replicas": role.replicas,
             **(usual if defaults else {}),
@@ -43,6 +48,7 @@ def write_fields(job: Job, *, defaults: bool = False) -> dict[str, Any]:
         }
     if defaults:
         data["run"] = {key: value for key, value in asdict(job.run).items() if value is not None}
+        data |= {"notify": MASK} if job.notify else {}
     return data
 
 

@@ -7,12 +7,23 @@ from oarlock.frameworks.evaluate import Evaluate
 from oarlock.frameworks.jax import JAX
 from oarlock.frameworks.mpi import MPI
 from oarlock.frameworks.paddle import Paddle
+from oarlock.frameworks.plain import Plain
 from oarlock.frameworks.pytorch import PyTorch
 from oarlock.frameworks.spark import Spark
 from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.frameworks.xgboost import XGBoost
 
-FRAMEWORKS: tuple[Framework, ...] = (TensorFlow(), PyTorch(), XGBoost(), Paddle(), JAX(), MPI(), Spark(), Evaluate())
+FRAMEWORKS: tuple[Framework, ...] = (
+    TensorFlow(),
+    PyTorch(),
+    XGBoost(),
+    Paddle(),
+    JAX(),
+    MPI(),
+    Spark(),
+    Evaluate(),
+    Plain(),
+)
 _BY_NAME = {name: each for each in FRAMEWORKS for name in (each.kind, *each.aliases)}
 UNSUPPORTED_ARENA_KINDS = {
     name: kind
@@ -37,5 +48,7 @@ def framework_for(kind: str) -> Framework:
     kinds = [each.kind for each in FRAMEWORKS]
     if other := UNSUPPORTED_ARENA_KINDS.get(kind.lower()):
         raise InvalidJobError(("kind",), f"Oarlock does not have Arena's {other}. It runs {join_words(kinds)}.")
-    meant = _BY_NAME[near].kind if (near := near_match(kind, _BY_NAME)) else kind
+    # Nearly every kind ends in "job", so that ending alone is no sign that the plain one was meant.
+    names = [name for name in _BY_NAME if not kind.lower().endswith(name) or name != Plain.kind]
+    meant = _BY_NAME[near].kind if (near := near_match(kind, names)) else kind
     raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job. {spelling_hint(meant, kinds)}")

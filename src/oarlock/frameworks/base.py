@@ -68,6 +68,13 @@ class Framework(ABC):
     """This framework accepts these fields of `Job`, which not every framework does."""
     resource_schema: ClassVar[dict[str, Schema]] = {}
     """This is the schema of the custom resource's fields for those `options`."""
+    has_arena_variables: ClassVar[bool] = True
+    """Under Arena's conventions, replicas get `workers` and `gpus` unless this is false."""
+
+    @property
+    def plural(self) -> str:
+        """Return what messages call jobs of this kind."""
+        return f"{self.kind}s"
 
     def replicas_for_workers(self, job: Job, workers: int) -> dict[str, int]:
         """Return the replicas of each role that `--workers N` asks for."""

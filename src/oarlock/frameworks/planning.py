@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from oarlock.core.cron_schedule import zone_name
 from oarlock.core.errors import FieldPath, InvalidJobError
-from oarlock.core.text import join_words, match_spelling, quote, spelling_hint
+from oarlock.core.text import MASKED_URL, Notify, join_words, match_spelling, quote, spelling_hint
 from oarlock.core.values import NAME_PATTERN, parse_cpu, parse_memory
 from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.frameworks.base import Framework, Wiring, refuse_unless_operator, replicas
@@ -42,8 +42,13 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
 
     roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
     resolved = replace(job, roles=roles, via=via)
-    if resolved.via == "operator" and not framework.resource.kind:
-        raise InvalidJobError(("via",), f"no operator runs {job.kind}s. Use built-in objects.")
+    if for_operator and not framework.resource.kind:
+        problem = f"no operator runs {framework.plural}, so they have no custom resource. Convert --to kubernetes."
+        raise InvalidJobError(("kind",), problem)
+    if via == "operator" and not framework.resource.kind:
+        raise InvalidJobError(
+            ("via",), f"no operator runs {framework.plural}. Leave this out, to use built-in objects."
+        )
     notices = [*role_notices, *framework.check(resolved), *_unused_setting_notices(job)]
     wirings = {role: framework.wire(resolved, role) for role in roles}
     plan = Plan(
@@ -62,6 +67,14 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
 def checked_job(job: Job) -> Job:
     """Check the job and return it as it would be planned, but without generating a name."""
     return replace(make_plan(job).job, name=job.name)
+
+
+def for_dry_run(plan: Plan, notify: Notify) -> Plan:
+    """Return the plan without the URL to notify, which a dry run would otherwise print inside a Secret."""
+    if not plan.job.notify:
+        return plan
+    notify("A dry run leaves out the URL of --notify, which is a secret. What it prints would send no notification.")
+    return replace(plan, job=replace(plan.job, notify=MASKED_URL))
 
 
 def with_defaults(job: Job) -> Job:
@@ -239,7 +252,7 @@ def _plan_role(job: Job, framework: Framework, name: str, wiring: Wiring) -> Rol
     container, template = framework.resource.container, role.template or {}
     given = {*role.env, *variable_names(training_container(template, container) or {})}
     defaults = dict(wiring.defaults)
-    if job.conventions == "arena":
+    if job.conventions == "arena" and framework.has_arena_variables:
         defaults |= {"workers": str(framework.workers(job)), "gpus": str(job.resources.gpus or 0)}
     return RolePlan(
         name=name,

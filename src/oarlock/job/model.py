@@ -33,6 +33,7 @@ from oarlock.job.types import (
     Name,
     Namespace,
     NonEmpty,
+    NotifyUrl,
     ObjectName,
     OperatorFields,
     PodTemplate,
@@ -255,7 +256,7 @@ class Job(Model, frozen=True, kw_only=True):
 
     name: Annotated[Name | None, option("The job's name. By default one is made up.", Flag("--name", "NAME"))] = None
     namespace: Annotated[Namespace | None, option("Its namespace in a cluster, unless -n names another.")] = None
-    kind: Annotated[NonEmpty, option("The framework, such as pytorchjob.")]
+    kind: Annotated[NonEmpty, option("The framework, such as pytorchjob, or job for a plain script.")]
     command: Annotated[Command | None, option("Shell text, or a list of arguments that no shell reads.")] = None
     args: Annotated[
         list[str] | None,
@@ -332,6 +333,13 @@ class Job(Model, frozen=True, kw_only=True):
             Flag("--metric-pattern", "REGEX"),
         ),
     ] = []
+    notify: Annotated[
+        NotifyUrl | None,
+        option(
+            "Send one JSON POST to this http or https URL when the job ends. The URL is kept as a secret.",
+            Flag("--notify", "URL"),
+        ),
+    ] = None
     conventions: Annotated[
         Literal["arena", "kubernetes"],
         option(

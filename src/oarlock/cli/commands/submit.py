@@ -31,10 +31,12 @@ def submit_command(
 ) -> None:
     """Start a job.
 
-    KIND is {kinds}. A COMMAND of one word is shell text; several words, after --, stay separate arguments. Spark's
-    is the application and its arguments. With -f, the file may give both.
+    KIND is {kinds}. The kind job is one plain replica, for a script that belongs to no framework. A COMMAND of one
+    word is shell text; several words, after --, stay separate arguments. Spark's is the application and its
+    arguments. With -f, the file may give both.
 
     \b
+      oarlock submit job "python prepare.py"
       oarlock submit pytorchjob --name digits --workers 3 --follow "python train.py"
       oarlock submit tfjob --chief --ps 1 --workers 2 -- python train.py --epochs 5
       oarlock submit mpijob --workers 3 "mpirun python train.py"

@@ -56,6 +56,7 @@ def why_not_indexed(plan: Plan) -> str | None:
         "roles whose pods differ": not render.pods.roles_share_a_template(plan),
         "--retry": run.retry,
         "--recover": run.recover,
+        "--notify": plan.job.notify,
         "--starting-timeout": timeout_seconds(run.starting_timeout),
         "--stall-timeout": timeout_seconds(run.stall_timeout),
         "--role-sequence": plan.job.placement.role_sequence,

@@ -52,6 +52,8 @@ class OperatorMode(RunMode):
         for field in ("starting_timeout", "stall_timeout"):
             if timeout_seconds(getattr(context.job.run, field)):
                 raise InvalidJobError(("run", field), "is not known to the operator. Drop it, or --via operator.")
+        if context.job.notify:
+            raise InvalidJobError(("notify",), "needs Oarlock's driver to send it. Drop it, or --via operator.")
         if context.job.placement.queue_name and context.job.run.suspend:
             problem = (
                 "cannot be used in a queue, where Kueue decides when the resource starts. Drop one, or --via operator."
