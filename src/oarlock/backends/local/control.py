@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from oarlock.backends.local import supervisor
 from oarlock.backends.local.jobs import LocalJobs
 from oarlock.backends.local.state.folder import JobFolder, Lock, as_backend_errors, open_private
 from oarlock.backends.local.state.store import Store
@@ -53,9 +54,15 @@ class LocalControl:
 def stop(store: Store, folder: JobFolder, reason: Reason, grace: float | None = None) -> None:
     before = store.status(folder)
     with lock_after_request(store, folder, "stop" if grace is None else f"stop {grace}") as status:
-        if status and before and not before.state.finished and status.state in (State.SUSPENDED, State.STOPPED):
+        if not status or not before or before.state.finished:
+            return
+        if status.state is State.STOPPED:  # Its supervisor has recorded and announced the end, but not the reason.
+            set_state(status, State.STOPPED, reason)
+            store.save(folder, status)
+        elif status.state is State.SUSPENDED:
             conclude(status, State.STOPPED, reason)
             store.save(folder, status)
+            supervisor.notifier.announce(folder, status)
 
 
 def delete(store: Store, folder: JobFolder) -> None:

@@ -1,4 +1,7 @@
-"""The driver's process: `python -m oarlock.runtime.driver CONFIG`, with its pod's name in OARLOCK_POD."""
+"""The driver's process: `python -m oarlock.runtime.driver CONFIG [NOTIFY]`, with its pod's name in OARLOCK_POD.
+
+NOTIFY is a JSON file with the URL to notify and the job's metric patterns.
+"""
 
 import json
 import os
@@ -12,7 +15,7 @@ from pathlib import Path
 from oarlock.core.errors import BackendError
 from oarlock.core.records import decode
 from oarlock.core.states import State
-from oarlock.runtime.driver.runner import AT_ONCE, Driver, SupersededError
+from oarlock.runtime.driver.runner import AT_ONCE, Driver, JobGone, SupersededError
 from oarlock.runtime.kubernetes.api import Api, ApiError
 from oarlock.runtime.kubernetes.in_cluster import InCluster
 from oarlock.runtime.kubernetes.records import JOB_FAILED, DriverConfig
@@ -30,6 +33,18 @@ class DriverProcess:
     def run(self) -> int:
         """Step until the job has ended or this pod is told to, and return the exit code."""
         signal.signal(signal.SIGTERM, self._on_sigterm)
+        driver, is_gone = self._driver, False
+        try:
+            return self._drive()
+        except JobGone:
+            is_gone = True
+            driver.announce_stop()
+            raise
+        finally:
+            if driver.notifier:
+                driver.notifier.finish(lambda: self._is_terminated or is_gone)
+
+    def _drive(self) -> int:
         try:
             while not self._is_time_to_leave():
                 if result := self._try_step():
@@ -80,7 +95,13 @@ class DriverProcess:
 def main() -> int:
     access, config = InCluster(), decode(DriverConfig, json.loads(Path(sys.argv[1]).read_bytes()))
     try:
-        return DriverProcess(Driver(Api(access, access.namespace), config, os.environ["OARLOCK_POD"])).run()
+        driver = Driver(api := Api(access, access.namespace), config, os.environ["OARLOCK_POD"])
+        if sys.argv[2:]:
+            from oarlock.runtime.driver.notifier import Notifier  # noqa: PLC0415 (only a job with --notify needs it)
+
+            wanted = json.loads(Path(sys.argv[2]).read_bytes())
+            driver.notifier = Notifier(api, wanted["url"], wanted["patterns"])
+        return DriverProcess(driver).run()
     except BackendError as error:
         raise SystemExit(str(error)) from None
 

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from oarlock.core import lifecycle
 from oarlock.core.job_state import Phase, ReplicaRun, replica_state
 from oarlock.core.lifecycle import Action, CreateRun, EndAttempt, Observed, StartRun, StopRun
 from oarlock.core.records import encode
 from oarlock.core.states import Cause, State
+from oarlock.runtime.driver import ENDED
 from oarlock.runtime.driver.leadership import Leadership
 from oarlock.runtime.driver.log_keeper import LogKeeper
 from oarlock.runtime.driver.observer import Observer
@@ -22,6 +24,9 @@ from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, JOBS, Object, annota
 from oarlock.runtime.kubernetes.pods import remove_pod, stop_pod
 from oarlock.runtime.kubernetes.records import AttemptBlame, DriverConfig, PodRun, Progress, layout_of, progress_of
 
+if TYPE_CHECKING:
+    from oarlock.runtime.driver.notifier import Notifier
+
 AT_ONCE = 0.0
 """As a time to wake at, this has always passed."""
 
@@ -29,7 +34,11 @@ _BATCH = 250  # At most this many pods are created in one step.
 _IDLE_SECONDS, _REFUSED_SECONDS, _SUBMITTING_SECONDS = 15, 3, 0.5
 _MAX_AVOIDED_NODES = 20
 _STATES_TO_CLEAN = {"Running": (State.STOPPED,), "All": (State.STOPPED, State.SUCCEEDED)}
-_JOB_IS_GONE = "The job is being deleted."
+
+
+class JobGone(SystemExit):
+    def __init__(self) -> None:
+        super().__init__("The job is being deleted.")
 
 
 class SupersededError(Exception):
@@ -42,7 +51,7 @@ class Driver:
         self._api, self._config, self._clock = api, config, clock
         root, config_map = api.get(JOBS, config.name), api.get(CONFIG_MAPS, config.id)
         if root is None or config_map is None:
-            raise SystemExit(_JOB_IS_GONE)
+            raise JobGone
         self._root, self._layout, self._progress = root, layout_of(root), progress_of(root)
         self._queue = PodQueue(self._layout.queue or roots.queue_of(root), config.id)
         self._policy = config.policy._replace(is_queued=bool(self._queue.name))
@@ -53,6 +62,8 @@ class Driver:
         self._stalls = StallWatch(api, self._layout, self._policy.stall_timeout)
         self._error: Cause | None = None
         self.wake_at = AT_ONCE
+        self.notifier: Notifier | None = None
+        """Only a job with --notify has one."""
 
     def take_charge(self) -> None:
         """The pods are listed afterwards, so that they include all that the last driver has released."""
@@ -101,18 +112,57 @@ class Driver:
         self.wake_at = min(wake_at or float("inf"), now + _IDLE_SECONDS, self._stalls.next_look)
         self._carry_out(actions, runs)
 
+        return self._conclude(root, request, runs, now)
+
+    def _conclude(self, root: Object, request: State | None, runs: list[PodRun], now: float) -> State | None:
+        """End a step. Return the verdict if the driver's work is done."""
+        progress = self._progress
+        if roots.is_stopped(root):  # It is sent while the replicas end, so that `stop` need not wait for both in turn.
+            self.announce_stop()
         if progress.phase is not Phase.DONE or roots.is_halted(root):
             return None
         if request:  # Nothing of the suspended attempt runs any more, so the next step resumes the job.
             self.wake_at = now
             return None
+        if self.notifier:
+            self.notifier.read_log(root, self._latest(runs), self._observer.pods)
         self._finish(runs)
+        return self._announce_verdict(runs) if self.notifier else progress.verdict
+
+    def announce_stop(self) -> None:
+        """Begin the notification of a job that was stopped or deleted. A success stands, as it does in its status."""
+        if self.notifier:
+            root, progress, latest = self._root, self._progress, self._latest(list(self._observer.last_seen.values()))
+            state = State.SUCCEEDED if progress.verdict is State.SUCCEEDED else State.STOPPED
+            self.notifier.read_log(root, latest, self._observer.pods)
+            ended_at = float(annotations_of(root).get(keys.STOPPED, self._clock()))
+            self.notifier.send(root, progress, latest, state, ended_at)
+
+    def _announce_verdict(self, runs: list[PodRun]) -> State | None:
+        """Begin the notification, and return the verdict unless a request has come in between.
+
+        The root Job ends only with this driver, so clients are told first that they need not wait for that.
+        """
+        progress, root = self._progress, self._read_root()
+        assert self.notifier and progress.verdict
+        if roots.is_halted(root):
+            self.wake_at = AT_ONCE
+            return None
+        ended_at = annotations_of(root).get(ENDED, f"{self._clock():.3f}")
+        self._save(progress, annotate({ENDED: ended_at}))
+        self.notifier.send(self._root, progress, self._latest(runs), progress.verdict, float(ended_at))
         return progress.verdict
+
+    def _latest(self, runs: list[PodRun]) -> list[PodRun]:
+        """Return the last run of each replica in the latest attempt, in the order of the replicas."""
+        in_order = sorted(runs, key=lambda run: run.restarts)
+        last = {(run.role, run.index): run for run in in_order if run.attempt == self._progress.attempt}
+        return [run for role, index in self._layout.replicas() if (run := last.get((role.name, index)))]
 
     def _read_root(self) -> Object:
         root = self._api.get(JOBS, self._config.name)
         if root is None or root["metadata"]["uid"] != self._root["metadata"]["uid"]:
-            raise SystemExit(_JOB_IS_GONE)
+            raise JobGone
         if not (ours := self.leadership.take(root)):
             raise SupersededError
         self._root = ours
@@ -153,7 +203,7 @@ class Driver:
             patch |= annotate({**patch.get("metadata", {}).get("annotations", {}), keys.PROGRESS: encoded})
             patch["metadata"]["resourceVersion"] = self._root["metadata"]["resourceVersion"]
             if not (root := self._api.patch(self._root, patch)):
-                raise SystemExit(_JOB_IS_GONE)
+                raise JobGone
             self._root = root
         self._progress = progress
 

@@ -17,6 +17,7 @@ from oarlock.core.reasons import Code, Reason
 from oarlock.core.records import decode, encode
 from oarlock.core.states import Cause, State
 from oarlock.core.values import whole_seconds
+from oarlock.runtime.driver import ENDED
 from oarlock.runtime.kubernetes import keys, kueue, roots
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.history import with_recorded
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from oarlock.job.plan import RolePlan, Template
 
 _LOG_SAVING_SECONDS = 20  # A driver that is drained with its replicas outlasts them, to save their logs.
+_NOTIFY_KEY = "notify.json"
 
 
 class DriverMode(RunMode):
@@ -64,10 +66,10 @@ class DriverMode(RunMode):
     def root(self, context: RenderContext, pods: dict[str, PodDraft]) -> Object:
         # With a pod failure policy, the Job would wait for ever for a driver on a lost node.
         spec = {"backoffLimit": DRIVER_CRASHES, "activeDeadlineSeconds": _root_deadline(context.layout)}
-        key = keys.DRIVER_CONFIG_KEY
-        config = {"secret": {"name": context.id, "items": [{"key": key, "path": key}]}}
+        files = [keys.DRIVER_CONFIG_KEY, *([_NOTIFY_KEY] if context.job.notify else [])]
+        config = {"secret": {"name": context.id, "items": [{"key": key, "path": key} for key in files]}}
         command, sources = (
-            [*render.runtime_files.command("driver"), key],
+            [*render.runtime_files.command("driver"), *files],
             [render.runtime_files.volume_source(context.code_config_map), config],
         )
         template = render.helpers.helper_template(
@@ -83,7 +85,10 @@ class DriverMode(RunMode):
     def secrets(self, context: RenderContext, pods: dict[str, PodDraft]) -> dict[str, bytes]:
         plan, templates = context.plan, {role: pod.finish() for role, pod in pods.items()}
         config = DriverConfig(plan.name, context.id, plan.policy, plan.clean_policy, templates)
-        return {keys.DRIVER_CONFIG_KEY: encode(config).encode()}
+        files = {keys.DRIVER_CONFIG_KEY: encode(config)}
+        if plan.job.notify:
+            files[_NOTIFY_KEY] = json.dumps({"url": plan.job.notify, "patterns": plan.job.metric_patterns})
+        return {key: text.encode() for key, text in files.items()}
 
     def host(self, context: RenderContext, role: str, index: int | None) -> str:
         return f"a${{OARLOCK_ATTEMPT}}-{role}-{'${OARLOCK_INDEX}' if index is None else index}.{context.id}"
@@ -130,7 +135,9 @@ class DriverMode(RunMode):
             and not observed.is_resuming
         ):
             observed.verdict = progress.verdict
-        if end := job_end(root):
+        if observed.verdict and (ended_at := annotations_of(root).get(ENDED)):  # Its driver may still be notifying.
+            observed.is_over, observed.ended_at, observed.driver_pods = True, float(ended_at), []
+        elif end := job_end(root):
             observed.is_over, observed.ended_at = True, timestamp(end["lastTransitionTime"])
             observed.driver_pods = []
             if observed.verdict is None:

@@ -15,6 +15,7 @@ import msgspec
 import oarlock.backends.local.supervisor.leftovers
 import oarlock.core.failures.root  # noqa: F401
 from oarlock.backends import status as statuses
+from oarlock.backends.local import supervisor
 from oarlock.backends.local.logs.log_file import tail
 from oarlock.backends.local.machine import services
 from oarlock.backends.local.machine.free_ports import reserve_ports
@@ -60,6 +61,7 @@ class Supervisor:
         self._store, self._folder, self._status = store, folder, status
         self._saved = msgspec.json.encode(status)
         plan = self._plan = read_plan(folder)
+        self._announce = supervisor.notifier.announce if plan.job.notify else None  # This loads it before any upgrade.
         self._submitter = read_environment(folder)
         # Services outlive the job's processes, so they start before the command runner begins to adopt orphans.
         with suppress(OSError):  # Connecting to one starts it too.
@@ -94,6 +96,8 @@ class Supervisor:
         conclude(self._status, verdict, self._final_reason(verdict))
         for _ in range(_LAST_SAVE_TRIES):  # With a full disk, the true end is worth waiting for.
             if self._save():
+                if self._announce and verdict.finished:
+                    self._announce(self._folder, self._status)
                 break
             time.sleep(_SAVE_RETRY_SECONDS)
 

@@ -39,6 +39,7 @@ def checked_status(store: Store, folder: JobFolder) -> JobStatus | None:
     status = store.status(folder)
     if status and is_supervised(status):
         supervisor.leftovers.fail_lost_job(store, folder, status)
+        supervisor.notifier.announce(folder, status)
     return status
 
 
