@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     )
     from oarlock.client.crons import Crons
     from oarlock.client.diagnosis import Diagnosis, Silence
+    from oarlock.client.differences import Change, FileChange, JobDiff
     from oarlock.client.evaluations import ComparedMetric, Comparison, Evaluations, Results
     from oarlock.client.jobs import Client, JobHandle
     from oarlock.client.metrics import Metric
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from oarlock.job.evaluation import Evaluation
     from oarlock.job.launchers import MPI, Spark
     from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync, TensorBoard
+    from oarlock.job.provenance import CodeRecord, Provenance
     from oarlock.job.schedule import Schedule
     from oarlock.job.status import Check, CronStatus, Event, Failure, JobFailedError, JobStatus, LogLine, ReplicaStatus
     from oarlock.job.usage import Amounts, Claim, GpuUse, JobUse, Node, Tenant, Use
@@ -56,9 +58,11 @@ __all__ = [
     "Amounts",
     "BackendError",
     "Cause",
+    "Change",
     "Check",
     "Claim",
     "Client",
+    "CodeRecord",
     "ComparedMetric",
     "Comparison",
     "CronStatus",
@@ -72,12 +76,14 @@ __all__ = [
     "Evaluations",
     "Event",
     "Failure",
+    "FileChange",
     "Frame",
     "GpuUse",
     "InvalidInputError",
     "InvalidJobError",
     "JAXJobBuilder",
     "Job",
+    "JobDiff",
     "JobExistsError",
     "JobFailedError",
     "JobHandle",
@@ -95,6 +101,7 @@ __all__ = [
     "Placement",
     "PlainJobBuilder",
     "Pod",
+    "Provenance",
     "PyTorchJobBuilder",
     "ReplicaStatus",
     "Resources",

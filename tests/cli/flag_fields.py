@@ -105,6 +105,7 @@ CASES = [
     text("--image", "other", "image"),
     text("--working-dir", "/usr", "working_dir"),
     pair("--env", "envs", "A", "b", "env"),
+    item("--pass-env", "pass_envs", "HOME", "pass_env"),
     pair("--secret-env", "secret_envs", "A", "keys/a", "secret_env"),
     item("--env-from-secret", "env_from_secrets", "keys", "env_from_secrets"),
     pair("--label", "labels", "a", "b", "labels"),

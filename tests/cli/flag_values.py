@@ -25,6 +25,7 @@ VALUES = {
 BY_FLAG = {
     "--device": "example.org/fpga=1",
     "--sync-source": ".",
+    "--pass-env": "PATH",
     "--jar": "https://127.0.0.1:9/a.jar",
     "--notify": "https://127.0.0.1:9/hook",
     "--schedule": "@daily",

@@ -131,6 +131,9 @@ class Overrides:
 
     def _apply(self, data: dict[str, Any], flag: JobFlag, path: tuple[str, ...], value: Any) -> None:
         for text in value if flag.repeats else [value]:
+            if path == ("pass_env",) or (path == ("env",) and isinstance(text, str) and "=" not in text):
+                self._pass_variable(data, text, flag.name)
+                continue
             try:
                 item = flag.flag.parse(text) if flag.flag.parse and isinstance(text, str) else text
             except InvalidInputError as error:
@@ -146,6 +149,15 @@ class Overrides:
             else:
                 self._set(data, path, item, flag.name)
 
+    def _pass_variable(self, data: dict[str, Any], name: Any, source: str) -> None:
+        """Pass a variable on, in place of any value that the file gives it."""
+        holders = (data, *data.get("roles", {}).values())
+        for variables in (holder.get(field, {}) for holder in holders for field in ("env", "secret_env")):
+            variables.pop(str(name), None)
+        if name not in (passed := data.setdefault("pass_env", [])):
+            passed.append(name)
+        self._sources["pass_env", passed.index(name)] = source
+
     def _append(self, data: dict[str, Any], flag: JobFlag, path: tuple[str, ...], item: Any) -> None:
         items = _parent(data, path).setdefault(path[-1], [])
         same = flag.same and item.get(flag.same)
@@ -157,6 +169,8 @@ class Overrides:
     def _set(self, data: dict[str, Any], path: tuple[str, ...], value: object, source: str) -> None:
         _parent(data, path)[path[-1]] = value
         self._sources[path] = source
+        if path[0] in ("env", "secret_env") and path[-1] in data.get("pass_env", ()):
+            data["pass_env"].remove(path[-1])
         # A role's own selector replaces the job's, so it needs the label too.
         if path[:2] == ("placement", "selector"):
             for role in (role for role in data.get("roles", {}).values() if role.get("selector")):

@@ -147,12 +147,7 @@ def jobs_from_args(words: tuple[str, ...], file: str | None, flags: Mapping[str,
         kind = None
     if kind and not file and kind.endswith((".yaml", ".yml", ".json")):
         raise click.UsageError(f"{quote(kind)} is not a kind of job. For a file, write: {ctx.command_path} -f {kind}")
-    command = words[1:] if kind else words
-    if len(command) > 1 and ctx.meta["oarlock.arguments"][-len(command) :] != command:
-        shown = quote(" ".join(command))
-        notify(f"The command is {shown}: Oarlock took the flags after it. To pass them on, put -- before it.")
-    if "--" not in ctx.meta["oarlock.arguments"] and (joined := tuple(join_shell_words(command))) != command:
-        notify(f"The command is read as shell text, as in Arena: {quote((command := joined)[0])}")
+    command = read_command(words[1:] if kind else words)
     if not file:
         return [_build_job(kind, None, Overrides(flags, command))]
     jobs = [
@@ -161,3 +156,14 @@ def jobs_from_args(words: tuple[str, ...], file: str | None, flags: Mapping[str,
     ]
     check_names(jobs)
     return jobs
+
+
+def read_command(command: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the words of a COMMAND, with a notice wherever they are not taken as they were typed."""
+    ctx = click.get_current_context()
+    if len(command) > 1 and ctx.meta["oarlock.arguments"][-len(command) :] != command:
+        shown = quote(" ".join(command))
+        notify(f"The command is {shown}: Oarlock took the flags after it. To pass them on, put -- before it.")
+    if "--" not in ctx.meta["oarlock.arguments"] and (joined := tuple(join_shell_words(command))) != command:
+        notify(f"The command is read as shell text, as in Arena: {quote((command := joined)[0])}")
+    return command

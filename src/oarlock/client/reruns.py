@@ -42,7 +42,8 @@ def prepare_rerun(
     job = anchor_paths(_changed(old, changes), Path())
     _check_unchangeable(old, job)
     given = [os.fspath(each) for each in ([fresh] if isinstance(fresh, str | os.PathLike) else fresh)]
-    anew = {*given, *(os.path.abspath(os.path.expanduser(each)) for each in given)}  # noqa: PTH100, PTH111
+    anew = {os.path.abspath(os.path.expanduser(each)) for each in given}  # noqa: PTH100, PTH111
+    anew |= {name for name in job.pass_env if name in given or name not in old.pass_env}
     anew |= _named_in(changes, job) if isinstance(changes, Mapping) else set()
     keeps_code = bool(job.code) and job.code == old.code and job.code not in anew
     is_in_code = job.requirements and job.code and Path(job.requirements).is_relative_to(job.code)

@@ -11,7 +11,7 @@ from oarlock.backends.protocols import Backend
 from oarlock.core.errors import InvalidJobError, JobNotFoundError, JobStateError
 from oarlock.core.states import State
 from oarlock.core.text import Notify
-from oarlock.frameworks.planning import make_plan
+from oarlock.frameworks.planning import for_dry_run, make_plan
 from oarlock.job.companions import left_out_notice, moved_to, namespace_of
 from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
@@ -45,6 +45,10 @@ class Planner(msgspec.Struct, frozen=True):
         for notice in plan.notices:
             self.notify(notice)
         return plan
+
+    def plan_dry_run(self, job: Job) -> Plan:
+        """Plan a job that is only to be shown, and so must not hold its secrets."""
+        return for_dry_run(self.plan(job), self.notify)
 
     def plan_quietly(self, job: Job) -> Plan:
         """Plan a job without notices. Arena's settings supply the values that the job leaves out."""

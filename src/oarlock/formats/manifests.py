@@ -126,6 +126,7 @@ def _omission_notices(plan: Plan) -> Iterator[str]:
         "mounted files": any(mount.file for mount in job.mounts),
         "tensorboard": job.tensorboard.enabled,
         "metric_patterns": job.metric_patterns,
+        "pass_env": job.pass_env,
         "notify": job.notify,
         "starting_timeout": whole_seconds(job.run.starting_timeout),
         "stall_timeout": whole_seconds(job.run.stall_timeout),

@@ -175,6 +175,10 @@ def _check_secrets(job: Job) -> None:
     for name in job.secret_env:
         if name in job.env:
             raise InvalidJobError(("secret_env", name), f"{quote(name)} is in env too. Keep one of the two.")
+    with_values = {*job.env, *job.secret_env, *(name for role in job.roles.values() for name in role.env)}
+    for at, name in enumerate(job.pass_env):
+        if name in with_values:
+            raise InvalidJobError(("pass_env", at), f"{quote(name)} is given a value too. Keep one of the two.")
 
 
 def _inherit(job: Job, framework: Framework, name: str) -> Role:
@@ -250,7 +254,7 @@ def _limit_below_request(resources: Resources) -> tuple[str, str] | None:
 def _plan_role(job: Job, framework: Framework, name: str, wiring: Wiring) -> RolePlan:
     role = job.roles[name]
     container, template = framework.resource.container, role.template or {}
-    given = {*role.env, *variable_names(training_container(template, container) or {})}
+    given = {*role.env, *job.pass_env, *variable_names(training_container(template, container) or {})}
     defaults = dict(wiring.defaults)
     if job.conventions == "arena" and framework.has_arena_variables:
         defaults |= {"workers": str(framework.workers(job)), "gpus": str(job.resources.gpus or 0)}
@@ -297,7 +301,7 @@ def _overridden_variable_notices(job: Job, wirings: dict[str, Wiring]) -> Iterat
     lost = {
         key: None
         for name, role in job.roles.items()
-        for key, value in role.env.items()
+        for key, value in (dict.fromkeys(job.pass_env) | role.env).items()
         if key in SET_BY_BACKENDS or wirings[name].operator.get(key, value) != value
     }
     if lost:

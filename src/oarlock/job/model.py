@@ -267,7 +267,13 @@ class Job(Model, frozen=True, kw_only=True):
     working_dir: Annotated[
         NonEmpty | None, option("The folder that the command runs in.", Flag("--working-dir", "DIR"))
     ] = None
-    env: Annotated[Environment, option("Environment variables.", pairs("--env -e"))] = {}
+    env: Annotated[
+        Environment, option("Environment variables. -e NAME alone is short for --pass-env NAME.", pairs("--env -e"))
+    ] = {}
+    pass_env: Annotated[
+        list[VariableName],
+        option("Variables that get the submitter's values, which are kept as secrets.", Flag("--pass-env", "NAME")),
+    ] = []
     secret_env: Annotated[
         dict[VariableName, SecretKey],
         option(

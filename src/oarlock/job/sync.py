@@ -45,7 +45,7 @@ def plan_fetch(job: Job) -> Fetch:
         source = login[1] + login[4]
         env = {**dict(zip(LOGIN, map(unquote, login.group(2, 3)), strict=True)), **env}
     git = ["git"]
-    if LOGIN[1] in env or LOGIN[1] in job.secret_env or job.env_from_secrets:
+    if LOGIN[1] in env or LOGIN[1] in (*job.secret_env, *job.pass_env) or job.env_from_secrets:
         git += ["-c", "credential.helper=", "-c", f"credential.helper={_HELPER}"]
     branch = sync.branch or env.get("GIT_SYNC_BRANCH")
     revision = sync.revision or env.get("GIT_SYNC_REV")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.render.context import Helper
+from oarlock.backends.kubernetes.render.folders import STORAGE
 from oarlock.backends.kubernetes.render.helpers import NO_MESH, bare_helper_spec, helper_placement, identity_of
 from oarlock.core.errors import BackendError
 from oarlock.core.kubeflow import QUEUE_LABEL
@@ -75,10 +76,11 @@ def _pod(api: Api, objects: JobObjects, job: Job, helper: Helper, may_write: boo
     lead = PodDraft(merge_into(copy.deepcopy(job.template or {}), own or {}), layout.container)
     spec = bare_helper_spec(helper, ["python3", "-c", f"import time; time.sleep({_LIFETIME})"]) | helper_placement(job)
     spec["securityContext"] = merge_into(lead.spec.get("securityContext", {}), pod_security(job.pod.run_as_user) or {})
+    # The job's folder has the path that its replicas gave it, so that their absolute links still lead somewhere.
     folder = keys.STORAGE_ROOT if may_write else keys.storage_folder(layout.id)
-    mount = {"name": "storage", "mountPath": "/storage", "subPath": folder, "readOnly": not may_write}
+    mount = {"name": "storage", "mountPath": STORAGE, "subPath": folder, "readOnly": not may_write}
     security = merge_into(identity_of(lead.main), container_security(job.pod.run_as_user))
-    spec["containers"][0] |= {"workingDir": "/storage", "volumeMounts": [mount]}
+    spec["containers"][0] |= {"workingDir": STORAGE, "volumeMounts": [mount]}
     spec["containers"][0]["securityContext"] = security | {"readOnlyRootFilesystem": True}
     spec |= {
         "serviceAccountName": job.pod.service_account or lead.spec.get("serviceAccountName"),

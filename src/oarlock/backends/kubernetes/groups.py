@@ -53,7 +53,7 @@ class KubernetesGroups:
         beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
         _check_schedule(group)
         mode, namespace = modes.choose_mode(plan, must_keep_logs=_replaces(group)), self._namespace.chosen
-        run = render_job(plan, mode, self._namespace.helper, None, notify)
+        run = render_job(plan, mode, self._namespace.helper, None, notify, is_preview=True)
         for account in _accounts(mode, run):
             notify(account.notice())
         notify("The objects of each run are packed in its Secrets. To see those, leave out the schedule.")

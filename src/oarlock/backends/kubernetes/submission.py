@@ -54,7 +54,8 @@ class KubernetesSubmitter:
 
     def preview(self, plan: Plan, notify: Notify, *, like: Original | None = None) -> list[dict[str, Any]]:
         mode, (_, earlier) = modes.choose_mode(plan), self._original(plan, like)
-        rendered = render_job(companions.without_companions(plan), mode, self._namespace.helper, None, notify, earlier)
+        alone, helper = companions.without_companions(plan), self._namespace.helper
+        rendered = render_job(alone, mode, helper, None, notify, earlier, is_preview=True)
         for account in mode.accounts():
             notify(account.notice())
         namespace = self._namespace.chosen

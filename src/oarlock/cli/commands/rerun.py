@@ -8,7 +8,7 @@ from msgspec.structs import replace as copy_with
 
 from oarlock.builders.overrides import Overrides
 from oarlock.cli.client import open_client
-from oarlock.cli.job_args import JobCommand
+from oarlock.cli.job_args import JobCommand, read_command
 from oarlock.cli.options import backend_options, output_option
 from oarlock.cli.submitting import after_submit, follow_option, wait_option
 from oarlock.cli.views.output import show_documents
@@ -45,7 +45,7 @@ def rerun_command(
       oarlock rerun digits --workers 4 -e LR=0.01
       oarlock rerun digits -- python train.py --epochs 20
     """
-    client, overrides = open_client(), Overrides(flags, command)
+    client, overrides = open_client(), Overrides(flags, read_command(command))
     old, new_name = client.job(old_name), flags["name"] or (old_name if replace else None)
     with overrides.attributing_errors(only_given=True):
         job = overrides.apply(copy_with(old, run=copy_with(old.run, suspend=False)))
@@ -63,6 +63,6 @@ def rerun_command(
 
 def _fresh(flags: Mapping[str, Any]) -> Iterator[str]:
     """Yield the files and variables that the flags name, since whoever names one wants it as it is now."""
-    yield from filter(None, (flags.get("code"), flags.get("requirements")))
-    yield from (text.partition(":")[0] for text in flags.get("config_file") or ())
-    yield from (text for text in flags.get("env") or () if "=" not in text)
+    yield from filter(None, (flags["code"], flags["requirements"]))
+    yield from (text.partition(":")[0] for text in flags["config_file"])
+    yield from (text for text in (*flags["env"], *flags["pass_env"]) if "=" not in text)

@@ -3,6 +3,3 @@
 It decides nothing itself: it observes the pods, calls `lifecycle.step`, saves the `Progress` on the root, and acts.
 All that it knows is in the cluster, so another driver can take over at any moment.
 """
-
-ENDED = "oarlock/ended"
-"""This annotation of the root says when the job ended, if its driver stays on to send a notification."""

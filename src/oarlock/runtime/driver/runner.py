@@ -10,7 +10,6 @@ from oarlock.core.job_state import Phase, ReplicaRun, replica_state
 from oarlock.core.lifecycle import Action, CreateRun, EndAttempt, Observed, StartRun, StopRun
 from oarlock.core.records import encode
 from oarlock.core.states import Cause, State
-from oarlock.runtime.driver import ENDED
 from oarlock.runtime.driver.leadership import Leadership
 from oarlock.runtime.driver.log_keeper import LogKeeper
 from oarlock.runtime.driver.observer import Observer
@@ -18,7 +17,7 @@ from oarlock.runtime.driver.pod_cache import PodCache
 from oarlock.runtime.driver.queueing import Group, PodQueue
 from oarlock.runtime.driver.replica_pods import RefusedError, ReplicaPods
 from oarlock.runtime.driver.stall_watch import StallWatch
-from oarlock.runtime.kubernetes import history, keys, roots, saved_results
+from oarlock.runtime.kubernetes import history, keys, roots, saved_results, saved_software
 from oarlock.runtime.kubernetes.api import Api, in_parallel
 from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, JOBS, Object, annotate, annotations_of
 from oarlock.runtime.kubernetes.pods import remove_pod, stop_pod
@@ -148,8 +147,8 @@ class Driver:
         if roots.is_halted(root):
             self.wake_at = AT_ONCE
             return None
-        ended_at = annotations_of(root).get(ENDED, f"{self._clock():.3f}")
-        self._save(progress, annotate({ENDED: ended_at}))
+        ended_at = annotations_of(root).get(keys.ENDED, f"{self._clock():.3f}")
+        self._save(progress, annotate({keys.ENDED: ended_at}))
         self.notifier.send(self._root, progress, self._latest(runs), progress.verdict, float(ended_at))
         return progress.verdict
 
@@ -181,13 +180,10 @@ class Driver:
         current = [replace(run, state=replica_state(run, policies[run.role], progress)) for run in current]
         current.sort(key=lambda run: (order[run.role], run.index))
         ends = self.logs.save_attempt(current, self._observer.pods)
-        if (
-            self._layout.evaluation
-            and current
-            and progress.phase is Phase.DONE
-            and progress.verdict is not State.SUSPENDED
-        ):
-            saved_results.keep(self._api, self._layout, current[0].pod)
+        if current and progress.phase is Phase.DONE and progress.verdict is not State.SUSPENDED:
+            saved_software.keep(self._api, self._layout, self._observer.pods.get(str(current[0].pod)), is_final=True)
+            if self._layout.evaluation:
+                saved_results.keep(self._api, self._layout, current[0].pod)
         has_culprit = any(run.state is State.FAILED and run.ended_at for run in current)
         stalled_for = self._policy.stall_timeout if progress.has_stalled and current else None
         if progress.verdict is State.FAILED and not progress.cause and (has_culprit or stalled_for):

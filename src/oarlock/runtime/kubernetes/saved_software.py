@@ -8,7 +8,7 @@ from oarlock.core.errors import BackendError
 from oarlock.core.packages import LOG_PREFIX, LOG_SUFFIX
 from oarlock.core.records import decode, encode
 from oarlock.core.text import output_text
-from oarlock.runtime.kubernetes.api import Api, ApiError
+from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, PODS, Object, name_of
 from oarlock.runtime.kubernetes.pods import is_unreachable, main_container
 from oarlock.runtime.kubernetes.records import Layout
@@ -29,7 +29,7 @@ class Software:
 
 
 def load(api: Api, layout: Layout) -> Software:
-    with suppress(ApiError, ValueError, TypeError):
+    with suppress(BackendError, ValueError, TypeError):
         return decode(Software, json.loads((api.get(CONFIG_MAPS, layout.id) or {}).get("data", {}).get(_KEY, "{}")))
     return Software()
 

@@ -17,7 +17,6 @@ from oarlock.core.reasons import Code, Reason
 from oarlock.core.records import decode, encode
 from oarlock.core.states import Cause, State
 from oarlock.core.values import whole_seconds
-from oarlock.runtime.driver import ENDED
 from oarlock.runtime.kubernetes import keys, kueue, roots
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.history import with_recorded
@@ -135,7 +134,9 @@ class DriverMode(RunMode):
             and not observed.is_resuming
         ):
             observed.verdict = progress.verdict
-        if observed.verdict and (ended_at := annotations_of(root).get(ENDED)):  # Its driver may still be notifying.
+        if observed.verdict and (
+            ended_at := annotations_of(root).get(keys.ENDED)
+        ):  # Its driver may still be notifying.
             observed.is_over, observed.ended_at, observed.driver_pods = True, float(ended_at), []
         elif end := job_end(root):
             observed.is_over, observed.ended_at = True, timestamp(end["lastTransitionTime"])

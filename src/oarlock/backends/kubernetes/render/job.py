@@ -10,7 +10,7 @@ from oarlock.backends.kubernetes.render import evaluation, gang, runtime_files, 
 from oarlock.backends.kubernetes.render.checks import check_plan
 from oarlock.backends.kubernetes.render.context import Helper, RenderContext, Renderer
 from oarlock.backends.kubernetes.render.env_script import variables_script
-from oarlock.backends.kubernetes.render.payload import Earlier, Payload
+from oarlock.backends.kubernetes.render.payload import Earlier, Payload, with_passed_variables
 from oarlock.backends.kubernetes.render.pods import replica_pod, script_names
 from oarlock.core.records import encode
 from oarlock.core.text import Notify
@@ -42,14 +42,20 @@ def render_job(
     served_version: str | None,
     notify: Notify,
     earlier: Earlier | None = None,
+    *,
+    is_preview: bool = False,
 ) -> RenderedJob:
-    """Check the plan and render it. `earlier` is the job that this one is a rerun of."""
+    """Check the plan and render it. `earlier` is the job that this one is a rerun of.
+
+    A preview is shown to the user, so it lacks the values of the variables that the job passes on.
+    """
     plan = mode.adapt_plan(plan)
-    context = RenderContext(plan, mode, _layout(plan, mode), helper, served_version)
+    layout = _layout(plan, mode)
+    context = RenderContext(with_passed_variables(plan, layout.id), mode, layout, helper, served_version)
     for notice in list(check_plan(context)):
         notify(notice)
-    payload = Payload.of(plan.job, notify, earlier)
-    context.layout.origin = to_builtins(payload.origin)
+    payload = Payload.of(plan.job, notify, earlier, is_preview=is_preview)
+    layout.origin = to_builtins(payload.origin)
     if _would_lose_output(plan, payload):
         notify(
             "The job uses OARLOCK_OUTPUT_DIR, but whatever it writes there is lost when its pods end. "

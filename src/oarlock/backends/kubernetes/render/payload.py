@@ -1,6 +1,7 @@
 """What travels with a job from the submitter's machine, in Secrets: code, files, credentials and the job itself."""
 
 import base64
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,8 +13,10 @@ from msgspec.structs import replace
 from oarlock.backends.kubernetes.render.context import RenderContext
 from oarlock.backends.protocols import Original
 from oarlock.core.errors import BackendError, FieldPath, InvalidJobError, JobStateError
-from oarlock.core.text import Notify, format_bytes, quote
+from oarlock.core.text import MASK, Notify, format_bytes, join_words, quote
 from oarlock.job.model import Job
+from oarlock.job.passed_variables import passed_values
+from oarlock.job.plan import Plan
 from oarlock.job.provenance import Origin
 from oarlock.job.sync import LOGIN, fetch_variables, plan_fetch
 from oarlock.runtime.kubernetes.keys import JOB_KEY
@@ -32,6 +35,11 @@ class Earlier(NamedTuple):
     data: Mapping[str, bytes]
     """The data of all of its Secrets."""
 
+    def variables(self) -> dict[str, str]:
+        """Return the values that were passed on to it, except those that are to be read anew."""
+        kept = (name for name in self.job.pass_env if name not in self.like.fresh)
+        return {name: os.fsdecode(self.data[_key_of(name)]) for name in kept}
+
     def file(self, path: str) -> bytes | None:
         """Return the file that was shipped with it from that path, unless it is to be read anew."""
         key = next((key for key, _, file in _wanted_files(self.job) if file == path), "")
@@ -39,6 +47,9 @@ class Earlier(NamedTuple):
 
 
 class Payload(NamedTuple):
+    job: Job
+    variables: dict[str, str]
+    """The values of the variables that the job passes on."""
     files: dict[str, bytes]
     code: list[bytes]
     """The pieces of a gzipped tar file."""
@@ -47,28 +58,44 @@ class Payload(NamedTuple):
     """Whether the code mentions the variable of the output folder."""
 
     @classmethod
-    def of(cls, job: Job, notify: Notify, earlier: Earlier | None) -> "Payload":
+    def of(cls, job: Job, notify: Notify, earlier: Earlier | None, *, is_preview: bool) -> "Payload":
+        variables = passed_values(job, {**os.environ, **(earlier.variables() if earlier else {})})
+        if variables and is_preview:
+            variables = dict.fromkeys(variables, MASK)
+            notify(f"A dry run has {MASK} in place of the value of {join_words(variables)}.")
         files: dict[str, bytes] = {}
         for key, field, file in _wanted_files(job):
             files[key] = _read(file, field, _PIECE - sum(map(len, files.values())), earlier)
         origin = Origin(rerun_of=earlier.like.name, kept_output=earlier.like.output) if earlier else Origin()
         if not job.code:
-            return cls(files, [], origin, names_output=False)
+            return cls(job, variables, files, [], origin, names_output=False)
         from oarlock.backends.kubernetes.render import archive  # noqa: PLC0415 (only --code needs its slow imports)
 
         if earlier and earlier.like.code:
             packed = archive.Archive(stored_archive(earlier.data, earlier.like.name), earlier.origin.code, False)
         else:
             packed = archive.pack(Path(job.code), notify)
-        return cls(files, pieces(packed.content), replace(origin, code=packed.record), packed.names_output)
+        origin = replace(origin, code=packed.record)
+        return cls(job, variables, files, pieces(packed.content), origin, packed.names_output)
 
     def secrets(self, context: RenderContext, more: dict[str, bytes]) -> list[Object]:
         job = context.job
         variables = plan_fetch(job).env if job.sync else fetch_variables(job)
         login = {name: variables[name].encode() for name in LOGIN if name in variables}
-        contents = {context.id: {JOB_KEY: msgspec.json.encode(job), **self.files, **login, **more}}
+        passed = {_key_of(name): os.fsencode(value) for name, value in self.variables.items()}
+        contents = {context.id: {JOB_KEY: msgspec.json.encode(self.job), **self.files, **login, **passed, **more}}
         contents |= {code_secret(context, at): {f"code-{at:02}": piece} for at, piece in enumerate(self.code)}
         return [secret(context.metadata(name), data) for name, data in contents.items()]
+
+
+def with_passed_variables(plan: Plan, secret_name: str) -> Plan:
+    """Return the plan for the pods, to which a variable that is passed on is one more key of a Secret."""
+    keys = {name: f"{secret_name}/{_key_of(name)}" for name in plan.job.pass_env}
+    return replace(plan, job=replace(plan.job, secret_env=plan.job.secret_env | keys, pass_env=[]))
+
+
+def _key_of(variable: str) -> str:
+    return f"env-{variable}"
 
 
 def secret(metadata: Object, data: dict[str, bytes]) -> Object:

@@ -18,6 +18,7 @@ from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.job.cluster import Affinity
 from oarlock.job.kubernetes_schema import operator_field_names
 from oarlock.job.model import Job
+from oarlock.job.passed_variables import passed_values
 from oarlock.job.plan import Need, Plan
 
 MAX_REPLICAS = 256
@@ -47,6 +48,7 @@ def check_plan(
     for service in plan.services:
         machine.services.check(service, submitter)
     _check_mounts(job)
+    passed_values(job, submitter)  # A replica inherits them, with all else that the submitter has.
     _check_cluster_needs(plan, submitter, rerun=bool(code and str(code) != job.code))
     environment = {name: value for name, value in submitter.items() if name != POOL_VARIABLE}
     configured = config.get("gpus")

@@ -120,7 +120,8 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], alloca
             argv, variables = expand_like_kubelet(plan, role, index, variables, submitter, moved)
         else:
             variables = own | variables
-        env = _threads(plan, role, submitter) | _devices(gpus, submitter) | _no_proxy(submitter) | variables
+        threads = {key: each for key, each in _threads(plan, role, submitter).items() if key not in plan.job.pass_env}
+        env = threads | _devices(gpus, submitter) | _no_proxy(submitter) | variables
         if plan.job.requirements:
             for key, first in (("PATH", "bin"), ("PYTHONPATH", "packages")):
                 env[key] = f"{folder.packages / first}:{env.get(key, submitter.get(key, ''))}".rstrip(":")

@@ -115,7 +115,8 @@ def expand_like_kubelet(
             value = _downward(plan, role, index, source, reference) if source in _DOWNWARD else submitter.get(name)
         if name not in given and value is not None:
             variables[name] = value
-    variables |= {name: submitter[name] for name in plan.job.secret_env if name in plan.referenced(role)}
+    inherited = (*plan.job.secret_env, *getattr(plan.job, "pass_env", ()))  # A plan of release 0.1.0 lacks the field.
+    variables |= {name: submitter[name] for name in inherited if name in plan.referenced(role)}
     for name, text in plan.own_env(role).items():
         variables[name] = resolved(text, expands=plan.expands)
     argv = [resolved(word, expands=plan.expands) for word in role.command(str(SCRIPTS))]
