@@ -20,6 +20,9 @@ from oarlock.job.provenance import CodeRecord, Provenance
 from oarlock.runtime.kubernetes import saved_software
 from oarlock.runtime.kubernetes.objects import SECRETS, secret_data
 from oarlock.runtime.kubernetes.pods import main_container
+from oarlock.runtime.kubernetes.saved_logs import NODE_SECONDS
+
+_GLANCE_SECONDS = 2  # `get` may already have waited for a node that does not answer.
 
 
 class KubernetesRecords:
@@ -31,7 +34,8 @@ class KubernetesRecords:
         layout, observed, job = objects.layout, modes.observe(objects), self._job(objects)
         lead = observed.latest[0]
         pod = objects.pods_by_name().get(lead.pod)
-        software = saved_software.keep(api, layout, pod, is_final=observed.is_over and not lead.live)
+        is_final, patience = observed.is_over and not lead.live, NODE_SECONDS if thorough else _GLANCE_SECONDS
+        software = saved_software.keep(api, layout, pod, is_final=is_final, patience=patience)
         if thorough and not software.packages and layout.storage and observed.attempt:
             with suppress(BackendError), self._open_claim(objects) as claim:
                 file = saved_software.FILE_ON_CLAIM.format(attempt=observed.attempt, replica=lead.name)

@@ -39,8 +39,8 @@ def save(api: Api, layout: Layout, software: Software) -> None:
         api.call("PATCH", api.path(CONFIG_MAPS, layout.id), body={"data": {_KEY: encode(software)}})
 
 
-def keep(api: Api, layout: Layout, lead: Object | None, *, is_final: bool) -> Software:
-    """Add what the lead's pod tells to what is saved, and return the result."""
+def keep(api: Api, layout: Layout, lead: Object | None, *, is_final: bool, patience: float = NODE_SECONDS) -> Software:
+    """Add what the lead's pod tells to what is saved, and return the result. Its node gets `patience` seconds."""
     saved = load(api, layout) if layout.id else Software()
     if saved.is_final or not lead:
         return saved
@@ -50,7 +50,7 @@ def keep(api: Api, layout: Layout, lead: Object | None, *, is_final: bool) -> So
     packages = None
     if image and layout.is_wrapped(layout.roles[0].name):
         try:
-            packages = _packages_in_log(api, lead, name, saved.packages)
+            packages = _packages_in_log(api, lead, name, saved.packages, patience)
         except (BackendError, ConnectionError):
             is_final = False
     software = Software(image or saved.image_digest, packages or saved.packages, is_final)
@@ -59,12 +59,12 @@ def keep(api: Api, layout: Layout, lead: Object | None, *, is_final: bool) -> So
     return software
 
 
-def _packages_in_log(api: Api, pod: Object, container: str, known: str | None) -> str | None:
+def _packages_in_log(api: Api, pod: Object, container: str, known: str | None, patience: float) -> str | None:
     """run.sh prints them soon after Python has started, and at the end if they have changed since."""
 
     def last_in(part: Object) -> str | None:
         path, query = f"{api.path(PODS, name_of(pod))}/log", {"container": container, **part}
-        lines = [output_text(line).rstrip() for line in api.stream(path, query, NODE_SECONDS, within=NODE_SECONDS)]
+        lines = [output_text(line).rstrip() for line in api.stream(path, query, patience, within=patience)]
         found = [line for line in lines if line.startswith(LOG_PREFIX) and line.endswith(LOG_SUFFIX)]
         return found[-1].removeprefix(LOG_PREFIX).removesuffix(LOG_SUFFIX) if found else None
 

@@ -134,9 +134,7 @@ class DriverMode(RunMode):
             and not observed.is_resuming
         ):
             observed.verdict = progress.verdict
-        if observed.verdict and (
-            ended_at := annotations_of(root).get(keys.ENDED)
-        ):  # Its driver may still be notifying.
+        if observed.verdict and (ended_at := annotations_of(root).get(keys.ENDED)):  # Its driver may yet be sending.
             observed.is_over, observed.ended_at, observed.driver_pods = True, float(ended_at), []
         elif end := job_end(root):
             observed.is_over, observed.ended_at = True, timestamp(end["lastTransitionTime"])
