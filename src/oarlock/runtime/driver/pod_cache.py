@@ -30,7 +30,7 @@ _FIELDS: Object = {
     "status": dict.fromkeys(("phase", "reason", "message", "podIP", "hostIP"))
     | {
         "conditions": dict.fromkeys(("type", "status", "reason", "message")),
-        "containerStatuses": _CONTAINER,
+        "containerStatuses": _CONTAINER | {"imageID": None},
         "initContainerStatuses": _CONTAINER,
     },
 }
