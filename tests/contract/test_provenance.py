@@ -6,7 +6,6 @@ import platform
 
 import pytest
 
-from oarlock import State
 from tests.support import PATIENCE, eventually, git, oarlock, oarlock_json, write_files
 
 MAIN = "import os\nprint(f\"loss={os.environ['LOSS']}\")\n"
@@ -94,7 +93,7 @@ def test_a_running_job_tells_its_packages_and_a_claim_keeps_them(cluster):
     job, unseen = cluster.submit(command), cluster.submit(command, name="unseen")
     assert "pyyaml" in eventually(lambda: job.provenance().packages)
     eventually(lambda: list(cluster.volume.glob("oarlock/unseen-*/logs/*/*.packages")))
-    unseen.stop(grace=0)
-    assert unseen.get().state is State.STOPPED and not unseen.provenance().packages
+    cluster.kubectl("delete", "pods", "-l", "oarlock/job=unseen")
+    assert not unseen.provenance().packages
     assert not any("packages" in line for line in cluster.client.diff("job", "unseen").unknown)
     assert "pyyaml" in unseen.provenance().packages

@@ -17,7 +17,7 @@ from oarlock.cli.views.output import show_documents
 @click.command("rerun", cls=JobCommand)
 @click.argument("old_name", metavar="NAME")
 @click.argument("command", metavar="[COMMAND]", nargs=-1)
-@click.option("--name", metavar="NEW", help="The new job's name.")
+@click.option("--name", metavar="NAME")  # Its help is that of submit's flag.
 @click.option("--keep-output", is_flag=True, help="Start from a copy of the old job's output folder.")
 @click.option("--replace", is_flag=True, help="Delete the job that has the name: without --name, the old one.")
 @click.option("--dry-run", is_flag=True, help="Print what would be started, and start nothing.")
