@@ -9,7 +9,8 @@ import msgspec
 
 from oarlock.backends.protocols import Backend
 from oarlock.core.errors import InvalidInputError, JobNotFoundError, JobStateError
-from oarlock.core.measures import Better, Value, best, better, directions, parse_requirement
+from oarlock.core.measures import Better, Requirement, Value, best, better, directions, parse_requirement
+from oarlock.core.results import format_values
 from oarlock.core.states import State
 from oarlock.core.text import Notify, join_words, quote, spelling_hint
 from oarlock.job.evaluation import Evaluation
@@ -24,6 +25,8 @@ class Results(msgspec.Struct, kw_only=True):
     evaluation: Evaluation
     values: dict[str, Value] = {}
     """Nested keys are joined by dots. An empty cell or a null is None."""
+    shown: dict[str, str] = {}
+    """These are the values as the command line and the page show them."""
     problem: str = ""
     """If there are no values, this says why."""
     missed: dict[str, str] = {}
@@ -40,6 +43,10 @@ class ComparedMetric(msgspec.Struct, kw_only=True):
     differences: tuple[float | None, ...]
     """Each difference is taken from the first evaluation that has results."""
     best: tuple[bool, ...]
+    shown: tuple[str, ...] = ()
+    """These are the values as the command line and the page show them. Numbers that differ never look alike."""
+    shown_differences: tuple[str, ...] = ()
+    """These are the differences in the same way, and empty where there is none."""
 
 
 class Comparison(msgspec.Struct, kw_only=True):
@@ -47,6 +54,8 @@ class Comparison(msgspec.Struct, kw_only=True):
 
     results: tuple[Results, ...]
     metrics: tuple[ComparedMetric, ...]
+    notices: tuple[str, ...] = ()
+    """These say why the comparison may mislead."""
 
 
 class Evaluations:
@@ -82,18 +91,19 @@ class Evaluations:
             raise InvalidInputError("Say what to compare: either the names of evaluations, or a model's name.")
         statuses = self._of_model(model_name) if model_name else map(self._backend.jobs.get, dict.fromkeys(names))
         results = tuple(map(self._results, statuses))
+        notices = []
         if len(data := {each.evaluation.dataset_path for each in results}) > 1:
-            self._notify(f"They were evaluated on different data: {join_words(sorted(map(quote, data)), most=4)}.")
+            notices.append(f"They were evaluated on different data: {join_words(sorted(map(quote, data)), most=4)}.")
+            self._notify(notices[-1])
         metrics = list({name.casefold(): name for each in results for name in each.values}.values())
-        bounds = (parse_requirement(text) for each in results for text in each.evaluation.require)
+        bounds = [parse_requirement(text) for each in results for text in each.evaluation.require]
         direction_by_metric = {each.metric.casefold(): each.better for each in bounds if each.better}
         direction_by_metric |= {
             name.casefold(): direction for name, direction in directions(metrics, higher, lower).items()
         }
         folded = [{name.casefold(): value for name, value in each.values.items()} for each in results]
-        return Comparison(
-            results=results, metrics=tuple(_compare_metric(name, folded, direction_by_metric) for name in metrics)
-        )
+        rows = tuple(_compare_metric(name, folded, direction_by_metric, bounds) for name in metrics)
+        return Comparison(results=results, metrics=rows, notices=tuple(notices))
 
     def _of_model(self, model_name: str) -> builtins.list[JobStatus]:
         jobs = [(job, job.evaluation) for job in reversed(self.list()) if job.evaluation]
@@ -116,7 +126,9 @@ class Evaluations:
             for text in evaluation.require
         }
         missed = {text: miss for text, miss in misses.items() if miss}
-        return Results(status=status, evaluation=evaluation, values=values, problem=problem, missed=missed)
+        bounds = [parse_requirement(text) for text in evaluation.require]
+        shown = {name: format_values([value], _bounds_of(name, bounds))[0] for name, value in values.items()}
+        return Results(status=status, evaluation=evaluation, values=values, shown=shown, problem=problem, missed=missed)
 
 
 def _no_results_reason(status: JobStatus, evaluation: Evaluation) -> str:
@@ -135,8 +147,12 @@ def _version_order(version: str) -> list[str | int]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]{1,30})", version))]
 
 
+def _bounds_of(metric: str, requirements: Iterable[Requirement]) -> list[float]:
+    return [each.bound for each in requirements if each.metric.casefold() == metric.casefold()]
+
+
 def _compare_metric(
-    name: str, results: Sequence[dict[str, Value]], direction_by_metric: dict[str, Better]
+    name: str, results: Sequence[dict[str, Value]], direction_by_metric: dict[str, Better], bounds: list[Requirement]
 ) -> ComparedMetric:
     values = tuple(each.get(name.casefold()) for each in results)
     direction, first = (
@@ -150,10 +166,13 @@ def _compare_metric(
         return None
 
     top, differ = best(values, direction), len({value for value in values if value is not None}) > 1
+    differences = tuple(difference(value, values[first]) if at > first else None for at, value in enumerate(values))
     return ComparedMetric(
         name=name,
         better=direction,
         values=values,
-        differences=tuple(difference(value, values[first]) if at > first else None for at, value in enumerate(values)),
+        differences=differences,
         best=tuple(differ and top is not None and value == top for value in values),
+        shown=format_values(values, _bounds_of(name, bounds)),
+        shown_differences=tuple(f"{each:+.3g}" if each else "" for each in differences),
     )

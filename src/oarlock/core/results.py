@@ -1,4 +1,4 @@
-"""Read what an evaluation wrote, JSON or CSV, into named values.
+"""Read what an evaluation wrote, JSON or CSV, into named values, and put those values into text.
 
 This module runs in pods, so it uses only the standard library.
 """
@@ -8,14 +8,14 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 from unicodedata import normalize
 
 from oarlock.core.errors import InvalidInputError
 from oarlock.core.measures import NUMBER, STEP_NAMES, Value, parse_percentage
-from oarlock.core.text import decode_text, quote
+from oarlock.core.text import decode_text, format_number, quote, shorten
 
 MAX_BYTES = 512 * 1024
 MAX_VALUES = 100_000
@@ -69,6 +69,20 @@ def read_file(content: bytes) -> dict[str, Value]:
             "holds no numbers as JSON or CSV. Write a JSON object, or a CSV table with names in its first row."
         )
     return values
+
+
+def format_values(values: Sequence[Value], bounds: Iterable[float] = ()) -> tuple[str, ...]:
+    """Format the values of one metric, with more digits than usual if two would look alike, or one like a bound."""
+    numbers = {each for each in (*values, *bounds) if isinstance(each, float) and each == each}
+    texts = {each: format_number(each) for each in numbers}
+    for digits in range(7, 18):
+        if len({float(text) for text in texts.values()}) == len(numbers):
+            break
+        texts = {each: text if float(text) == each else f"{each:.{digits}g}" for each, text in texts.items()}
+    return tuple(
+        "-" if each is None else shorten(each, 60) if isinstance(each, str) else texts.get(each) or format_number(each)
+        for each in values
+    )
 
 
 def _decode(content: bytes) -> str:

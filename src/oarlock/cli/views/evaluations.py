@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 from oarlock.cli.views.tables import key_value_table, namespaced_table, table
 from oarlock.cli.views.times import local_time, timestamp_seconds
 from oarlock.core.states import State
-from oarlock.core.text import format_number, json_value, shorten
+from oarlock.core.text import json_value, shorten
 from oarlock.job.status import JobStatus
 
 if TYPE_CHECKING:
     from oarlock.client.evaluations import ComparedMetric, Comparison, Results
-    from oarlock.core.measures import Value
 
 
 _MAX_ROWS = 200
@@ -85,7 +84,7 @@ def results_text(results: "Results") -> str:
 def values_text(results: "Results") -> str:
     if results.problem:
         return f"No results: {results.problem}"
-    rows = [(name, _format_value(value)) for name, value in list(results.values.items())[:_MAX_ROWS]]
+    rows = list(results.shown.items())[:_MAX_ROWS]
     return f"Results:\n{table(rows, '  ')}{_truncation_note(len(results.values))}"
 
 
@@ -135,12 +134,8 @@ def comparison_text(comparison: "Comparison") -> str:
 
 
 def _cells(metric: "ComparedMetric") -> Iterator[str]:
-    for value, difference, is_best in zip(metric.values, metric.differences, metric.best, strict=True):
-        yield _format_value(value) + (f" ({difference:+.3g})" if difference else "") + (" *" if is_best else "")
-
-
-def _format_value(value: "Value") -> str:
-    return "-" if value is None else shorten(value, 60) if isinstance(value, str) else format_number(value)
+    for value, difference, is_best in zip(metric.shown, metric.shown_differences, metric.best, strict=True):
+        yield value + (f" ({difference})" if difference else "") + (" *" if is_best else "")
 
 
 def _truncation_note(rows: int) -> str:
