@@ -11,6 +11,7 @@ from oarlock import __version__
 from oarlock.client.diagnosis import Diagnosis
 from oarlock.client.evaluations import Comparison, Results
 from oarlock.client.metrics import Metric
+from oarlock.core.errors import OarlockError
 from oarlock.core.measures import Better, Value
 from oarlock.core.states import State
 from oarlock.core.text import masked_data, printable, shorten
@@ -21,25 +22,49 @@ from oarlock.job.schema import validate
 from oarlock.job.status import CronStatus, JobStatus, LogLine
 from oarlock.server.context import ServerContext
 from oarlock.server.routing import UPLOADED_FILE, Router
+from oarlock.server.targets import Namesake, find_namesakes, require_agreed, require_uid
 
 route = Router()
 _MAX_POINTS, _MAX_LINE_LENGTH = 600, 5000
+_Key = Annotated[
+    str, Meta(max_length=200, description="A request that repeats this key gets the first one's answer, and no more.")
+]
 
 
 class _Request(msgspec.Struct, forbid_unknown_fields=True):
     pass
 
 
+class Target(_Request):
+    uid: Annotated[str, Meta(description="If the name now belongs to one with another uid, the answer is 409.")] = ""
+
+
+class Start(Target):
+    key: _Key = ""
+
+
+def _check_job(context: ServerContext, name: str, query: Target) -> None:
+    if query.uid:
+        require_uid(context.client.get(name), query.uid)
+
+
+def _check_cron(context: ServerContext, name: str, query: Target) -> None:
+    if query.uid:
+        require_uid(context.client.crons.get(name), query.uid)
+
+
 class About(msgspec.Struct):
     version: str
     location: str
     kinds: list[str]
+    instance: Annotated[str, Meta(description="It changes when the server restarts, which forgets every `key`.")]
 
 
 @route("GET /v1/about")
 def about(context: ServerContext) -> About:
     """Return the server's version, where its jobs run, and the kinds of job."""
-    return About(__version__, context.client.location, [framework.kind for framework in FRAMEWORKS])
+    kinds = [framework.kind for framework in FRAMEWORKS]
+    return About(__version__, context.client.location, kinds, context.answers.instance)
 
 
 class JobsQuery(_Request):
@@ -77,6 +102,10 @@ class Submission(_Request):
     text: Annotated[str, Meta(description="Any file that `oarlock submit -f` takes.")]
     replace: bool = False
     dry_run: Annotated[bool, Meta(description="Only check it.")] = False
+    replace_only: Annotated[
+        list[str] | None, Meta(description="The uids that `replace` may delete. For any other, the answer is 409.")
+    ] = None
+    key: _Key = ""
 
 
 class Made(msgspec.Struct):
@@ -88,17 +117,36 @@ class Made(msgspec.Struct):
 class Submitted(msgspec.Struct):
     made: list[Made]
     notices: list[str]
+    would_replace: Annotated[list[Namesake], Meta(description="Only a dry run fills this in.")]
 
 
 @route("POST /v1/jobs")
 def submit(context: ServerContext, body: Submission) -> Submitted:
     """Submit all jobs of a file, or none. The body is `{"text": FILE}`, perhaps with `replace` or `dry_run`."""
+    return context.answers.once("" if body.dry_run else body.key, body, lambda: _submit(context, body))
+
+
+def _submit(context: ServerContext, body: Submission) -> Submitted:
     notices: list[str] = []
     jobs = context.read(parse_documents(body.text.encode(), UPLOADED_FILE), UPLOADED_FILE, notices.append)
     if body.dry_run:
-        context.check(jobs, notices.append, replace=body.replace)
-    made = [] if body.dry_run else context.submit(jobs, notices.append, replace=body.replace)
-    return Submitted([Made(each.name, client.location, isinstance(each, CronStatus)) for client, each in made], notices)
+        context.check(jobs, notices.append)
+    must_look = body.dry_run or (body.replace and body.replace_only is not None)
+    namesakes = find_namesakes(context.client, (each.job for each in jobs)) if must_look else []
+    if namesakes and not body.replace:
+        raise namesakes[0].exists_error()
+    if body.replace_only is not None:
+        require_agreed(namesakes, body.replace_only)
+    if body.dry_run:
+        return Submitted([], notices, namesakes)
+    try:
+        started = context.submit(jobs, notices.append, replace=body.replace)
+    except OarlockError as error:
+        for notice in notices:
+            error.add_note(notice)
+        raise
+    made = [Made(each.name, client.location, isinstance(each, CronStatus)) for client, each in started]
+    return Submitted(made, notices, [])
 
 
 @route("GET /v1/jobs/{name}")
@@ -108,35 +156,43 @@ def get_job(context: ServerContext, name: str) -> JobStatus:
 
 
 @route("DELETE /v1/jobs/{name}")
-def delete_job(context: ServerContext, name: str) -> JobStatus:
+def delete_job(context: ServerContext, name: str, query: Target) -> JobStatus:
     """Stop a job, remove it, and return its last status."""
-    status = context.client.get(name)
+    status = require_uid(context.client.get(name), query.uid)
     context.client.delete(name)
     return status
 
 
 @route("POST /v1/jobs/{name}/stop")
-def stop_job(context: ServerContext, name: str) -> JobStatus:
+def stop_job(context: ServerContext, name: str, query: Target) -> JobStatus:
     """End a job for good."""
+    _check_job(context, name, query)
     return context.client.stop(name)
 
 
 @route("POST /v1/jobs/{name}/suspend")
-def suspend_job(context: ServerContext, name: str) -> JobStatus:
+def suspend_job(context: ServerContext, name: str, query: Target) -> JobStatus:
     """End a job's replicas until it is resumed."""
+    _check_job(context, name, query)
     return context.client.suspend(name)
 
 
 @route("POST /v1/jobs/{name}/resume")
-def resume_job(context: ServerContext, name: str) -> JobStatus:
+def resume_job(context: ServerContext, name: str, query: Target) -> JobStatus:
     """Start a suspended job again."""
+    _check_job(context, name, query)
     return context.client.resume(name)
 
 
 @route("POST /v1/jobs/{name}/rerun")
-def rerun_job(context: ServerContext, name: str) -> JobStatus:
+def rerun_job(context: ServerContext, name: str, query: Start) -> JobStatus:
     """Submit a job again, and return the new job."""
-    return context.client.rerun(name).get()
+
+    def start() -> JobStatus:
+        _check_job(context, name, query)
+        return context.client.rerun(name).get()
+
+    return context.answers.once(query.key, ("rerun", name, query), start)
 
 
 @route("GET /v1/jobs/{name}/why")
@@ -146,8 +202,9 @@ def why(context: ServerContext, name: str) -> Diagnosis:
 
 
 @route("POST /v1/jobs/{name}/stacks")
-def stacks(context: ServerContext, name: str) -> Diagnosis:
+def stacks(context: ServerContext, name: str, query: Target) -> Diagnosis:
     """Ask the job's Python processes where they are. For a job that has ended, give the stacks that it has kept."""
+    _check_job(context, name, query)
     return context.client.why(name, stacks=True)
 
 
@@ -250,26 +307,33 @@ def list_crons(context: ServerContext) -> list[CronStatus]:
 
 
 @route("DELETE /v1/crons/{name}")
-def delete_cron(context: ServerContext, name: str) -> CronStatus:
+def delete_cron(context: ServerContext, name: str, query: Target) -> CronStatus:
     """Remove a cron with its runs, and return its last status."""
-    status = context.client.crons.get(name)
+    status = require_uid(context.client.crons.get(name), query.uid)
     context.client.crons.delete(name)
     return status
 
 
 @route("POST /v1/crons/{name}/suspend")
-def suspend_cron(context: ServerContext, name: str) -> CronStatus:
+def suspend_cron(context: ServerContext, name: str, query: Target) -> CronStatus:
     """Start no more runs, until it is resumed."""
+    _check_cron(context, name, query)
     return context.client.crons.suspend(name)
 
 
 @route("POST /v1/crons/{name}/resume")
-def resume_cron(context: ServerContext, name: str) -> CronStatus:
+def resume_cron(context: ServerContext, name: str, query: Target) -> CronStatus:
     """Start runs again, from the next scheduled time."""
+    _check_cron(context, name, query)
     return context.client.crons.resume(name)
 
 
 @route("POST /v1/crons/{name}/run")
-def run_cron(context: ServerContext, name: str) -> JobStatus:
+def run_cron(context: ServerContext, name: str, query: Start) -> JobStatus:
     """Start a run now."""
-    return context.client.crons.run(name)
+
+    def start() -> JobStatus:
+        _check_cron(context, name, query)
+        return context.client.crons.run(name)
+
+    return context.answers.once(query.key, ("run", name, query), start)

@@ -1,6 +1,7 @@
 """Serve the page and the routes, with `Guard` checking every request."""
 
 import socket
+from collections.abc import Sequence
 from pathlib import Path
 
 import uvicorn
@@ -48,11 +49,13 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
     uvicorn.Server(config).run([listener])
 
 
-def _error_response(path: str, status: int, message: str) -> Response:
+def _error_response(path: str, status: int, message: str, notices: Sequence[str] = ()) -> Response:
     if path == "/":  # Someone has opened an old link.
         return PlainTextResponse(message, status, {"WWW-Authenticate": "Bearer"})
-    respond = submarine.error_response if path.startswith(submarine.PREFIX) else routing.error_response
-    response = respond(status, message)
+    if path.startswith(submarine.PREFIX):
+        response = submarine.error_response(status, message)
+    else:
+        response = routing.error_response(status, message, notices)
     response.headers.update({"WWW-Authenticate": "Bearer"} if status == 401 else {})
     return response
 
@@ -60,7 +63,7 @@ def _error_response(path: str, status: int, message: str) -> Response:
 def _on_error(request: Request, error: Exception) -> Response:
     path = request.scope["path"]
     if isinstance(error, OarlockError):
-        return _error_response(path, routing.http_status(error), str(error))
+        return _error_response(path, routing.http_status(error), str(error), getattr(error, "__notes__", ()))
     assert isinstance(error, HTTPException)
     response = _error_response(
         path, error.status_code, f"{error.detail}: there is no such route, or not for that method."

@@ -1,4 +1,4 @@
-"""Hold what the routes share: the client, the catalog and a cached list of jobs."""
+"""Hold what the routes share: the client, the catalog, remembered answers and a cached list of jobs."""
 
 import itertools
 import re
@@ -13,11 +13,12 @@ import msgspec
 from oarlock.builders.batch import LocatedJob, check_names, preview_all, submit_all
 from oarlock.client.catalog import Catalog
 from oarlock.client.jobs import Client
-from oarlock.core.errors import InvalidInputError, JobExistsError
+from oarlock.core.errors import InvalidInputError
 from oarlock.core.text import MASK, Notify
 from oarlock.formats.document import Document
 from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.job.status import CronStatus, JobStatus
+from oarlock.server.answers import Answers
 
 _MAX_METRIC_READERS = 32
 
@@ -28,6 +29,7 @@ class ServerContext:
         self.client, self.catalog = open_client(self._notify_once), catalog
         self.metric_reader = lru_cache(_MAX_METRIC_READERS)(self.client.metric_reader)
         """The latest readers are kept, so that a page's polls read only what is new."""
+        self.answers = Answers()
         self._started, self._numbers = int(time.time() * 1000), itertools.count(1)
         self._listing, self._jobs, self._fresh_until, self._changes = threading.Lock(), list[JobStatus](), 0.0, 0
 
@@ -66,12 +68,8 @@ class ServerContext:
         check_names(jobs)
         return jobs
 
-    def check(self, jobs: list[LocatedJob], notify: Notify, *, replace: bool) -> None:
+    def check(self, jobs: list[LocatedJob], notify: Notify) -> None:
         preview_all(self._open_client(notify), jobs)
-        for job in () if replace else (each.job for each in jobs):
-            taken = self.client.crons.list() if job.schedule else self.client.list()
-            if any(each.name == job.name and job.namespace in (None, each.namespace) for each in taken):
-                raise (JobExistsError.of_cron if job.schedule else JobExistsError.of_job)(str(job.name))
 
     def submit(
         self, jobs: list[LocatedJob], notify: Notify, *, replace: bool

@@ -6,7 +6,7 @@ A function takes the `context`, a parameter for each `{name}` in its path, and o
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import is_dataclass
 from http import HTTPStatus
 from typing import Any, NamedTuple, TypeVar, get_origin, get_type_hints
@@ -31,6 +31,8 @@ class Problem(msgspec.Struct):
     error: str
     line: int | None = None
     """This is the line of the uploaded file that the error is about."""
+    notices: tuple[str, ...] = ()
+    """These came before the error. They say what became of the earlier jobs of a file."""
 
 
 class Endpoint(NamedTuple):
@@ -74,6 +76,8 @@ class Router(list[Endpoint]):
         paths: dict[str, dict[str, Any]] = {}
         for each in self:
             paths.setdefault(each.path, {})[each.method.lower()] = _operation(each, schema_of, components)
+        for query in {each.types["query"] for each in self if "query" in each.types}:
+            del components[query.__name__]  # Its fields are described as parameters.
         return {
             "openapi": "3.1.0",
             "info": {"title": "Oarlock", "version": __version__},
@@ -93,14 +97,12 @@ def respond(result: object, status: int = 200) -> Response:
     return Response(json.dumps(_to_builtins(result)), status, media_type="application/json")
 
 
-def error_response(status: int, message: str) -> Response:
+def error_response(status: int, message: str, notices: Sequence[str] = ()) -> Response:
     """Return an error as JSON. A leading `file:LINE:` location becomes the `line` field."""
     located = re.fullmatch(rf"(?s){UPLOADED_FILE}(?::([0-9]+))?: (.*)", message)
-    if not located:
-        return respond(Problem(message), status)
-    return respond(
-        Problem(located[2] if located[1] else f"The file {located[2]}", int(located[1] or 0) or None), status
-    )
+    if located:
+        message = located[2] if located[1] else f"The file {located[2]}"
+    return respond(Problem(message, int(located[1]) if located and located[1] else None, tuple(notices)), status)
 
 
 def _to_builtins(value: object) -> object:
@@ -164,7 +166,7 @@ def _operation(endpoint: Endpoint, schema_of: dict[Any, Any], components: dict[s
 
     types = endpoint.types
     path_parameters = re.findall(r"\{(\w+)\}", endpoint.path)
-    query = components.pop(types["query"].__name__)["properties"] if "query" in types else {}
+    query = components[types["query"].__name__]["properties"] if "query" in types else {}
     return {
         "operationId": endpoint.function.__name__,
         "summary": inspect.getdoc(endpoint.function),
