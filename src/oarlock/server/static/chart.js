@@ -1,5 +1,5 @@
 import { h } from "./dom.js";
-import { number } from "./format.js";
+import { number, rounded } from "./format.js";
 
 const [WIDTH, HEIGHT, RIGHT, TOP, BOTTOM, DIGIT] = [360, 190, 20, 8, 36, 7];
 const MOST_CHARTS = 30;
@@ -108,6 +108,6 @@ function axis(values, from, to, isWhole = false) {
   return {
     ticks: Array.from({ length: last - first + 1 }, (_, at) => (first + at) * gap).filter(Number.isFinite),
     place: (value) => from + ((value / gap - first) / (last - first || 1)) * (to - from),
-    label: (tick) => number(tick, 14),
+    label: (tick) => rounded(tick, 14),
   };
 }

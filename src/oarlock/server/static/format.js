@@ -3,11 +3,16 @@ export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? 
 export const isFinished = (job) => ["SUCCEEDED", "FAILED", "STOPPED"].includes(job.state);
 const now = () => Date.now() / 1000;
 
+// A point of a curve, with the command line's digits. Results come from the server as text already.
 // Text stands for NaN and infinity, and null for what is missing.
-export function number(value, digits = 5) {
+export function number(value) {
   if (typeof value !== "number") return value ?? "–";
-  const rounded = Number.isInteger(value) && Math.abs(value) < 1e9 ? value : Number(value.toPrecision(digits));
-  return rounded && (Math.abs(rounded) < 1e-4 || Math.abs(rounded) >= 1e9) ? rounded.toExponential() : String(rounded);
+  return Number.isInteger(value) && Math.abs(value) < 1e15 ? String(value) : rounded(value, 6);
+}
+
+export function rounded(value, digits) {
+  const near = Number(value.toPrecision(digits));
+  return near && (Math.abs(near) < 1e-4 || Math.abs(near) >= 1e9) ? near.toExponential() : String(near);
 }
 
 export function span(seconds) {

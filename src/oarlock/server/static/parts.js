@@ -1,11 +1,11 @@
 // What several pages show.
 
 import { enc } from "./api.js";
-import { h, render } from "./dom.js";
+import { h } from "./dom.js";
 import { capital, clock, relative } from "./format.js";
 
 export const badge = (state) => h("span.state", { class: state.toLowerCase() }, capital(state));
-export const jobLink = (name) => h("a", { href: `#/jobs/${enc(name)}`, title: name }, name);
+export const jobLink = (name) => h("a", { href: `#/jobs/${enc(name)}` }, name);
 export const reason = (text) => h("span.reason", { title: text }, text);
 export const when = (moment) => h("time", { title: clock(moment) }, relative(moment));
 export const grow = h("span.grow");
@@ -17,7 +17,7 @@ export const empty = (title, ...more) =>
     more.map((each) => h("p", {}, each)),
   );
 export const quiet = (...text) => h("div.empty.small", {}, h("p", {}, text));
-export const problem = (error) => error && h("div.note.bad", { role: "alert" }, error.message);
+export const problem = (error) => error && h("div.note.bad.problem", { role: "alert" }, error.message);
 
 export function card(title, tools, ...content) {
   return h(
@@ -73,37 +73,10 @@ export function select(label, value, options, onchange) {
   );
 }
 
-// It stays focusable while it is disabled, so that a keyboard does not lose its place.
-export function button(label, onclick, { disabled = false, ...attributes } = {}) {
-  return h(
-    "button.button",
-    { key: label, ...attributes, "aria-disabled": disabled, onclick: () => disabled || onclick() },
-    label,
-  );
-}
-
-// A button that changes something. With a `warning`, it asks first.
-export function action(visit, label, request, { warning, then, key = label } = {}) {
-  const click = async () =>
-    (!warning || (await confirmed(label, ...warning))) && visit.act(request, ...request.split(" "), then);
-  const attributes = { key, disabled: Boolean(visit.busy), class: label === "Delete" ? "danger" : undefined };
-  return button(visit.busy === request ? `${label}…` : label, click, attributes);
-}
-
-export const pause = (visit, path, isPaused) =>
-  action(visit, isPaused ? "Resume" : "Suspend", `POST ${path}/${isPaused ? "resume" : "suspend"}`, { key: "pause" });
-
-function confirmed(label, question, consequence) {
-  const dialog = document.querySelector("dialog");
-  const answers = [
-    button("Cancel", () => dialog.close("")),
-    button(label, () => dialog.close("yes"), { class: "primary" }),
-  ];
-  render(
-    dialog,
-    h("div.stack", {}, h("h2", { id: "question" }, question), h("p", {}, consequence), h("div.row", {}, grow, answers)),
-  );
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+// It stays focusable while it is disabled, so that a keyboard does not lose its place. Unless it `repeats`, a double
+// click or a held key presses it once, since the second press would hit whatever the first one has put in its place.
+export function button(label, press, { disabled = false, repeats = false, ...attributes } = {}) {
+  const onclick = (event) => void (disabled || (event.detail > 1 && !repeats) || press());
+  const onkeydown = (event) => void (event.key === "Enter" && event.repeat && !repeats && event.preventDefault());
+  return h("button.button", { key: label, ...attributes, "aria-disabled": disabled, onclick, onkeydown }, label);
 }

@@ -1,25 +1,13 @@
+import { jobSubject } from "../actions.js";
 import { enc, url } from "../api.js";
 import { charts } from "../chart.js";
 import { h } from "../dom.js";
-import { clock, count, duration, isFinished, number } from "../format.js";
-import {
-  action,
-  pause,
-  badge,
-  button,
-  card,
-  empty,
-  facts,
-  grow,
-  loaded,
-  problem,
-  quiet,
-  select,
-  table,
-} from "../parts.js";
+import { clock, count, duration, isFinished } from "../format.js";
+import { badge, button, card, empty, facts, grow, loaded, problem, quiet, table } from "../parts.js";
+import { recall } from "../stored.js";
+import { log } from "./log.js";
 import { stacks } from "./stacks.js";
 
-const TAIL = 1000;
 const MOST_ROWS = 200;
 
 export function jobPage(visit) {
@@ -29,14 +17,14 @@ export function jobPage(visit) {
     if (feed.error?.status === 404)
       return empty("No such job", feed.error.message, h("a", { href: "#/jobs" }, "Go to the jobs"));
     return loaded(feed, (job) => {
-      // What a finished job has is read once more, and then left alone.
-      const part = (name, query, slot) =>
-        visit.feed(url(`${path}/${name}`, query), { slot: slot ?? name, ...polling(job) });
+      // What a finished job has is read once more, and then left alone. No slot serves two jobs of one name.
+      const part = (name, query, slot = name) =>
+        visit.feed(url(`${path}/${name}`, query), { slot: `${job.uid} ${slot}`, ...polling(job) });
       const metrics = !job.evaluation && part("metrics");
       return [
-        title(visit, job, path),
+        title(visit, job),
         diagnosis(job, part("why").data),
-        stacks(visit, job, path),
+        stacks(visit, job),
         h("div.card", { key: "facts" }, summary(job)),
         job.evaluation && results(visit, job),
         problem(metrics.error !== undefined && !feed.error && metrics.error),
@@ -54,19 +42,24 @@ export const polling = (job) => ({
   once: isFinished(job) || job.state === "SUSPENDED",
 });
 
-function title(visit, job, path) {
-  const stop = [`Stop ${job.name}?`, "It cannot be resumed. Its logs and output stay."];
-  const remove = [`Delete ${job.name}?`, "It is stopped, and removed with its logs and output."];
+function title({ actions }, job) {
+  const subject = jobSubject(job);
+  const stop = { verb: "stop", warning: "It cannot be resumed. Its logs and output stay." };
+  const rerun = { verb: "rerun", starts: true, then: ({ name }) => (location.hash = `#/jobs/${enc(name)}`) };
+  const remove = {
+    warning: "It is stopped, and removed with its logs and output.",
+    then: () => (location.hash = recall("list") ?? "#/jobs"),
+  };
   return h(
     "div.row",
     { key: "title" },
     h("h1", {}, job.name),
     h("span", { role: "status" }, badge(job.state)),
     grow,
-    !isFinished(job) && pause(visit, path, job.state === "SUSPENDED"),
-    !isFinished(job) && action(visit, "Stop", `POST ${path}/stop`, { warning: stop }),
-    action(visit, "Rerun", `POST ${path}/rerun`, { then: ({ name }) => (location.hash = `#/jobs/${enc(name)}`) }),
-    action(visit, "Delete", `DELETE ${path}`, { warning: remove, then: () => (location.hash = "#/jobs") }),
+    !isFinished(job) && actions.pause(subject, job.state === "SUSPENDED"),
+    !isFinished(job) && actions.button(subject, "Stop", stop),
+    actions.button(subject, "Rerun", rerun),
+    actions.button(subject, "Delete", remove),
   );
 }
 
@@ -79,10 +72,16 @@ function diagnosis(job, why) {
     "section.note",
     { class: job.state === "FAILED" ? "bad" : undefined, "aria-label": "Diagnosis" },
     h("h2", {}, why.summary),
+    why.last_lines.length > 0 && lastLines(why),
     why.details.map((detail) => h("p", {}, detail)),
-    why.last_lines.length > 0 && h("pre", { tabindex: 0 }, why.last_lines.join("\n")),
     why.hint && h("p", {}, h("strong", {}, "Try: "), why.hint),
   );
+}
+
+function lastLines({ failure, last_lines: lines }) {
+  const whose = failure?.replica ? ` of ${failure.replica}` : "";
+  const when = failure?.attempt > 1 ? ` in attempt ${failure.attempt}` : "";
+  return [h("p.faint", {}, `Last lines${whose}${when}:`), h("pre", { tabindex: 0 }, lines.join("\n"))];
 }
 
 function summary(job) {
@@ -108,10 +107,10 @@ function summary(job) {
 }
 
 function results(visit, job) {
-  const view = ({ values, problem: why, missed }) => {
-    const rows = Object.entries(values)
+  const view = ({ shown, problem: why, missed }) => {
+    const rows = Object.entries(shown)
       .slice(0, MOST_ROWS)
-      .map(([name, value]) => [name, name, number(value)]);
+      .map(([name, value]) => [name, name, value]);
     const verdicts = job.evaluation.require.map((each) => [
       each,
       h("code", {}, each),
@@ -119,44 +118,8 @@ function results(visit, job) {
     ]);
     return why ? quiet(`No results: ${why}`) : table(["Metric", "Value"], [...verdicts, ...rows]);
   };
-  return card("Results", null, loaded(visit.feed(`evaluations/${visit.name}`, polling(job)), view));
-}
-
-function log(visit, job, path, part) {
-  const culprit = job.state === "FAILED" ? job.failures.at(-1)?.replica : undefined;
-  const query = {
-    replica: visit.query.get("replica") ?? culprit ?? job.replicas[0].name,
-    attempt: visit.query.get("attempt") ?? "",
-  };
-  const names = job.replicas.map(({ name }) => [name, name]);
-  const earlier = Array.from({ length: Math.max(job.attempt - 1, 0) }, (_, at) => [
-    String(at + 1),
-    `Attempt ${at + 1}`,
-  ]);
-  const tools = [
-    earlier.length > 0 &&
-      select("Attempt", query.attempt, [["", "Latest attempt"], ...earlier], (attempt) => visit.remember({ attempt })),
-    names.length > 1 &&
-      select("Replica", query.replica, [...names, ["*", "All replicas"]], (replica) => visit.remember({ replica })),
-    h("a.button", { href: url(`v1/${path}/logs.txt`, query), download: `${job.name}.log` }, "Download"),
-  ];
-  const line = (each) =>
-    h(
-      "div",
-      { key: `${each.replica} ${each.time}` },
-      query.replica === "*" && h("span.who", {}, each.replica),
-      each.text,
-    );
-  const view = (lines) => {
-    if (!lines.length) return quiet(isFinished(job) ? "It printed nothing." : "Nothing has been printed yet.");
-    const cut = lines.length === TAIL && h("div.faint", {}, `The last ${TAIL} lines. Download has them all.`);
-    return h("pre.log", { tabindex: 0, role: "log", "aria-live": "off" }, cut, lines.map(line));
-  };
-  return card(
-    "Log",
-    tools,
-    loaded(part("logs", { ...query, tail: TAIL }, `logs ${query.replica} ${query.attempt}`), view),
-  );
+  const feed = visit.feed(`evaluations/${visit.name}`, { slot: `${job.uid} results`, ...polling(job) });
+  return card("Results", null, loaded(feed, view));
 }
 
 function replicas(job) {
@@ -191,6 +154,8 @@ function file(visit, job, path) {
   });
   const text =
     isShown &&
-    loaded(visit.feed(`${path}/file`, { stage: job.uid, once: true }), ({ text }) => h("pre", { tabindex: 0 }, text));
+    loaded(visit.feed(`${path}/file`, { slot: `${job.uid} file`, once: true }), ({ text }) =>
+      h("pre", { tabindex: 0 }, text),
+    );
   return card("Job file", [isShown && h("span.faint", {}, "What looks like a secret is masked."), toggle], text);
 }

@@ -2,6 +2,7 @@ import { url } from "../api.js";
 import { h } from "../dom.js";
 import { capital, count, duration } from "../format.js";
 import { badge, button, empty, grow, jobLink, loaded, reason, select, table, when } from "../parts.js";
+import { store } from "../stored.js";
 
 const PAGE = 50;
 const STATES = ["RUNNING", "PENDING", "QUEUING", "SUSPENDED", "SUCCEEDED", "FAILED", "STOPPED"];
@@ -29,14 +30,16 @@ export const evaluationsPage = (visit) =>
   });
 
 function listPage(visit, { noun, kind, columns, invitation }) {
-  const chosen = new Set();
+  const chosen = new Set(visit.place.kept.chosen);
+  const choose = (change) => {
+    change();
+    visit.place.kept.chosen = [...chosen];
+    visit.draw();
+  };
   const filter = (changes) => visit.remember({ ...changes, offset: 0 });
 
   function row(job) {
-    const toggle = () => {
-      if (!chosen.delete(job.name)) chosen.add(job.name);
-      visit.draw();
-    };
+    const toggle = () => choose(() => chosen.delete(job.name) || chosen.add(job.name));
     const box = h("input", {
       type: "checkbox",
       "aria-label": `Select ${job.name}`,
@@ -63,7 +66,8 @@ function listPage(visit, { noun, kind, columns, invitation }) {
       );
     }
     if (!jobs.length) return empty(`No ${noun}s yet`, ...invitation);
-    const turn = (label, to, disabled) => button(label, () => visit.remember({ offset: to }), { disabled });
+    const turn = (label, to, disabled) =>
+      button(label, () => visit.remember({ offset: to }), { disabled, repeats: true });
     return [
       table(
         [h("span.unseen", {}, "Select"), "Name", "State", ...Object.keys(columns), "Submitted", "Reason"],
@@ -82,6 +86,7 @@ function listPage(visit, { noun, kind, columns, invitation }) {
   }
 
   return () => {
+    store("list", location.hash || "#/jobs"); // Deleting a job leads back here.
     const given = (key) => visit.query.get(key) ?? "";
     const query = {
       state: given("state"),
@@ -110,6 +115,7 @@ function listPage(visit, { noun, kind, columns, invitation }) {
         { key: "title" },
         h("h1", {}, `${capital(noun)}s`),
         grow,
+        chosen.size > 0 && button("Select none", () => choose(() => chosen.clear())),
         button(chosen.size ? `Compare ${chosen.size}` : "Compare", compare, {
           key: "compare",
           disabled: chosen.size < 2,

@@ -1,7 +1,7 @@
-import { enc } from "../api.js";
+import { cronSubject } from "../actions.js";
 import { h } from "../dom.js";
 import { clock, duration, relative } from "../format.js";
-import { action, pause, badge, empty, facts, grow, jobLink, loaded, quiet, reason, table, when } from "../parts.js";
+import { badge, empty, facts, grow, jobLink, loaded, quiet, reason, table, when } from "../parts.js";
 
 const MOST_RUNS = 20;
 
@@ -18,8 +18,7 @@ export function schedulesPage(visit) {
 }
 
 function section(visit, cron) {
-  const path = `crons/${enc(cron.name)}`;
-  const warning = [`Delete ${cron.name}?`, "Its runs are stopped and deleted too."];
+  const [{ actions }, subject] = [visit, cronSubject(cron)];
   const runs = cron.runs
     .slice(0, MOST_RUNS)
     .map((run) => [
@@ -40,9 +39,9 @@ function section(visit, cron) {
       badge(cron.expired ? "expired" : cron.suspended ? "suspended" : "active"),
       h("code", {}, cron.schedule),
       grow,
-      !cron.expired && action(visit, "Run now", `POST ${path}/run`),
-      !cron.expired && pause(visit, path, cron.suspended),
-      action(visit, "Delete", `DELETE ${path}`, { warning }),
+      !cron.expired && actions.button(subject, "Run now", { verb: "run", starts: true }),
+      !cron.expired && actions.pause(subject, cron.suspended),
+      actions.button(subject, "Delete", { warning: "Its runs are stopped and deleted too." }),
     ),
     facts({
       "Next runs":

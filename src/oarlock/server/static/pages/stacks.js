@@ -1,20 +1,21 @@
 // Where a job's processes are. They are asked only when the button is pressed, since that signals them.
 
+import { jobSubject } from "../actions.js";
 import { h } from "../dom.js";
 import { clock } from "../format.js";
-import { action, card } from "../parts.js";
+import { card } from "../parts.js";
 
 const MOST_GROUPS = 12;
 const MOST_NAMED = 6;
 
-export function stacks(visit, job, path) {
+export function stacks(visit, job) {
   if (job.state !== "RUNNING" && !job.failures.some((each) => each.stacks.length)) return;
   const stage = `${job.uid} ${job.attempt} ${job.state}`;
   const taken = visit.stacks?.stage === stage && visit.stacks;
   const then = (why) => (visit.stacks = { stage, why, at: Date.now() / 1000 });
   const tools = [
     taken && job.state === "RUNNING" && h("span.faint", {}, clock(taken.at)),
-    action(visit, "Show stacks", `POST ${path}/stacks`, { then }),
+    visit.actions.button(jobSubject(job), "Show stacks", { verb: "stacks", then }),
   ];
   return card("Stacks", tools, taken && view(taken.why));
 }

@@ -1,0 +1,115 @@
+// The buttons that change a job or a cron. Each acts on the very one that it was drawn for, and once.
+
+import { call, enc, intend, url } from "./api.js";
+import { ask, tell, withdraw } from "./overlays.js";
+import { button } from "./parts.js";
+
+// A subject is what buttons act on. A refusal is out of date once its `stage` has changed.
+export const jobSubject = ({ name, uid, state, attempt }) => ({
+  name,
+  uid,
+  path: `jobs/${enc(name)}`,
+  stage: `${uid} ${state} ${attempt}`,
+});
+
+export const cronSubject = ({ name, uid, suspended, runs }) => ({
+  name,
+  uid,
+  path: `crons/${enc(name)}`,
+  stage: [uid, suspended, ...runs.map((run) => `${run.uid} ${run.state}`)].join(" "),
+});
+
+// The actions of one visit.
+export class Actions {
+  #visit;
+  #busy = new Map(); // The label of the running action, by its subject's uid.
+  #lost = new Map(); // The intents whose answers were lost, by offer.
+  #offers = new Set();
+  #stages = new Map();
+  #asked;
+  #refusal;
+
+  constructor(visit) {
+    this.#visit = visit;
+  }
+
+  // `verb` ends the route's path, and Delete has none. With a `warning` it asks first. One that `starts` a job sends an
+  // idempotency key. `then` gets the answer, unless the user has gone to another page.
+  button(subject, label, { verb, warning, starts, then, key = label }) {
+    const offer = `${label} ${subject.uid}`;
+    this.#offers.add(offer);
+    this.#stages.set(subject.path, subject.stage);
+    const click = async () => {
+      if (warning) {
+        this.#asked = { offer, label, subject };
+        const isAgreed = await ask(label, `${label} ${subject.name}?`, warning);
+        this.#asked = undefined;
+        if (!isAgreed) return;
+      }
+      await this.#act(subject, label, offer, { verb, starts, then, key });
+    };
+    const running = this.#busy.get(subject.uid);
+    const attributes = { key, disabled: Boolean(running), class: verb ? undefined : "danger" };
+    return button(running?.key === key ? `${running.label}…` : label, click, attributes);
+  }
+
+  pause(subject, isPaused) {
+    const label = isPaused ? "Resume" : "Suspend";
+    return this.button(subject, label, { verb: label.toLowerCase(), key: "pause" });
+  }
+
+  // Runs `draw`, and then takes away a question or a refusal that no longer fits what the page shows.
+  review(draw) {
+    this.#offers.clear();
+    this.#stages.clear();
+    draw();
+    if (this.#asked && !this.#offers.has(this.#asked.offer)) {
+      const { label, subject } = this.#asked;
+      this.#asked = this.#refusal = undefined;
+      withdraw();
+      tell(`${label} ${subject.name}: nothing was done`, "It has ended, gone or been replaced since you were asked.");
+    }
+    if (this.#refusal && this.#refusal.stage !== this.#stages.get(this.#refusal.path)) this.#clear();
+  }
+
+  #clear() {
+    this.#refusal = undefined;
+    tell();
+  }
+
+  async #act(subject, label, offer, { verb, starts, then, key }) {
+    const visit = this.#visit;
+    this.#busy.set(subject.uid, { label, key });
+    this.#clear();
+    visit.draw();
+    const { data, error, isUnknown } = await this.#send(subject, offer, verb, starts);
+    if (!error && visit.isCurrent) then?.(data);
+    await visit.refresh(); // Until then, the buttons are those of the old state.
+    this.#busy.delete(subject.uid);
+    visit.draw();
+    if (!error) return;
+    const advice = this.#lost.has(offer) ? [`Press ${label} again to find out. That starts no second job.`] : [];
+    const outcome = isUnknown ? "it is not known whether that was done" : "that failed";
+    tell(`${label} ${subject.name}: ${outcome}`, error.message, ...advice);
+    this.#refusal = isUnknown ? undefined : { path: subject.path, stage: this.#stages.get(subject.path) };
+  }
+
+  async #send({ path, uid }, offer, verb, starts) {
+    const earlier = this.#lost.get(offer);
+    let intent;
+    try {
+      intent = starts && (await intend(earlier));
+    } catch (error) {
+      if (error.isForgotten) this.#lost.delete(offer);
+      return { error, isUnknown: Boolean(earlier) };
+    }
+    this.#lost.delete(offer);
+    try {
+      const query = { uid, key: intent?.key };
+      return { data: await (verb ? call("POST", url(`${path}/${verb}`, query)) : call("DELETE", url(path, query))) };
+    } catch (error) {
+      if (error.isLost && intent) this.#lost.set(offer, intent);
+      return { error, isUnknown: error.isLost };
+    }
+  }
+}
