@@ -1,15 +1,58 @@
 import json
+import shutil
 import socket
 
 import pytest
 
 from tests.server.support import Server
+from tests.support import PATIENCE, need_module, need_program
 
 
 @pytest.fixture
-def server(local):
+def server(request):
+    """It serves the test's `site` or `cluster`, or else this machine."""
+    request.getfixturevalue(next((each for each in ("site", "cluster") if each in request.fixturenames), "local"))
     with Server() as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    need_module("playwright")
+    need_program("chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def expect(browser):
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=PATIENCE * 1000)
+    return expect
+
+
+@pytest.fixture
+def page(browser, server):
+    """It must raise no error, open no alert, ask nothing of another host and send no referrer."""
+    faults = []
+    with browser.new_context() as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on(
+            "request",
+            lambda each: (
+                (not each.url.startswith(server.link) or each.headers.get("referer")) and faults.append(each.url)
+            ),
+        )
+        page.goto(server.link)
+        yield page
+    assert faults == []
 
 
 @pytest.fixture

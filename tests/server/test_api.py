@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from oarlock import Schedule, dump_job
+from tests.evaluations import submit_evaluation
 from tests.server.history import add_finished_jobs
 from tests.server.support import Server
-from tests.support import FOREVER, eventually
+from tests.support import FOREVER, eventually, oarlock
 
 
 def test_a_job_from_submit_to_delete_on_either_backend(site):
@@ -94,3 +95,17 @@ def test_crons(server, local):
     )
     server.call("DELETE v1/crons/job")
     assert server.call("GET v1/crons") == server.call("GET v1/jobs")["jobs"] == []
+
+
+def test_results_get_more_digits_where_six_would_make_them_look_alike_or_like_a_bound(server, local):
+    for name, accuracy in (("one", 0.89999996), ("two", 0.89999997)):
+        command = f"echo 'accuracy,{accuracy}\nloss,0.123456789' >$METRICS_PATH"
+        submit_evaluation(local, command, name=name, require=["Accuracy>=0.9"]).wait(check=False)
+    assert server.call("GET v1/evaluations/one")["shown"] == {"accuracy": "0.89999996", "loss": "0.123457"}
+    comparison = server.call("GET v1/comparison?model_name=m")
+    assert [(each["shown"], each["shown_differences"]) for each in comparison["metrics"]] == [
+        (["0.89999996", "0.89999997"], ["", "+1e-08"]),
+        (["0.123457", "0.123457"], ["", ""]),
+    ]
+    assert comparison["notices"] == []
+    assert "0.89999997 (+1e-08) *" in oarlock("evaluate", "compare", "one", "two").stdout

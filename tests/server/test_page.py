@@ -1,7 +1,6 @@
 """The page, in a real Chromium."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -10,50 +9,11 @@ from oarlock import Resources, Schedule, State
 from tests.evaluations import submit_evaluation
 from tests.hanging import ODD_ONE, ODD_ONE_OUT
 from tests.server.history import add_finished_jobs
-from tests.support import FOREVER, PATIENCE, eventually, need_module, need_program
+from tests.support import FOREVER, eventually
 
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    need_module("playwright")
-    need_program("chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def expect(browser):
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=PATIENCE * 1000)
-    return expect
-
-
-@pytest.fixture
-def page(browser, server):
-    """It must raise no error, open no alert, ask nothing of another host and send no referrer."""
-    faults = []
-    with browser.new_context() as context:
-        context.set_default_timeout(PATIENCE * 1000)
-        page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on(
-            "request",
-            lambda each: (
-                (not each.url.startswith(server.link) or each.headers.get("referer")) and faults.append(each.url)
-            ),
-        )
-        page.goto(server.link)
-        yield page
-    assert faults == []
 
 
 def test_submit_a_job_and_watch_its_log_and_curve_grow(page, expect, local):
