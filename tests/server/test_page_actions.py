@@ -12,6 +12,10 @@ YEARLY = Schedule(cron="@yearly", concurrency_policy="Forbid")
 HELD = {"run": {"suspend": True}}
 
 
+def toast(page):
+    return page.locator("#toast").get_by_role("alert")
+
+
 @pytest.mark.parametrize("label", ["Stop", "Delete"])
 def test_a_question_closes_on_back_and_when_its_job_is_replaced(page, expect, site, label):
     site.submit("true", **HELD)
@@ -27,7 +31,7 @@ def test_a_question_closes_on_back_and_when_its_job_is_replaced(page, expect, si
     expect(dialog).to_be_visible()
     new = site.client.submit(site.job("true", **HELD), replace=True).submitted
     expect(dialog).to_be_hidden()
-    expect(page.get_by_role("alert")).to_contain_text(f"{label} job: nothing was done")
+    expect(toast(page)).to_contain_text(f"{label} was not done")
     assert sent == [] and site.client.get("job").uid == new.uid
 
 
@@ -61,7 +65,7 @@ def test_no_button_acts_on_a_namesake_that_the_page_has_not_seen(page, expect, s
         request = until(page, held.copy)[0]
         new = site.client.submit(site.job("true", **fields), replace=True).submitted
         request.continue_()
-        expect(page.get_by_role("alert")).to_contain_text(f"{label} job: that failedDismissAnother")
+        expect(toast(page)).to_contain_text(f"{label} failed for jobDismissAnother")
         left = [(each.uid, each.suspended) for each in site.client.crons.list()]
         left += [(each.uid, each.state is not State.SUSPENDED) for each in site.client.list()]
         assert left == [(new.uid, False)]
@@ -104,10 +108,10 @@ def test_a_button_whose_answer_is_lost_starts_one_job(page, expect, site, addres
     go(page, address)
     lose_next_answer(page, "**/v1/**")
     press(page, label)
-    expect(page.get_by_role("alert")).to_contain_text(f"{label} job: it is not known whether that was done")
+    expect(toast(page)).to_contain_text(f"It is not known whether {label} was done for job")
     with page.expect_response(lambda each: each.request.method == "POST") as answer:
         press(page, label)
-    expect(page.get_by_role("alert")).to_be_hidden()
+    expect(toast(page)).to_be_hidden()
     assert answer.value.ok and len(sent) == 2 and len(site.client.list()) == before + 1
 
 
@@ -117,7 +121,7 @@ def test_a_refusal_on_a_low_card_is_in_view_and_goes_when_it_is_out_of_date(page
     run = local.client.crons.run("cron-0")
     local.until_up(run.name)
     go(page, "#/schedules")
-    card, alert = page.get_by_role("region", name="cron-0"), page.get_by_role("alert")
+    card, alert = page.get_by_role("region", name="cron-0"), toast(page)
     for clear in (
         lambda: press(alert, "Dismiss"),
         lambda: press(page.get_by_role("region", name="cron-1"), "Suspend"),
@@ -137,9 +141,10 @@ def test_a_server_that_has_gone_is_reported_in_view_until_it_is_back(page, expec
     expect(page.get_by_role("log")).to_contain_text("100")
     page.get_by_role("region", name="Job file").scroll_into_view_if_needed()
     page.route("**/v1/**", lambda route: route.abort())
-    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+    alerts = page.get_by_role("main").get_by_role("alert")
+    expect(alerts.first).to_be_in_viewport(ratio=1)
     page.unroute("**/v1/**")
-    expect(page.get_by_role("alert")).to_be_hidden()
+    expect(alerts).to_have_count(0)
 
 
 @pytest.mark.parametrize(("label", "method", "left"), [("Delete", "DELETE", []), ("Rerun", "POST", ["job-2", "job"])])
@@ -170,4 +175,4 @@ def test_a_slow_action_that_fails_says_so_on_the_page_that_the_user_went_to(page
     expect(page.get_by_text("No schedules yet")).to_be_visible()
     local.client.delete("job")
     request.continue_()
-    expect(page.get_by_role("alert")).to_contain_text("Rerun job: that failed")
+    expect(toast(page)).to_contain_text("Rerun failed for job")

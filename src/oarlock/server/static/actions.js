@@ -1,22 +1,24 @@
 // The buttons that change a job or a cron. Each acts on the very one that it was drawn for, and once.
 
 import { call, enc, intend, url } from "./api.js";
+import { isFinished } from "./format.js";
 import { ask, tell, withdraw } from "./overlays.js";
 import { button } from "./parts.js";
 
-// A subject is what buttons act on. A refusal is out of date once its `stage` has changed.
-export const jobSubject = ({ name, uid, state, attempt }) => ({
-  name,
-  uid,
-  path: `jobs/${enc(name)}`,
-  stage: `${uid} ${state} ${attempt}`,
+// A subject is what buttons act on. A refusal is out of date once its `stage` has changed. That leaves out the steps of
+// starting up, which pass before a refusal can be read.
+export const jobSubject = (job) => ({
+  name: job.name,
+  uid: job.uid,
+  path: `jobs/${enc(job.name)}`,
+  stage: `${isFinished(job)} ${job.state === "SUSPENDED"}`,
 });
 
 export const cronSubject = ({ name, uid, suspended, runs }) => ({
   name,
   uid,
   path: `crons/${enc(name)}`,
-  stage: [uid, suspended, ...runs.map((run) => `${run.uid} ${run.state}`)].join(" "),
+  stage: [suspended, ...runs.filter((run) => !isFinished(run)).map((run) => run.uid)].join(" "),
 });
 
 // The actions of one visit.
@@ -25,7 +27,7 @@ export class Actions {
   #busy = new Map(); // The label of the running action, by its subject's uid.
   #lost = new Map(); // The intents whose answers were lost, by offer.
   #offers = new Set();
-  #stages = new Map();
+  #stages = new Map(); // The stage of each subject that is shown, by its uid.
   #asked;
   #refusal;
 
@@ -38,7 +40,7 @@ export class Actions {
   button(subject, label, { verb, warning, starts, then, key = label }) {
     const offer = `${label} ${subject.uid}`;
     this.#offers.add(offer);
-    this.#stages.set(subject.path, subject.stage);
+    this.#stages.set(subject.uid, subject.stage);
     const click = async () => {
       if (warning) {
         this.#asked = { offer, label, subject };
@@ -67,9 +69,9 @@ export class Actions {
       const { label, subject } = this.#asked;
       this.#asked = this.#refusal = undefined;
       withdraw();
-      tell(`${label} ${subject.name}: nothing was done`, "It has ended, gone or been replaced since you were asked.");
+      tell(`${label} was not done`, `${subject.name} has ended, gone or been replaced since you were asked.`);
     }
-    if (this.#refusal && this.#refusal.stage !== this.#stages.get(this.#refusal.path)) this.#clear();
+    if (this.#refusal && this.#refusal.stage !== this.#stages.get(this.#refusal.uid)) this.#clear();
   }
 
   #clear() {
@@ -89,9 +91,10 @@ export class Actions {
     visit.draw();
     if (!error) return;
     const advice = this.#lost.has(offer) ? [`Press ${label} again to find out. That starts no second job.`] : [];
-    const outcome = isUnknown ? "it is not known whether that was done" : "that failed";
-    tell(`${label} ${subject.name}: ${outcome}`, error.message, ...advice);
-    this.#refusal = isUnknown ? undefined : { path: subject.path, stage: this.#stages.get(subject.path) };
+    const title = isUnknown ? `It is not known whether ${label} was done` : `${label} failed`;
+    tell(`${title} for ${subject.name}`, error.message, ...advice);
+    const stage = this.#stages.get(subject.uid);
+    this.#refusal = isUnknown || stage === undefined ? undefined : { uid: subject.uid, stage };
   }
 
   async #send({ path, uid }, offer, verb, starts) {

@@ -102,7 +102,7 @@ function consequence({ name, location, is_cron: isCron, state, created_at: creat
   const which = `${name} on ${location}, submitted ${relative(createdAt)},`;
   return isCron
     ? `The schedule ${which} will be replaced. Its runs stay.`
-    : `The job ${which} is ${state.toLowerCase()}. It will be deleted with its logs and output.`;
+    : `The ${state.toLowerCase()} job ${which} will be deleted with its logs and output.`;
 }
 
 function heading({ error, isUnknown, isCheck, mayBePartial }) {
