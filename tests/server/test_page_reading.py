@@ -15,10 +15,10 @@ def evaluate(site, name, accuracy, **evaluation):
     submit_evaluation(site, f"echo accuracy,{accuracy} >$METRICS_PATH", name=name, **evaluation).wait(check=False)
 
 
-def test_results_have_the_command_lines_digits_and_its_warning(page, expect, local):
-    evaluate(local, "one", 0.998952, dataset_path="/data/a")
-    evaluate(local, "two", 0.998954, dataset_path="/data/b")
-    evaluate(local, "three", 0.899996, require=["accuracy>=0.9"], model_name="other")
+def test_results_have_the_command_lines_digits_and_its_warning(page, expect, site):
+    evaluate(site, "one", 0.998952, dataset_path="/data/a")
+    evaluate(site, "two", 0.998954, dataset_path="/data/b")
+    evaluate(site, "three", 0.899996, require=["accuracy>=0.9"], model_name="other")
     printed = oarlock("evaluate", "compare", "one", "two")
     assert "0.998952  0.998954 (+2e-06) *" in printed.stdout
     go(page, "#/compare?model=m")

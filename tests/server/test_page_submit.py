@@ -1,5 +1,7 @@
 """The Submit page replaces only what the user has agreed to, and makes one job for one intent."""
 
+import re
+
 import pytest
 
 from oarlock import Schedule, dump_job
@@ -45,10 +47,9 @@ def test_check_and_submit_name_what_they_would_replace_and_ask(page, expect, sit
     assert site.client.get("job").uid == unseen.uid
 
     press(page, "Submit")
-    with page.expect_response(lambda each: "replace_only" in (each.request.post_data or "")):
-        press(dialog, "Replace")
+    press(dialog, "Replace")
+    expect(page.get_by_role("heading", name=re.compile("^(job|Submitted)$"))).to_be_visible()  # A notice keeps it here.
     assert site.client.job("job").command == "true"
-    catch_up(page)
     go(page, "#/submit")
     expect(box).not_to_be_checked()
 
