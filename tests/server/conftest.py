@@ -1,9 +1,11 @@
 import json
 import shutil
 import socket
+from contextlib import closing
 
 import pytest
 
+from tests.server.quiet_network import QuietNetwork
 from tests.server.support import Server
 from tests.support import PATIENCE, need_module, need_program
 
@@ -17,17 +19,40 @@ def server(request):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def chromium():
     need_module("playwright")
     need_program("chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    return chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture(scope="module")
+def quiet_browser(chromium, tmp_path_factory):
+    with closing(QuietNetwork()) as network:
+        launcher = network.write_launcher(shutil.which("chromium"), tmp_path_factory.mktemp("browser") / "chromium")
+        yield chromium.launch(executable_path=launcher), network
 
 
 @pytest.fixture
-def expect(browser):
+def servers_browser(request, chromium, server):
+    """This browser reaches the server, and no pod of the cluster disturbs it."""
+    if not request.node.get_closest_marker("cluster"):
+        yield request.getfixturevalue("browser")
+        return
+    browser, network = request.getfixturevalue("quiet_browser")
+    with network.relay(server.http.base_url.port):
+        yield browser
+
+
+@pytest.fixture
+def expect(chromium):
     from playwright.sync_api import expect
 
     expect.set_options(timeout=PATIENCE * 1000)
@@ -35,10 +60,10 @@ def expect(browser):
 
 
 @pytest.fixture
-def page(browser, server):
+def page(servers_browser, server):
     """It must raise no error, open no alert, ask nothing of another host and send no referrer."""
     faults = []
-    with browser.new_context() as context:
+    with servers_browser.new_context() as context:
         context.set_default_timeout(PATIENCE * 1000)
         page = context.new_page()
         page.on("pageerror", faults.append)
