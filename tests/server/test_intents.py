@@ -34,6 +34,7 @@ def test_requests_with_one_key_make_one_job_even_at_the_same_time(server, site):
     assert [answer["made"][0]["name"] for answer in answers] == [job.name] * 4
     assert "different request" in server.call("POST v1/jobs", 400, json=body | {"replace": True})["error"]
     server.call(f"POST v1/jobs/{job.name}/rerun?key=a", 400)
+    server.call(f"POST v1/jobs/{job.name}/stop?unknown=1")  # Release 0.1.0 allowed that.
     server.call("POST v1/jobs", json=body | {"key": "b"})
     assert len(site.client.list()) == 2
 

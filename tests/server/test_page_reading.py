@@ -1,12 +1,14 @@
 """What the page shows can be told apart, says whose it is, and is still there after Back or a reload."""
 
+import importlib.metadata
+
 import pytest
 
 from oarlock.core.text import format_number
 from tests.evaluations import submit_evaluation
 from tests.server.browsing import go, press
 from tests.server.history import add_finished_jobs
-from tests.support import oarlock
+from tests.support import oarlock, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -118,3 +120,14 @@ def test_evaluations_that_are_ticked_among_the_jobs_have_their_results_compared(
         expect(page.get_by_role("figure")).to_have_count(figures)
         expect(page.get_by_text("no metrics")).to_be_hidden()
         page.go_back()
+
+
+def test_a_jobs_page_shows_what_it_ran(page, expect, site):
+    write_files("project", {"main.py": "print('<b>')"})
+    site.run("python main.py '<b>' --token hunter2", code="project")
+    go(page, "#/jobs/job")
+    card = page.get_by_role("region", name="What ran")
+    expect(card.get_by_role("definition")).to_have_text(list(site.client.provenance("job").summary().values()))
+    expect(card).to_contain_text("python main.py '<b>' --token ***")
+    card.get_by_role("button", name="Packages").click()
+    expect(card.get_by_role("row", name="pyyaml").first).to_contain_text(importlib.metadata.version("pyyaml"))

@@ -18,6 +18,7 @@ from oarlock.core.text import masked_data, printable, shorten
 from oarlock.formats.document import parse_documents, to_yaml
 from oarlock.formats.jobfile import write_fields
 from oarlock.frameworks import FRAMEWORKS, framework_for
+from oarlock.job.provenance import Provenance
 from oarlock.job.schema import validate
 from oarlock.job.status import CronStatus, JobStatus, LogLine
 from oarlock.server.context import ServerContext
@@ -35,7 +36,7 @@ class _Request(msgspec.Struct, forbid_unknown_fields=True):
     pass
 
 
-class Target(_Request):
+class Target(msgspec.Struct):  # Release 0.1.0 ignored the query of an action, so unknown parameters are no error.
     uid: Annotated[str, Meta(description="If the name now belongs to one with another uid, the answer is 409.")] = ""
 
 
@@ -206,6 +207,17 @@ def stacks(context: ServerContext, name: str, query: Target) -> Diagnosis:
     """Ask the job's Python processes where they are. For a job that has ended, give the stacks that it has kept."""
     _check_job(context, name, query)
     return context.client.why(name, stacks=True)
+
+
+class WhatRan(msgspec.Struct):
+    provenance: Provenance
+    summary: Annotated[dict[str, str], Meta(description="What is known of it, in the words of `oarlock get`.")]
+
+
+@route("GET /v1/jobs/{name}/provenance")
+def provenance(context: ServerContext, name: str) -> WhatRan:
+    """Return what the job ran: its command, commit, snapshot, image and packages."""
+    return WhatRan(found := context.client.provenance(name), found.summary())
 
 
 class JobFile(msgspec.Struct):

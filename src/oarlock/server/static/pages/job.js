@@ -6,6 +6,7 @@ import { clock, count, duration, isFinished } from "../format.js";
 import { badge, button, card, empty, facts, grow, loaded, problem, quiet, table } from "../parts.js";
 import { recall } from "../stored.js";
 import { log } from "./log.js";
+import { provenance } from "./provenance.js";
 import { stacks } from "./stacks.js";
 
 const MOST_ROWS = 200;
@@ -31,6 +32,7 @@ export function jobPage(visit) {
         metrics.data?.length > 0 && charts(visit, [{ name: job.name, curves: metrics.data }]),
         log(visit, job, path, part),
         card("Replicas", h("span.faint", {}, count(job.replicas.length, "replica")), replicas(job)),
+        provenance(visit, job, path),
         file(visit, job, path),
       ];
     });
@@ -47,7 +49,10 @@ function title({ actions }, job) {
   const stop = { verb: "stop", warning: "It cannot be resumed. Its logs and output stay." };
   const rerun = { verb: "rerun", starts: true, then: ({ name }) => (location.hash = `#/jobs/${enc(name)}`) };
   const remove = {
-    warning: "It is stopped, and removed with its logs and output.",
+    warning:
+      job.namespace && job.output_dir
+        ? "It is stopped and removed. Its logs and output stay on its claim."
+        : "It is stopped, and removed with its logs and output.",
     then: () => (location.hash = recall("list") ?? "#/jobs"),
   };
   return h(
