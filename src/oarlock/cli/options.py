@@ -1,5 +1,6 @@
 """Declare the options that many commands share."""
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -29,10 +30,27 @@ def backend_options(command: _Command) -> _Command:
     return command
 
 
+def use_utf8() -> None:
+    """JSON and YAML are UTF-8, whatever the locale is."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
+
+
+def _prepare_output(_ctx: click.Context, _parameter: click.Parameter, output: str) -> str:
+    if output in ("json", "yaml", "job"):
+        use_utf8()
+    return output
+
+
 def output_choice(*more: str, help: str = "") -> Callable[[_Command], _Command]:
     choice = click.Choice(["wide", "json", "yaml", *more], case_sensitive=False)
     return click.option(
-        "-o", "--output", type=choice, default="wide", help=f"Text for people, or data for programs.{help}"
+        "-o",
+        "--output",
+        type=choice,
+        default="wide",
+        callback=_prepare_output,
+        help=f"Text for people, or data for programs.{help}",
     )
 
 

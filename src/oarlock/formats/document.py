@@ -32,6 +32,7 @@ _SYNTAX_FIXES = (
     (r"^\s*(//|/\*)", "JSON has no comments. Remove it, or use YAML's #."),
     ("", "Check the indentation, and put text that holds ': ' or starts with a symbol in quotes."),
 )
+_DIRECTION_CONTROLS = "[\u202a-\u202e\u2066-\u2069]"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -274,8 +275,8 @@ class _Dumper(yaml.SafeDumper):
         """Quote text such as `1e3` and `y`, which PyYAML leaves bare and Kubernetes reads as a number and as true."""
         is_quantity = re.fullmatch(r"[0-9.]+[a-df-zA-DF-Z]i?", text)
         is_ambiguous = re.fullmatch(r"[-+.]?[0-9][\w.+-]*|[yYnN]", text) and not is_quantity
-        has_odd_break = re.search("[\x85\u2028\u2029]", text)
-        style = '"' if has_odd_break else "|" if "\n" in text else "'" if is_ambiguous else None
+        needs_escape = re.search(f"[\x85\u2028\u2029]|{_DIRECTION_CONTROLS}", text)
+        style = '"' if needs_escape else "|" if "\n" in text else "'" if is_ambiguous else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
@@ -283,4 +284,6 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def to_yaml(data: object) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=10_000)
+    """Write text of any script as it is. PyYAML escapes control characters, except those that reverse text."""
+    text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, width=10_000, allow_unicode=True)
+    return re.sub(_DIRECTION_CONTROLS, lambda control: f"\\u{ord(control[0]):04X}", text)

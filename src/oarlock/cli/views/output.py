@@ -8,6 +8,7 @@ import click
 
 from oarlock.cli import views
 from oarlock.cli.messages import print_error
+from oarlock.cli.options import use_utf8
 from oarlock.core.errors import OarlockError
 from oarlock.core.text import printable
 
@@ -16,6 +17,8 @@ _Status = TypeVar("_Status")
 
 def show(output: str, data: Callable[[], object], text: Callable[[], str]) -> None:
     """Print a result in the form that `-o` asks for."""
+    if output in ("json", "yaml"):  # Some commands print these without being asked to.
+        use_utf8()
     if output == "json":
         print(views.to_json(data(), indent=4))
     elif output == "yaml":
@@ -38,16 +41,20 @@ def show_documents(output: str, documents: list[dict[str, Any]]) -> None:
 
 def for_each(
     names: Iterable[str],
-    change: Callable[[str], _Status],
+    change: Callable[[str], _Status | None],
     output: str,
     data: Callable[[_Status], object],
     describe: Callable[[_Status], str],
 ) -> None:
-    """Apply `change` to each name and print the results. If any fails, continue with the rest and then exit with 1."""
+    """Apply `change` to each name and print the results. If any fails, continue with the rest and then exit with 1.
+
+    `change` returns None if there was nothing to do.
+    """
     changed, failed = [], False
     for name in dict.fromkeys(names):
         try:
-            changed.append(change(name))
+            if (result := change(name)) is not None:
+                changed.append(result)
         except OarlockError as error:
             print_error(error)
             failed = True
