@@ -9,6 +9,10 @@ from oarlock.core.errors import BackendError, InvalidInputError
 from oarlock.core.text import join_words, quote
 
 
+class NotInOutputError(BackendError):
+    """The job's output folder has nothing at that path."""
+
+
 def checked_path(path: str) -> str:
     """Normalise a path within the output folder, where `.` is the whole folder, or refuse one outside it."""
     plain = os.path.normpath(path)
@@ -20,7 +24,7 @@ def checked_path(path: str) -> str:
 def not_found(path: str, names: Iterable[str]) -> BackendError:
     held = join_words(sorted(names), most=10)
     holds = f"It holds {held}." if held else "It is empty: write to $OARLOCK_OUTPUT_DIR."
-    return BackendError(f"{quote(path)} is not in the job's output folder. {holds}")
+    return NotInOutputError(f"{quote(path)} is not in the job's output folder. {holds}")
 
 
 def copy_out(source: Path, path: str, destination: Path) -> Path:

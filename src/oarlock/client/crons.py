@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.structs import replace as copy_with
 
 from oarlock.backends.protocols import Backend
+from oarlock.client.selection import checked_name
 from oarlock.core.cron import Cron, placeholder_name, run_name
 from oarlock.core.cron_schedule import parse_deadline
 from oarlock.core.errors import InvalidJobError, JobNotFoundError
@@ -41,6 +42,7 @@ class Crons:
 
     def get(self, name: str) -> CronStatus:
         """Return a cron's settings, its next run times and its runs."""
+        checked_name(name)
         crons = {cron.name: cron for cron in self.list()}
         if name not in crons:
             raise JobNotFoundError.of_cron(name, self._backend.location, crons)
@@ -48,26 +50,26 @@ class Crons:
 
     def job(self, name: str) -> Job:
         """Return the job as it was submitted, with its schedule."""
-        return self._backend.groups.submitted(name)
+        return self._backend.groups.submitted(checked_name(name))
 
     def suspend(self, name: str) -> CronStatus:
         """Start no run until `resume`. Runs that have started go on."""
-        self._backend.groups.set_suspended(name, True)
+        self._backend.groups.set_suspended(checked_name(name), True)
         return self.get(name)
 
     def resume(self, name: str) -> CronStatus:
         """Start runs again, from the next scheduled time."""
-        self._backend.groups.set_suspended(name, False)
+        self._backend.groups.set_suspended(checked_name(name), False)
         return self.get(name)
 
     def run(self, name: str) -> JobStatus:
         """Start a run now, as the concurrency policy allows, even while it is suspended."""
-        self._backend.groups.start_child(name, run := run_name(name, None))
+        self._backend.groups.start_child(checked_name(name), run := run_name(name, None))
         return self._backend.jobs.get(run)
 
     def delete(self, name: str, *, keep_runs: bool = False) -> None:
         """Remove the cron. Unless `keep_runs` is set, also stop and delete its runs."""
-        self._backend.groups.delete(name)
+        self._backend.groups.delete(checked_name(name))
         for run in () if keep_runs else self._backend.jobs.all(self._notify):
             with suppress(JobNotFoundError):
                 if run.cron == name:

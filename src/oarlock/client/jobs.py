@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 from oarlock import client
 from oarlock.backends import open_backend
 from oarlock.backends.protocols import Backend, Cluster, LogQuery, Original
+from oarlock.client.selection import Labels, Selector, Texts, checked_name, finished_before, require_uid
 from oarlock.config import Config, parse_backend
 from oarlock.core.errors import (
     BackendError,
@@ -35,6 +36,7 @@ from oarlock.core.values import MAX_NAME_LENGTH, parse_duration
 from oarlock.job.status import Check, CronStatus, Event, JobFailedError, JobStatus, LogLine
 
 if TYPE_CHECKING:
+    from oarlock.core.measures import Better
     from oarlock.job.model import Job
     from oarlock.job.plan import Plan
     from oarlock.job.provenance import Provenance
@@ -109,19 +111,28 @@ class Client:
             return scoped.crons._preview(plan.job, self._planner.plan_quietly)
         return scoped._backend.submitter.preview(plan, self._notify)
 
-    def list(self, *, kind: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
-        """List every job, or those of one kind, newest first."""
+    def list(
+        self,
+        *,
+        kind: str | None = None,
+        all_namespaces: bool = False,
+        names: Texts | None = None,
+        labels: Labels | None = None,
+        status: Texts | None = None,
+    ) -> builtins.list[JobStatus]:
+        """List every job, or those that the arguments select, newest first."""
+        selector = Selector.of(names, labels, status)
         kind = client.parse_kind(kind) if kind else self._kind
-        jobs = self._backend.jobs.all(self._notify, everywhere=all_namespaces)
+        jobs = selector.pick(self._backend.jobs.all(self._notify, everywhere=all_namespaces), self.get)
         return sorted((job for job in jobs if kind in (None, job.kind)), key=lambda job: job.created_at, reverse=True)
 
     def get(self, name: str) -> JobStatus:
         """Return the job's current status."""
-        return self._backend.jobs.get(name)
+        return self._backend.jobs.get(checked_name(name))
 
     def job(self, name: str) -> Job:
         """Return the job as it was submitted, with its defaults filled in."""
-        return self._backend.submitter.submitted(name, self._notify)
+        return self._backend.submitter.submitted(checked_name(name), self._notify)
 
     def wait(
         self,
@@ -130,6 +141,7 @@ class Client:
         timeout: Duration | None = None,
         check: bool = True,
         progress: Callable[[JobStatus], None] | None = None,
+        uid: str | None = None,
     ) -> JobStatus:
         """Wait until the job has finished, calling `progress` with its status at least once a second.
 
@@ -137,7 +149,8 @@ class Client:
         """
         timeout_seconds = None if timeout is None else _seconds("timeout", timeout)
         began = time.monotonic()
-        for status in self._backend.jobs.watch(name):
+        for status in self._backend.jobs.watch(checked_name(name)):
+            require_uid(status, uid)
             if progress:
                 progress(status)
             if status.state.finished:
@@ -196,7 +209,17 @@ class Client:
         """Return an object whose `read()` gives what `metrics` does, but reads only what is new since its last call."""
         patterns = [patterns] if isinstance(patterns, str) else patterns
         replica_of = partial(_replica_name, requested=replica)
-        return client.MetricReader(self._backend, name, replica_of, patterns, source, self._notify)
+        return client.MetricReader(self._backend, checked_name(name), replica_of, patterns, source, self._notify)
+
+    def rank(self, metric: str, names: Texts, *, better: Better | None = None) -> dict[str, client.Metric | None]:
+        """Return that metric of each of the jobs, by the job's name, with the best job first.
+
+        `better` is "higher" or "lower", and is needed if the metric's name does not tell. Jobs without it come last.
+        """
+        from oarlock.client.metrics import best_first  # noqa: PLC0415 (listing jobs must not load the metrics' reader)
+
+        by_job = {name: self.metrics(name) for name in Selector.of(names or (), None, None).names}
+        return best_first("metric", checked_name(metric, "metric"), by_job, better)
 
     def why(self, name: str, *, silence: Duration = 60, stacks: bool = False) -> client.Diagnosis:
         """Explain what the job waits for, why it failed, or which replicas have been silent for `silence`.
@@ -204,7 +227,7 @@ class Client:
         With `stacks`, also say where each of its Python processes is, or was when the job hung.
         """
         seconds = _seconds("silence", silence)
-        status, evidence = self._backend.jobs.explain(name)
+        status, evidence = self._backend.jobs.explain(checked_name(name))
         diagnosis = client.diagnose(status, partial(self._backend.logs.last_lines, name), seconds, evidence)
         diagnosis = client.with_missing_input(diagnosis, status, self._backend)
         if not stacks:
@@ -215,7 +238,7 @@ class Client:
 
     def events(self, name: str) -> builtins.list[Event]:
         """List the events of the job and its replicas, oldest first. A cluster keeps them for about an hour."""
-        return sorted(self._backend.jobs.events(name), key=lambda event: event.time)
+        return sorted(self._backend.jobs.events(checked_name(name)), key=lambda event: event.time)
 
     @contextmanager
     def tensorboard(self, name: str, *, port: int = 0) -> Iterator[str]:
@@ -266,16 +289,17 @@ class Client:
         """Copy a file or folder out of the job's output folder, and return where it now is."""
         if os.fspath(destination).endswith("/") and Path(path).name:
             destination = Path(destination, Path(path).name) if not Path(destination).is_dir() else destination
-        return self._backend.files.copy_output(name, path, Path(destination))
+        return self._backend.files.copy_output(checked_name(name), path, Path(destination))
 
-    def stop(self, name: str, *, grace: Duration | None = None) -> JobStatus:
+    def stop(self, name: str, *, grace: Duration | None = None, uid: str | None = None) -> JobStatus:
         """End the job for good and wait until nothing of it runs. Its logs and output stay."""
-        self._backend.control.stop(name, None if grace is None else _seconds("grace", grace))
+        seconds = None if grace is None else _seconds("grace", grace)
+        self._backend.control.stop(self._name_if_still(name, uid), seconds)
         return self.get(name)
 
     def suspend(self, name: str) -> JobStatus:
         """End the job's replicas and free what they hold, until `resume`."""
-        self._backend.control.suspend(name)
+        self._backend.control.suspend(checked_name(name))
         return _require_unfinished(self.get(name), "suspended")
 
     def resume(self, name: str) -> JobStatus:
@@ -318,34 +342,46 @@ class Client:
 
     def provenance(self, name: str) -> Provenance:
         """Return what the job ran: its command, commit and snapshot, its image, and its lead's Python packages."""
-        return self._backend.records.provenance(name)
+        return self._backend.records.provenance(checked_name(name))
 
     def diff(self, first: str, second: str) -> client.JobDiff:
         """Return what differs between two jobs: settings, commit, code, packages and last metrics."""
+        first, second = checked_name(first, "first"), checked_name(second, "second")
         return client.diff_jobs(self._backend, first, second, self.metrics, self._notify)
 
-    def delete(self, name: str, *, purge: bool = False) -> None:
+    def delete(self, name: str, *, purge: bool = False, uid: str | None = None) -> None:
         """Stop the job, and remove it with its logs and output. Its folder on a claim goes only with `purge`."""
-        self._backend.control.delete(name, purge=purge)
+        self._backend.control.delete(self._name_if_still(name, uid), purge=purge)
 
     def prune(
-        self, older_than: Duration, *, all_namespaces: bool = False, dry_run: bool = False
+        self,
+        older_than: Duration,
+        *,
+        all_namespaces: bool = False,
+        dry_run: bool = False,
+        names: Texts | None = None,
+        labels: Labels | None = None,
+        status: Texts | None = None,
+        purge: bool = False,
     ) -> builtins.list[JobStatus]:
-        """Delete the jobs that finished at least that long ago, and return them."""
-        cutoff = time.time() - _seconds("older_than", older_than)
-        jobs = self.list(all_namespaces=all_namespaces)
-        old = [status for status in jobs if status.state.finished and (status.ended_at or 0) <= cutoff]
-        backends = {namespace: self._open(namespace) for namespace in {status.namespace for status in old}}
-        for status in () if dry_run else old:
-            backend = backends[status.namespace]
+        """Delete the jobs that finished at least that long ago, and return them. It selects as `list` does."""
+        seconds = _seconds("older_than", older_than)
+        jobs = self.list(all_namespaces=all_namespaces, names=names, labels=labels, status=status)
+        old = finished_before(jobs, seconds)
+        backends = {namespace: self._open(namespace) for namespace in {job.namespace for job in old}}
+        for job in () if dry_run else old:
+            backend = backends[job.namespace]
             with suppress(JobNotFoundError):
-                if backend.jobs.get(status.name).uid == status.uid:  # A new job may have taken the name meanwhile.
-                    backend.control.delete(status.name)
+                backend.control.delete(require_uid(backend.jobs.get(job.name), job.uid).name, purge=purge)
         return old
 
     @property
     def _planner(self) -> client.Planner:
         return client.Planner(self._cluster.namespace, self._arena, self._notify)
+
+    def _name_if_still(self, name: str, uid: str | None) -> str:
+        """Return the name. If a uid is given, raise unless the job of that name still has it."""
+        return checked_name(name) if uid is None else require_uid(self.get(name), uid).name
 
     def _open(self, namespace: str | None) -> Backend:
         return open_backend(
@@ -368,6 +404,8 @@ class Client:
         fresh: Sequence[str | os.PathLike[str]],
         keep_output: bool,
     ) -> tuple[Plan, Original]:
+        if new_name is not None:
+            checked_name(new_name, "new_name")
         old, status, new_name = self.job(name), self.get(name), new_name or self._next_name(name)
         job, original = client.prepare_rerun(old, status, new_name, changes, fresh, self._notify, keep=keep_output)
         return self._planner.plan(client.resolve_changed_model(old, job, self._backend, self._notify)), original
@@ -497,6 +535,7 @@ def _replica_name(status: JobStatus, requested: str | None) -> str:
     """Resolve `worker-1`, Arena's `JOB-worker-1`, a pod's name, or `worker` for `worker-0`, to a replica's name."""
     if requested is None:
         return status.lead.name
+    checked_name(requested, "replica")
     if by_pod := [replica.name for replica in status.replicas if replica.pod == requested]:
         return by_pod[0]
     names = [replica.name for replica in status.replicas]

@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import Literal, get_args
 
@@ -13,7 +13,7 @@ from oarlock.backends.protocols import Backend
 from oarlock.client.metric_files import MetricFiles
 from oarlock.client.new_lines import NewLines
 from oarlock.core.errors import BackendError, InvalidInputError
-from oarlock.core.measures import Better, best, better
+from oarlock.core.measures import Better, best, better, find_metric, require_metric
 from oarlock.core.metrics.patterns import parse_metric_pattern
 from oarlock.core.metrics.reader import OutputReader
 from oarlock.core.metrics.series import MAX_METRICS, Series
@@ -167,6 +167,27 @@ def read_metrics(lines: Iterable[LogLine], notify: Notify) -> dict[str, Metric]:
     if reader.is_overfull:
         notify(_TOO_MANY)
     return {name: _as_metric(name, series) for name, series in reader.series().items()}
+
+
+def best_first(
+    argument: str, wanted: str, by_job: Mapping[str, Mapping[str, Metric]], direction: Better | None = None
+) -> dict[str, Metric | None]:
+    """Order the jobs by their best value of one metric. Those that have none come last, and ties keep their order."""
+    if direction not in (None, *get_args(Better)):
+        raise InvalidInputError(f"better: {quote(direction)} is not a direction. Use higher or lower.")
+    name = require_metric(argument, wanted, dict.fromkeys(name for metrics in by_job.values() for name in metrics))
+    found = {job: metrics.get(find_metric(name, metrics) or name) for job, metrics in by_job.items()}
+    if not (direction := direction or next(filter(None, (each.better for each in found.values() if each)), None)):
+        how = f"Add --higher {name} or --lower {name}." if argument == "--sort" else "Give better='higher' or 'lower'."
+        raise InvalidInputError(f"{argument}: the name {quote(name)} does not tell which values are better. {how}")
+    for metric in filter(None, found.values()):
+        metric.better = direction
+
+    def place(job: str) -> tuple[bool, float]:
+        value = metric.best if (metric := found[job]) else None
+        return value is None, (value or 0) * (-1 if direction == "higher" else 1)
+
+    return {job: found[job] for job in sorted(found, key=place)}
 
 
 def _texts(lines: Iterable[LogLine]) -> list[str]:
