@@ -1,6 +1,7 @@
 """Open the client that the command line asks for, and complete job names through it."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import click
@@ -12,15 +13,19 @@ from oarlock.core.errors import OarlockError
 
 
 def open_client(**changes: Any) -> Client:
-    options: dict[str, Any] = {"notify": notify, **client_options(), **changes}
+    options: dict[str, Any] = {
+        "notify": partial(notify, ctx=click.get_current_context()),
+        **client_options(),
+        **changes,
+    }
     return Client(**options)
 
 
-def _job_names(_ctx: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
+def job_names(_ctx: click.Context, _parameter: click.Parameter, start: str) -> list[str]:
     with suppress(OarlockError):
         return [status.name for status in Client().list() if status.name.startswith(start)]
     return []
 
 
-name_argument = click.argument("name", shell_complete=_job_names)
-names_argument = click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=_job_names)
+name_argument = click.argument("name", shell_complete=job_names)
+names_argument = click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=job_names)

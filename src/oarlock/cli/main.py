@@ -12,6 +12,7 @@ from oarlock import __version__
 from oarlock.cli.arena_compat import UNSUPPORTED_COMMANDS, Group
 from oarlock.cli.messages import print_error
 from oarlock.cli.options import backend_options
+from oarlock.cli.suggestions import with_flags
 from oarlock.core.errors import InvalidInputError, OarlockError
 from oarlock.core.text import near_match, quote
 
@@ -20,7 +21,7 @@ _SECTIONS = {
     "Run": [
         ("submit", "Start a job."),
         ("rerun", "Submit a job again, with the same code and any changes."),
-        ("wait", "Wait for a job to end."),
+        ("wait", "Wait for jobs to end."),
         ("cron", "Run a job on a schedule."),
         ("evaluate", "Evaluate models, and compare the results."),
         ("convert", "Print a job in another format, with its defaults filled in."),
@@ -86,6 +87,10 @@ class _Oarlock(Group):
         except OarlockError as error:
             print_error(error)
             ctx.exit(2 if isinstance(error, InvalidInputError) else 1)
+        except click.UsageError as error:
+            if (message := with_flags(error.format_message(), ctx)) == error.format_message():
+                raise
+            raise click.UsageError(message, error.ctx) from None
         except KeyboardInterrupt:
             ctx.exit(128 + signal.SIGINT)
         except BrokenPipeError:  # The reader has gone, as in `oarlock logs NAME | head`.

@@ -10,6 +10,7 @@ from oarlock.builders.batch import LocatedJob, preview_all, submit_all
 from oarlock.cli import views
 from oarlock.cli.client import open_client
 from oarlock.cli.messages import notify, print_stderr
+from oarlock.cli.suggestions import with_flags
 from oarlock.cli.views.jobs import job_data
 from oarlock.cli.views.logs import print_lines
 from oarlock.cli.views.output import show, show_documents
@@ -66,7 +67,7 @@ def _announcement(client: Client, status: JobStatus | CronStatus) -> str:
         return f"Scheduled {status.name} on {client.location}: {status.kind}.\n{views.next_run_text(status)}."
     line = f"Submitted {status.name} to {client.location}: {status.kind}, {pluralize(len(status.replicas), 'replica')}."
     tensorboard_line = f"\nIts TensorBoard shows what it writes to $OARLOCK_LOGDIR: {status.tensorboard}"
-    return line + tensorboard_line if status.tensorboard else line
+    return line + with_flags(tensorboard_line) if status.tensorboard else line
 
 
 def _data(status: JobStatus | CronStatus) -> dict[str, Any]:

@@ -1,25 +1,32 @@
 """Wait for jobs while showing their progress, and report how they ended."""
 
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import click
 
 from oarlock.cli import views
-from oarlock.cli.messages import print_stderr
-from oarlock.cli.views.jobs import job_data
+from oarlock.cli.messages import print_error, print_stderr
+from oarlock.cli.views.jobs import diagnosis_with_flags, job_data
 from oarlock.cli.views.output import show
 from oarlock.cli.views.progress import detach_message, showing_progress
 from oarlock.client.jobs import Client
-from oarlock.core.errors import JobNotFoundError, OarlockError
+from oarlock.core.errors import JobNotFoundError, OarlockError, WaitTimeoutError
 from oarlock.core.states import State
+from oarlock.core.text import format_duration
 from oarlock.job.status import JobStatus
 
 
 def wait_for_job(
-    client: Client, name: str, *, timeout: float | None = None, logs: Callable[[], None] | None = None
+    client: Client,
+    name: str,
+    *,
+    timeout: float | None = None,
+    logs: Callable[[], None] | None = None,
+    uid: str | None = None,
 ) -> JobStatus:
     """Show a job's progress, and its `logs` if given, until it ends. Then print its diagnosis."""
     try:
@@ -29,13 +36,28 @@ def wait_for_job(
                 watcher.start()
                 logs()
                 watcher.join()
-            status = client.wait(name, timeout=timeout, check=False, progress=progress)
+            status = client.wait(name, timeout=timeout, check=False, progress=progress, uid=uid)
     except KeyboardInterrupt:
         print_stderr(detach_message(name))
         raise
     with suppress(JobNotFoundError):  # The job may have ended because it is being deleted.
-        print_stderr(str(client.why(name)))
+        print_stderr(str(diagnosis_with_flags(client.why(name))))
     return status
+
+
+def wait_for_jobs(client: Client, jobs: Sequence[JobStatus], timeout: float | None) -> list[JobStatus]:
+    """Wait for each job in turn, within one timeout for all. Return those that ended, and report the others."""
+    began, finished = time.monotonic(), []
+    for job in jobs:
+        left = None if timeout is None else max(timeout - (time.monotonic() - began), 0)
+        try:
+            finished.append(wait_for_job(client, job.name, timeout=left, uid=job.uid))
+        except WaitTimeoutError:
+            waited = format_duration(timeout or 0)
+            print_error(WaitTimeoutError(f"Job {job.name} has not ended after {waited}. It is left as it is."))
+        except JobNotFoundError as error:
+            print_error(error)
+    return finished
 
 
 def _watch(client: Client, name: str, progress: Callable[[JobStatus], None]) -> None:
@@ -43,7 +65,7 @@ def _watch(client: Client, name: str, progress: Callable[[JobStatus], None]) -> 
         client.wait(name, check=False, progress=progress)
 
 
-def report_outcomes(finished: list[tuple[Client, JobStatus]], output: str) -> None:
+def report_outcomes(finished: list[tuple[Client, JobStatus]], output: str, *, as_list: bool = False) -> None:
     """Print the finished jobs, with the results of any evaluations, and exit with 1 unless all succeeded."""
     results = {status.uid: client.evaluations.get(status.name) for client, status in finished if status.evaluation}
 
@@ -51,7 +73,8 @@ def report_outcomes(finished: list[tuple[Client, JobStatus]], output: str) -> No
         return (views.results_data(results[status.uid]) if status.evaluation else {}) | job_data(status)
 
     texts = (views.values_text(each) for each in results.values())
-    show(output, lambda: one_or_all([data(status) for _, status in finished]), lambda: "\n".join(texts))
+    shape = list if as_list else one_or_all
+    show(output, lambda: shape([data(status) for _, status in finished]), lambda: "\n".join(texts))
     if any(status.state is not State.SUCCEEDED for _, status in finished):
         raise click.exceptions.Exit(1)
 

@@ -6,7 +6,7 @@ from oarlock.cli.arena_compat import Command
 from oarlock.cli.client import name_argument, open_client
 from oarlock.cli.options import backend_options, output_option
 from oarlock.cli.param_types import DURATION
-from oarlock.cli.views.jobs import diagnosis_data
+from oarlock.cli.views.jobs import diagnosis_data, diagnosis_with_flags
 from oarlock.cli.views.output import show
 
 
@@ -24,5 +24,5 @@ from oarlock.cli.views.output import show
 @backend_options
 def why_command(name: str, silence: float, stacks: bool, output: str) -> None:
     """Say what a job waits for, or why it failed and what to try."""
-    diagnosis = open_client().why(name, silence=silence, stacks=stacks)
+    diagnosis = diagnosis_with_flags(open_client().why(name, silence=silence, stacks=stacks))
     show(output, lambda: diagnosis_data(diagnosis), lambda: str(diagnosis))

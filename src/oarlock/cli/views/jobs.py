@@ -7,6 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
+from oarlock.cli.suggestions import with_flags
 from oarlock.cli.views.tables import key_value_table, namespaced_table, table
 from oarlock.cli.views.times import local_time, timestamp
 from oarlock.core.states import State
@@ -102,6 +105,18 @@ def _failure_data(failure: Failure | None) -> dict[str, Any] | None:
     }
 
 
+def diagnosis_with_flags(diagnosis: "Diagnosis") -> "Diagnosis":
+    """Put the user's flags on the commands that a diagnosis suggests, and leave what it quotes of the program."""
+
+    def complete(detail: str) -> str:
+        # A detail may quote the program after its second colon, or after its first while the job goes on.
+        is_ours = diagnosis.state.finished and detail.partition(": ")[2].startswith("oarlock ")
+        return with_flags(detail) if is_ours else detail
+
+    hint = diagnosis.hint and with_flags(diagnosis.hint)
+    return replace(diagnosis, hint=hint, details=tuple(map(complete, diagnosis.details)))
+
+
 def diagnosis_data(diagnosis: "Diagnosis") -> dict[str, Any]:
     return {
         "name": diagnosis.name,
@@ -137,12 +152,26 @@ def jobs_table(jobs: Sequence[JobStatus], namespaces: bool) -> str:
             shorten(status.reason, 120),
         )
 
+    header: Sequence[str]
     header = ("NAME", "STATUS", "TRAINER", "DURATION", "GPU(Requested)", "GPU(Allocated)", "NODE", "REASON")
-    text = namespaced_table(header, [(status.namespace, row(status)) for status in jobs], namespaces)
-    if not sys.stdout.isatty():
+    rows, is_terminal = list(map(row, jobs)), sys.stdout.isatty()
+    if is_terminal and jobs and all(status.backend == "local" for status in jobs):
+        header, *rows = _without_empty_columns(header, rows, keep_gpus=any(map(requested_gpus, jobs)))
+        namespaces = False
+    text = namespaced_table(header, zip((status.namespace for status in jobs), rows, strict=True), namespaces)
+    if not is_terminal or "REASON" not in header:
         return text
     width = max(os.get_terminal_size().columns, text.index("REASON") + 10)  # Only the REASON column is cut to fit.
     return "\n".join(shorten(line, width) for line in text.split("\n"))
+
+
+def _without_empty_columns(
+    header: Sequence[str], rows: Sequence[Sequence[object]], *, keep_gpus: bool
+) -> list[Sequence[Any]]:
+    """NODE can only name this machine. If any job asks for GPUs, it means something that none are allocated."""
+    empty = ("", _NOT_AVAILABLE) if keep_gpus else ("", _NOT_AVAILABLE, 0)
+    columns = [column for column in zip(header, *rows, strict=True) if any(cell not in empty for cell in column[1:])]
+    return list(zip(*(column for column in columns if column[0] != "NODE"), strict=True))
 
 
 def job_text(status: JobStatus) -> str:
@@ -161,7 +190,7 @@ def job_text(status: JobStatus) -> str:
         "EndTime": local_time(status.ended_at),
         "Labels": ", ".join(f"{key}={value}" for key, value in status.labels.items()),
         "Output": status.output_dir,
-        "TensorBoard": status.tensorboard,
+        "TensorBoard": status.tensorboard and with_flags(status.tensorboard),
     }
     parts = [key_value_table(settings), f"Instances:\n{table(replica_rows(status), indent='  ')}"]
     if (failure := status.failure) and failure.last_lines:
@@ -233,11 +262,18 @@ def status_line(status: JobStatus, *, counts: bool) -> str:
     line = f"{status.name} is {status.state}"
     if status.state is State.RUNNING:
         details = [f"attempt {status.attempt}"] if status.attempt > 1 else []
-        if counts:
+        if counts and not _is_between_attempts(status):
             states = Counter(replica.state for replica in status.replicas)
             details += [f"{number} {state.lower()}" for state, number in sorted(states.items())]
         line += f" ({', '.join(details)})" if details else ""
     return f"{line}: {status.reason}" if status.reason else line
+
+
+def _is_between_attempts(status: JobStatus) -> bool:
+    """Return whether replicas have failed, and the job is not going on without them. It may yet start them again."""
+    states = {replica.state for replica in status.replicas}
+    goes_on = status.reason_code in ("ReplicasLost", "WaitingForPeers", "WaitingForServers") and State.RUNNING in states
+    return State.FAILED in states and not goes_on
 
 
 def state_line(status: JobStatus) -> str:

@@ -1,14 +1,13 @@
 """Show a job's progress: as a live table on a terminal, and as plain lines elsewhere."""
 
 import os
-import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from oarlock.cli import views
 from oarlock.cli.messages import print_stderr
-from oarlock.cli.options import client_options
+from oarlock.cli.suggestions import with_flags
 from oarlock.cli.views.jobs import status_line
 from oarlock.job.status import JobStatus
 
@@ -37,12 +36,5 @@ def _plain_lines(*, counts: bool) -> Progress:
 
 
 def detach_message(name: str) -> str:
-    job = name + _backend_flags()
-    return f"\nDetached: {name} goes on. To follow it: oarlock logs -f {job}\nTo stop it: oarlock stop {job}"
-
-
-def _backend_flags() -> str:
-    """Return the flags that chose the backend, to repeat in a command that we suggest."""
-    given = client_options()
-    flags = {"on": "--on", "namespace": "-n", "context": "--context", "kubeconfig": "--config"}
-    return "".join(f" {flag} {shlex.quote(given[key])}" for key, flag in flags.items() if key in given)
+    follow, stop = f"To follow it: oarlock logs -f {name}", f"To stop it: oarlock stop {name}"
+    return with_flags(f"\nDetached: {name} goes on. {follow}\n{stop}")
