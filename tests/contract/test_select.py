@@ -1,6 +1,7 @@
-"""Selecting jobs, and copying from them, on each backend."""
+"""Selecting jobs, waiting for them and copying from them, on each backend."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -92,3 +93,10 @@ def test_a_suggested_command_reaches_the_same_cluster(cluster, monkeypatch):
     assert hint == f"oarlock resume job -n {cluster.namespace} --config '{kubeconfig}'"
     subprocess.run(hint, shell=True, check=True)
     assert cluster.client.wait("job", timeout=PATIENCE).state is State.SUCCEEDED
+
+
+def test_the_progress_of_a_retry_counts_no_failed_replicas(site):
+    line = "submit", "jax", "--workers=3", "--retry=1", *site.flags, "--wait", "sleep 1; [ $OARLOCK_ATTEMPT = 2 ]"
+    progress = oarlock(*line).stderr
+    assert "Attempt 1 failed" in progress
+    assert not re.search(r"[(,] ?\d+ failed", progress)

@@ -31,7 +31,7 @@ def prune_command(
     With names, -l or --status, --since may be left out. With -l or --status, it shows the jobs and asks first.
     """
     if since is None and not any(selector):
-        raise click.UsageError("Say which jobs: give --since, such as 7d or 0, or a NAME, -l or --status.")
+        raise click.UsageError("Say which jobs: give '--since', such as 7d or 0, or a NAME, -l or --status.")
     with selected(open_client(), selector, all_namespaces=all_namespaces) as found:
         jobs = finished_before(found, since or 0)
         if jobs and not dry_run:
