@@ -134,7 +134,7 @@ def test_every_flag_changes_the_job(cli, local, monkeypatch, flag):
         ("pytorch --workers 0 x", "--workers: 0 leaves no master"),
         ("tf --ps-memory 4GB x", "--ps-memory: '4GB' is not an amount of memory. Did you mean '4Gi'?"),
         ("jax --running-timeout 30 x", "--running-timeout: '30' has no unit"),
-        ("jax --env A x", "--env: 'A' has no '='"),
+        ("jax --env UNSET x", "--env: 'UNSET' is not set in your environment"),
         ("jax --env '1 A=b' x", "--env: '1...' is not a variable's name"),
         ("jax --label a='b c' x", "--label: 'b c' is not a valid label value"),
         ("jax --toleration a=b:Never,Equal x", "--toleration: 'Never' is not one of the choices"),

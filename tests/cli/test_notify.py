@@ -65,7 +65,6 @@ def test_a_preview_does_not_show_the_url(cli, line, sign):
     assert sign in result.output and "hunter2" not in result.output
 
 
-@pytest.mark.xfail(strict=True, reason="Client.dry_run does not pass its plan through for_dry_run yet")
 @pytest.mark.parametrize("line", ["submit --dry-run", "convert --to kubernetes", "cron --schedule @daily --dry-run"])
 def test_the_secrets_of_a_dry_run_do_not_hold_the_url(arena, line):
     result = arena(f"{line} -o json job --image a --notify {URL} a")

@@ -196,6 +196,8 @@ def test_so_is_any_other_argument_that_names_something(local):
         "second": lambda: local.client.diff("job", None),
         "new_name": lambda: job.rerun(new_name=5),
         "replica": lambda: job.logs(0),
+        "name": lambda: local.client.evaluations.get(None),
+        "names": lambda: local.client.evaluations.compare(["a", None]),
     }.items():
         with pytest.raises(InvalidInputError, match=re.escape(f"{argument}: ")):
             call()

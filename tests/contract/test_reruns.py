@@ -1,5 +1,6 @@
 """A rerun changes what it is told to, and nothing else."""
 
+import base64
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,16 @@ def test_a_job_that_replaces_itself_keeps_its_output(site):
     oarlock("rerun", "job", "--keep-output", "--replace", "--wait")
     assert site.lines() == ["from 1"]
     assert "Rerun of:  job, from its output" in oarlock("get", "job").stdout
+
+
+def test_a_dry_run_of_a_rerun_shows_no_secret_and_creates_nothing(site, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2")
+    site.submit("true", notify="https://127.0.0.1:9/hunter2", pass_env=["TOKEN"], run={"suspend": True})
+    documents = site.client.dry_rerun("job")
+    secrets = [each["data"] for each in documents if each.get("kind") == "Secret"]
+    hidden = b"".join(base64.b64decode(value) for data in secrets for value in data.values())
+    assert "job-2" in repr(documents) and "hunter2" not in repr((documents, hidden))
+    assert [each.name for each in site.client.list()] == ["job"]
 
 
 def test_the_output_of_a_running_job_is_not_taken(site):

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from oarlock.backends.protocols import Backend
+from oarlock.client.selection import checked_name
 from oarlock.core.errors import InvalidInputError, JobNotFoundError, JobStateError
 from oarlock.core.measures import Better, Requirement, Value, best, better, directions, parse_requirement
 from oarlock.core.results import format_values
@@ -72,7 +73,7 @@ class Evaluations:
 
     def get(self, name: str) -> Results:
         """Return an evaluation's results, or the reason why it has none."""
-        return self._results(self._backend.jobs.get(name))
+        return self._results(self._backend.jobs.get(checked_name(name)))
 
     def compare(
         self,
@@ -89,6 +90,7 @@ class Evaluations:
         """
         if bool(names) == bool(model_name) or isinstance(names, str):
             raise InvalidInputError("Say what to compare: either the names of evaluations, or a model's name.")
+        names = [checked_name(name, "names") for name in names]
         statuses = self._of_model(model_name) if model_name else map(self._backend.jobs.get, dict.fromkeys(names))
         results = tuple(map(self._results, statuses))
         notices = []

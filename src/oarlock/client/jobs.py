@@ -38,7 +38,6 @@ from oarlock.job.status import Check, CronStatus, Event, JobFailedError, JobStat
 if TYPE_CHECKING:
     from oarlock.core.measures import Better
     from oarlock.job.model import Job
-    from oarlock.job.plan import Plan
     from oarlock.job.provenance import Provenance
     from oarlock.job.usage import Claim, JobUse, Node
 
@@ -104,7 +103,7 @@ class Client:
     def dry_run(self, job: Job) -> builtins.list[dict[str, Any]]:
         """Return what `submit` would start, as plain data. Nothing is created or contacted."""
         scoped = self._for_namespace(job.namespace)
-        plan = self._planner.plan(job)
+        plan = self._planner.plan_dry_run(job)
         if plan.job.evaluation and (trainer := plan.job.evaluation.model_job):
             self._notify(f"A dry run does not look up {trainer}, so the model's path lacks that job's folder.")
         if plan.job.schedule:
@@ -324,7 +323,8 @@ class Client:
         fields as a job file does, or is the whole new `Job`. `fresh` names files, the code folder or passed variables
         to read anew. The output folder starts empty, or with `keep_output` as a copy of the old job's.
         """
-        plan, original = self._plan_rerun(name, new_name or (name if replace else None), changes, fresh, keep_output)
+        job, original = self._prepare_rerun(name, new_name or (name if replace else None), changes, fresh, keep_output)
+        plan = self._planner.plan(job)
         return JobHandle(self, self._backend.submitter.start(plan, self._notify, replace=replace, like=original))
 
     def dry_rerun(
@@ -337,8 +337,8 @@ class Client:
         keep_output: bool = False,
     ) -> builtins.list[dict[str, Any]]:
         """Return what `rerun` would start, as plain data. Nothing is created."""
-        plan, original = self._plan_rerun(name, new_name, changes, fresh, keep_output)
-        return self._backend.submitter.preview(plan, self._notify, like=original)
+        job, original = self._prepare_rerun(name, new_name, changes, fresh, keep_output)
+        return self._backend.submitter.preview(self._planner.plan_dry_run(job), self._notify, like=original)
 
     def provenance(self, name: str) -> Provenance:
         """Return what the job ran: its command, commit and snapshot, its image, and its lead's Python packages."""
@@ -396,19 +396,19 @@ class Client:
         scoped._backend = self._open(namespace)
         return scoped
 
-    def _plan_rerun(
+    def _prepare_rerun(
         self,
         name: str,
         new_name: str | None,
         changes: client.Changes | None,
         fresh: Sequence[str | os.PathLike[str]],
         keep_output: bool,
-    ) -> tuple[Plan, Original]:
+    ) -> tuple[Job, Original]:
         if new_name is not None:
             checked_name(new_name, "new_name")
         old, status, new_name = self.job(name), self.get(name), new_name or self._next_name(name)
         job, original = client.prepare_rerun(old, status, new_name, changes, fresh, self._notify, keep=keep_output)
-        return self._planner.plan(client.resolve_changed_model(old, job, self._backend, self._notify)), original
+        return client.resolve_changed_model(old, job, self._backend, self._notify), original
 
     def _next_name(self, name: str) -> str:
         taken = {status.name for status in self.list()}
