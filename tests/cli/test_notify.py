@@ -85,3 +85,9 @@ def test_a_jobs_own_file_has_the_url_and_a_masked_one_does_not(cli):
     file = yaml.safe_load(cli("get a -o job").stdout)
     assert file["notify"] == URL
     assert masked_data(file) == file | {"notify": "***"}
+
+
+def test_an_empty_url_takes_the_old_one_away_and_is_pointed_out(cli):
+    cli(f"submit job --name a --suspend --notify {URL} true")
+    assert "no notification will be sent" in cli("rerun a --suspend --notify ''").stderr
+    assert "notify" not in yaml.safe_load(cli("get a-2 -o job").stdout)

@@ -23,6 +23,7 @@ def job(local):
         (["--code=absent"], "--code: "),
         (["--name=Bad Name"], "--name: 'Bad Name'"),
         (["--lr=1"], "put the command in quotes or after --"),
+        (["--", "--lr", "1"], "COMMAND: '--lr' is no program. Give the whole new command."),
     ],
 )
 def test_a_bad_change_names_its_flag_and_creates_nothing(local, job, flags, error):
@@ -42,6 +43,11 @@ def test_a_bad_change_names_its_flag_and_creates_nothing(local, job, flags, erro
 def test_a_bad_change_from_python_is_refused(job, changes, error):
     with pytest.raises(InvalidInputError, match=error):
         job.rerun(changes=changes)
+
+
+def test_only_what_the_job_has_can_be_read_anew(job):
+    with pytest.raises(InvalidInputError, match="fresh: 'cod' is not the job's code"):
+        job.rerun(fresh=["cod"])
 
 
 def test_changes_are_merged_and_none_removes(local, job):

@@ -125,6 +125,7 @@ def test_several_names_go_on_past_one_that_fails(cli, local):
     for command in ("list", "wait", "metrics", "prune"):
         result = cli(f"{command} nothing good -o json", code=1)
         assert ('"good"' in result.stdout, "is named 'nothing'" in result.stderr) == (True, True)
+    assert "so it is not pruned" in cli("prune slow").stderr
     assert [job.name for job in local.client.list()] == ["slow", "bad"]
 
 
@@ -167,6 +168,7 @@ def test_cp_still_copies_the_whole_folder_where_that_was_meant(cli, local):
     for line in ("job results", "job run.v1", "job model.pt/", "job old.d", "job lr-0.1", "job:. all.pt"):
         copy = Path(cli(f"cp {line}").stdout.strip())
         assert sorted(file.name for file in copy.iterdir()) == ["model.pt", "results", "run.v1"]
+    assert "To copy only its results, write job:results." in cli("cp job again/results").stderr
     assert Path(cli("cp job run.v1/last.pt").stdout.strip()).read_text() == "1\n"
     assert Path(cli("cp job new/model.pt").stdout.strip()).is_file()
     assert "Write them as job:model.pt best.pt" in cli("cp job model.pt best.pt", code=2).stderr

@@ -48,11 +48,18 @@ def test_a_running_job_is_stopped_before_its_folder_is_purged(cluster):
     assert (list((cluster.volume / "oarlock").iterdir()), cluster.objects()) == ([], [])
 
 
-def test_a_purge_that_fails_leaves_the_job_so_that_it_can_be_tried_again(cluster):
-    job = cluster.submit("true", storage="absent")
-    with pytest.raises(BackendError, match=r"absent.*is not deleted.*leave out --purge"):
-        job.delete(purge=True)
+def test_a_purge_that_fails_leaves_the_job_so_that_it_can_be_tried_again(cluster, monkeypatch):
+    job = cluster.submit("true", run={"suspend": True})
+    monkeypatch.setenv("OARLOCK_HELPER_IMAGE", "test.local/absent:1")
+    said = oarlock("delete", "job", "--purge", code=1).stderr
+    assert "Check OARLOCK_HELPER_IMAGE. Job job is not deleted. Try again, or leave out --purge" in said
     assert job.get().state is State.STOPPED
+
+
+def test_a_claim_that_does_not_exist_has_nothing_to_purge(cluster):
+    cluster.submit("true", storage="absent").delete(purge=True)
+    assert "There is no claim absent, so there is nothing to purge." in cluster.notices
+    assert cluster.client.list() == []
 
 
 def test_a_rerun_that_cannot_be_created_leaves_no_copy(cluster):

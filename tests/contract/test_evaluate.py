@@ -5,7 +5,7 @@ import pytest
 
 from oarlock import Cause, State
 from tests.evaluations import submit_evaluation
-from tests.support import oarlock, oarlock_json, write_files
+from tests.support import PATIENCE, oarlock, oarlock_json, write_files
 
 
 def test_the_command_gets_arenas_variables_and_its_results_are_kept(site):
@@ -64,6 +64,23 @@ def test_the_model_comes_from_another_job_and_old_results_never_pass_for_new(sit
     model = site.client.job("job").evaluation.model_path
     submit_evaluation(site, "true", name="old", model_job="train", metrics_path=model, require=["acc==1"])
     assert "is as it was before the command ran" in site.until_state(State.FAILED, "old").reason
+
+
+def test_a_rerun_looks_for_its_model_job_again(site):
+    train = 'echo "$MODEL" >"$OARLOCK_OUTPUT_DIR/model"'
+    site.run(train, name="train", env={"MODEL": "acc,1"})
+    job = submit_evaluation(site, 'cp "$MODEL_PATH" "$METRICS_PATH"', model_job="train", model_path="model")
+    site.client.rerun("train", new_name="other", changes={"env": {"MODEL": "acc,2"}}).wait(timeout=PATIENCE)
+    job.wait(timeout=PATIENCE)
+    site.client.rerun("train", replace=True, changes={"env": {"MODEL": "acc,3"}}).wait(timeout=PATIENCE)
+    for rerun in (job.rerun(changes={"evaluation": {"model_job": "other"}}), job.rerun()):
+        rerun.wait(timeout=PATIENCE)
+    assert [site.client.evaluations.get(name).values["acc"] for name in ("job", "job-2", "job-3")] == [1, 2, 3]
+    assert site.notices.count("train has been replaced, so the rerun evaluates the new job's model.") == 1
+
+    site.client.delete("train")
+    site.client.dry_rerun("job")
+    assert "train has been deleted, so its model is missing unless it stayed on a claim." in site.notices
 
 
 @pytest.mark.cluster

@@ -1,7 +1,6 @@
 """--notify, against a real HTTP server. tests/unit/test_notification.py has the tables of cases."""
 
 import json
-import os
 from pathlib import Path
 
 import psutil
@@ -24,15 +23,9 @@ def hook(site):
 
 def report(site, name="job"):
     """Wait until the sender has finished, and return what it says."""
-
-    def look():
-        if isinstance(site, ClusterSite):
-            root = json.loads(site.kubectl("get", "job", name, "-o", "json"))
-            return root["metadata"]["annotations"].get("oarlock/notification")
-        (log,) = Path(os.environ["OARLOCK_HOME"]).glob(f"state/jobs/{name}.*/supervisor.log")
-        return log.read_text().strip().split(" ", 2)[-1]
-
-    return eventually(look)
+    (event,) = eventually(lambda: [each for each in site.client.events(name) if each.reason == "Notification"])
+    assert event.warning == (event.message != SENT)
+    return event.message
 
 
 def check_agrees(body, status):

@@ -23,6 +23,8 @@ def test_the_value_reaches_replicas_and_reruns_and_nothing_else(site, monkeypatc
     shown += [oarlock("rerun", "job", "--dry-run"), oarlock("rerun", "job", "--wait")]
     oarlock("rerun", "job", "-e", "HUB", "--wait")
     assert [site.lines(name=name) for name in ("job-2", "job-3")] == [[f"{VALUE} 7"], ["newer 7"]]
+    shown += [oarlock("diff", "job", "job-3")]
+    assert "passed on as secrets are not compared: HUB and OMP_NUM_THREADS." in shown[-1].stdout
 
     text = "".join(each.stdout + each.stderr for each in shown)
     text += json.dumps(site.objects("jobs,pods,configmaps")) if site.flags else ""

@@ -74,6 +74,12 @@ def test_why_names_a_missing_file_that_the_snapshot_left_out(site):
     assert "data/ was in the code folder, but --code left it out." in site.client.why("job").details
 
 
+def test_nobody_is_advised_to_ship_a_file_of_secrets(local):
+    write_files("project", {".gitignore": ".env\n", ".env": ""})
+    local.run("cat .env", code="project")
+    assert "keep it ignored, and pass each variable on with -e NAME" in local.client.why("job").hint
+
+
 @pytest.mark.cluster
 @pytest.mark.parametrize("via", ["jobs", "driver"])
 def test_packages_and_the_images_digest_outlast_the_pods(cluster, via):

@@ -44,7 +44,9 @@ def test_a_failed_job_is_continued_from_its_output_and_each_keeps_its_own(site):
 
 def test_a_job_that_replaces_itself_keeps_its_output(site):
     site.run(TRAIN, env={"STEP": "1", "CODE": "0"})
-    oarlock("rerun", "job", "--keep-output", "--replace", "--wait")
+    old = site.client.get("job")
+    said = oarlock("rerun", "job", "--keep-output", "--replace", "--wait").stderr
+    assert (f"replaced stay on {old.output_dir.removesuffix('/output')}\n" in said) == bool(old.namespace)
     assert site.lines() == ["from 1"]
     assert "Rerun of:  job, from its output" in oarlock("get", "job").stdout
 

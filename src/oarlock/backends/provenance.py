@@ -6,12 +6,12 @@ import shlex
 from msgspec.structs import asdict
 
 from oarlock.core.packages import read_packages
-from oarlock.core.text import MASK, without_secrets
+from oarlock.core.text import MASK, NO_OPERATOR, without_secrets
 from oarlock.job.model import Job
 from oarlock.job.provenance import Origin, Provenance
 
 _SECRET_SETTING = r"(?:password|passwd|secret|token|credentials|(?:api|access|secret|private)[-_]?key)"
-_VALUE = r"""(?:'[^']*'?|"[^"]*"?|[^\s'"]+)"""
+_VALUE = rf"""(?:'[^']*'?|"[^"]*"?|(?:{NO_OPERATOR}[^\s'"])+)"""
 
 
 def provenance_of(name: str, job: Job | None, lead_role: str, origin: Origin, packages: str | None) -> Provenance:
@@ -24,7 +24,8 @@ def provenance_of(name: str, job: Job | None, lead_role: str, origin: Origin, pa
 def masked_command(text: str) -> str:
     """Mask what is given to a flag, a setting or a variable whose name suggests a secret."""
     given = rf"(?i)((?<!\S)-[-\w.]*{_SECRET_SETTING}\s+(?!-)|{_SECRET_SETTING}=|\bBearer\s+){_VALUE}"
-    return re.sub(given, rf"\1{MASK}", without_secrets(text))
+    quoted_whole = rf"""(?i)(?<!\S)((['"])-[-\w.]*{_SECRET_SETTING}=)(?:(?!\2).)*"""
+    return re.sub(given, rf"\1{MASK}", without_secrets(re.sub(quoted_whole, rf"\1{MASK}", text)))
 
 
 def _command(job: Job, lead_role: str) -> str | None:

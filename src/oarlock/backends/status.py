@@ -8,8 +8,8 @@ from oarlock.core.error_patterns import HINTS
 from oarlock.core.policy import is_awaited, only_servers_left
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import Cause, State
-from oarlock.core.text import printable, shorten
-from oarlock.job.status import Failure, JobStatus, ReplicaStatus
+from oarlock.core.text import NOTIFIED, printable, shorten
+from oarlock.job.status import Event, Failure, JobStatus, ReplicaStatus
 
 ReadTail = Callable[[str], Sequence[str]]
 """Returns the last lines of the replica with that name."""
@@ -74,3 +74,7 @@ def add_failure(status: JobStatus, failure: Failure) -> None:
 
 def _words(reason: Reason) -> str:
     return shorten(printable(reasons.describe(reason)), _MAX_REASON_LENGTH)
+
+
+def notification_event(name: str, time: float, report: str) -> Event:
+    return Event(time, f"job/{name}", "Notification", report, report != NOTIFIED)

@@ -197,10 +197,13 @@ def join_shell_words(words: Sequence[str]) -> Sequence[str]:
 
 
 def _is_given(flag: JobFlag, value: object) -> bool:
-    """Return whether a flag has a value. As in Arena, empty text and port 0 leave the default."""
+    """Return whether a flag has a value. As in Arena, empty text and port 0 leave the default.
+
+    An empty --notify counts, since it takes the URL of a file or of an earlier run away.
+    """
     if flag.is_number:
         return value is not None and not (flag.path == ("port",) and str(value) == "0")
-    return value not in (None, (), "")
+    return value not in (None, (), "") or (value == "" and flag.path == ("notify",))
 
 
 def _unquoted(text: Any) -> Any:

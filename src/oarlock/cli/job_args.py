@@ -65,6 +65,11 @@ class JobCommand(Command):
         except click.NoSuchOption as error:
             ctx.fail(f"{error.format_message()}\nIf it is your program's, put the command in quotes or after --.")
 
+    def invoke(self, ctx: click.Context) -> Any:
+        if ctx.params["notify"] == "":  # That is what a shell makes of a variable that is not set.
+            notify("--notify is empty, so no notification will be sent.")
+        return super().invoke(ctx)
+
     def _kind_word(self, ctx: click.Context, args: list[str]) -> str:
         """Return the first word that is neither a flag nor a flag's value, if it stands where a KIND may.
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from oarlock.client.reruns import Changes as Changes
     from oarlock.client.reruns import prepare_rerun as prepare_rerun
     from oarlock.client.submission import Planner as Planner
-    from oarlock.client.submission import resolve_changed_model as resolve_changed_model
+    from oarlock.client.submission import resolve_model_again as resolve_model_again
     from oarlock.client.submission import resolve_model_path as resolve_model_path
 else:
     __getattr__ = lazy_exports(
@@ -42,6 +42,6 @@ else:
             "oarlock.client.missing_inputs": "with_missing_input",
             "oarlock.client.port_forward": "forward_port wait_for_server",
             "oarlock.client.reruns": "Changes prepare_rerun",
-            "oarlock.client.submission": "Planner resolve_changed_model resolve_model_path",
+            "oarlock.client.submission": "Planner resolve_model_again resolve_model_path",
         },
     )

@@ -1,6 +1,7 @@
 """Work out what `cp NAME DESTINATION` means when the destination looks like a file."""
 
 import re
+import shlex
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,11 @@ def copy_file_or_folder(client: Client, name: str, destination: str, notify: Not
     """Copy the job's file that the destination names, as in `cp NAME model.pt`, or else its whole output folder."""
     target = Path(destination)
     if destination.endswith("/") or not re.fullmatch(r"\.[A-Za-z]\w*", target.suffix) or target.is_dir():
-        return client.cp(name, ".", destination)
+        copy = client.cp(name, ".", destination)
+        if target.name and (copy / target.name).exists():
+            meant = shlex.quote(f"{name}:{target.name}")
+            notify(f"{destination} has all of the output of {name}. To copy only its {target.name}, write {meant}.")
+        return copy
     is_within = not target.is_absolute() and ".." not in target.parts
     for path in dict.fromkeys([str(target)] * is_within + [target.name]):
         with suppress(NotInOutputError):

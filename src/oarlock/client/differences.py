@@ -14,7 +14,7 @@ from oarlock.backends.provenance import masked_command
 from oarlock.backends.snapshots import SnapshotFile
 from oarlock.client.metrics import Metric
 from oarlock.core.errors import BackendError, FieldPath
-from oarlock.core.text import Notify, field_name, masked_data, output_text
+from oarlock.core.text import Notify, field_name, join_words, masked_data, output_text
 from oarlock.job.model import Job
 from oarlock.job.provenance import Provenance
 
@@ -65,6 +65,8 @@ def diff_jobs(
     files = () if unknown or (one.code.digest and one.code.digest == other.code.digest) else _files(backend, one, other)
     if without := [each.name for each in (one, other) if not each.python]:
         unknown.append(f"The packages are not compared: none are recorded for {' or '.join(without)}.")
+    if passed := [name for name in jobs[0].pass_env if name in jobs[1].pass_env]:
+        unknown.append(f"The values that were passed on as secrets are not compared: {join_words(passed)}.")
     try:
         last = [{name: each.last for name, each in metrics(job).items()} for job in (first, second)]
     except BackendError as error:

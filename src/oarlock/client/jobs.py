@@ -408,7 +408,7 @@ class Client:
             checked_name(new_name, "new_name")
         old, status, new_name = self.job(name), self.get(name), new_name or self._next_name(name)
         job, original = client.prepare_rerun(old, status, new_name, changes, fresh, self._notify, keep=keep_output)
-        return client.resolve_changed_model(old, job, self._backend, self._notify), original
+        return client.resolve_model_again(old, job, self._backend, self._notify), original
 
     def _next_name(self, name: str) -> str:
         taken = {status.name for status in self.list()}

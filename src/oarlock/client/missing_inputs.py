@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
@@ -32,6 +33,8 @@ def with_missing_input(diagnosis: Diagnosis, status: JobStatus, backend: Backend
                 "--code leaves out empty folders, and what .gitignore or .oarlockignore names. Stop ignoring it, or "
                 "have the program create it. Data belongs outside the code, under an absolute path or on a claim."
             )
+            if PurePosixPath(found).name.startswith(".env"):
+                hint = "Such a file often holds secrets, so keep it ignored, and pass each variable on with -e NAME."
             return replace(diagnosis, details=(detail, *diagnosis.details), hint=hint)
     return diagnosis
 

@@ -42,8 +42,7 @@ def prepare_rerun(
     job = anchor_paths(_changed(old, changes), Path())
     _check_unchangeable(old, job)
     given = [os.fspath(each) for each in ([fresh] if isinstance(fresh, str | os.PathLike) else fresh)]
-    anew = {os.path.abspath(os.path.expanduser(each)) for each in given}  # noqa: PTH100, PTH111
-    anew |= {name for name in job.pass_env if name in given or name not in old.pass_env}
+    anew = {_known(each, job) for each in given} | {name for name in job.pass_env if name not in old.pass_env}
     anew |= _named_in(changes, job) if isinstance(changes, Mapping) else set()
     keeps_code = bool(job.code) and job.code == old.code and job.code not in anew
     is_in_code = job.requirements and job.code and Path(job.requirements).is_relative_to(job.code)
@@ -74,6 +73,19 @@ def _merged(data: Any, changes: Any) -> Any:
     old = data if isinstance(data, dict) else {}
     merged = old | {key: _merged(old.get(key), value) for key, value in changes.items()}
     return {key: value for key, value in merged.items() if value is not None}
+
+
+def _known(given: str, job: Job) -> str:
+    """Return an item of `fresh` as the job has it."""
+    if given in job.pass_env:
+        return given
+    path = os.path.abspath(os.path.expanduser(given))  # noqa: PTH100, PTH111
+    if path not in (job.code, job.requirements, *(each.file for each in job.mounts)):
+        raise InvalidInputError(
+            f"fresh: {quote(given)} is not the job's code, one of its files or a variable that it passes on. "
+            "Name one of those."
+        )
+    return path
 
 
 def _named_in(changes: Mapping[str, Any], job: Job) -> set[str]:

@@ -1,6 +1,7 @@
 """Prepare a job for submission: apply the client's settings to it, and plan it."""
 
 import posixpath
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -84,12 +85,22 @@ def resolve_model_path(job: Job, backend: Backend, notify: Notify) -> Job:
     return replace(job, evaluation=evaluation, mounts=mounts)
 
 
-def resolve_changed_model(old: Job, job: Job, backend: Backend, notify: Notify) -> Job:
-    """Do the same for a rerun of `old`, whose model's path was made absolute when that was submitted."""
+def resolve_model_again(old: Job, job: Job, backend: Backend, notify: Notify) -> Job:
+    """Do the same for a rerun of `old`. Its model's path leads to the folder of a job that may since have gone."""
     before, now = old.evaluation, job.evaluation
-    if not before or not now or not before.model_job:
+    if not before or not before.model_job or not now or not now.model_job or now.model_path != before.model_path:
         return resolve_model_path(job, backend, notify)
-    if now.model_job != before.model_job and now.model_path == before.model_path:
-        problem = "is changed, but the model's path still leads to the old one's folder. Give --model-path too."
-        raise InvalidJobError(("evaluation", "model_job"), problem)
-    return resolve_model_path(job, backend, notify)
+    within = re.fullmatch(rf"(?s).*?/{re.escape(before.model_job)}[.-][0-9a-f]+/output(/.*)?", before.model_path)
+    if not within:
+        return job
+    if now.model_job == before.model_job:
+        try:
+            backend.jobs.get(now.model_job)
+        except JobNotFoundError:
+            notify(f"{now.model_job} has been deleted, so its model is missing unless it stayed on a claim.")
+            return job
+    relative = replace(now, model_path=f".{within[1] or ''}")
+    job = resolve_model_path(replace(job, evaluation=relative), backend, notify)
+    if now.model_job == before.model_job and job.evaluation != now:
+        notify(f"{now.model_job} has been replaced, so the rerun evaluates the new job's model.")
+    return job

@@ -8,11 +8,14 @@ Notify = Callable[[str], None]
 MASK = "***"
 MASKED_URL = "https://masked.invalid/"
 """This stands for a secret URL where the job must remain valid, as in a dry run. Nothing is ever sent to it."""
+NOTIFIED = "The notification was sent."
 
 _ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -~])?"
 _CONTROLS = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _COLOUR = r"\x1b\[[0-9;]*m"
 _SECRET_NAME = r"pass|secret|token|credential|auth|key"
+NO_OPERATOR = r"(?!&&|\|\||[;&|](?:\s|$))"
+"""This lookahead ends an unquoted value where one of the shell's operators follows it."""
 _MAX_VALUE_LENGTH = 120
 
 
@@ -41,13 +44,16 @@ def without_credentials(text: str) -> str:
 
 def without_secrets(line: str) -> str:
     """Mask what looks like a secret variable in a program's output. Some launchers print their environment."""
-    assignment = rf"""\b([A-Z0-9_]*(?:{_SECRET_NAME.upper()})[A-Z0-9_]*['"]?(?:=|: ))('[^']*'?|"[^"]*"?|[^\s,}}]+)"""
-    return re.sub(assignment, rf"\1{MASK}", without_credentials(line))
+    name = rf"""\b[A-Z0-9_]*(?:{_SECRET_NAME.upper()})[A-Z0-9_]*['"]?(?:=|: )"""
+    assignment = rf"""({name})('[^']*'?|"[^"]*"?|(?:{NO_OPERATOR}[^\s,}}])+)"""
+    return re.sub(assignment, lambda match: match[1] + masked(match[1], match[2]), without_credentials(line))
 
 
 def masked(name: str, value: str) -> str:
     """Return the value of an environment variable, or a mask if its name suggests a secret."""
-    return MASK if re.search(_SECRET_NAME, name.lower()) else without_credentials(value)
+    words = set(re.findall(_SECRET_NAME, name.lower()))
+    is_size = words <= {"token", "key"} and re.fullmatch(r"[0-9]{1,5}", value)  # Such as MAX_TOKENS=512 or KEY_DIM=64.
+    return MASK if words and not is_size else without_credentials(value)
 
 
 def masked_argument(word: str) -> str:

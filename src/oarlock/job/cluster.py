@@ -75,7 +75,7 @@ class Pod(Model, frozen=True, kw_only=True):
     image_pull_policy: Annotated[
         Literal["Always", "IfNotPresent", "Never"] | None,
         option(
-            "When to pull images; by Arena's conventions, Always.",
+            "When to pull images. The default is Always, as in Arena, unless the job comes from a manifest.",
             Flag("--image-pull-policy", "Always|IfNotPresent|Never"),
         ),
     ] = None

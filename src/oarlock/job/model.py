@@ -343,7 +343,7 @@ class Job(Model, frozen=True, kw_only=True):
         NotifyUrl | None,
         option(
             "Send one JSON POST to this http or https URL when the job ends. The URL is kept as a secret.",
-            Flag("--notify", "URL"),
+            Flag("--notify", "URL", parse=lambda text: text or None),
         ),
     ] = None
     conventions: Annotated[

@@ -16,7 +16,7 @@ from urllib.error import URLError
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from oarlock.core.notification import last_metrics
-from oarlock.core.text import MASKED_URL, pluralize
+from oarlock.core.text import MASKED_URL, NOTIFIED, pluralize
 
 PAUSES = (0.5, 1.5, 5.0)
 """The seconds between one try and the next."""
@@ -58,7 +58,7 @@ class Delivery:
         for number, pause in enumerate((0, *pauses), 1):
             time.sleep(pause)
             if not (problem := _post(url, body, timeout)):
-                self.report = "The notification was sent."
+                self.report = NOTIFIED
                 return
             self.report = f"The notification failed after {pluralize(number, 'attempt')} to send it: {problem.words}."
             if not problem.may_pass:

@@ -11,6 +11,7 @@ from oarlock.job.status import Check, JobStatus
 from oarlock.job.usage import Amounts, Claim, JobUse, Node, Tenant, Use
 from oarlock.runtime.kubernetes.api import Api, ApiError, together
 from oarlock.runtime.kubernetes.objects import (
+    CLAIMS,
     NODES,
     PODS,
     Kind,
@@ -22,7 +23,6 @@ from oarlock.runtime.kubernetes.objects import (
 )
 
 _GPU = "nvidia.com/gpu"
-_CLAIMS = Kind("v1", "persistentvolumeclaims")
 _NODE_METRICS, _POD_METRICS = Kind("metrics.k8s.io/v1beta1", "nodes", False), Kind("metrics.k8s.io/v1beta1", "pods")
 
 
@@ -79,7 +79,7 @@ def _claims(api: Api, *, everywhere: bool) -> list[Claim]:
             owner=annotations_of(each).get("owner", ""),
             created_at=timestamp(each["metadata"]["creationTimestamp"]) or 0,
         )
-        for each in api.list(_CLAIMS, everywhere=everywhere)
+        for each in api.list(CLAIMS, everywhere=everywhere)
     ]
 
 

@@ -18,6 +18,7 @@ from oarlock.core.text import join_words
 from oarlock.runtime.kubernetes import history, keys, roots
 from oarlock.runtime.kubernetes.api import Api, in_parallel, optional
 from oarlock.runtime.kubernetes.objects import (
+    CLAIMS,
     CONFIG_MAPS,
     JOBS,
     PODS,
@@ -69,6 +70,9 @@ class KubernetesControl:
 
     def _purge(self, objects: JobObjects) -> None:
         """The job stays until its folder has gone, since nothing else knows which folder is its own."""
+        if optional(lambda: [self._namespace.api.get(CLAIMS, str(objects.layout.storage))]) == [None]:
+            self._namespace.notify(f"There is no claim {objects.layout.storage}, so there is nothing to purge.")
+            return
         self.stop(objects.name, None)
         try:
             with self._edit_claim(self._namespace.inventory.find(objects.name)) as claim:

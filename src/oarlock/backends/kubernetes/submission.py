@@ -88,6 +88,9 @@ class KubernetesSubmitter:
                 root = create_all(
                     api, rendered.objects, lambda root: delete_job(api, JobObjects(plan.name, root, layout, []))
                 )
+        if old and (claim := old.layout.storage):
+            folder = keys.storage_folder(old.layout.id)
+            notify(f"The output and logs of the job that was replaced stay on claim {claim}: {folder}")
         mode.after_submit(api, root, notify)
         objects = JobObjects(plan.name, root, layout, [])
         return status_of(objects, mode.observe(objects), dict)

@@ -7,10 +7,11 @@ from contextlib import suppress
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
 from oarlock.backends.local.state.store import Store, is_supervised
 from oarlock.backends.local.supervisor import recovery
+from oarlock.backends.status import notification_event
 from oarlock.core.blame import describe_exit
 from oarlock.core.errors import JobNotFoundError
 from oarlock.core.states import State
-from oarlock.core.text import Notify
+from oarlock.core.text import Notify, output_text
 from oarlock.job.status import Event, JobStatus
 
 
@@ -34,8 +35,14 @@ class LocalJobs:
     def explain(self, name: str) -> tuple[JobStatus, list[str]]:
         return self.get(name), []
 
+    @as_backend_errors()
     def events(self, name: str) -> list[Event]:
-        return list(_events(self.get(name)))
+        folder = self.find(name)
+        events = list(_events(self.status(folder, name)))
+        with suppress(FileNotFoundError):
+            if report := output_text(folder.notification.read_bytes()).strip():
+                events.append(notification_event(name, folder.notification.stat().st_mtime, report))
+        return events
 
     def recover(self) -> None:
         """Do what a daemon would have done since the last command."""

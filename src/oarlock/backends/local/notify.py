@@ -8,7 +8,6 @@ release may start this, so the module's name and that JSON stay as they are.
 import json
 import os
 import sys
-import time
 
 from oarlock.core.notification import LOG_LINES, Ending, document
 from oarlock.core.records import decode
@@ -28,7 +27,7 @@ def main() -> None:
     metrics = metrics_in(_last_lines(int(sys.argv[1])), order["patterns"]) if sys.argv[1:] else {}
     delivery = Delivery(order["url"], document(decode(Ending, order["ending"]), metrics, order["url"]))
     delivery.wait(PATIENCE)
-    print(time.strftime("%F %T"), delivery.report, flush=True)
+    print(delivery.report, flush=True)
 
 
 if __name__ == "__main__":

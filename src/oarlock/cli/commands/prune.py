@@ -34,6 +34,9 @@ def prune_command(
         raise click.UsageError("Say which jobs: give '--since', such as 7d or 0, or a NAME, -l or --status.")
     with selected(open_client(), selector, all_namespaces=all_namespaces) as found:
         jobs = finished_before(found, since or 0)
+        for job in found if selector.names else ():
+            if not job.state.finished:
+                notify(f"{job.name} is {job.state}, so it is not pruned.")
         if jobs and not dry_run:
             if selector.is_filter and not yes:
                 confirm(jobs, purge=purge, all_namespaces=all_namespaces)

@@ -12,6 +12,9 @@ from oarlock.cli.job_args import JobCommand, read_command
 from oarlock.cli.options import backend_options, output_option
 from oarlock.cli.submitting import after_submit, follow_option, wait_option
 from oarlock.cli.views.output import show_documents
+from oarlock.core.errors import InvalidInputError
+from oarlock.core.text import quote
+from oarlock.job.model import Job
 
 
 @click.command("rerun", cls=JobCommand)
@@ -48,11 +51,13 @@ def rerun_command(
     """
     client, overrides = open_client(), Overrides(flags, read_command(command))
     old, new_name = client.job(old_name), flags["name"] or (old_name if replace else None)
+    if command and command[0].startswith("-") and not old.spark:
+        raise InvalidInputError(f"COMMAND: {quote(command[0])} is no program. Give the whole new command.")
     with overrides.attributing_errors(only_given=True):
         job = overrides.apply(copy_with(old, run=copy_with(old.run, suspend=False)))
         arguments: dict[str, Any] = {
             "changes": copy_with(job, name=old.name),
-            "fresh": list(_fresh(flags)),
+            "fresh": list(_fresh(flags, job)),
             "keep_output": keep_output,
         }
         if dry_run:
@@ -62,8 +67,8 @@ def rerun_command(
     after_submit([(handle.client, handle.submitted)], output, wait=wait, follow=follow)
 
 
-def _fresh(flags: Mapping[str, Any]) -> Iterator[str]:
+def _fresh(flags: Mapping[str, Any], job: Job) -> Iterator[str]:
     """Yield the files and variables that the flags name, since whoever names one wants it as it is now."""
     yield from filter(None, (flags["code"], flags["requirements"]))
     yield from (text.partition(":")[0] for text in flags["config_file"])
-    yield from (text for text in (*flags["env"], *flags["pass_env"]) if "=" not in text)
+    yield from (text for text in (*flags["env"], *flags["pass_env"]) if text in job.pass_env)

@@ -8,15 +8,13 @@ from oarlock.core.errors import BackendError
 from oarlock.core.notification import LOG_LINES, document
 from oarlock.core.states import State
 from oarlock.runtime.driver.ending import ending_of
+from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.objects import PODS, Object, annotate, annotations_of
 from oarlock.runtime.kubernetes.pods import is_unreachable, main_container
 from oarlock.runtime.kubernetes.records import Layout, PodRun, Progress, layout_of
 from oarlock.runtime.kubernetes.saved_logs import CUT_SHORT, has_timestamp, saved_logs
 from oarlock.runtime.webhook import PATIENCE, Delivery, metrics_in
-
-REPORT = "oarlock/notification"
-"""This annotation of the root says what became of the notification. A driver that finds it sends no other."""
 
 _HURRIED_SECONDS = 3.0  # `stop` and `delete` wait for the driver's pod, so a delivery then gets only this long in all.
 _LOG_SECONDS = 2.0
@@ -38,7 +36,7 @@ class Notifier:
 
     def send(self, root: Object, progress: Progress, latest: list[PodRun], state: State, ended_at: float) -> None:
         """Begin the delivery, unless this driver has begun it or an earlier one has finished it."""
-        if not self._sent and REPORT not in annotations_of(root):
+        if not self._sent and keys.NOTIFICATION not in annotations_of(root):
             ending = ending_of(root, progress, latest, state, ended_at)
             metrics = metrics_in(self._lines or (), self._patterns)
             self._sent = root, Delivery(self._url, document(ending, metrics, self._url))
@@ -53,7 +51,7 @@ class Notifier:
                 break
         print(delivery.report, flush=True)
         with suppress(BackendError):
-            self._api.patch(root, annotate({REPORT: delivery.report}))
+            self._api.patch(root, annotate({keys.NOTIFICATION: delivery.report}))
 
     def _from_pod(self, layout: Layout, pod: Object | None) -> list[bytes]:
         if not pod or is_unreachable(pod):

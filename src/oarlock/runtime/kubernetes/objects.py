@@ -17,6 +17,7 @@ JOBS, PODS, EVENTS = Kind("batch/v1", "jobs"), Kind("v1", "pods"), Kind("v1", "e
 CONFIG_MAPS, SECRETS, SERVICES = Kind("v1", "configmaps"), Kind("v1", "secrets"), Kind("v1", "services")
 CRON_JOBS, SERVICE_ACCOUNTS = Kind("batch/v1", "cronjobs"), Kind("v1", "serviceaccounts")
 NODES, DEPLOYMENTS = Kind("v1", "nodes", namespaced=False), Kind("apps/v1", "deployments")
+CLAIMS = Kind("v1", "persistentvolumeclaims")
 VOLCANO_GROUPS = Kind("scheduling.volcano.sh/v1beta1", "podgroups")
 PLUGIN_GROUPS = Kind("scheduling.x-k8s.io/v1alpha1", "podgroups")
 

@@ -62,6 +62,7 @@ class JobFolder:
         self.control = path / "control"  # A named pipe that carries requests to the supervisor.
         self.processes = path / "processes.json"
         self.supervisor_log = path / "supervisor.log"
+        self.notification = path / "notification"  # What became of it, once its sender has finished.
         self.setup_log = path / "setup.log"
         self.packages = path / "packages"
         self.set_up = path / "set-up"  # This exists once the code is fetched and the requirements are installed.

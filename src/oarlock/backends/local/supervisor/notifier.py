@@ -17,7 +17,7 @@ def announce(folder: JobFolder, status: JobStatus) -> None:
     """Start the notification, if the job has one. Whoever has stored the job's end calls this, with its lock held."""
     with suppress(OSError, BackendError):  # A job whose folder is damaged must still end.
         if (job := read_plan(folder).job).notify:
-            with os.fdopen(open_private(folder.supervisor_log), "ab") as log, ExitStack() as opened:
+            with os.fdopen(open_private(folder.notification), "ab") as log, ExitStack() as opened:
                 lead, descriptors = folder.log(status.attempt, status.lead.name), []
                 with suppress(OSError):  # No replica may have started.
                     descriptors.append(opened.enter_context(lead.open("rb")).fileno())
