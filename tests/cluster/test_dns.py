@@ -65,6 +65,9 @@ def test_with_a_search_path_that_names_another_namespace(cluster):
 
 def test_with_pods_that_share_their_nodes_address(cluster):
     """Only pods that declare no port can share a node's network, as MPI's do."""
-    status = cluster.run("echo up", kind="mpijob", launcher=1, worker=1, pod=Pod(host_network=True), storage=None)
-    assert (status.state, cluster.lines()) == (State.SUCCEEDED, ["up"])
-    assert {each.address for each in status.replicas} == {COREDNS}
+    command = "echo up; until [ -e /tmp/go ]; do sleep 0.1; done"
+    job = cluster.submit(command, kind="mpijob", launcher=1, worker=1, pod=Pod(host_network=True), storage=None)
+    cluster.until_line("up")
+    assert {each.address for each in job.get().replicas} == {COREDNS}  # The worker's pod goes when the job ends.
+    cluster.kubectl("exec", cluster.pod("launcher-0"), "--", "touch", "/tmp/go")
+    assert (job.wait(timeout=PATIENCE).state, cluster.lines()) == (State.SUCCEEDED, ["up"])
