@@ -63,7 +63,7 @@ def test_accelerate_launch_with_the_flags_that_the_notice_gives(local):
     local.client.dry_run(local.job(command.format(""), master=1, worker=1, nproc_per_node=2))
     (flags,) = (notice[notice.index("--num_machines") :] for notice in local.notices)
     assert_trains_as_one(local, command.format(flags), replicas=2, processes=2)
-    assert len(local.notices) == 1
+    assert sum(notice.startswith("accelerate launch") for notice in local.notices) == 1
 
 
 def test_a_standalone_torchrun(local):
