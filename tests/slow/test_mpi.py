@@ -36,14 +36,12 @@ def test_the_example_all_reduces_across_its_workers(site, mpi):
     assert [file.name for file in site.client.cp("job", destination="out").iterdir()] == ["model.npy"]
 
 
-# On MPI_Abort, MPICH's mpirun may exit before it has passed on the line that names the rank. So there, the rank exits.
 FAILING = """
-import atexit, os
+import atexit, os, time
 from mpi4py import MPI
 MPI.COMM_WORLD.barrier()
 if MPI.COMM_WORLD.rank == 1:
-    if "MPICH" in MPI.Get_library_version():
-        atexit.register(os._exit, 1)
+    atexit.register(time.sleep, 1)  # On MPI_Abort, MPICH's mpirun may exit before it has passed on the last lines.
     raise ValueError("bad batch")
 os.system("exec sleep 613")
 """
@@ -53,7 +51,9 @@ def test_a_failed_rank_fails_the_job_is_named_and_leaves_nothing(site, mpi):
     write_files(".", {"code/fail.py": FAILING})
     line = ["mpi", "--name=job", "--workers=2", "--code=code", *site.flags, *mpi, "mpirun python -m mpi4py fail.py"]
     said = oarlock("submit", *line, "--wait", code=1).stderr
-    assert "since rank 1 failed: ValueError: bad batch" in said
+    has_rank = bool(mpi) or any("MPI_Abort" in line for line in site.lines())  # Only that line of MPICH's tells it.
+    assert "ValueError: bad batch" in site.client.get("job").reason
+    assert ("since rank 1 failed: ValueError: bad batch" in said) == has_rank
     assert State.RUNNING not in [replica.state for replica in site.client.get("job").replicas]
     eventually(lambda: ["sleep", "613"] not in [each.info["cmdline"] for each in psutil.process_iter(["cmdline"])])
 
