@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from oarlock.client.port_forward import forward_port as forward_port
     from oarlock.client.port_forward import wait_for_server as wait_for_server
     from oarlock.client.reruns import Changes as Changes
+    from oarlock.client.reruns import next_name as next_name
     from oarlock.client.reruns import prepare_rerun as prepare_rerun
     from oarlock.client.submission import Planner as Planner
     from oarlock.client.submission import resolve_model_again as resolve_model_again
@@ -41,7 +42,7 @@ else:
             "oarlock.client.metrics": "Metric MetricReader Source",
             "oarlock.client.missing_inputs": "with_missing_input",
             "oarlock.client.port_forward": "forward_port wait_for_server",
-            "oarlock.client.reruns": "Changes prepare_rerun",
+            "oarlock.client.reruns": "Changes next_name prepare_rerun",
             "oarlock.client.submission": "Planner resolve_model_again resolve_model_path",
         },
     )

@@ -123,13 +123,12 @@ class Evaluations:
         if not (content := self._backend.files.results(status.name) if status.state.finished else None):
             return Results(status=status, evaluation=evaluation, problem=_no_results_reason(status, evaluation))
         values, problem = Bundle.decode(content).read()
+        required = {text: parse_requirement(text) for text in evaluation.require}
         misses = {
-            text: "there are no results" if problem else parse_requirement(text).describe_miss(values)
-            for text in evaluation.require
+            text: "there are no results" if problem else each.describe_miss(values) for text, each in required.items()
         }
         missed = {text: miss for text, miss in misses.items() if miss}
-        bounds = [parse_requirement(text) for text in evaluation.require]
-        shown = {name: format_values([value], _bounds_of(name, bounds))[0] for name, value in values.items()}
+        shown = {name: format_values([value], _bounds_of(name, required.values()))[0] for name, value in values.items()}
         return Results(status=status, evaluation=evaluation, values=values, shown=shown, problem=problem, missed=missed)
 
 

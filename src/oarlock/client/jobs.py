@@ -8,7 +8,6 @@ from __future__ import annotations
 import builtins
 import copy
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -20,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 from oarlock import client
 from oarlock.backends import open_backend
 from oarlock.backends.protocols import Backend, Cluster, LogQuery, Original
-from oarlock.client.selection import Labels, Selector, Texts, checked_name, finished_before, require_uid
+from oarlock.client.selection import Labels, Selector, Texts, checked_name, finished_before, replica_name, require_uid
 from oarlock.config import Config, parse_backend
 from oarlock.core.errors import (
     BackendError,
@@ -31,8 +30,8 @@ from oarlock.core.errors import (
     WaitTimeoutError,
 )
 from oarlock.core.states import State
-from oarlock.core.text import format_duration, log_notice, quote, spelling_hint
-from oarlock.core.values import MAX_NAME_LENGTH, parse_duration
+from oarlock.core.text import format_duration, log_notice, quote
+from oarlock.core.values import parse_duration
 from oarlock.job.status import Check, CronStatus, Event, JobFailedError, JobStatus, LogLine
 
 if TYPE_CHECKING:
@@ -190,7 +189,7 @@ class Client:
         latest = max(status.attempt, 1)
         if attempt is not None and not 1 <= attempt <= latest:
             raise InvalidInputError(f"attempt: {name} has no attempt {attempt}. Its latest is {latest}.")
-        replicas = [each.name for each in status.replicas] if all else [_replica_name(status, replica)]
+        replicas = [each.name for each in status.replicas] if all else [replica_name(status, replica)]
         return self._backend.logs.read(name, LogQuery(replicas, attempt or latest, follow, tail, start, container))
 
     def metrics(
@@ -207,7 +206,7 @@ class Client:
     ) -> client.MetricReader:
         """Return an object whose `read()` gives what `metrics` does, but reads only what is new since its last call."""
         patterns = [patterns] if isinstance(patterns, str) else patterns
-        replica_of = partial(_replica_name, requested=replica)
+        replica_of = partial(replica_name, requested=replica)
         return client.MetricReader(self._backend, checked_name(name), replica_of, patterns, source, self._notify)
 
     def rank(self, metric: str, names: Texts, *, better: Better | None = None) -> dict[str, client.Metric | None]:
@@ -257,7 +256,7 @@ class Client:
         self, name: str, replica: str | None = None, command: Sequence[str] = (), *, container: str | None = None
     ) -> int:
         """Run a command, or a shell, with a running replica's variables and folder. Returns its exit code."""
-        return self._backend.connections.attach(name, _replica_name(self.get(name), replica), command, container)
+        return self._backend.connections.attach(name, replica_name(self.get(name), replica), command, container)
 
     def doctor(self) -> builtins.list[Check]:
         """Check the backend, and say which features cannot work there."""
@@ -276,7 +275,7 @@ class Client:
                 [job for job in self.list(all_namespaces=all_namespaces) if not job.state.finished]
             )
         status = self.get(name)
-        wanted = replica and _replica_name(status, replica)
+        wanted = replica and replica_name(status, replica)
         status.replicas = tuple(each for each in status.replicas if wanted in (None, each.name))
         return self._backend.capacity.use_of([status])
 
@@ -406,18 +405,10 @@ class Client:
     ) -> tuple[Job, Original]:
         if new_name is not None:
             checked_name(new_name, "new_name")
-        old, status, new_name = self.job(name), self.get(name), new_name or self._next_name(name)
+        old, status = self.job(name), self.get(name)
+        new_name = new_name or client.next_name(name, {each.name for each in self.list()})
         job, original = client.prepare_rerun(old, status, new_name, changes, fresh, self._notify, keep=keep_output)
         return client.resolve_model_again(old, job, self._backend, self._notify), original
-
-    def _next_name(self, name: str) -> str:
-        taken = {status.name for status in self.list()}
-        numbered = re.fullmatch(r"(.+)-([0-9]{1,4})", name)
-        stem, number = (numbered[1], int(numbered[2])) if numbered and numbered[1] in taken else (name, 1)
-        while name in taken:
-            number += 1
-            name = f"{stem[: MAX_NAME_LENGTH - len(str(number)) - 1]}-{number}"
-        return name
 
 
 class JobHandle:
@@ -529,23 +520,6 @@ def _seconds(argument: str, duration: Duration) -> float:
     if not isinstance(seconds, int | float) or not seconds >= 0:
         raise InvalidInputError(f"{argument}: {quote(seconds)} is not a length of time. Give seconds, 0 or more.")
     return seconds
-
-
-def _replica_name(status: JobStatus, requested: str | None) -> str:
-    """Resolve `worker-1`, Arena's `JOB-worker-1`, a pod's name, or `worker` for `worker-0`, to a replica's name."""
-    if requested is None:
-        return status.lead.name
-    checked_name(requested, "replica")
-    if by_pod := [replica.name for replica in status.replicas if replica.pod == requested]:
-        return by_pod[0]
-    names = [replica.name for replica in status.replicas]
-    short = requested.lower().removeprefix(f"{status.name}-")
-    if short == "chief-0" and len(names) == 1:  # Arena makes a chief of a TensorFlow job's only worker.
-        return names[0]
-    for name in (requested.lower(), short, f"{short}-0"):
-        if name in names:
-            return name
-    raise InvalidInputError(f"{status.name} has no replica {quote(requested)}. {spelling_hint('', names)}")
 
 
 def _require_unfinished(status: JobStatus, verb: str) -> JobStatus:

@@ -1,7 +1,8 @@
 """Work out the job that a rerun submits, and what it takes over from the old one."""
 
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,10 @@ from oarlock.backends.protocols import Original
 from oarlock.core.errors import InvalidInputError, InvalidJobError, JobStateError
 from oarlock.core.states import State
 from oarlock.core.text import Notify, quote
+from oarlock.core.values import MAX_NAME_LENGTH
 from oarlock.frameworks import framework_for
 from oarlock.job.model import Job
-from oarlock.job.paths import anchor_paths
+from oarlock.job.paths import anchor_path, anchor_paths
 from oarlock.job.reading import read_job
 from oarlock.job.renaming import renamed
 from oarlock.job.status import JobStatus
@@ -53,6 +55,16 @@ def prepare_rerun(
     return job, Original(status.name, keeps_code, keep, frozenset(anew))
 
 
+def next_name(name: str, taken: Collection[str]) -> str:
+    """Return the first of NAME-2, NAME-3 and so on that is free. A rerun of a rerun counts on from its number."""
+    numbered = re.fullmatch(r"(.+)-([0-9]{1,4})", name)
+    stem, number = (numbered[1], int(numbered[2])) if numbered and numbered[1] in taken else (name, 1)
+    while name in taken:
+        number += 1
+        name = f"{stem[: MAX_NAME_LENGTH - len(str(number)) - 1]}-{number}"
+    return name
+
+
 def _changed(old: Job, changes: Changes | None) -> Job:
     if changes is None or isinstance(changes, Job):
         return read_job(changes or old)
@@ -79,7 +91,7 @@ def _known(given: str, job: Job) -> str:
     """Return an item of `fresh` as the job has it."""
     if given in job.pass_env:
         return given
-    path = os.path.abspath(os.path.expanduser(given))  # noqa: PTH100, PTH111
+    path = anchor_path(given, Path())
     if path not in (job.code, job.requirements, *(each.file for each in job.mounts)):
         raise InvalidInputError(
             f"fresh: {quote(given)} is not the job's code, one of its files or a variable that it passes on. "

@@ -1,4 +1,4 @@
-"""Select jobs by name, label and state. `list` loads this module, so it imports little."""
+"""Select jobs by name, label and state, and replicas by name. `list` loads this module, so it imports little."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -108,6 +108,23 @@ def require_uid(job: JobStatus, uid: str | None) -> JobStatus:
     if uid not in (None, job.uid):
         raise JobNotFoundError(f"Job {job.name!r} was replaced. The new job of that name is left as it is.")
     return job
+
+
+def replica_name(status: JobStatus, requested: str | None) -> str:
+    """Resolve `worker-1`, Arena's `JOB-worker-1`, a pod's name, or `worker` for `worker-0`, to a replica's name."""
+    if requested is None:
+        return status.lead.name
+    checked_name(requested, "replica")
+    if by_pod := [replica.name for replica in status.replicas if replica.pod == requested]:
+        return by_pod[0]
+    names = [replica.name for replica in status.replicas]
+    short = requested.lower().removeprefix(f"{status.name}-")
+    if short == "chief-0" and len(names) == 1:  # Arena makes a chief of a TensorFlow job's only worker.
+        return names[0]
+    for name in (requested.lower(), short, f"{short}-0"):
+        if name in names:
+            return name
+    raise InvalidInputError(f"{status.name} has no replica {quote(requested)}. {spelling_hint('', names)}")
 
 
 def _pair(argument: str, text: str) -> tuple[str, str]:

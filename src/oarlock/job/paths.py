@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,13 +10,13 @@ from msgspec.structs import replace
 from oarlock.job.model import Job
 
 
+def anchor_path(path: str, folder: Path) -> str:
+    return os.path.abspath(folder / os.path.expanduser(path))  # noqa: PTH100, PTH111 (no I/O, no raising)
+
+
 def anchor_paths(job: Job, folder: Path) -> Job:
     """Make the job's local paths absolute, so that they mean the same wherever the job is used next."""
-
-    def anchor(path: str) -> str:
-        return os.path.abspath(folder / os.path.expanduser(path))  # noqa: PTH100, PTH111 (no I/O, no raising)
-
-    sync = job.sync
+    anchor, sync = partial(anchor_path, folder=folder), job.sync
     if sync and not re.match(r"[^/]+:|-", sync.source):  # The source is neither a URL nor host:path.
         sync = replace(sync, source=anchor(sync.source) + ("/" if sync.source.endswith("/") else ""))
     return replace(
