@@ -185,6 +185,21 @@ class LocalSite:
     def has_nothing_of_crons(self):
         return not list(Path(os.environ["OARLOCK_HOME"]).glob("state/crons/*"))
 
+    def runners(self):
+        """Return the processes that run this test's sweeps and pipelines. Each has two."""
+        home, everything = os.environ["OARLOCK_HOME"], psutil.process_iter(["cmdline"])
+        lines = ((each, " ".join(each.info["cmdline"] or ())) for each in everything)
+        return [each for each, line in lines if f".run_workflow {home}/" in line and is_alive(each)]
+
+    def kill_runner(self):
+        """Kill the process that does a workflow's work, and return once another has taken its place."""
+        (old,) = eventually(lambda: [each for each in self.runners() if each.parent() in self.runners()])
+        old.kill()
+        eventually(lambda: len(set(self.runners()) - {old}) != 1)
+
+    def has_nothing_of_workflows(self):
+        return not list(Path(os.environ["OARLOCK_HOME"]).glob("state/workflows/*")) and not self.runners()
+
     def runs(self, cron="job"):
         """Return the cron's runs, oldest first."""
         return self.client.crons.get(cron).runs[::-1]
@@ -192,6 +207,9 @@ class LocalSite:
     def clean_up(self):
         for cron in self.client.crons.list():
             self.client.crons.delete(cron.name, keep_runs=True)
+        for part in (self.client.pipelines, self.client.sweeps):
+            for workflow in part.list():
+                part.delete(workflow.name)
         for status in self.client.list():
             self.client.stop(status.name, grace=0)
             if status.tensorboard:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from oarlock.client.evaluations import ComparedMetric, Comparison, Evaluations, Results
     from oarlock.client.jobs import Client, JobHandle
     from oarlock.client.metrics import Metric
+    from oarlock.client.workflows.pipelines import Pipelines
+    from oarlock.client.workflows.sweeps import Sweeps
     from oarlock.core.errors import (
         BackendError,
         InvalidInputError,
@@ -36,8 +38,8 @@ if TYPE_CHECKING:
         WaitTimeoutError,
     )
     from oarlock.core.stack_groups import Frame, StackGroup
-    from oarlock.core.states import Cause, Disruption, State
-    from oarlock.formats.files import load_job, load_jobs
+    from oarlock.core.states import Cause, ChildState, Disruption, State
+    from oarlock.formats.files import load_job, load_jobs, load_pipeline
     from oarlock.formats.jobfile import dump_job
     from oarlock.formats.manifests import job_from_kubeflow, kubeflow_defaults, kubeflow_manifest
     from oarlock.formats.submarine import job_from_submarine, submarine_selector
@@ -45,10 +47,13 @@ if TYPE_CHECKING:
     from oarlock.job.evaluation import Evaluation
     from oarlock.job.launchers import MPI, Spark
     from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync, TensorBoard
+    from oarlock.job.pipeline import Pipeline, Step
     from oarlock.job.provenance import CodeRecord, Provenance
     from oarlock.job.schedule import Schedule
     from oarlock.job.status import Check, CronStatus, Event, Failure, JobFailedError, JobStatus, LogLine, ReplicaStatus
+    from oarlock.job.sweep import Sweep
     from oarlock.job.usage import Amounts, Claim, GpuUse, JobUse, Node, Tenant, Use
+    from oarlock.job.workflow_status import PipelineStatus, StepStatus, SweepStatus, Trial, WorkflowFailedError
 
 __version__ = "0.1.0"
 
@@ -60,6 +65,7 @@ __all__ = [
     "Cause",
     "Change",
     "Check",
+    "ChildState",
     "Claim",
     "Client",
     "CodeRecord",
@@ -98,6 +104,9 @@ __all__ = [
     "Node",
     "OarlockError",
     "PaddleJobBuilder",
+    "Pipeline",
+    "PipelineStatus",
+    "Pipelines",
     "Placement",
     "PlainJobBuilder",
     "Pod",
@@ -114,13 +123,20 @@ __all__ = [
     "SparkJobBuilder",
     "StackGroup",
     "State",
+    "Step",
+    "StepStatus",
+    "Sweep",
+    "SweepStatus",
+    "Sweeps",
     "Sync",
     "TFJobBuilder",
     "Tenant",
     "TensorBoard",
     "Toleration",
+    "Trial",
     "Use",
     "WaitTimeoutError",
+    "WorkflowFailedError",
     "XGBoostJobBuilder",
     "dump_job",
     "job_from_kubeflow",
@@ -129,6 +145,7 @@ __all__ = [
     "kubeflow_manifest",
     "load_job",
     "load_jobs",
+    "load_pipeline",
     "submarine_selector",
 ]
 
@@ -142,12 +159,16 @@ _MODULES = (
     "job.status",
     "job.usage",
     "job.provenance",
+    "job.pipeline",
+    "job.workflow_status",
     "client.jobs",
     "client.diagnosis",
     "client.metrics",
     "client.crons",
     "client.differences",
     "client.evaluations",
+    "client.workflows.sweeps",
+    "client.workflows.pipelines",
     "builders.kinds",
     "formats.jobfile",
     "formats.files",

@@ -124,6 +124,16 @@ class ClusterSite(LocalSite):
     def has_nothing_of_crons(self):
         return not self.objects(f"cronjobs,{OWN_KINDS}", "oarlock/cron")
 
+    def kill_runner(self):
+        (pod,) = eventually(lambda: [each for each in self.runners() if each["status"]["phase"] == "Running"])
+        self.kubectl("delete", "pod", pod["metadata"]["name"], "--grace-period=1")
+
+    def runners(self):
+        return self.objects("pods", "oarlock/part=runner")
+
+    def has_nothing_of_workflows(self):
+        return not self.objects(OWN_KINDS, "oarlock/workflow")
+
     def check_tensorboard_is_private(self):
         (pod,) = self.objects("pods", "oarlock/tensorboard")
         assert socket.socket().connect_ex((pod["status"]["podIP"], 6006)) == errno.ECONNREFUSED

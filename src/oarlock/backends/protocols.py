@@ -17,11 +17,14 @@ if TYPE_CHECKING:
 
     from oarlock.backends.snapshots import SnapshotFile
     from oarlock.core.cron import Cron
+    from oarlock.core.reasons import Reason
     from oarlock.core.stacks import Process
+    from oarlock.core.workflows.record import Workflow
     from oarlock.job.model import Job, Mount
     from oarlock.job.plan import Plan
     from oarlock.job.provenance import CodeRecord, Provenance
     from oarlock.job.usage import Claim, JobUse, Node
+    from oarlock.job.workflow_plan import WorkflowPlan
 
 
 class Cluster(NamedTuple):
@@ -55,6 +58,8 @@ class Backend(Protocol):
     def connections(self) -> Connections: ...
     @property
     def groups(self) -> Groups: ...
+    @property
+    def workflows(self) -> Workflows: ...
     @property
     def capacity(self) -> Capacity: ...
 
@@ -218,6 +223,47 @@ class Groups(Protocol):
 
     def delete(self, name: str) -> None:
         """Return once the group can start no more children. Those that exist stay."""
+
+
+class StoredWorkflow(NamedTuple):
+    record: Workflow
+    namespace: str | None = None
+    runner_problem: Reason | None = None
+    """Why its runner does not run, which the runner cannot record."""
+
+
+class Workflows(Protocol):
+    """Stores sweeps and pipelines, and keeps a runner in charge of each. They share one set of names."""
+
+    def output_mount(self, storage: str | None) -> Mount | None:
+        """Return what a step must mount to read the output of one that has this `storage`.
+
+        Raises `InvalidJobError` if that output cannot be read.
+        """
+
+    def preview(self, plan: WorkflowPlan, notify: Notify, cron: Cron | None = None) -> list[dict[str, Any]]: ...
+
+    def create(self, plan: WorkflowPlan, notify: Notify, *, replace: bool) -> StoredWorkflow:
+        """Start it and return at once. One that it replaces is deleted only when all checks have passed."""
+
+    def schedule(self, cron: Cron, plan: WorkflowPlan, notify: Notify, *, replace: bool) -> None:
+        """Create a cron whose runs are that workflow, which is planned under a name that stands for theirs."""
+
+    def all(self, *, everywhere: bool = False) -> list[StoredWorkflow]: ...
+
+    def find(self, name: str) -> StoredWorkflow | None: ...
+
+    def watch(self, name: str) -> Iterator[StoredWorkflow | None]:
+        """Yield what `find` returns, each time that it is asked, through any short outage of the backend."""
+
+    def stop(self, name: str) -> None:
+        """Return once it has finished, and none of its children runs."""
+
+    def resume(self, name: str, change: Callable[[Workflow], Workflow]) -> None:
+        """Store what `change` makes of its record, and start a runner."""
+
+    def delete(self, name: str, *, purge: bool = False) -> None:
+        """Delete it, with its runner and its children."""
 
 
 class Capacity(Protocol):

@@ -28,6 +28,7 @@ _SECTIONS = {
     "run": "Retries and deadlines",
     "schedule": "Schedule",
     "evaluation": "Evaluation",
+    "sweep": "Sweep",
 }
 _FRAMEWORK_OPTIONS = {option for framework in FRAMEWORKS for option in framework.options}
 
@@ -100,7 +101,7 @@ _COUNTS = (
 def job_flags() -> tuple[JobFlag, ...]:
     flags = list(_COUNTS)
     for path, field_type, default in fields(job_type()):
-        flags += _flags_of_field(path, field_type, default)
+        flags += _flags_of_field(path, field_type, default) if path[0] != "sweep" else ()
     roles = dict.fromkeys(role for framework in FRAMEWORKS for role in framework.roles)
     for path, field_type, default in fields(inspect.type_info(Role)):
         for each in _flags_of_field(path, field_type, default) if field_type.declared["per_role"] else ():
@@ -108,6 +109,13 @@ def job_flags() -> tuple[JobFlag, ...]:
                 each._replace(flag=each.flag._replace(names=f"--{role}-{each.name[2:]}"), role=role) for role in roles
             ]
     return tuple(flags)
+
+
+@cache
+def sweep_flags() -> tuple[JobFlag, ...]:
+    """Return the flags that only `oarlock sweep` has."""
+    own = (each for each in fields(job_type()) if each[0][0] == "sweep")
+    return tuple(flag for each in own for flag in _flags_of_field(*each))
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from oarlock.builders.flags import WORKERS, JobFlag, job_flags
+from oarlock.builders.flags import WORKERS, JobFlag, job_flags, sweep_flags
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.values import parse_cpu, parse_memory
 from oarlock.frameworks import framework_for
@@ -20,6 +20,8 @@ from oarlock.job.queue import with_queue_from_labels
 from oarlock.job.reading import read_job
 from oarlock.job.template import escape_references
 
+_OPPOSITES = {"minimize": "maximize", "maximize": "minimize"}
+
 
 class Overrides:
     """These are the flags that were given. They override the file, even what it says for one role."""
@@ -28,7 +30,8 @@ class Overrides:
         self, values: Mapping[str, Any], command: Sequence[str], display_name: Callable[[str], str] = lambda name: name
     ) -> None:
         """`values` is keyed by each flag's `key`. `display_name` says what errors call a flag, or COMMAND."""
-        self._given = [(flag, values[flag.key]) for flag in job_flags() if _is_given(flag, values.get(flag.key))]
+        self._flags = (*job_flags(), *(flag for flag in sweep_flags() if flag.key in values))
+        self._given = [(flag, values[flag.key]) for flag in self._flags if _is_given(flag, values.get(flag.key))]
         self._command, self._display_name = list(command), display_name
         self._sources: dict[FieldPath, str] = {}
         self._escape: Callable[[Any], Any] = lambda text: text
@@ -64,21 +67,18 @@ class Overrides:
         try:
             yield
         except InvalidJobError as error:
-            sources = dict(reversed(self._sources.items()))
-            if not only_given:
-                sources |= {flag.path: flag.name for flag in job_flags() if not flag.role and flag.path not in sources}
-                sources |= {
-                    ("command",): "COMMAND",
-                    ("args",): "COMMAND",
-                    ("kind",): "KIND",
-                    ("namespace",): "namespace",
-                }
-            within = (name for path, name in sources.items() if path == error.path[: len(path)])
-            around = (name for path, name in sources.items() if error.path and error.path == path[: len(error.path)])
-            source = next(within, None) or next(around, None)
-            raise InvalidJobError(
-                error.path, error.problem, error.where or (source and self._display_name(source))
-            ) from None
+            where = error.where or self.flag_for(error.path, only_given=only_given)
+            raise InvalidJobError(error.path, error.problem, where) from None
+
+    def flag_for(self, field: FieldPath, *, only_given: bool) -> str | None:
+        sources = dict(reversed(self._sources.items()))
+        if not only_given:
+            sources |= {flag.path: flag.name for flag in self._flags if not flag.role and flag.path not in sources}
+            sources |= {("command",): "COMMAND", ("args",): "COMMAND", ("kind",): "KIND", ("namespace",): "namespace"}
+        within = (name for path, name in sources.items() if path == field[: len(path)])
+        around = (name for path, name in sources.items() if field and field == path[: len(field)])
+        source = next(within, None) or next(around, None)
+        return source and self._display_name(source)
 
     def _set_command(self, data: dict[str, Any]) -> None:
         """Replace the command, and drop the args that were written for it. Args for an image's own command stay."""
@@ -145,6 +145,8 @@ class Overrides:
                 self._append(data, flag, path, item)
             elif isinstance(item, dict):
                 for key, each in item.items():
+                    if path[0] == "sweep" and (*path, key) in self._sources:
+                        raise InvalidJobError(path, f"{key} is given twice. Put all of its values in one.", flag.name)
                     self._set(data, (*path, key), self._escape(each) if path == ("env",) else each, flag.name)
             else:
                 self._set(data, path, item, flag.name)
@@ -168,6 +170,8 @@ class Overrides:
 
     def _set(self, data: dict[str, Any], path: tuple[str, ...], value: object, source: str) -> None:
         _parent(data, path)[path[-1]] = value
+        if path[0] == "sweep" and (opposite := _OPPOSITES.get(path[1])) and ("sweep", opposite) not in self._sources:
+            data["sweep"].pop(opposite, None)
         self._sources[path] = source
         if path[0] in ("env", "secret_env") and path[-1] in data.get("pass_env", ()):
             data["pass_env"].remove(path[-1])

@@ -46,9 +46,12 @@ class JobCommand(Command):
     kind = ""
     """A command that takes only one kind of job sets this."""
 
+    own_flags: tuple[JobFlag, ...] = ()
+    """It takes these beside the flags of a job."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Most flags are for single roles. Adding them takes time, so they wait for a flag that is not among the others.
-        self._add_flags(flag for flag in job_flags() if not flag.role or flag.is_count)
+        self._add_flags(flag for flag in (*self.own_flags, *job_flags()) if not flag.role or flag.is_count)
         known = self._options(ctx).keys() - set(ctx.help_option_names)
         if ctx.resilient_parsing or any(word[:1] == "-" and word.partition("=")[0] not in known for word in args):
             self._add_flags(job_flags())
@@ -96,9 +99,9 @@ class JobCommand(Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         framework = ctx.meta["oarlock.framework"]
-        flags = {flag.key: flag for flag in reversed(job_flags())}
+        flags = {flag.key: flag for flag in reversed((*self.own_flags, *job_flags()))}
         flags |= {flag.key: flag for flag in job_flags() if framework and flag.applies_to(framework)}
-        sections: dict[str, list[tuple[str, str]]] = {"Options": [], "The job": [], "Replicas": []}
+        sections: dict[str, list[tuple[str, str]]] = {"Options": [], "Sweep": [], "The job": [], "Replicas": []}
         by_role: dict[str, None] = {}
         for parameter in self.get_params(ctx):
             flag, record = flags.get(str(parameter.name)), parameter.get_help_record(ctx)
@@ -114,7 +117,7 @@ class JobCommand(Command):
                 sections.setdefault(flag.section if flag else "Options", []).append(
                     (record[0], flag.help) if flag else record
                 )
-        for title, records in sections.items():
+        for title, records in ((title, records) for title, records in sections.items() if records):
             with formatter.section(title):
                 formatter.write_dl(records)
         with formatter.section("For one role"):
@@ -135,12 +138,18 @@ def _build_job(kind: str | None, entry: "FileEntry | None", overrides: Overrides
         return LocatedJob(overrides.apply(job), locating_errors)
 
 
-def jobs_from_args(words: tuple[str, ...], file: str | None, flags: Mapping[str, Any]) -> list[LocatedJob]:
-    """Return the jobs that a command's positional words, its file and its flags describe."""
+def entries_from_args(file: str | None, flags: Mapping[str, Any]) -> "list[FileEntry]":
     template = flags["stored_template"]
     if (template and file) or (flags["param"] and not template and not file):
         raise click.UsageError("--param fills one template. Give either -f FILE or --stored-template NAME.")
-    file = file or template
+    return builders.read_entries(file or template, bool(template), flags["param"]) if file or template else []
+
+
+def jobs_from_args(
+    words: tuple[str, ...], file: str | None, flags: Mapping[str, Any], entries: "list[FileEntry] | None" = None
+) -> list[LocatedJob]:
+    """Return the jobs that a command's words, its file and its flags describe. The caller may have read the file."""
+    entries, file = entries or entries_from_args(file, flags), file or flags["stored_template"]
     if not words and not file:
         kinds = join_words((framework.kind for framework in FRAMEWORKS), "or")
         raise click.UsageError(f"Give a KIND ({kinds}) and a COMMAND, or -f FILE.")
@@ -155,10 +164,7 @@ def jobs_from_args(words: tuple[str, ...], file: str | None, flags: Mapping[str,
     command = read_command(words[1:] if kind else words)
     if not file:
         return [_build_job(kind, None, Overrides(flags, command))]
-    jobs = [
-        _build_job(kind, entry, Overrides(flags, command))
-        for entry in builders.read_entries(file, bool(template), flags["param"])
-    ]
+    jobs = [_build_job(kind, entry, Overrides(flags, command)) for entry in entries]
     check_names(jobs)
     return jobs
 

@@ -22,11 +22,11 @@ from oarlock.job.status import CronStatus, JobStatus
 wait_option = click.option("--wait", is_flag=True, help="Wait for the end, and exit with 1 unless it succeeds.")
 follow_option = click.option("--follow", is_flag=True, help="Wait, and meanwhile show every replica's output.")
 _replace = click.option("--replace", is_flag=True, help="Replace a job or cron that has the same name.")
-_dry_run = click.option("--dry-run", is_flag=True, help="Print what would be started, and start nothing.")
+dry_run_option = click.option("--dry-run", is_flag=True, help="Print what would be started, and start nothing.")
 
 
 def replace_options(command: Callable[..., None]) -> Callable[..., None]:
-    return _replace(_dry_run(command))
+    return _replace(dry_run_option(command))
 
 
 def submit_jobs(

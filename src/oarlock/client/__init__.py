@@ -10,6 +10,7 @@ from oarlock.core.lazy import lazy_exports
 if TYPE_CHECKING:
     from oarlock.client.arena_settings import read_arena_settings as read_arena_settings
     from oarlock.client.crons import Crons as Crons
+    from oarlock.client.crons import new_cron as new_cron
     from oarlock.client.diagnosis import Diagnosis as Diagnosis
     from oarlock.client.diagnosis import diagnose as diagnose
     from oarlock.client.diagnosis import with_stacks as with_stacks
@@ -29,12 +30,19 @@ if TYPE_CHECKING:
     from oarlock.client.submission import Planner as Planner
     from oarlock.client.submission import resolve_model_again as resolve_model_again
     from oarlock.client.submission import resolve_model_path as resolve_model_path
+    from oarlock.client.workflows.diagnosis import explain_workflow as explain_workflow
+    from oarlock.client.workflows.lookup import find_workflow as find_workflow
+    from oarlock.client.workflows.pipelines import Pipelines as Pipelines
+    from oarlock.client.workflows.planning import WorkflowPlanner as WorkflowPlanner
+    from oarlock.client.workflows.planning import checked_pipeline as checked_pipeline
+    from oarlock.client.workflows.sweeps import Sweeps as Sweeps
+    from oarlock.job.reading import read_job as read_job
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             "oarlock.client.arena_settings": "read_arena_settings",
-            "oarlock.client.crons": "Crons",
+            "oarlock.client.crons": "Crons new_cron",
             "oarlock.client.diagnosis": "Diagnosis diagnose with_stacks",
             "oarlock.client.differences": "JobDiff diff_jobs",
             "oarlock.client.evaluations": "Evaluations",
@@ -44,5 +52,11 @@ else:
             "oarlock.client.port_forward": "forward_port wait_for_server",
             "oarlock.client.reruns": "Changes next_name prepare_rerun",
             "oarlock.client.submission": "Planner resolve_model_again resolve_model_path",
+            "oarlock.client.workflows.diagnosis": "explain_workflow",
+            "oarlock.client.workflows.lookup": "find_workflow",
+            "oarlock.client.workflows.pipelines": "Pipelines",
+            "oarlock.client.workflows.planning": "WorkflowPlanner checked_pipeline",
+            "oarlock.client.workflows.sweeps": "Sweeps",
+            "oarlock.job.reading": "read_job",
         },
     )

@@ -9,17 +9,21 @@ from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import asdict
 from msgspec.structs import replace as copy_with
 
-from oarlock.backends.protocols import Backend
+from oarlock.backends.protocols import Backend, StoredWorkflow
 from oarlock.client.selection import checked_name
+from oarlock.client.workflows.statuses import Statuses
 from oarlock.core.cron import Cron, placeholder_name, run_name
 from oarlock.core.cron_schedule import parse_deadline
-from oarlock.core.errors import InvalidJobError, JobNotFoundError
+from oarlock.core.errors import InvalidJobError, JobNotFoundError, JobStateError
 from oarlock.core.text import Notify, quote
+from oarlock.core.workflows.record import Kind
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
 from oarlock.job.renaming import renamed
+from oarlock.job.schedule import Schedule
 from oarlock.job.status import CronStatus, JobStatus
 
 _NEXT_RUNS = 5
@@ -37,6 +41,7 @@ class Crons:
             each for each in self._backend.groups.all(everywhere=all_namespaces) if self._kind in (None, each[1].kind)
         ]
         jobs = self._backend.jobs.all(self._notify, everywhere=all_namespaces) if found else []
+        jobs += self._pipeline_runs(everywhere=all_namespaces) if found else []
         crons = (self._status(namespace, cron, jobs) for namespace, cron in found)
         return sorted(crons, key=lambda cron: cron.created_at, reverse=True)
 
@@ -50,7 +55,9 @@ class Crons:
 
     def job(self, name: str) -> Job:
         """Return the job as it was submitted, with its schedule."""
-        return self._backend.groups.submitted(checked_name(name))
+        if self.get(name).kind == Kind.PIPELINE:
+            raise JobStateError(f"Cron {name} runs a pipeline, so it has no job file. Its runs' jobs each have one.")
+        return self._backend.groups.submitted(name)
 
     def suspend(self, name: str) -> CronStatus:
         """Start no run until `resume`. Runs that have started go on."""
@@ -65,7 +72,8 @@ class Crons:
     def run(self, name: str) -> JobStatus:
         """Start a run now, as the concurrency policy allows, even while it is suspended."""
         self._backend.groups.start_child(checked_name(name), run := run_name(name, None))
-        return self._backend.jobs.get(run)
+        pipeline = self._backend.workflows.find(run)
+        return self._as_run(pipeline) if pipeline else self._backend.jobs.get(run)
 
     def delete(self, name: str, *, keep_runs: bool = False) -> None:
         """Remove the cron. Unless `keep_runs` is set, also stop and delete its runs."""
@@ -74,19 +82,36 @@ class Crons:
             with suppress(JobNotFoundError):
                 if run.cron == name:
                     self._backend.control.delete(run.name)
+        for run in () if keep_runs else self._pipeline_runs():
+            if run.cron == name:
+                self._backend.workflows.delete(run.name)
 
     def _create(self, job: Job, plan: Callable[[Job], Plan], *, replace: bool) -> None:
         cron, job, run = self._parts(job, plan)
-        for _, old in self._backend.groups.all() if replace else ():
-            if old.name == cron.name and old.suspended and not old.has_expired(cron.created):
-                cron.suspended = True  # Replacing a suspended cron must not resume it.
-        self._backend.groups.create(cron, job, run, self._notify, replace=replace)
+        self._backend.groups.create(
+            self._as_successor(cron) if replace else cron, job, run, self._notify, replace=replace
+        )
+
+    def _as_successor(self, cron: Cron) -> Cron:
+        """Replacing a suspended cron must not resume it."""
+        for _, old in self._backend.groups.all():
+            cron.suspended |= old.name == cron.name and old.suspended and not old.has_expired(cron.created)
+        return cron
+
+    def _pipeline_runs(self, *, everywhere: bool = False) -> builtins.list[JobStatus]:
+        return [self._as_run(each) for each in self._backend.workflows.all(everywhere=everywhere) if each.record.cron]
+
+    def _as_run(self, stored: StoredWorkflow) -> JobStatus:
+        """A run that is a pipeline is shown as a job of that kind, with no replicas."""
+        fields = asdict(Statuses(stored, self._on).pipeline())
+        return JobStatus(**{name: value for name, value in fields.items() if name != "steps"})
 
     def _preview(self, job: Job, plan: Callable[[Job], Plan]) -> builtins.list[dict[str, Any]]:
         return self._backend.groups.preview(*self._parts(job, plan), self._notify)
 
     def _parts(self, job: Job, plan: Callable[[Job], Plan]) -> tuple[Cron, Job, Plan]:
-        cron = _new_cron(job)
+        assert job.name and job.schedule
+        cron = new_cron(job.name, job.kind, job.schedule, suspended=job.run.suspend)
         run = renamed(copy_with(job, schedule=None), placeholder_name(cron.name))
         return cron, job, copy_with(plan(run), cron=cron.name)
 
@@ -113,20 +138,19 @@ class Crons:
         )
 
 
-def _new_cron(job: Job) -> Cron:
-    schedule, now = job.schedule, time.time()
-    assert schedule and job.name
+def new_cron(name: str, kind: str, schedule: Schedule, *, suspended: bool) -> Cron:
+    now = time.time()
     cron = Cron(
-        name=job.name,
+        name=name,
         id=os.urandom(16).hex(),
-        kind=job.kind,
+        kind=kind,
         schedule=" ".join(schedule.cron.split()),
         time_zone=schedule.time_zone,
         concurrency_policy=schedule.concurrency_policy,
         deadline=parse_deadline(schedule.deadline, schedule.time_zone) if schedule.deadline else None,
         history_limit=schedule.history_limit,
         created=now,
-        suspended=job.run.suspend,
+        suspended=suspended,
     )
     if cron.has_expired(first := cron.times.after(now)):
         why = (

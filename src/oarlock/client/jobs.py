@@ -11,7 +11,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,8 @@ from typing import TYPE_CHECKING, Any
 from oarlock import client
 from oarlock.backends import open_backend
 from oarlock.backends.protocols import Backend, Cluster, LogQuery, Original
+from oarlock.client.durations import Duration, seconds_of
+from oarlock.client.scope import Scope
 from oarlock.client.selection import Labels, Selector, Texts, checked_name, finished_before, replica_name, require_uid
 from oarlock.config import Config, parse_backend
 from oarlock.core.errors import (
@@ -31,7 +33,6 @@ from oarlock.core.errors import (
 )
 from oarlock.core.states import State
 from oarlock.core.text import format_duration, log_notice, quote
-from oarlock.core.values import parse_duration
 from oarlock.job.status import Check, CronStatus, Event, JobFailedError, JobStatus, LogLine
 
 if TYPE_CHECKING:
@@ -39,9 +40,6 @@ if TYPE_CHECKING:
     from oarlock.job.model import Job
     from oarlock.job.provenance import Provenance
     from oarlock.job.usage import Claim, JobUse, Node
-
-Duration = float | str | timedelta
-"""A duration is a number of seconds, a `timedelta`, or text such as "90s"."""
 
 
 class Client:
@@ -86,6 +84,16 @@ class Client:
     def evaluations(self) -> client.Evaluations:
         """Give access to the results of evaluations."""
         return client.Evaluations(self._backend, self._notify)
+
+    @property
+    def sweeps(self) -> client.Sweeps:
+        """Give access to the sweeps, which run a job with many settings."""
+        return client.Sweeps(self._scope)
+
+    @property
+    def pipelines(self) -> client.Pipelines:
+        """Give access to the pipelines, which chain jobs."""
+        return client.Pipelines(self._scope)
 
     def submit(self, job: Job, *, replace: bool = False) -> JobHandle:
         """Check the job, start it and return at once. `replace` deletes a job of the same name.
@@ -145,7 +153,7 @@ class Client:
 
         Raises `JobFailedError` unless it succeeded or `check` is false, and `WaitTimeoutError`.
         """
-        timeout_seconds = None if timeout is None else _seconds("timeout", timeout)
+        timeout_seconds = None if timeout is None else seconds_of("timeout", timeout)
         began = time.monotonic()
         for status in self._backend.jobs.watch(checked_name(name)):
             require_uid(status, uid)
@@ -184,7 +192,7 @@ class Client:
             raise InvalidInputError(f"{quote(replica)} is one replica, but all were asked for too. Choose one.")
         start = None
         if since is not None:
-            start = since.timestamp() if isinstance(since, datetime) else time.time() - _seconds("since", since)
+            start = since.timestamp() if isinstance(since, datetime) else time.time() - seconds_of("since", since)
         status = self.get(name)
         latest = max(status.attempt, 1)
         if attempt is not None and not 1 <= attempt <= latest:
@@ -222,10 +230,16 @@ class Client:
     def why(self, name: str, *, silence: Duration = 60, stacks: bool = False) -> client.Diagnosis:
         """Explain what the job waits for, why it failed, or which replicas have been silent for `silence`.
 
-        With `stacks`, also say where each of its Python processes is, or was when the job hung.
+        With `stacks`, also say where each of its Python processes is, or was when the job hung. If no job has the name
+        but a sweep or pipeline does, explain that one by the job that holds it up or has failed.
         """
-        seconds = _seconds("silence", silence)
-        status, evidence = self._backend.jobs.explain(checked_name(name))
+        seconds = seconds_of("silence", silence)
+        try:
+            status, evidence = self._backend.jobs.explain(checked_name(name))
+        except JobNotFoundError:
+            if not (stored := client.find_workflow(self._backend, name)):
+                raise
+            return client.explain_workflow(self._scope, stored, name, partial(self.why, silence=silence, stacks=stacks))
         diagnosis = client.diagnose(status, partial(self._backend.logs.last_lines, name), seconds, evidence)
         diagnosis = client.with_missing_input(diagnosis, status, self._backend)
         if not stacks:
@@ -291,7 +305,7 @@ class Client:
 
     def stop(self, name: str, *, grace: Duration | None = None, uid: str | None = None) -> JobStatus:
         """End the job for good and wait until nothing of it runs. Its logs and output stay."""
-        seconds = None if grace is None else _seconds("grace", grace)
+        seconds = None if grace is None else seconds_of("grace", grace)
         self._backend.control.stop(self._name_if_still(name, uid), seconds)
         return self.get(name)
 
@@ -364,7 +378,7 @@ class Client:
         purge: bool = False,
     ) -> builtins.list[JobStatus]:
         """Delete the jobs that finished at least that long ago, and return them. It selects as `list` does."""
-        seconds = _seconds("older_than", older_than)
+        seconds = seconds_of("older_than", older_than)
         jobs = self.list(all_namespaces=all_namespaces, names=names, labels=labels, status=status)
         old = finished_before(jobs, seconds)
         backends = {namespace: self._open(namespace) for namespace in {job.namespace for job in old}}
@@ -377,6 +391,13 @@ class Client:
     @property
     def _planner(self) -> client.Planner:
         return client.Planner(self._cluster.namespace, self._arena, self._notify)
+
+    @property
+    def _scope(self) -> Scope:
+        def backend_for(namespace: str | None) -> Backend:
+            return self._for_namespace(namespace)._backend
+
+        return Scope(self._backend, self._on, self._notify, lambda: self._planner, backend_for, self.why)
 
     def _name_if_still(self, name: str, uid: str | None) -> str:
         """Return the name. If a uid is given, raise unless the job of that name still has it."""
@@ -508,18 +529,6 @@ class JobHandle:
         if self._is_cron:
             raise JobStateError(f"{self.name} is a cron, not a job. Manage it through the client's `crons`.")
         return self.name
-
-
-def _seconds(argument: str, duration: Duration) -> float:
-    if isinstance(duration, str):
-        try:
-            return parse_duration(duration)
-        except InvalidInputError as error:
-            raise InvalidInputError(f"{argument}: {error}") from None
-    seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if not isinstance(seconds, int | float) or not seconds >= 0:
-        raise InvalidInputError(f"{argument}: {quote(seconds)} is not a length of time. Give seconds, 0 or more.")
-    return seconds
 
 
 def _require_unfinished(status: JobStatus, verb: str) -> JobStatus:

@@ -35,6 +35,9 @@ class Planner(msgspec.Struct, frozen=True):
     def plan(self, job: Job) -> Plan:
         """Check and plan a job, and pass on the plan's notices."""
         job = anchor_paths(read_job(job), Path())
+        if job.sweep:
+            problem = "makes it a sweep. Start that with 'oarlock sweep', or from Python with `sweeps.start`."
+            raise InvalidJobError(("sweep",), problem)
         if (chosen := self.namespace) and job.namespace not in (None, chosen):
             self.notify(f"The job goes to namespace {chosen}, as was asked, and not to its own, {job.namespace}.")
             objects = [moved_to(each, chosen) if namespace_of(each) == job.namespace else each for each in job.objects]

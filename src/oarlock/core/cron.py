@@ -2,7 +2,6 @@
 
 import json
 import os
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
@@ -14,7 +13,7 @@ from oarlock.core.errors import BackendError, JobStateError
 from oarlock.core.groups import Child, DeleteChild, GroupStep, ObservedGroup, StartChild, StopChild
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.text import join_words
-from oarlock.core.values import MAX_NAME_LENGTH
+from oarlock.core.values import name_with_suffix
 
 VERSION = 1
 _TICK_DIGITS = 10
@@ -123,9 +122,8 @@ def _unfinished(runs: Sequence[Child]) -> list[str]:
 
 
 def run_prefix(cron: str) -> str:
-    """Return what the names of the cron's runs start with. A long name is shortened, and a hash keeps it unique."""
-    room = MAX_NAME_LENGTH - _TICK_DIGITS - 1
-    return f"{cron}-" if len(cron) <= room else f"{cron[: room - 7].rstrip('-')}-{zlib.crc32(cron.encode()) >> 8:06x}-"
+    """Return what the names of the cron's runs start with."""
+    return name_with_suffix(cron, "-", room=_TICK_DIGITS + 1)
 
 
 def run_name(cron: str, tick: int | None) -> str:

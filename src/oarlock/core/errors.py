@@ -36,7 +36,7 @@ class InvalidJobError(InvalidInputError):
 
 
 class JobNotFoundError(OarlockError, LookupError):
-    """No job, or no cron, has that name."""
+    """No job, or no cron, sweep or pipeline, has that name."""
 
     @classmethod
     def of_other_kind(cls, name: str, kind: str, wanted: str) -> "JobNotFoundError":
@@ -47,6 +47,14 @@ class JobNotFoundError(OarlockError, LookupError):
         return cls(
             f"{name!r} is a cron, not a job. 'oarlock cron get {name}' shows its runs, and 'cron delete' removes it."
         )
+
+    @classmethod
+    def but_a_workflow(cls, name: str, kind: str) -> "JobNotFoundError":
+        return cls(f"{name!r} is a {kind}, not a job. 'oarlock {kind} get {name}' shows its jobs.")
+
+    @classmethod
+    def of_workflow(cls, name: str, kind: str, where: str, names: Iterable[str]) -> "JobNotFoundError":
+        return cls(f"No {kind} {where} is named {quote(name)}. {_where_to_look(name, names, f'{kind} list')}")
 
     @classmethod
     def of_job(cls, name: str, where: str, names: Iterable[str]) -> "JobNotFoundError":
@@ -72,6 +80,10 @@ class JobExistsError(OarlockError):
     @classmethod
     def of_cron(cls, name: str) -> "JobExistsError":
         return cls(f"A cron named {name!r} exists. Choose another name, or add --replace, which keeps its runs.")
+
+    @classmethod
+    def of_workflow(cls, name: str, kind: str) -> "JobExistsError":
+        return cls(f"A {kind} named {name!r} exists. Choose another name, or add --replace to delete it and its jobs.")
 
 
 class JobStateError(OarlockError):

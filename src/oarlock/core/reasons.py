@@ -69,6 +69,30 @@ class Code(StrEnum):
     SUPERVISOR_ERROR = "SupervisorError"
     MACHINE_RESTARTED = "MachineRestarted"
 
+    # These are about a sweep or a pipeline, or one of its children.
+    WAITING_FOR_STEPS = "WaitingForSteps"
+    QUOTA_FULL = "QuotaFull"
+    RUNNER_WAITING = "RunnerWaiting"
+    RUNNER_MISSING = "RunnerMissing"
+    RUNNER_REFUSED = "RunnerRefused"
+    RUNNER_CRASHED = "RunnerCrashed"
+    NO_OPTUNA = "NoOptuna"
+    SKIPPED = "Skipped"
+    STEP_FAILED = "StepFailed"
+    GOAL_REACHED = "GoalReached"
+    TOO_MANY_FAILED = "TooManyFailed"
+    FIRST_TRIALS_FAILED = "FirstTrialsFailed"
+    NO_TRIAL_SUCCEEDED = "NoTrialSucceeded"
+    NO_SCORE = "NoScore"
+    NO_METRICS = "NoMetrics"
+    SCORE_NOT_A_NUMBER = "ScoreNotANumber"
+    SCORE_LOST = "ScoreLost"
+    PRUNED = "Pruned"
+    SWEEP_ENDED = "SweepEnded"
+    WORKFLOW_STOPPED = "WorkflowStopped"
+    CHILD_DELETED = "ChildDeleted"
+    CHILD_REFUSED = "ChildRefused"
+
     STORED_TEXT = "StoredText"
     """The reason was stored as words, with no code."""
 
@@ -141,6 +165,28 @@ _WORDS = {
     Code.SUPERVISOR_SIGNALLED: "the supervisor was ended by {signal}, as at a shutdown",
     Code.SUPERVISOR_ERROR: "the supervisor could not go on[: {message}]",
     Code.MACHINE_RESTARTED: "the machine restarted while the job was running",
+    Code.WAITING_FOR_STEPS: "waiting for {steps}",
+    Code.QUOTA_FULL: "waiting for room in the quota to create {child}[: {message}]",
+    Code.RUNNER_WAITING: "its runner cannot go on for now[: {message}]",
+    Code.RUNNER_MISSING: "its runner has been deleted",
+    Code.RUNNER_REFUSED: "the pod of its runner cannot be created[: {message}]",
+    Code.RUNNER_CRASHED: "its runner crashed[; see {log}][: {message}]",
+    Code.NO_OPTUNA: "its runner has no Optuna[: {message}]",
+    Code.SKIPPED: "{steps} did not succeed",
+    Code.STEP_FAILED: "step {step} failed[: {failure}]",
+    Code.GOAL_REACHED: "it reached its goal of {goal}",
+    Code.TOO_MANY_FAILED: "the trials that have failed reached its limit of {count}[; the last was {child}: {failure}]",
+    Code.FIRST_TRIALS_FAILED: "its first {count} trials all failed for one cause[, as {child} did: {failure}]",
+    Code.NO_TRIAL_SUCCEEDED: "no trial succeeded[; the last to fail was {child}: {failure}]",
+    Code.NO_SCORE: "it printed no {metric}, only {printed}",
+    Code.NO_METRICS: "it printed no {metric}, nor any other metric",
+    Code.SCORE_NOT_A_NUMBER: "its {metric} was NaN or infinite",
+    Code.SCORE_LOST: "its log was gone before its {metric} could be read",
+    Code.PRUNED: "stopped early, as {method} pruning found it behind the other trials",
+    Code.SWEEP_ENDED: "stopped, as its sweep had ended",
+    Code.WORKFLOW_STOPPED: "stopped with its {kind}",
+    Code.CHILD_DELETED: "its job was deleted",
+    Code.CHILD_REFUSED: "its job could not be created[: {message}]",
     Code.STORED_TEXT: "[{message}]",
 }
 
@@ -161,10 +207,24 @@ _HINTS = {
     Code.CRASH_LOOP: "Fix that container. 'oarlock logs NAME -c CONTAINER' shows its log.",
     Code.DRIVER_FAILING: "Check the driver's rights and image with 'oarlock doctor', then: oarlock rerun NAME",
     Code.DRIVER_NOT_STARTED: "Check that the cluster can pull OARLOCK_HELPER_IMAGE, and has room for one more pod.",
+    Code.QUOTA_FULL: "Delete jobs that have finished, or have the namespace's quota raised. It then goes on by itself.",
+    Code.RUNNER_WAITING: "Mend what the message names. It then goes on by itself.",
+    Code.RUNNER_MISSING: "Resume it, which starts another runner.",
+    Code.NO_OPTUNA: "Set OARLOCK_HELPER_IMAGE to an image that has Optuna, or locally install oarlock[sweep].",
+    Code.NO_SCORE: "Give --minimize or --maximize one of those names, or have the program print this one.",
+    Code.NO_METRICS: "Have the program print a line such as loss=0.41, or give --metric-pattern.",
+    Code.SCORE_NOT_A_NUMBER: "The training has diverged. Narrow the ranges, such as that of the learning rate.",
 }
 
 # For these codes, Kubernetes' own message often allows better advice. The first pattern that it fits gives that.
-_QUOTING_KUBERNETES = (Code.POD_REFUSED, Code.DRIVER_REFUSED, Code.UNSCHEDULABLE, Code.CANNOT_START, Code.STORED_TEXT)
+_QUOTING_KUBERNETES = (
+    Code.POD_REFUSED,
+    Code.DRIVER_REFUSED,
+    Code.RUNNER_REFUSED,
+    Code.UNSCHEDULABLE,
+    Code.CANNOT_START,
+    Code.STORED_TEXT,
+)
 _LIMIT_RANGE = r"(minimum|maximum) \S+ usage per|limit to request ratio"
 _HINTS_BY_MESSAGE = {
     _LIMIT_RANGE: "Fit --cpu and --memory to the namespace's LimitRange.",
@@ -201,8 +261,10 @@ def describe(reason: Reason) -> str:
 
 def hint(reason: Reason) -> str:
     """Return what the user could try about it, or an empty string."""
-    if reason.code is Code.DRIVER_REFUSED and re.search(_LIMIT_RANGE, reason.facts.get("message", "")):
-        return "Fit the driver to the namespace's LimitRange with OARLOCK_HELPER_CPU and OARLOCK_HELPER_MEMORY."
+    if reason.code in (Code.DRIVER_REFUSED, Code.RUNNER_REFUSED) and re.search(
+        _LIMIT_RANGE, reason.facts.get("message", "")
+    ):
+        return "Fit that pod to the namespace's LimitRange with OARLOCK_HELPER_CPU and OARLOCK_HELPER_MEMORY."
     if reason.code in _QUOTING_KUBERNETES:
         for pattern, advice in _HINTS_BY_MESSAGE.items():
             if re.search(pattern, reason.facts.get("message", "")):

@@ -17,6 +17,24 @@ class State(StrEnum):
         return self in ("SUCCEEDED", "FAILED", "STOPPED")
 
 
+class ChildState(StrEnum):
+    """The state of a sweep's trial or a pipeline's step. It has two values that a job's state lacks."""
+
+    PENDING = "PENDING"
+    QUEUING = "QUEUING"
+    RUNNING = "RUNNING"
+    SUSPENDED = "SUSPENDED"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    STOPPED = "STOPPED"
+    PRUNED = "PRUNED"
+    SKIPPED = "SKIPPED"
+
+    @property
+    def finished(self) -> bool:
+        return self in ("SUCCEEDED", "FAILED", "STOPPED", "PRUNED", "SKIPPED")
+
+
 class Cause(StrEnum):
     """Why an attempt failed. Later releases may add causes."""
 

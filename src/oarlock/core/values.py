@@ -4,6 +4,7 @@ import math
 import os
 import re
 import unicodedata
+import zlib
 from collections.abc import Sequence
 
 from oarlock.core.errors import InvalidInputError
@@ -73,6 +74,13 @@ def to_valid_name(text: str) -> str:
     unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
     mended = re.sub(r"[^a-z0-9]+", "-", unaccented.lower()).strip("-")
     return (mended if mended[:1].isalpha() else f"job-{mended}")[:MAX_NAME_LENGTH].rstrip("-")
+
+
+def name_with_suffix(name: str, suffix: str, room: int = 0) -> str:
+    """Join them, leaving the suffix at least that much room. A long name is shortened, and a hash keeps it unique."""
+    length = MAX_NAME_LENGTH - max(len(suffix), room)
+    stem = name if len(name) <= length else f"{name[: length - 7].rstrip('-')}-{zlib.crc32(name.encode()) >> 8:06x}"
+    return stem + suffix
 
 
 def parse_namespace(text: str) -> str:

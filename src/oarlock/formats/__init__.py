@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from oarlock.formats.submarine import read_spec as read_spec
     from oarlock.formats.submarine_stored import fill_template as fill_template
     from oarlock.formats.submarine_stored import parse_template_request as parse_template_request
+    from oarlock.formats.sweeps.wandb import read_wandb as read_wandb
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -23,5 +24,6 @@ else:
             "oarlock.formats.manifests": "is_meant_as_job read_manifest",
             "oarlock.formats.submarine": "read_spec",
             "oarlock.formats.submarine_stored": "fill_template parse_template_request",
+            "oarlock.formats.sweeps.wandb": "read_wandb",
         },
     )

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from oarlock import formats
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import Notify, field_name, log_notice, match_spelling, quote, spelling_hint
-from oarlock.formats import jobfile
+from oarlock.formats import jobfile, pipeline_file
 from oarlock.formats.companions import companion_data, split_documents
 from oarlock.formats.document import Document, read_documents
 from oarlock.formats.draft import Draft
@@ -19,6 +19,7 @@ from oarlock.frameworks.planning import checked_job
 from oarlock.job.companions import read_companion
 from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
+from oarlock.job.pipeline import Pipeline
 from oarlock.job.reading import read_job
 from oarlock.job.schema import JsonObject
 
@@ -44,6 +45,13 @@ def load_job(file: str | os.PathLike[str], *, notify: Notify = log_notice, via: 
     return job
 
 
+def load_pipeline(file: str | os.PathLike[str]) -> Pipeline:
+    """Read a pipeline's file. Relative paths start at its folder. How the steps fit is checked when it is run."""
+    entry = open_pipeline(os.fspath(file))
+    with entry.locating_errors():
+        return entry.read_pipeline()
+
+
 class SubmarineInputs(NamedTuple):
     """A Submarine spec or template may refer to these parameters, stored templates and stored environments."""
 
@@ -63,6 +71,17 @@ class FileEntry:
         self._draft: Draft | None = None
         self._is_foreign = False
 
+    @property
+    def is_pipeline(self) -> bool:
+        return pipeline_file.is_pipeline(self._document.data)
+
+    def read_pipeline(self) -> Pipeline:
+        if not self.is_pipeline:
+            raise InvalidJobError((), "is not a pipeline, which has 'steps'. For one job, use 'oarlock submit -f'.")
+        if self._beside:
+            raise InvalidJobError((), "has other objects beside it. List those under 'objects' in its 'defaults'.")
+        return pipeline_file.read_pipeline(self._document.data, self._folder)
+
     def read(self, notify: Notify, kind: str | None = None) -> Job:
         """Read the job. `kind` is used if the file gives none."""
         job = self._read_job(notify, kind)
@@ -73,14 +92,16 @@ class FileEntry:
         data = self._document.data
         if not isinstance(data, dict):
             raise InvalidJobError((), "is not a job file, a Kubeflow manifest or a Submarine spec: each is a mapping.")
+        if self.is_pipeline:
+            raise InvalidJobError((), "is a pipeline. Start it with 'oarlock pipeline run -f', or 'oarlock cron -f'.")
         data = self._expand_template(data)
-        self._is_foreign = any(match_spelling(key, data) for key in ("apiVersion", "meta", "spec"))
+        self._is_foreign = _is_wandb(data) or any(match_spelling(key, data) for key in ("apiVersion", "meta", "spec"))
         if not self._is_foreign:
             if (key := match_spelling("objects", data)) and isinstance(data[key], list):
                 listed = [self._document.part((key, at)) for at in range(len(data[key]))]
                 self._companions, data = [*listed, *self._beside], data | {key: None}
             return anchor_paths(jobfile.read_fields(data, kind), self._folder)
-        self._draft = _read_foreign(data, self._inputs)
+        self._draft = formats.read_wandb(data, kind) if _is_wandb(data) else _read_foreign(data, self._inputs)
         for origin, notice in self._draft.notices:
             notify(f"{self._location(origin)}: {notice}")
         return anchor_paths(read_job(self._draft.fields), self._folder)
@@ -98,7 +119,9 @@ class FileEntry:
                     where = _location_in(self._companions[at], tuple(within))
                     raise InvalidJobError(error.path, error.problem, where) from None
             origin = self._draft.origin_of(error.path) if self._draft else error.path
-            raise InvalidJobError(error.path, error.problem, self._location(origin)) from None
+            origin = pipeline_file.origin_of(self._document.data, origin) if self.is_pipeline else origin
+            step = f", in step {error.path[1]}" if origin[:1] == ("defaults",) != error.path[:1] else ""
+            raise InvalidJobError(error.path, error.problem, self._location(origin) + step) from None
 
     def _expand_template(self, data: JsonObject) -> JsonObject:
         """Return the spec that a template, or a request for a stored one, expands to. Return other data unchanged."""
@@ -133,6 +156,13 @@ def open_entries(file: str, inputs: SubmarineInputs = SubmarineInputs()) -> list
     return entries_from_documents(read_documents(file), file, inputs)
 
 
+def open_pipeline(file: str) -> FileEntry:
+    entry, *more = open_entries(file)
+    if more:
+        raise InvalidInputError(f"{file}: holds {len(more) + 1} documents, and a pipeline is one. Keep one.")
+    return entry
+
+
 def entries_from_documents(documents: list[Document], file: str, inputs: SubmarineInputs) -> list[FileEntry]:
     if not (items := [item for document in documents for item in _items(document)]):
         raise InvalidInputError(f"{file}: is empty. A job file starts with 'version: {jobfile.VERSION}'.")
@@ -145,6 +175,11 @@ def _items(document: Document) -> list[Document]:
     if isinstance(data, dict) and str(data.get("kind")).endswith("List") and isinstance(data.get("items"), list):
         return [document.part(("items", at)) for at in range(len(data["items"]))]
     return [document]
+
+
+def _is_wandb(data: Mapping[str, Any]) -> bool:
+    is_ours_or_a_manifest = any(match_spelling(key, data) for key in ("version", "apiVersion", "kind"))
+    return not is_ours_or_a_manifest and any(match_spelling(key, data) for key in ("parameters", "program", "method"))
 
 
 def _read_foreign(data: Mapping[str, Any], inputs: SubmarineInputs) -> Draft:

@@ -18,16 +18,21 @@ VERSION = 1
 
 def read_fields(data: Mapping[str, Any], kind: str | None = None) -> Job:
     """Read the job. `kind` is used if the file gives none."""
+    fields = without_version(data)
+    if kind and not match_spelling("kind", fields):
+        fields["kind"] = kind
+    return read_job(fields)
+
+
+def without_version(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Check the version of a file of ours, and return its other fields."""
     version = match_spelling("version", data)
     if version is None:
         raise InvalidJobError(("version",), f"is missing. Start the file with 'version: {VERSION}'.")
     if data[version] not in (str(VERSION), f"{VERSION}.0"):
         problem = f"{quote(data[version])} is not known to this Oarlock. Use {VERSION}, or upgrade."
         raise InvalidJobError(("version",), problem)
-    fields = {key: value for key, value in data.items() if key not in (version, "$schema")}
-    if kind and not match_spelling("kind", fields):
-        fields["kind"] = kind
-    return read_job(fields)
+    return {key: value for key, value in data.items() if key not in (version, "$schema")}
 
 
 def write_fields(job: Job, *, defaults: bool = False) -> dict[str, Any]:

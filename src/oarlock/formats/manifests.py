@@ -15,6 +15,7 @@ from oarlock.formats.pod_writer import PodDraft, merge_into, write_pod
 from oarlock.formats.spark import defaults as spark_defaults
 from oarlock.formats.spark.reader import read_application
 from oarlock.formats.spark.writer import spark_differences, write_application
+from oarlock.formats.sweeps import katib
 from oarlock.frameworks.planning import make_plan
 from oarlock.job.companions import left_out_notice
 from oarlock.job.model import Job, RunPolicy
@@ -23,6 +24,7 @@ from oarlock.job.schema import JsonObject
 from oarlock.job.template import OPERATOR_LABEL
 
 _KINDS = [resource.kind for resource in RESOURCES.values() if resource.kind]
+_ALL_KINDS = (*_KINDS, *scheduled.KINDS, katib.KIND)
 _JOB_GROUPS = ("kubeflow.org", "sparkoperator.k8s.io", "apps.kubedl.io")
 _FALLBACK_ENV = {"OARLOCK_OUTPUT_DIR": "/tmp", "OARLOCK_LOGDIR": "/tmp/tensorboard", "OARLOCK_ATTEMPT": "1"}
 
@@ -54,8 +56,10 @@ def kubeflow_manifest(job: Job, *, notify: Notify = log_notice) -> dict[str, Any
     return kubeflow_defaults(resource, notify=notify)
 
 
-def read_manifest(manifest: Mapping[str, Any], kinds: Sequence[str] = (*_KINDS, *scheduled.KINDS)) -> Draft:
+def read_manifest(manifest: Mapping[str, Any], kinds: Sequence[str] = _ALL_KINDS) -> Draft:
     kind = _kind_of(manifest, kinds)
+    if kind == katib.KIND:
+        return katib.read_experiment(dict(manifest), lambda inner: read_manifest(inner, _KINDS))
     if kind in scheduled.KINDS:
         return scheduled.read_scheduled(dict(manifest), kind, lambda inner: read_manifest(inner, _KINDS))
     return read_application(dict(manifest)) if kind == SPARK_KIND else reader.read_manifest(dict(manifest), kind)
@@ -63,10 +67,9 @@ def read_manifest(manifest: Mapping[str, Any], kinds: Sequence[str] = (*_KINDS, 
 
 def is_meant_as_job(kind: str, version: str) -> bool:
     """Return whether a manifest is a job, or a misspelt one, rather than another object. `version` may be empty."""
-    kinds = (*_KINDS, *scheduled.KINDS)
     if version and not version.partition("/")[0].endswith(_JOB_GROUPS):
         return bool(match_spelling(kind, _KINDS))
-    return bool(near_match(kind, kinds))
+    return bool(near_match(kind, _ALL_KINDS))
 
 
 def write_resource(plan: Plan, pods: Mapping[str, PodDraft], version: str | None = None) -> JsonObject:
@@ -132,6 +135,7 @@ def _omission_notices(plan: Plan) -> Iterator[str]:
         "stall_timeout": whole_seconds(job.run.stall_timeout),
         "node_timeout": job.run.node_timeout,
         "schedule": job.schedule,
+        "sweep": job.sweep,
         "driver": job.via == "driver",
     }
     if lost := [name for name, value in given.items() if value]:

@@ -15,6 +15,7 @@ from oarlock.job.launchers import MPI, Spark
 from oarlock.job.options import Flag, option
 from oarlock.job.schedule import Schedule
 from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
+from oarlock.job.sweep import Sweep
 from oarlock.job.types import (
     Command,
     Companion,
@@ -331,6 +332,7 @@ class Job(Model, frozen=True, kw_only=True):
     placement: Annotated[Placement, option("Where a cluster runs the replicas.")] = Placement()
     run: Annotated[RunPolicy, option("Retries, deadlines and cleanup.")] = RunPolicy()
     schedule: Annotated[Schedule | None, option("Makes it a cron, which starts the job again and again.")] = None
+    sweep: Annotated[Sweep | None, option("Makes it a sweep, which runs the job with many settings.")] = None
     tensorboard: Annotated[TensorBoard, option("A TensorBoard for the job's logs.")] = TensorBoard()
     metric_patterns: Annotated[
         list[MetricPattern],

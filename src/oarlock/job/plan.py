@@ -167,6 +167,8 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     notices: list[str]
     cron: str | None = None
     """The name of the cron that started this job, if one did."""
+    workflow: str | None = None
+    """The same for a sweep or pipeline."""
 
     def for_operator(self) -> "Plan":
         """Return the plan without our scripts and their variables, since an operator has its own way to start."""

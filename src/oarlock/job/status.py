@@ -100,6 +100,8 @@ class JobStatus(_Record, kw_only=True):
     annotations: dict[str, str] = {}
     cron: str | None = None
     """The name of the cron that started this job, if one did."""
+    workflow: str | None = None
+    """The same for a sweep or pipeline."""
     evaluation: Evaluation | None = None
 
     def __post_init__(self) -> None:
@@ -145,7 +147,7 @@ class CronStatus(_Record, kw_only=True):
     next_runs: tuple[float, ...] = ()
     """The next five ticks at most."""
     runs: tuple[JobStatus, ...] = ()
-    """Its runs, the newest first."""
+    """Its runs, the newest first. A run that is a pipeline has the kind `pipeline`, and no replicas."""
 
 
 class LogLine(_Record):

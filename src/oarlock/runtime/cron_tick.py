@@ -20,6 +20,7 @@ from oarlock.runtime.kubernetes.cron_runs import CronRuns, cron_of
 from oarlock.runtime.kubernetes.in_cluster import InCluster
 from oarlock.runtime.kubernetes.objects import CRON_JOBS, JOBS, Object, annotations_of, labels_of, timestamp
 from oarlock.runtime.kubernetes.watch import Watch
+from oarlock.runtime.workflows.cluster.cron_runs import runs_of
 
 _SCHEDULED = "batch.kubernetes.io/cronjob-scheduled-timestamp"
 
@@ -57,7 +58,7 @@ def main(name: str, run: str | None = None) -> None:
     if not cron_job or not own_job or labels_of(cron_job)[keys.CRON_ID] != labels_of(own_job)[keys.CRON_ID]:
         return
     api.patch(own_job, {"spec": {"activeDeadlineSeconds": None}})  # It was there in case this pod never started.
-    runs = CronRuns(api, cron_job, {file.name: file.read_bytes() for file in Path().glob(f"{keys.RUN_KEY}*")})
+    runs = runs_of(api, cron_job, {file.name: file.read_bytes() for file in Path().glob(f"{keys.RUN_KEY}*")})
     if run := run or start_due_run(api, cron_job, runs, timestamp(annotations_of(own_job).get(_SCHEDULED)) or 0):
         keep_history_limit(api, runs, run, cron_of(cron_job).created)
 

@@ -67,6 +67,12 @@ class KubernetesBackend:
         return KubernetesGroups(self._namespace)
 
     @cached_property
+    def workflows(self) -> protocols.Workflows:
+        from oarlock.backends.kubernetes.workflows import KubernetesWorkflows
+
+        return KubernetesWorkflows(self._namespace, lambda: self.control)
+
+    @cached_property
     def capacity(self) -> protocols.Capacity:
         from oarlock.backends.kubernetes.capacity import KubernetesCapacity
 

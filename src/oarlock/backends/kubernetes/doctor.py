@@ -69,6 +69,7 @@ def checks(inventory: Inventory) -> Iterator[Check]:
         yield check
     yield _account(api, "driver", accounts.DRIVER, "No retries, starting timeout, elastic jobs or unlike roles")
     yield _account(api, "cron", accounts.CRON, "No schedules")
+    yield _account(api, "workflows", accounts.WORKFLOW, "No sweeps or pipelines")
     yield _operator(inventory)
     for name, (group, cost) in _ADD_ONS.items():
         yield _check(name, group in groups, "its CRDs are installed" if group in groups else "not installed", cost)

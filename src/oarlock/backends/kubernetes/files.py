@@ -20,7 +20,6 @@ from oarlock.runtime.kubernetes import keys, saved_results
 from oarlock.runtime.kubernetes.api import Api, optional
 from oarlock.runtime.kubernetes.objects import SECRETS, secret_data
 
-_SHARED_CLAIM = "/mnt/oarlock"
 _T = TypeVar("_T")
 
 
@@ -44,9 +43,7 @@ class KubernetesFiles:
 
     def share_output(self, name: str) -> tuple[str, Mount]:
         layout = self._find_with_claim(name).layout
-        return f"{_SHARED_CLAIM}/{keys.storage_folder(layout.id)}/output", Mount(
-            claim=layout.storage, path=_SHARED_CLAIM
-        )
+        return keys.shared_output(layout.id), Mount(claim=layout.storage, path=keys.SHARED_CLAIM)
 
     def results(self, name: str) -> bytes | None:
         """They are in a container's log, and on any claim. The driver or the first reader saves them for good."""

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections.abc import Callable
 from dataclasses import replace as copy_with
 from typing import Any
 
@@ -23,7 +24,7 @@ from oarlock.job.plan import Plan
 from oarlock.runtime.groups import advance
 from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.api import Api, in_parallel
-from oarlock.runtime.kubernetes.cron_runs import CronRuns, cron_of
+from oarlock.runtime.kubernetes.cron_runs import cron_of
 from oarlock.runtime.kubernetes.objects import (
     CONFIG_MAPS,
     CRON_JOBS,
@@ -39,6 +40,7 @@ from oarlock.runtime.kubernetes.objects import (
     secret_data,
 )
 from oarlock.runtime.kubernetes.pods import describe_container_exit, is_live, is_stranded, pending_reason
+from oarlock.runtime.workflows.cluster.cron_runs import runs_of
 
 
 class KubernetesGroups:
@@ -51,34 +53,42 @@ class KubernetesGroups:
 
     def preview(self, group: Cron, job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
         beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
-        _check_schedule(group)
+        check_schedule(group)
         mode, namespace = modes.choose_mode(plan, must_keep_logs=_replaces(group)), self._namespace.chosen
         run = render_job(plan, mode, self._namespace.helper, None, notify, is_preview=True)
         for account in _accounts(mode, run):
             notify(account.notice())
         notify("The objects of each run are packed in its Secrets. To see those, leave out the schedule.")
-        objects = submission.in_namespace(render_cron(group, job, *run), namespace)
+        objects = submission.in_namespace(render_cron(group, job, *run, cron_account(run.objects)), namespace)
         return [*objects, *companions.preview(beside, namespace, notify)]
 
     def create(self, group: Cron, job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
         beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
         api, inventory = self._api, self._namespace.inventory
-        _check_schedule(group)
+        old = self.predecessor(group, replace=replace)
         plan, mode, helper = survey.fit(self._namespace, plan, notify, must_keep_logs=_replaces(group))
         run = render_job(plan, mode, helper, mode.served_version(inventory, job.kind), notify)
-        if (old := api.get(CRON_JOBS, group.name)) and keys.CRON_ID not in labels_of(old):
-            raise submission.foreign_object_error(old)
-        if old and not replace:
-            raise JobExistsError.of_cron(group.name)
         mode.check_cluster(inventory, run.context, run.root)
         with companions.provided(api, beside, notify):
             submission.prepare(api, mode, run, _accounts(mode, run))
             submission.try_root(api, run.root, run.context.id)
-            objects = render_cron(copy_with(group, since=cron_of(old).since) if old else group, job, *run)
-            if old:  # It is left alone until the server has accepted the new one.
-                submission.try_root(api, objects[0], f"cron-{group.id}")
-                self._remove(old)
-            submission.create_all(api, objects, self._remove)
+            self.install(group, old, lambda cron: render_cron(cron, job, *run, cron_account(run.objects)))
+
+    def predecessor(self, group: Cron, *, replace: bool) -> Object | None:
+        """Check that the cron can be created, and return the CronJob that it replaces, if any."""
+        check_schedule(group)
+        if (old := self._api.get(CRON_JOBS, group.name)) and keys.CRON_ID not in labels_of(old):
+            raise submission.foreign_object_error(old)
+        if old and not replace:
+            raise JobExistsError.of_cron(group.name)
+        return old
+
+    def install(self, group: Cron, old: Object | None, render: Callable[[Cron], list[Object]]) -> None:
+        objects = render(copy_with(group, since=cron_of(old).since) if old else group)
+        if old:  # It is left alone until the server has accepted the new one.
+            submission.try_root(self._api, objects[0], f"cron-{group.id}")
+            self._remove(old)
+        submission.create_all(self._api, objects, self._remove)
 
     def all(self, *, everywhere: bool = False) -> list[tuple[str | None, Cron]]:
         cron_jobs = self._api.list(CRON_JOBS, keys.CRON_ID, everywhere=everywhere)
@@ -101,7 +111,7 @@ class KubernetesGroups:
 
     def start_child(self, name: str, child: str) -> None:
         cron_job = self._find(name)
-        step = advance(CronRuns(self._api, cron_job, self._secrets(cron_job)), child)
+        step = advance(runs_of(self._api, cron_job, self._secrets(cron_job)), child)
         if step and step.awaits_children:  # A pod like a tick's keeps the history limit once this run has finished.
             keeper = copy.deepcopy(cron_job["spec"]["jobTemplate"])
             keeper["metadata"] |= {"name": f"{child}-keeper", "ownerReferences": [owner_reference(cron_job)]}
@@ -157,7 +167,7 @@ class KubernetesGroups:
         return problems
 
 
-def _check_schedule(cron: Cron) -> None:
+def check_schedule(cron: Cron) -> None:
     if cron.times.has_seconds:
         problem = f"{quote(cron.schedule)} fires within a minute, and Kubernetes only on one. Use whole minutes."
         raise InvalidJobError(("schedule", "cron"), problem)

@@ -26,7 +26,7 @@ from oarlock.runtime.kubernetes.saved_logs import last_lines_of, read_log_ends, 
 from oarlock.runtime.kubernetes.watch import Watch
 
 _RECHECK_SECONDS = 5  # Events, and the passing of time, change a status without changing a watched object.
-_OUTAGE_SECONDS = 120
+OUTAGE_SECONDS = 120
 
 
 class KubernetesJobs:
@@ -106,7 +106,7 @@ class KubernetesJobs:
             while True:
                 if watch.wait(0.9) or time.monotonic() - taken_at > _RECHECK_SECONDS:
                     began = time.monotonic()
-                    if fresh := self._next_snapshot(name, uid, past_pods, patient=began - taken_at < _OUTAGE_SECONDS):
+                    if fresh := self._next_snapshot(name, uid, past_pods, patient=began - taken_at < OUTAGE_SECONDS):
                         snapshot, taken_at = fresh, began
                     time.sleep(0 if snapshot.status.state.finished else min(time.monotonic() - began, 0.5))
                 yield snapshot

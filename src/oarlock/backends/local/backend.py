@@ -60,6 +60,12 @@ class LocalBackend:
         return LocalGroups(self._config, self.jobs.store)
 
     @cached_property
+    def workflows(self) -> protocols.Workflows:
+        from oarlock.backends.local.workflow_commands import LocalWorkflows
+
+        return LocalWorkflows(self._config, self.jobs)
+
+    @cached_property
     def capacity(self) -> protocols.Capacity:
         from oarlock.backends.local.capacity import LocalCapacity
 

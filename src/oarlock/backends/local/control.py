@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from oarlock.backends.local import supervisor
 from oarlock.backends.local.jobs import LocalJobs
@@ -66,6 +66,8 @@ def stop(store: Store, folder: JobFolder, reason: Reason, grace: float | None = 
 
 
 def delete(store: Store, folder: JobFolder) -> None:
+    with suppress(OSError):
+        folder.deleting.touch(mode=0o600)
     with lock_after_request(store, folder, "stop"):
         recovery.remove_job(store, folder)
 

@@ -1,6 +1,7 @@
 """Local groups: the commands that change them, and the runner that starts their children."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,21 +12,28 @@ from oarlock.backends.local import control
 from oarlock.backends.local.contents import Contents, copy_for_child
 from oarlock.backends.local.machine.checks import check_plan, submitter_environment
 from oarlock.backends.local.machine.single_host import for_single_host
+from oarlock.backends.local.machine.snapshot import copy_tree
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors, write_private
 from oarlock.backends.local.state.group_table import GroupTable
 from oarlock.backends.local.state.plan_file import read_environment, read_plan, write_plan
-from oarlock.backends.local.state.store import Store
+from oarlock.backends.local.state.store import Statement, Store
+from oarlock.backends.local.state.workflow_table import WorkflowTable
 from oarlock.backends.local.submission import create_job, preview
 from oarlock.backends.local.supervisor import recovery
+from oarlock.backends.local.workflows import lifecycle
 from oarlock.config import Config
 from oarlock.core.cron import Cron, run_prefix
 from oarlock.core.errors import JobExistsError, JobNotFoundError, JobStateError, OarlockError
 from oarlock.core.groups import Child, Group
 from oarlock.core.reasons import Reason
 from oarlock.core.text import Notify
+from oarlock.core.workflows.record import Kind, Workflow
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
 from oarlock.runtime.groups import advance
+
+FIRST_RECORD = "pipeline.json"
+"""In the folder of a cron that runs a pipeline, this file has the record that each run starts with."""
 
 
 class LocalGroupRunner:
@@ -48,12 +56,7 @@ class LocalGroupRunner:
         """The child and the new state are stored in one transaction."""
         try:
             with as_backend_errors():
-                stored = read_plan(self._folder)
-                renamed = msgspec.json.encode(stored).replace(stored.name.encode(), name.encode())
-                plan = msgspec.json.decode(renamed, type=Plan)
-                fill = partial(copy_for_child, self._folder, plan.job)
-                update = self._table.update(group) if group else None
-                create_job(self._store, plan, read_environment(self._folder), fill, along_with=update)
+                self._create(name, self._table.update(group) if group else None)
         except OarlockError as error:
             if group is None:
                 raise
@@ -67,12 +70,44 @@ class LocalGroupRunner:
         with suppress(JobNotFoundError):
             control.delete(self._store, self._store.find(name))
 
+    def _create(self, name: str, update: Statement | None) -> None:
+        stored = read_plan(self._folder)
+        plan = msgspec.json.decode(msgspec.json.encode(stored).replace(stored.name.encode(), name.encode()), type=Plan)
+        fill = partial(copy_for_child, self._folder, plan.job)
+        create_job(self._store, plan, read_environment(self._folder), fill, along_with=update)
+
+
+class _PipelineRunner(LocalGroupRunner):
+    """The children of this group are pipelines."""
+
+    def children(self) -> list[Child]:
+        runs = WorkflowTable(self._store).all(cron=self._name)
+        return [Child(each.created, each.name, each.state.finished) for each in runs]
+
+    def stop(self, name: str, reason: Reason) -> None:
+        lifecycle.stop(self._store, name, reason)
+
+    def delete(self, name: str) -> None:
+        lifecycle.delete(self._store, name)
+
+    def _create(self, name: str, update: Statement | None) -> None:
+        record = Workflow.decode((self._folder.path / FIRST_RECORD).read_text("utf-8")).as_run(name, time.time())
+        steps = self._folder.step(0).path.parent
+        lifecycle.create(
+            self._store, record, lambda folder: copy_tree(steps, folder.path / steps.name), along_with=update
+        )
+
+
+def runner_of(store: Store, group: Cron) -> LocalGroupRunner:
+    kind = _PipelineRunner if group.kind == Kind.PIPELINE else LocalGroupRunner
+    return kind(store, group.name, GroupTable(store).folder(group))
+
 
 def advance_group(store: Store, name: str, requested: str | None = None) -> None:
-    table = GroupTable(store)
-    with table.locked(name) as group:
+    with GroupTable(store).locked(name) as group:
         recovery.clean_up(store)  # A child that has lost its supervisor must not count as running.
-        advance(LocalGroupRunner(store, name, table.folder(group)), requested)
+        recovery.revive_workflows(store)
+        advance(runner_of(store, group), requested)
 
 
 class LocalGroups:
@@ -84,24 +119,15 @@ class LocalGroups:
 
     @as_backend_errors()
     def create(self, group: Cron, job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
-        plan, contents, table = for_single_host(plan), Contents(job, self._store.root, notify), self._table
+        plan, contents = for_single_host(plan), Contents(job, self._store.root, notify)
         environment = check_plan(plan, contents.code, submitter_environment(), self._config, notify)
-        if not replace and table.find(group.name):
-            raise JobExistsError.of_cron(group.name)
-        self._store.prepare()
-        folder = table.folder(group)
-        folder.path.parent.mkdir(mode=0o700, exist_ok=True)
-        with self._store.folders_locked():
-            lock = folder.create()
-        try:
-            with lock:
-                write_plan(folder, plan, environment)
-                write_private(folder.path / "job.json", msgspec.json.encode(job))
-                contents.write(folder, environment)
-                self._publish(group, replace=replace)
-        finally:
-            table.remove_orphans()
-        recovery.revive_scheduler(self._store)
+
+        def fill(folder: JobFolder) -> None:
+            write_plan(folder, plan, environment)
+            write_private(folder.path / "job.json", msgspec.json.encode(job))
+            contents.write(folder, environment)
+
+        create_group(self._store, group, fill, replace=replace)
 
     @as_backend_errors()
     def all(self, *, everywhere: bool = False) -> list[tuple[str | None, Cron]]:
@@ -130,12 +156,32 @@ class LocalGroups:
             self._table.delete(name)
         self._table.remove_orphans()
 
-    def _publish(self, group: Cron, *, replace: bool) -> None:
-        with suppress(JobNotFoundError), self._table.locked(group.name) as old:
-            if not replace:
-                raise JobExistsError.of_cron(group.name)
-            group.since = max(group.since, old.since)
-            self._table.put(group, replace=True)
-            return
-        if not self._table.put(group, replace=False):
+
+def create_group(store: Store, group: Cron, fill: Callable[[JobFolder], None], *, replace: bool) -> None:
+    """`fill` writes what the children start from into the group's new folder."""
+    table = GroupTable(store)
+    if not replace and table.find(group.name):
+        raise JobExistsError.of_cron(group.name)
+    store.prepare()
+    folder = table.folder(group)
+    folder.path.parent.mkdir(mode=0o700, exist_ok=True)
+    with store.folders_locked():
+        lock = folder.create()
+    try:
+        with lock:
+            fill(folder)
+            _publish(table, group, replace=replace)
+    finally:
+        table.remove_orphans()
+        recovery.revive_scheduler(store)
+
+
+def _publish(table: GroupTable, group: Cron, *, replace: bool) -> None:
+    with suppress(JobNotFoundError), table.locked(group.name) as old:
+        if not replace:
             raise JobExistsError.of_cron(group.name)
+        group.since = max(group.since, old.since)
+        table.put(group, replace=True)
+        return
+    if not table.put(group, replace=False):
+        raise JobExistsError.of_cron(group.name)

@@ -48,6 +48,7 @@ class LocalJobs:
         """Do what a daemon would have done since the last command."""
         recovery.clean_up(self.store)
         recovery.revive_scheduler(self.store)
+        recovery.revive_workflows(self.store)
 
     def find(self, name: str) -> JobFolder:
         self.recover()

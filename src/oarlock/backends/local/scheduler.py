@@ -15,7 +15,7 @@ from pathlib import Path
 import oarlock.backends.local.machine.services
 import oarlock.backends.local.supervisor.leftovers
 import oarlock.backends.local.supervisor.notifier  # noqa: F401
-from oarlock.backends.local.groups import LocalGroupRunner, advance_group
+from oarlock.backends.local.groups import advance_group, runner_of
 from oarlock.backends.local.state.group_table import GroupTable
 from oarlock.backends.local.state.store import Store
 from oarlock.backends.local.supervisor import recovery
@@ -36,7 +36,7 @@ class Scheduler:
         now, wake_times = time.time(), list[float]()
         self._workers = {name: worker for name, worker in self._workers.items() if worker.is_alive()}
         for group in self._table.all():
-            children = LocalGroupRunner(self._store, group.name, self._table.folder(group)).children()
+            children = runner_of(self._store, group).children()
             step = group.step(ObservedGroup(children), now)  # The worker steps again once it holds the lock.
             if (step.actions or step.group != group) and group.name not in self._workers:
                 self._workers[group.name] = threading.Thread(target=self._advance, args=(group.name,))

@@ -151,6 +151,7 @@ def _new_status(plan: Plan, uid: str, folder: JobFolder) -> JobStatus:
         labels=job.labels,
         annotations=job.annotations,
         cron=plan.cron,
+        workflow=plan.workflow,
         evaluation=job.evaluation and job.evaluation.without_credentials(),
     )
     if job.run.suspend:

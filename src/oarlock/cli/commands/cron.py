@@ -3,34 +3,20 @@
 import click
 
 from oarlock.cli import views
-from oarlock.cli.arena_compat import Group
 from oarlock.cli.client import open_client
+from oarlock.cli.default_group import DefaultGroup
+from oarlock.cli.messages import notify
 from oarlock.cli.options import backend_options, kind_option, output_choice, output_option
 from oarlock.cli.submitting import after_submit, follow_option, wait_option
 from oarlock.cli.views.crons import cron_data, cron_text, crons_table, next_run_text
 from oarlock.cli.views.output import for_each, show
-from oarlock.core.text import near_match, quote
-from oarlock.frameworks import find_framework
+from oarlock.cli.workflows import after_start
 from oarlock.job.status import CronStatus
 
 
-class _CronGroup(Group):
-    """This group passes any arguments that do not name a subcommand to `create`."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        first = next(self.remaining_args(ctx, args), None)
-        if first is None or first in ctx.help_option_names or self.get_command(ctx, first):
-            return super().parse_args(ctx, args)
-
-        if first in ("logs", "why", "stop", "metrics", "wait"):
-            ctx.fail(f"A cron's runs are jobs. Find one with 'oarlock cron get NAME', then: oarlock {first} RUN")
-        if (
-            not first.startswith("-")
-            and not find_framework(first)
-            and (match := near_match(first, self.list_commands(ctx)))
-        ):
-            ctx.fail(f"{quote(first)} is neither a command nor a kind of job. Did you mean {match!r}?")
-        return super().parse_args(ctx, ["create", *args])
+class _CronGroup(DefaultGroup):
+    default = "create"
+    jobs_hint = "A cron's runs are jobs. Find one with 'oarlock cron get NAME', then: oarlock {} RUN"
 
 
 @click.group(
@@ -38,7 +24,7 @@ class _CronGroup(Group):
 )
 @backend_options
 def cron_command() -> None:
-    """Run a job on a schedule.
+    """Run a job or a pipeline on a schedule.
 
     It takes the job as submit does. Each run is a job of its own, for list, logs and why.
 
@@ -104,7 +90,12 @@ def resume_command(names: tuple[str, ...], output: str) -> None:
 def run_command(name: str, wait: bool, follow: bool, output: str) -> None:
     """Start a run now, as the concurrency policy allows."""
     client = open_client()
-    after_submit([(client, client.crons.run(name))], output, wait=wait, follow=follow)
+    if (run := client.crons.run(name)).kind != "pipeline":
+        after_submit([(client, run)], output, wait=wait, follow=follow)
+        return
+    if follow:
+        notify("A pipeline's jobs each have their own log, so --follow shows only its progress.")
+    after_start(client.pipelines.get(run.name), output, wait=wait or follow)
 
 
 @cron_command.command("delete")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from oarlock.cli.views.evaluations import results_data as results_data
     from oarlock.cli.views.evaluations import values_text as values_text
     from oarlock.cli.views.live import live_table as live_table
+    from oarlock.cli.views.live import live_text as live_text
     from oarlock.cli.views.progress import detach_message as detach_message
     from oarlock.cli.views.serializers import show_csv as show_csv
     from oarlock.cli.views.serializers import to_json as to_json
@@ -24,7 +25,7 @@ else:
         {
             "oarlock.cli.views.crons": "cron_data next_run_text",
             "oarlock.cli.views.evaluations": "results_data values_text",
-            "oarlock.cli.views.live": "live_table",
+            "oarlock.cli.views.live": "live_table live_text",
             "oarlock.cli.views.progress": "detach_message",
             "oarlock.cli.views.serializers": "show_csv to_json",
             "oarlock.formats.document": "to_yaml",

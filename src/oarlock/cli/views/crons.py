@@ -113,4 +113,6 @@ def _format_time(cron: CronStatus, moment: float | None) -> str:
 
 def _type(kind: str) -> str:
     """Spell the kind as its custom resource does, or as one would."""
+    if kind == "pipeline":
+        return "Pipeline"
     return framework_for(kind).resource.kind or f"{kind.removesuffix('job').capitalize()}Job"

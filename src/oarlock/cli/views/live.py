@@ -1,4 +1,4 @@
-"""Show a job's progress as a table that updates in place on a terminal."""
+"""Show progress as a table that updates in place on a terminal."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +14,14 @@ from oarlock.core.text import format_duration, printable
 from oarlock.job.status import JobStatus
 
 _MAX_ROWS = 12
-_STYLES = {"RUNNING": "cyan", "SUCCEEDED": "green", "FAILED": "red", "STOPPED": "dim"}
+_STYLES = {
+    "RUNNING": "cyan",
+    "SUCCEEDED": "green",
+    "FAILED": "red",
+    "STOPPED": "dim",
+    "PRUNED": "dim",
+    "SKIPPED": "dim",
+}
 
 
 @contextmanager
@@ -34,3 +41,19 @@ def live_table() -> Iterator[Callable[[JobStatus], None]]:
             live.update(Group(spinner, table, *more))
 
         yield progress
+
+
+@contextmanager
+def live_text() -> Iterator[Callable[[Callable[[int], str]], None]]:
+    """Give a function that redraws. It takes one that returns the text, given the terminal's height."""
+    with Live(console=(console := Console(stderr=True)), transient=True, auto_refresh=False) as live:
+
+        def draw(text_for: Callable[[int], str]) -> None:
+            text = Text(
+                "\n".join(map(printable, text_for(console.height).split("\n"))), no_wrap=True, overflow="ellipsis"
+            )
+            for state, style in _STYLES.items():
+                text.highlight_words([state], style)
+            live.update(text, refresh=True)
+
+        yield draw

@@ -15,7 +15,7 @@ def ending_of(root: Object, progress: Progress, latest: list[PodRun], state: Sta
     """`latest` holds the last run of each replica that has had one in the last attempt."""
     layout, cause = layout_of(root), None
     if state is State.FAILED:
-        cause, reason = _failure(layout, progress)
+        cause, reason = recorded_failure(layout, progress)
     else:
         reason = _success(latest) if state is State.SUCCEEDED else roots.stop_reason(root)
     started_at = progress.first_started_at or min(filter(None, (run.started_at for run in latest)), default=ended_at)
@@ -41,7 +41,7 @@ def _success(latest: list[PodRun]) -> Reason:
     return Reason.of(Code.PEERS_OVERRAN, replicas=late) if late else Reason(Code.SUCCEEDED)
 
 
-def _failure(layout: Layout, progress: Progress) -> tuple[Cause, Reason]:
+def recorded_failure(layout: Layout, progress: Progress) -> tuple[Cause, Reason]:
     cause, obstacle = progress.cause, progress.obstacle
     if found := dict(progress.blames).get(progress.attempt):
         return found.cause, Reason.of(Code.FAILED, failure=found.message)

@@ -3,11 +3,7 @@
 A cron keeps the objects of one whole job under a placeholder name. A run is those objects under its own name.
 """
 
-import base64
-import json
-import os
 import time
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -16,9 +12,9 @@ from oarlock.core.cron import Cron, placeholder_name
 from oarlock.core.errors import BackendError, JobStateError
 from oarlock.core.groups import Child, Group
 from oarlock.core.reasons import Reason
-from oarlock.core.records import encode
 from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.api import Api, ApiError
+from oarlock.runtime.kubernetes.job_template import JobTemplate
 from oarlock.runtime.kubernetes.objects import (
     CRON_JOBS,
     JOBS,
@@ -49,15 +45,17 @@ def cron_of(cron_job: Object) -> Cron:
 
 
 class CronRuns:
+    run_label = keys.JOB
+    """Of all objects with the cron's label, only its runs have this one too."""
+
     def __init__(self, api: Api, cron_job: Object, secrets: Mapping[str, bytes]) -> None:
         """`secrets` has the keys of the cron's Secrets."""
         self._api, self._cron_job = api, cron_job
         packed = b"".join(secrets[key] for key in sorted(secrets) if key.startswith(keys.RUN_KEY))
-        self._template = zlib.decompress(packed).decode()
-        self._template_root: Object = json.loads(self._template)[0]
+        self._template, self._placeholder = JobTemplate(packed), placeholder_name(name_of(cron_job))
         self._roots: dict[str, Object] = {}
-        self.kind = kind_of(self._template_root)
-        self.selector = f"{keys.CRON}={name_of(cron_job)},{keys.JOB}"
+        self.kind = kind_of(self._template.root)
+        self.selector = f"{keys.CRON}={name_of(cron_job)},{self.run_label}"
 
     def load(self) -> Cron | None:
         now = self._api.get(CRON_JOBS, name_of(self._cron_job))
@@ -89,7 +87,7 @@ class CronRuns:
     def release(self, name: str) -> None:
         """Let a run start, if `children` or `start` found it still held."""
         if (root := self._roots.get(name)) and keys.SUBMITTING in annotations_of(root) and not roots.abandoned_at(root):
-            roots.release(self._api, root, self._template_root)
+            roots.release(self._api, root, self._template.root)
 
     def stop(self, name: str, reason: Reason) -> None:
         layout = layout_of(root := self._roots[name])
@@ -117,17 +115,10 @@ class CronRuns:
         return created
 
     def _objects(self, name: str) -> list[Object]:
-        placeholder = placeholder_name(name_of(self._cron_job))
-        objects: list[Object] = json.loads(self._template.replace(placeholder, name))
-        notes = annotations_of(objects[0])
-        notes[keys.LAYOUT] = encode(json.loads(notes[keys.LAYOUT]) | {"created": round(time.time(), 3)})
-        for data in (each["data"] for each in objects if each["kind"] == "Secret"):
-            for key in data.keys() & {keys.JOB_KEY, keys.DRIVER_CONFIG_KEY}:
-                content = base64.b64decode(data[key]).replace(placeholder.encode(), name.encode())
-                data[key] = base64.b64encode(content).decode()
-            if keys.TOKEN_KEY in data:
-                data[keys.TOKEN_KEY] = base64.b64encode(os.urandom(32).hex().encode()).decode()
-        return objects
+        def fill(text: str) -> str:
+            return text.replace(self._placeholder, name)
+
+        return self._template.objects(fill, fill)
 
 
 @contextmanager

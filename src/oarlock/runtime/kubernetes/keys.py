@@ -3,12 +3,14 @@
 # Labels. A job's name can pass to a new job, but its id cannot.
 JOB, ID = "oarlock/job", "oarlock/id"
 PART = "oarlock/part"
-"""What a pod is to its job: `replica`, `driver` or `reader`."""
+"""What a pod is to its job: `replica`, `driver` or `reader`. A workflow has a `record`, a `runner` and `page`s."""
 ATTEMPT, ROLE, INDEX, RESTARTS = "oarlock/attempt", "oarlock/role", "oarlock/index", "oarlock/try"
 CRON = "oarlock/cron"
 """The name of a cron, on its objects and its runs. On its CronJob, the annotation of this name holds its record."""
 CRON_ID = "oarlock/cron-id"
 """Only the cron's own objects have this label, and its runs do not."""
+WORKFLOW, WORKFLOW_ID = "oarlock/workflow", "oarlock/workflow-id"
+"""The name and the id of a sweep or pipeline, on its own objects and on its children's roots."""
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 OPERATOR_INDEX = "training.kubeflow.org/replica-index"
 
@@ -33,6 +35,8 @@ SUSPENDED = "oarlock/suspended"
 DRIVER = "oarlock/driver"
 """When the pod of the driver in charge was created, and its name. Any other driver exits."""
 
+KINDS = "oarlock/kinds"
+"""On a workflow's root: for each step, the kind of its jobs' roots."""
 UNREACHABLE = "oarlock/unreachable"
 """On a pod that was told to end: its node did not answer then, so nobody waits for it."""
 
@@ -54,6 +58,8 @@ START_GATE = "oarlock/start"
 DRIVER_ACCOUNT = "oarlock-driver"
 STORAGE_ROOT = "oarlock"
 """The folder of a claim that holds the jobs' folders."""
+SHARED_CLAIM = "/mnt/oarlock"
+"""Where a job mounts the claim that has other jobs' output."""
 
 
 def service_label(service: str) -> str:
@@ -64,3 +70,8 @@ def service_label(service: str) -> str:
 def storage_folder(job_id: str) -> str:
     """Return the path of the job's folder on its claim."""
     return f"{STORAGE_ROOT}/{job_id}"
+
+
+def shared_output(job_id: str) -> str:
+    """Return where another job finds that one's output folder."""
+    return f"{SHARED_CLAIM}/{storage_folder(job_id)}/output"

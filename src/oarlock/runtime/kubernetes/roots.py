@@ -80,11 +80,11 @@ def abandoned_at(root: Object) -> float | None:
 def held(root: Object, owned: list[Object], patience: int | None = None) -> Object:
     """Return the root as it is first created, so that nothing starts before its other objects exist.
 
-    A Job gets no pods and a deadline, so it ends by itself if it is never released.
+    A Job gets no pods and a deadline, so it ends by itself if it is never released. A workflow just has no runner yet.
     """
     size = sum(len(value) for each in owned for value in each.get("data", {}).values())
     seconds = (patience or _SUBMIT_SECONDS) + size // _SLOW_UPLOAD
-    changes = suspend_patch(root, True)
+    changes = {} if root["kind"] == "ConfigMap" else suspend_patch(root, True)
     if root["kind"] == "Job":  # In a queue it keeps its size, or Kueue would have to admit it twice.
         changes = {"spec": {"activeDeadlineSeconds": seconds, **({} if queue_of(root) else {"parallelism": 0})}}
     return _merged(copy.deepcopy(root), changes | annotate({keys.SUBMITTING: str(seconds)}))

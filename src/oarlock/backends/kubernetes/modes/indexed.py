@@ -316,6 +316,7 @@ def _replace_root(api: Api, objects: JobObjects) -> Object:
             del marks[key]
     template["labels"][keys.ATTEMPT] = str(attempt)
     metadata = {"name": f"{objects.layout.id}-{attempt}", "labels": labels_of(old), "annotations": annotations_of(old)}
+    metadata["ownerReferences"] = old["metadata"].get("ownerReferences", [])  # A workflow may own it.
     if roots.queue_of(old):  # If this is interrupted and both Jobs stay, the old one must not be admitted again.
         api.patch(old, roots.resize_patch(old, 0, deadline=None))
     new = api.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})

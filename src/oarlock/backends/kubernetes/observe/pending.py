@@ -31,7 +31,7 @@ def _reasons(objects: JobObjects, observed: ObservedState, warnings: Warnings) -
     """Yield every known reason, the most telling first. Events are fetched only if the objects say nothing."""
     obstacle = observed.obstacle
     if obstacle and obstacle.code is Code.POD_REFUSED:
-        yield _refusal(Code.POD_REFUSED, obstacle.facts.get("message", ""))
+        yield refusal(Code.POD_REFUSED, obstacle.facts.get("message", ""))
     drivers = [pod for pod in observed.driver_pods if pod["status"]["phase"] == "Pending"]
     for reason in filter(None, map(pending_reason, drivers)):
         yield Reason(Code.HELPER_IMAGE_PULL if reason.code is Code.IMAGE_PULL else reason.code, reason.facts).about(
@@ -51,7 +51,7 @@ def _reasons(objects: JobObjects, observed: ObservedState, warnings: Warnings) -
     if not observed.driver_pods and not all(run.pod for run in observed.latest):
         events = warnings().get(objects.root["metadata"]["uid"], ())
         code = Code.DRIVER_REFUSED if observed.needs_a_driver else Code.POD_REFUSED
-        yield from [_refusal(code, event["message"]) for event in events if event["reason"].startswith("Failed")][-1:]
+        yield from [refusal(code, event["message"]) for event in events if event["reason"].startswith("Failed")][-1:]
     if obstacle:
         yield obstacle
 
@@ -62,7 +62,7 @@ def _is_ignored_by_its_node(pod: Object) -> bool:
     return bool(scheduled_at and "startTime" not in pod["status"] and time.time() - scheduled_at > _NODE_SECONDS)
 
 
-def _refusal(code: Code, message: str) -> Reason:
+def refusal(code: Code, message: str) -> Reason:
     without_pod = re.sub(r'^.*?pods? "[^"]*" is (forbidden|invalid): ', "", message, flags=re.IGNORECASE)
     return Reason.of(code, message=without_pod)
 

@@ -57,6 +57,7 @@ def status_of(
         output_dir=f"claim {layout.storage}: {keys.storage_folder(layout.id)}/output" if layout.storage else None,
         priority=layout.priority,
         cron=labels_of(root).get(keys.CRON),
+        workflow=labels_of(root).get(keys.WORKFLOW),
         evaluation=Evaluation(**layout.evaluation) if layout.evaluation else None,
         services={name: f"oarlock {name} {objects.name} --on kubernetes -n {namespace}" for name in layout.services},
         labels={key: value for key, value in labels_of(root).items() if not key.startswith(_NOT_THE_USERS)},

@@ -7,7 +7,7 @@ from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.objects import Object, kind_of
 
 _RBAC = "rbac.authorization.k8s.io"
-_MADE_BY_TICKS = ("Job", "ConfigMap", "Secret", "Service", "Deployment")
+_BUILT_IN = ("Job", "ConfigMap", "Secret", "Service", "Deployment")
 
 
 class Account(NamedTuple):
@@ -58,15 +58,36 @@ CRON = Account(
         _rule("apps", "deployments", "create get"),
     ],
 )
+WORKFLOW = Account(
+    "oarlock-workflow",
+    "A sweep or pipeline needs a pod that starts its jobs",
+    [
+        _rule("batch", "jobs", "create delete get list patch watch"),
+        _rule("batch", "cronjobs", "get patch"),  # The ticks of a cron that runs a pipeline have this account too.
+        _rule("", "configmaps", "create delete get list patch watch"),
+        _rule("", "secrets services", "create get"),
+        _rule("", "pods", "get list"),
+        _rule("", "pods/log", "get"),
+        _rule("apps", "deployments", "create delete get"),
+    ],
+)
 
 
 def cron_account(objects: list[Object]) -> Account:
-    """Return the account for a cron whose runs consist of those objects.
+    return _able_to_create(CRON, objects)
 
-    Each custom kind has its own account, since an admin can grant rights only over kinds that the cluster has.
+
+def workflow_account(objects: list[Object]) -> Account:
+    return _able_to_create(WORKFLOW, objects)
+
+
+def _able_to_create(account: Account, objects: list[Object]) -> Account:
+    """Return the account for a group whose children consist of those objects.
+
+    Each set of custom kinds has its own account, since an admin can grant rights only over kinds that the cluster has.
     """
-    for kind in (kind_of(each) for each in objects if each["kind"] not in _MADE_BY_TICKS):
+    for kind in sorted({kind_of(each) for each in objects if each["kind"] not in _BUILT_IN}):
         group = kind.api_version.partition("/")[0]
         rule = _rule(group, kind.plural, "create delete get list patch watch")
-        return Account(f"{CRON.name}-{kind.plural}.{group}", CRON.purpose, [*CRON.rules, rule])
-    return CRON
+        account = Account(f"{account.name}-{kind.plural}.{group}", account.purpose, [*account.rules, rule])
+    return account

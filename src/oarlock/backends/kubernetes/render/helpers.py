@@ -13,9 +13,9 @@ _MEGABYTES = 48
 _REPLICAS_PER_MEGABYTE = 40  # What a driver needs besides. See docs/benchmarks.md.
 
 
-def helper_container(helper: Helper, command: list[str], replicas: int = 0, *, is_alone: bool = False) -> Object:
-    """`replicas` is how many it keeps track of. `is_alone` says that it has a pod of its own."""
-    megabytes = _MEGABYTES + replicas // _REPLICAS_PER_MEGABYTE
+def helper_container(helper: Helper, command: list[str], more_megabytes: int = 0, *, is_alone: bool = False) -> Object:
+    """`is_alone` says that it has a pod of its own."""
+    megabytes = _MEGABYTES + more_megabytes
     requests, limits = {"cpu": "20m", "memory": f"{megabytes}Mi"}, {"cpu": "1", "memory": f"{megabytes * 2 + 160}Mi"}
     if is_alone and helper.is_queued:  # Any share of the quota could be what its own job, or its user, is waiting for.
         requests = dict.fromkeys(requests, "0")
@@ -41,12 +41,12 @@ def add_helper(pod: PodDraft, context: RenderContext, name: str, command: list[s
 
 
 def bare_helper_spec(helper: Helper, command: list[str], replicas: int = 0) -> Object:
-    """Return the spec of a helper's own pod, with nothing of a job's in it."""
+    """Return the spec of a helper's own pod, with nothing of a job's in it. It keeps track of `replicas`."""
     spec = {
         "restartPolicy": "Never",
         "securityContext": _restricted(helper.user),
         "enableServiceLinks": False,
-        "containers": [helper_container(helper, command, replicas, is_alone=True)],
+        "containers": [helper_container(helper, command, replicas // _REPLICAS_PER_MEGABYTE, is_alone=True)],
     }
     return merge_into({}, spec)
 

@@ -65,6 +65,7 @@ class JobFolder:
         self.notification = path / "notification"  # What became of it, once its sender has finished.
         self.setup_log = path / "setup.log"
         self.packages = path / "packages"
+        self.deleting = path / "deleting"  # This tells its workflow that a stop is only the first step of that.
         self.set_up = path / "set-up"  # This exists once the code is fetched and the requirements are installed.
 
     def attempt(self, number: int) -> Path:
@@ -78,6 +79,10 @@ class JobFolder:
 
     def stacks(self, attempt: int, replica: str) -> Path:
         return self.attempt(attempt) / f"{replica}.stacks"
+
+    def step(self, position: int) -> JobFolder:
+        """Return the part of a workflow's folder that a step's jobs start from."""
+        return JobFolder(self.path / "steps" / str(position))
 
     def service_log(self, service: str) -> Path:
         return self.path / f"{service}.log"

@@ -54,11 +54,4 @@ class GroupTable:
         raise JobNotFoundError.of_cron(name, "this machine", (each.name for each in self.all()))
 
     def remove_orphans(self) -> None:
-        """Remove the folders that belong to no group, and that no command is filling."""
-        with self._store.folders_locked():
-            folders = list(map(JobFolder, (self._store.root / "crons").glob("*")))
-        for folder in folders:
-            if lock := folder.try_lock():
-                with lock:
-                    if not any(self.folder(group).key == folder.key for group in self.all()):
-                        folder.remove()
+        self._store.remove_orphans("crons", lambda key: any(self.folder(group).key == key for group in self.all()))

@@ -1,4 +1,4 @@
-"""The database of local jobs: their names, their status, who holds or waits for GPUs, and the crons."""
+"""The database of local jobs: their names, their status, who holds or waits for GPUs, and the groups."""
 
 import fcntl
 import os
@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -63,11 +63,20 @@ class Store:
     def folder(self, key: str) -> JobFolder:
         return JobFolder(self.root / "jobs" / key)
 
+    def workflow_folder(self, key: str) -> JobFolder:
+        return JobFolder(self.root / "workflows" / key)
+
+    def look_for(self, name: str) -> JobFolder | None:
+        rows = self.read("SELECT folder FROM jobs WHERE name = ?", name) if name.isascii() else []
+        return self.folder(rows[0][0]) if rows else None
+
     def find(self, name: str) -> JobFolder:
-        for (key,) in self.read("SELECT folder FROM jobs WHERE name = ?", name) if name.isascii() else ():
-            return self.folder(key)
+        if folder := self.look_for(name):
+            return folder
         if name.isascii() and self.read("SELECT 1 FROM crons WHERE name = ?", name):
             raise JobNotFoundError.but_a_cron(name)
+        for (kind,) in self.read_workflows("SELECT kind FROM workflows WHERE name = ?", name) if name.isascii() else ():
+            raise JobNotFoundError.but_a_workflow(name, kind)
         names = [each for (each,) in self.read("SELECT name FROM jobs WHERE name IS NOT NULL")]
         raise JobNotFoundError.of_job(name, "on this machine", names)
 
@@ -105,6 +114,16 @@ class Store:
         """Hold this to create and lock a folder, or to list folders, so that a new one never looks abandoned."""
         with self._session(), self._exclusively():
             yield
+
+    def remove_orphans(self, within: str, is_known: Callable[[str], bool]) -> None:
+        """Remove those folders of groups whose keys are not known, and that no command is filling."""
+        with self.folders_locked():
+            folders = list(map(JobFolder, (self.root / within).glob("*")))
+        for folder in folders:
+            if not is_known(folder.key) and (lock := folder.try_lock()):
+                with lock:
+                    if not is_known(folder.key):
+                        folder.remove()
 
     def add_folder(self, folder: JobFolder, ttl: float | None) -> Lock:
         """Create the folder, and return its lock. The row comes first, so the next command finds an abandoned one."""
@@ -181,10 +200,16 @@ class Store:
         with self._session() as db:
             return db.execute(query, parameters).fetchall()
 
-    def write(self, statement: Statement) -> int:
-        """Execute the statement, and return how many rows it changed."""
+    def read_workflows(self, query: str, *parameters: object) -> list[Any]:
+        """The first workflow adds their tables and then their folder, so release 0.1.0 can go on using the store."""
+        return self.read(query, *parameters) if (self.root / "workflows").is_dir() else []
+
+    def write(self, statement: Statement, along_with: Statement | None = None) -> int:
+        """Execute the statement, and return how many rows it changed. If it changed any, execute `along_with` too."""
         with self._transaction() as db:
-            return db.execute(*statement).rowcount
+            if (changed := db.execute(*statement).rowcount) and along_with:
+                db.execute(*along_with)
+            return changed
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 from oarlock.backends.local.machine.detach import detach
 from oarlock.backends.local.machine.process_tree import kill_leftovers
@@ -36,6 +37,14 @@ def kill_services(folder: JobFolder) -> None:
 
 
 def spawn_scheduler(store: Store, lock: Lock) -> None:
-    command = [sys.executable, "-P", "-m", "oarlock.backends.local.scheduler", str(store.root), str(lock.descriptor)]
-    with os.fdopen(open_private(store.root / "scheduler.log"), "ab") as log:
+    _spawn("scheduler", [str(store.root), str(lock.descriptor)], store.root / "scheduler.log", lock)
+
+
+def spawn_workflow_runner(store: Store, folder: JobFolder, lock: Lock) -> None:
+    _spawn("run_workflow", [str(store.root), folder.key], folder.supervisor_log, lock)
+
+
+def _spawn(module: str, arguments: list[str], log_file: Path, lock: Lock) -> None:
+    command = [sys.executable, "-P", "-m", f"oarlock.backends.local.{module}", *arguments]
+    with os.fdopen(open_private(log_file), "ab") as log:
         detach(command, log, {name: value for name, value in os.environ.items() if name != MARKER}, [lock.descriptor])

@@ -1,4 +1,4 @@
-"""What the next command does in place of a daemon: end lost jobs, remove expired ones, and revive the scheduler."""
+"""What the next command does in place of a daemon: end lost jobs, remove expired ones, and revive groups' runners."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -26,6 +26,13 @@ def start_scheduler(store: Store) -> None:
     if lock := Lock.take(open_private(store.root / "scheduler.lock")):
         with lock:
             supervisor.leftovers.spawn_scheduler(store, lock)
+
+
+def revive_workflows(store: Store) -> None:
+    for (key,) in store.read_workflows("SELECT id FROM workflows WHERE unfinished"):
+        if lock := (folder := store.workflow_folder(key)).try_lock():
+            with lock, suppress(FileNotFoundError):  # It may just have been deleted.
+                supervisor.leftovers.spawn_workflow_runner(store, folder, lock)
 
 
 def check_supervisor(store: Store, folder: JobFolder) -> None:

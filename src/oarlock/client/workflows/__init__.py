@@ -1,0 +1,1 @@
+"""Plan, start and read sweeps and pipelines. These are `Client.sweeps` and `Client.pipelines`."""

@@ -1,0 +1,1 @@
+"""Read other projects' sweeps: Katib's Experiment, and W&B's sweep file."""
