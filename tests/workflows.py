@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from oarlock import ChildState, Pipeline, Step, Sweep
+from oarlock import ChildState, Mount, Pipeline, Step, Sweep
 from tests.support import PATIENCE, ROOT, eventually
 
 NASTY = ["two  words", "it's", 'a "b"', "$(touch bad) `touch bad` $HOME $$ $(HOME)", "a;b\\", "{{x}} *", "é\n#", ""]
@@ -46,6 +46,12 @@ def run_pipeline(site, name="job", **steps):
 
 def step_states(pipeline):
     return {each.name: each.state.value for each in pipeline.steps}
+
+
+def shared(site, tmp_path):
+    """Return a folder that the test and the jobs both see, and the fields that the jobs need for that."""
+    (folder := site.shared_folder(tmp_path)).mkdir(parents=True, exist_ok=True)
+    return folder, {"mounts": [Mount(host_path=str(folder))]}
 
 
 def gate(folder, name):

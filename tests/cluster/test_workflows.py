@@ -32,12 +32,7 @@ def test_an_admin_gives_the_rights_once_and_they_are_enough_for_a_scheduled_pipe
     eventually(cluster.has_nothing_of_workflows, 0.3)
 
 
-def test_kubectl_creates_what_a_dry_run_prints_and_deleting_the_root_reaches_every_child(cluster):
-    line = ["sweep", "job", "--name=job", *FLAGS, "--grace-period=1s", "--vary=x=1,2", "--minimize=loss", "--dry-run"]
-    cluster.kubectl("create", "-f", "-", input=oarlock(*line, f"echo {{{{x}}}}; {FOREVER}").stdout)
-    until_trials_are_up(cluster, 1)
-    cluster.client.sweeps.delete("job")
-
+def test_kubectl_deletes_every_child_with_the_root_and_creates_what_a_dry_run_prints(cluster):
     start_sweep(cluster, f"echo {{{{x}}}}; {FOREVER}", {"x": "1,2"}, parallel=2)
     until_trials_are_up(cluster, 2)
     cluster.client.suspend("job-t2")
@@ -46,6 +41,12 @@ def test_kubectl_creates_what_a_dry_run_prints_and_deleting_the_root_reaches_eve
     assert until_trials_are_up(cluster, 2) == ["job-t1", "job-t2"]
     cluster.kubectl("delete", "configmap", "job.workflow")
     eventually(lambda: cluster.has_nothing_of_workflows() and not cluster.objects(), 0.5)
+
+    line = ["sweep", "job", "--name=job", *FLAGS, "--grace-period=1s", "--vary=x=1,2", "--minimize=loss", "--dry-run"]
+    cluster.kubectl("create", "-f", "-", input=oarlock(*line, f"echo {{{{x}}}}; {FOREVER}").stdout)
+    until_trials_are_up(cluster, 1)
+    cluster.client.sweeps.delete("job")
+    eventually(cluster.has_nothing_of_workflows, 0.3)
 
 
 def test_a_full_quota_makes_the_sweep_wait_and_say_so(cluster):

@@ -5,11 +5,11 @@ import pytest
 from oarlock import Evaluation, JobStateError, Pipeline, Schedule, State, Sweep
 from tests.schedules import NEVER
 from tests.support import FOREVER, eventually, oarlock, oarlock_json, write_files
-from tests.workflows import gate, run_pipeline, step, step_states
+from tests.workflows import gate, run_pipeline, shared, step, step_states
 
 
 def test_outputs_pass_by_path_through_a_sweep_to_a_gate_and_resume_runs_only_what_is_left(site, tmp_path):
-    (folder := site.shared_folder(tmp_path)).mkdir(exist_ok=True)
+    folder, mounts = shared(site, tmp_path)
     (folder / "bonus").write_text("0")
     train = 'echo "$(cat {{prepare.output}}/n){{x}}" >"$OARLOCK_OUTPUT_DIR/model"; echo loss={{x}}'
     evaluate = f'echo "{{\\"score\\": $(($(cat "$MODEL_PATH") + $(cat {folder}/bonus)))}}" >"$METRICS_PATH"'
@@ -17,10 +17,12 @@ def test_outputs_pass_by_path_through_a_sweep_to_a_gate_and_resume_runs_only_wha
     pipeline = run_pipeline(
         site,
         ship=step(site, "cat '{{tune.output}}/model'", "test"),
-        prepare=step(site, f'touch {folder}/a; {gate(folder, "b")}; echo 4 >"$OARLOCK_OUTPUT_DIR/n"'),
-        beside=step(site, f"touch {folder}/b; {gate(folder, 'a')}"),  # Neither ends unless they run side by side.
+        prepare=step(site, f'touch {folder}/a; {gate(folder, "b")}; echo 4 >"$OARLOCK_OUTPUT_DIR/n"', **mounts),
+        beside=step(
+            site, f"touch {folder}/b; {gate(folder, 'a')}", **mounts
+        ),  # Neither ends unless they run side by side.
         tune=step(site, train, "prepare", sweep=Sweep(parameters={"x": "2,1"}, minimize="loss", parallel=2)),
-        test=step(site, evaluate, "tune", kind="evaluatejob", evaluation=evaluation),
+        test=step(site, evaluate, "tune", kind="evaluatejob", evaluation=evaluation, **mounts),
     )
     done = dict.fromkeys(("prepare", "beside", "tune"), "SUCCEEDED")
     assert (pipeline.state, step_states(pipeline)) == (State.FAILED, done | {"test": "FAILED", "ship": "SKIPPED"})

@@ -7,7 +7,7 @@ import pytest
 
 from oarlock import ChildState, JobExistsError, JobNotFoundError, State, WorkflowFailedError
 from tests.support import FOREVER, eventually, need, oarlock, oarlock_json, write_files
-from tests.workflows import NASTY, WHEELS, by_number, gate, run_sweep, start_sweep, until_trials_are_up
+from tests.workflows import NASTY, WHEELS, by_number, gate, run_sweep, shared, start_sweep, until_trials_are_up
 
 
 def test_trials_are_ordinary_jobs_and_the_best_value_that_each_prints_ranks_them(site):
@@ -82,9 +82,9 @@ def test_each_way_to_fail_is_told_apart_and_why_leads_to_the_trial(site):
 
 
 def test_a_sweep_outlives_its_runner_and_goes_on_after_a_stop(site, tmp_path):
-    (folder := site.shared_folder(tmp_path)).mkdir(exist_ok=True)
+    folder, mounts = shared(site, tmp_path)
     command = f"echo {{{{x}}}} >>{folder}/ledger; echo loss={{{{x}}}}; echo up; {gate(folder, 'go-{{x}}')}"
-    start_sweep(site, command, {"x": "1,2,3"}, parallel=2)
+    start_sweep(site, command, {"x": "1,2,3"}, parallel=2, fields=mounts)
     until_trials_are_up(site, 2)
     site.kill_runner()
     (folder / "go-1").touch()

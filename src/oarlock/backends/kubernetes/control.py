@@ -4,7 +4,6 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from oarlock.backends.kubernetes import modes
@@ -26,12 +25,10 @@ from oarlock.runtime.kubernetes.objects import (
     Object,
     annotate,
     is_being_deleted,
-    kind_of,
     labels_of,
     name_of,
 )
-from oarlock.runtime.kubernetes.pods import is_live, is_stranded, is_unreachable, read_run, remove_pod
-from oarlock.runtime.kubernetes.records import Layout, PodRun, Progress
+from oarlock.runtime.kubernetes.pods import is_live, is_stranded, is_unreachable, remove_pod
 from oarlock.runtime.kubernetes.saved_logs import MAX_SAVED_LOGS, LogEnd, save_logs, silent_nodes
 from oarlock.runtime.kubernetes.watch import Watch
 
@@ -104,7 +101,7 @@ class KubernetesControl:
                 follower.join(2)
             save_logs(api, layout, {end.pod: end.content() for end in ends if end.content()})
             if deleted and objects.is_ours:
-                _record(api, objects.root, [_as_ended(run, pods[run.pod], layout) for run in deleted])
+                history.record_stopped(api, objects.root, [(run, pods[run.pod]) for run in deleted])
         finally:
             watch.close()
 
@@ -162,24 +159,6 @@ def _node(pod: Object) -> str | None:
 
 def _patience(objects: JobObjects, grace: float | None = None) -> float:
     return max(objects.layout.grace, grace or 0) + roots.STOP_MARGIN
-
-
-def _record(api: Api, root: Object, runs: list[PodRun]) -> None:
-    def with_these(progress: Progress) -> Progress:
-        others = [run for run in progress.ended_runs if run.pod not in {each.pod for each in runs}]
-        return replace(progress, ended_runs=history.with_runs(others, runs))
-
-    if now := api.get(kind_of(root), name_of(root)):
-        history.update(api, now, with_these)
-
-
-def _as_ended(run: PodRun, last_seen: Object, layout: Layout) -> PodRun:
-    if run.state in (State.SUCCEEDED, State.FAILED):
-        return replace(run, live=False)
-    last = read_run(last_seen, layout, run)
-    return replace(
-        run, live=False, state=State.STOPPED, exit_code=last.exit_code, ended_at=last.ended_at or time.time()
-    )
 
 
 def delete_job(api: Api, objects: JobObjects) -> set[str]:

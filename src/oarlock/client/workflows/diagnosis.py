@@ -32,7 +32,7 @@ def explain_workflow(
     own = Diagnosis(name=name, state=status.state, summary=_summary(status), details=(progress_text(status),))
     if status.state is State.STOPPED:
         return replace(own, hint=f"oarlock {stored.record.kind} resume {stored.record.name}")
-    if not (child := _child_to_ask(stored, steps, status.state)):
+    if not (child := _child_to_ask(statuses, steps, status.state)):
         return replace(own, hint=status.hint or None)
     hint = reasons.hint(child.reason) if child.reason else status.hint
     resume = f"oarlock {stored.record.kind} resume {stored.record.name}" if status.state.finished else None
@@ -77,9 +77,9 @@ def _summary(status: SweepStatus | PipelineStatus) -> str:
     return summaries[status.state] if has_started else f"{title} has not started{because}."
 
 
-def _child_to_ask(stored: StoredWorkflow, steps: list[StepRecord], state: State) -> ChildRecord | None:
+def _child_to_ask(statuses: Statuses, steps: list[StepRecord], state: State) -> ChildRecord | None:
     """Return the child that has failed last, or that holds the workflow up: one that cannot run, else the oldest."""
-    record = stored.record
+    record, _, runner_problem = statuses.stored
     if state is State.FAILED:
         step = next(step for step in steps if step.state is ChildState.FAILED)
         failed = [child for child in record.children_of(step) if child.state is ChildState.FAILED]
@@ -87,6 +87,11 @@ def _child_to_ask(stored: StoredWorkflow, steps: list[StepRecord], state: State)
         is_at_fault = not step.reason or step.reason.code not in (Code.NO_OPTUNA, Code.RUNNER_CRASHED)
         return next((child for child in failed if child.name == named), failed[-1]) if failed and is_at_fault else None
     live = [child for child in record.live if child.exists and child.step in (step.name for step in steps)]
-    if stored.runner_problem or record.obstacle:
+    if runner_problem or record.obstacle:
         return None
-    return min(live, key=lambda child: child.state is ChildState.RUNNING, default=None)
+    held_up = {
+        job.name
+        for job in statuses.jobs.values()
+        if job.state is not State.RUNNING and job.reason_code != Code.STARTING
+    }
+    return min(live, key=lambda child: child.name not in held_up, default=None)

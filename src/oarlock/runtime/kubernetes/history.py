@@ -4,6 +4,7 @@ Annotations hold 256 KiB in all. So every replica gets one letter, and only so m
 """
 
 import json
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -12,8 +13,8 @@ from oarlock.core.states import State
 from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.api import Api, ApiError
 from oarlock.runtime.kubernetes.objects import Object, annotate, annotations_of, kind_of, name_of
-from oarlock.runtime.kubernetes.pods import POD_LOSSES
-from oarlock.runtime.kubernetes.records import AttemptBlame, Layout, PodRun, Progress, progress_of
+from oarlock.runtime.kubernetes.pods import POD_LOSSES, read_run
+from oarlock.runtime.kubernetes.records import AttemptBlame, Layout, PodRun, Progress, layout_of, progress_of
 
 MAX_RUNS = 200
 _MAX_TAILS = _MAX_BLAMES = 10
@@ -87,6 +88,27 @@ def update(api: Api, root: Object, change: Callable[[Progress], Progress]) -> bo
                 raise
         now = api.get(kind_of(root), name_of(root)) or {}
     return False
+
+
+def record_stopped(api: Api, root: Object, runs: list[tuple[PodRun, Object]]) -> None:
+    """Store the runs of a job whose stop deletes its pods. Each comes with its pod as that was last seen."""
+    ended = [_as_stopped(run, pod, layout_of(root)) for run, pod in runs]
+
+    def with_these(progress: Progress) -> Progress:
+        others = [run for run in progress.ended_runs if run.pod not in {each.pod for each in ended}]
+        return replace(progress, ended_runs=with_runs(others, ended))
+
+    if now := api.get(kind_of(root), name_of(root)):
+        update(api, now, with_these)
+
+
+def _as_stopped(run: PodRun, last_seen: Object, layout: Layout) -> PodRun:
+    if run.state in (State.SUCCEEDED, State.FAILED):
+        return replace(run, live=False)
+    last = read_run(last_seen, layout, run)
+    return replace(
+        run, live=False, state=State.STOPPED, exit_code=last.exit_code, ended_at=last.ended_at or time.time()
+    )
 
 
 def history_patch(root: Object, progress: Progress) -> Object:

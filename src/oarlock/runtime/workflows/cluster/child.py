@@ -9,7 +9,7 @@ from oarlock.core.states import State
 from oarlock.core.workflows.record import Search
 from oarlock.core.workflows.rules import ObservedChild
 from oarlock.runtime.driver.ending import recorded_failure
-from oarlock.runtime.kubernetes import keys, roots
+from oarlock.runtime.kubernetes import history, keys, roots
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.objects import (
     JOBS,
@@ -63,12 +63,16 @@ class ClusterChild:
         return self._seen._replace(score=self._log.score()) if self._seen and self._log else self._seen
 
     def stop(self, reason: Reason) -> None:
-        """Without a driver, its pods are deleted, so the ends of their logs are saved first."""
+        """Without a driver, its pods are deleted, so the ends of their logs and of their runs are saved."""
         if not (root := self.root) or roots.is_finished(root):
             return
         layout = layout_of(root)
-        save_logs(self._api, layout, read_log_ends(self._api, layout, self._pods))
+        doomed = [] if keys.DRIVER in annotations_of(root) else self._list_pods(layout)
+        save_logs(self._api, layout, read_log_ends(self._api, layout, doomed))
         self.root = self._api.patch(root, roots.stop_patch(root, layout.ttl, reason))
+        history.record_stopped(
+            self._api, root, [(read_run(pod, layout, _blank_run(pod, layout)), pod) for pod in doomed]
+        )
         roots.leave_queue(self._api, root)
         self.mark_changed()
 
@@ -79,12 +83,15 @@ class ClusterChild:
         is_ours = root and labels_of(root).get(keys.WORKFLOW_ID) == self._workflow_id
         return root if root and is_ours and not is_being_deleted(root) else None
 
+    def _list_pods(self, layout: Layout) -> list[Object]:
+        return sorted(self._api.list(PODS, f"{keys.ID}={layout.id},{keys.PART}=replica"), key=created_at)
+
     def _read(self) -> ObservedChild | None:
         self.root = root = self._find_root()
         if not root:
             return None
         layout = layout_of(root)
-        self._pods = sorted(self._api.list(PODS, f"{keys.ID}={layout.id},{keys.PART}=replica"), key=created_at)
+        self._pods = self._list_pods(layout)
         runs = [read_run(pod, layout, _blank_run(pod, layout)) for pod in self._pods]
         verdict, is_read = _verdict(root), self._follow_lead(layout, runs)
         started = min(filter(None, (run.started_at for run in runs)), default=self._seen and self._seen.started)
