@@ -1,5 +1,5 @@
 #!/bin/sh
-# Train two versions of a model, evaluate both on held-out data, and compare them.
+# Train two versions of a model, evaluate both and compare them. Then run a pipeline that tunes a third.
 # Arguments are passed to every job. For a cluster: OARLOCK_ON=kubernetes demo.sh --image IMAGE --storage CLAIM
 set -e
 cd "$(dirname "$0")/xgboost"
@@ -14,3 +14,7 @@ for version in 1 2; do
     --code . --replace --wait "$@" "python evaluate.py"
 done
 oarlock evaluate compare --model-name cancer
+
+oarlock pipeline run -f ../pipeline/pipeline.yaml --replace --wait "$@"
+oarlock sweep get cancer-tune
+oarlock evaluate get cancer-test

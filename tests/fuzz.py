@@ -12,8 +12,10 @@ import sys
 import traceback
 import zlib
 
-from oarlock import InvalidInputError
+from oarlock import InvalidInputError, Job
 from oarlock.backends.kubernetes.connection import no_proxy, oidc, proxy
+from oarlock.client.workflows.graph import ancestors_in_order
+from oarlock.client.workflows.placeholders import Placeholders
 from oarlock.core import stacks, values
 from oarlock.core.blame import TAIL_LINES, clean_lines
 from oarlock.core.cron_schedule import CronSchedule, parse_deadline
@@ -24,6 +26,7 @@ from oarlock.core.metrics.patterns import parse_metric_pattern
 from oarlock.core.metrics.reader import OutputReader
 from oarlock.core.results import read_file
 from oarlock.core.stack_groups import REPORT_PREFIX
+from oarlock.core.workflows.space import parse_parameter
 from oarlock.formats.document import parse_documents
 from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.formats.submarine import parse_resources
@@ -32,7 +35,7 @@ from oarlock.job import options
 from tests.failure_logs import CASES
 from tests.manifests import application, role
 from tests.manifests import resource as manifest
-from tests.support import EXAMPLES
+from tests.support import EXAMPLES, ROOT
 from tests.unit.metric_logs import SAMPLES
 
 MAX_MEMORY, MAX_SECONDS, LONGEST = 2**30, 10, 100_000
@@ -55,7 +58,18 @@ PIECES = [
 def job_file(text):
     for entry in entries_from_documents(parse_documents(text.encode(), "file"), "file", SubmarineInputs()):
         with entry.locating_errors():
-            make_plan(entry.read(lambda _: None))
+            if entry.is_pipeline:
+                ancestors_in_order(entry.read_pipeline().steps)
+            else:
+                make_plan(entry.read(lambda _: None))
+
+
+def shell_text(text):
+    return Placeholders("m", {"x": False}, str).in_job(Job(kind="job", command=text))
+
+
+def parameter(text):
+    return parse_parameter("x", text).draw(random.Random(0))
 
 
 def timetable(text):
@@ -107,8 +121,11 @@ TEMPLATE = {
 }
 FILES = [file.read_text() for file in sorted(EXAMPLES.glob("*/*")) if file.suffix in (".yaml", ".json")]
 FILES += [json.dumps(each, indent=1) for each in (application(), CRON, TEMPLATE)]
+FILES += [file.read_text() for file in sorted(ROOT.glob("tests/data/sweeps/*"))]
 PARSERS = {
     job_file: FILES,
+    parameter: ["1e-5..1e-2:log", "2..9:3", "0..1:0.25", "a,b"],
+    shell_text: ["""a "$(b '{{x}}' `c {{x}}`)" $((1 << 2)) # d\ncat <<'E' <<F\nE\n{{x}}\nF"""],
     values.parse_cpu: ["500m", "1.5", "2e3"],
     values.parse_memory: ["4Gi", "512M", "4 GB"],
     values.parse_jvm_memory: ["500m", "2gb"],
