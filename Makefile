@@ -48,10 +48,12 @@ lint: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/python -m tests.generated_docs
 
-# Each goes on after a miss, and the target then fails. All but the first need root.
-bench: .venv/.benchmarks
+# Each goes on after a miss, and the target then fails. All but the first two need root.
+bench: .venv/.dev .venv/.benchmarks
 	$(CLUSTER) install
 	missed=0; $(BIN)/python -m benchmarks.local || missed=1; \
+	  $(BIN)/python -m benchmarks.workflows || missed=1; \
+	  $(CLUSTER) with $(BIN)/python -m benchmarks.workflows || missed=1; \
 	  $(CLUSTER) with $(BIN)/python -m benchmarks.cluster || missed=1; \
 	  $(CLUSTER) with $(BIN)/python -m benchmarks.scale || missed=1; \
 	  TESTCLUSTER_NODES=3 $(CLUSTER) with $(BIN)/python -m benchmarks.lost_node && exit $$missed

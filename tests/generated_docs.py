@@ -10,7 +10,7 @@ from msgspec import inspect as types
 import oarlock
 from oarlock.builders import kinds
 from oarlock.builders.base import RENAMED, flags_of, method_name, takes_mapping
-from oarlock.builders.flags import job_flags
+from oarlock.builders.flags import job_flags, sweep_flags
 from oarlock.cli.main import oarlock as command_line
 from oarlock.config import SETTINGS
 from oarlock.core.error_patterns import HINTS
@@ -20,7 +20,7 @@ from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.frameworks import FRAMEWORKS
 from oarlock.job.fields import FieldType, fields
 from oarlock.job.reading import job_type
-from oarlock.server import api
+from oarlock.server.app import OWN_ROUTES
 from tests.failure_logs import KIND_EXAMPLES
 from tests.support import ROOT
 
@@ -80,7 +80,8 @@ def methods(holder, prefix=""):
         bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
         return f"`{prefix}{name}{bare}`"
 
-    public = ((name, each) for name, each in vars(holder).items() if inspect.isfunction(each) and name[0] != "_")
+    own = {name: each for kind in holder.__mro__ for name, each in vars(kind).items()}
+    public = ((name, each) for name, each in own.items() if inspect.isfunction(each) and name[0] != "_")
     return table(("Method", "Does"), ((call(name, each), first_line(each)) for name, each in public))
 
 
@@ -158,10 +159,16 @@ BLOCKS = {
     ),
     "client": lambda: methods(oarlock.Client),
     "crons": lambda: methods(oarlock.Crons, "crons."),
+    "sweeps": lambda: methods(oarlock.Sweeps, "sweeps."),
+    "pipelines": lambda: methods(oarlock.Pipelines, "pipelines."),
+    "sweep_flags": lambda: table(
+        ("Flag", "Field of `sweep`", "Meaning"),
+        ((f"`{each.name} {each.flag.metavar}`", f"`{each.path[1]}`", each.help) for each in sweep_flags()),
+    ),
     "evaluations": lambda: methods(oarlock.Evaluations, "evaluations."),
     "errors": errors,
     "routes": lambda: table(
-        ("Route", "Does"), ((f"`{each.method} {each.path}`", first_line(each.function)) for each in api.route)
+        ("Route", "Does"), ((f"`{each.method} {each.path}`", first_line(each.function)) for each in OWN_ROUTES)
     ),
 }
 

@@ -13,7 +13,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from oarlock import OarlockError, State
+from msgspec.structs import replace
+
+from oarlock import OarlockError, Pipeline, State, Step, Sweep
 from tests.support import PATIENCE, eventually
 
 LINES = 60
@@ -55,6 +57,36 @@ class Chaos:
 
     def program(self, pause, code=0):
         return PROGRAM.format(ledger=self.ledger, lines=LINES, pause=round(pause, 2), code=code)
+
+    def start_groups(self, trials, **fields):
+        """Start a sweep, and a pipeline that has another. Their children write to the ledger as any job does."""
+        job = self.site.job(self.program(self.pause / 2), name=None, kind="job", **fields)
+        sweep = Sweep(parameters={"x": f"1..{trials}"}, minimize="loss", trials=trials, parallel=2)
+        searching = replace(job, command=f"echo loss={{{{x}}}}; {job.command}", sweep=sweep)
+        self.site.client.sweeps.start(replace(searching, name="sweep"))
+        steps = {"a": Step(job), "b": Step(searching, ["a"]), "c": Step(job, ["a"]), "d": Step(job, ["b", "c"])}
+        self.site.client.pipelines.run(Pipeline(name="pipeline", steps=steps))
+
+    def check_groups(self):
+        """A group fails only through a child that was harmed, and its record has each of its jobs, as that ended."""
+        client = self.site.client
+        sweep, pipeline = client.sweeps.wait("sweep", check=False), client.pipelines.wait("pipeline", check=False)
+        sweeps = [sweep, client.sweeps.get("pipeline-b")]
+        recorded = {trial.name: trial.state.value for each in sweeps for trial in each.trials}
+        recorded |= {step.job: step.state.value for step in pipeline.steps if step.job and not step.sweep}
+        assert recorded == {job.name: job.state.value for job in client.list() if job.workflow}
+        for each in sweeps:
+            assert len({trial.params["x"] for trial in each.trials}) == len(each.trials), each
+            assert each.state is not State.SUCCEEDED or len(each.trials) == each.planned, each
+            assert all(trial.value == trial.params["x"] for trial in each.trials if trial.state == "SUCCEEDED"), each
+        for whole in (sweep, pipeline):
+            has_failure = any(state == "FAILED" for name, state in recorded.items() if name.startswith(whole.name))
+            assert whole.state is State.SUCCEEDED or has_failure, whole
+        return f"sweep {sweep.state}, pipeline {pipeline.state}, {len(recorded)} children"
+
+    def delete_groups(self, client):
+        client.sweeps.delete("sweep")
+        client.pipelines.delete("pipeline")
 
     def run(self):
         calm = threading.Event()
@@ -104,6 +136,7 @@ class Chaos:
 
     def check(self):
         """Returns a line about what happened."""
+        groups = self.check_groups()
         eventually(lambda: all(job.state.finished for job in self.site.client.list()), 0.3)
         jobs, orders = {job.name: job for job in self.site.client.list()}, {order.name: order for order in self.orders}
         entries = [tuple(line.split()) for line in self.ledger.read_text().splitlines()]
@@ -120,7 +153,7 @@ class Chaos:
             self._check_logs(job, ended)
         states = Counter(job.state.value for job in jobs.values())
         ticks = sum(bool(job.cron) for job in jobs.values())
-        counts = f"{len(self.accepted)} accepted, {len(self.refused)} refused, {ticks} ticks"
+        counts = f"{len(self.accepted)} accepted, {len(self.refused)} refused, {ticks} ticks, {groups}"
         return f"{counts}; {dict(states)}; {dict(self.struck)}"
 
     def _check_state(self, job, order, ended):
@@ -130,7 +163,7 @@ class Chaos:
         elif job.state is State.FAILED and "submit was interrupted" not in job.reason:
             assert is_doomed or self.was_harmed(job), job
             assert job.failure.message
-        else:
+        elif job.reason_code != "SweepEnded":
             assert job.name not in self.accepted and not ended, job
 
     def was_harmed(self, job):

@@ -27,7 +27,7 @@ class LocalChaos(Chaos):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.home, self.full_since = Path(os.environ["OARLOCK_HOME"]), []
-        self.faults = [self.kill_replica, self.kill_supervisor, self.kill_scheduler, self.fill_disk]
+        self.faults = [self.kill_replica, self.kill_supervisor, self.kill_scheduler, self.kill_runner, self.fill_disk]
 
     def processes(self):
         """All that this test's commands have started."""
@@ -63,6 +63,10 @@ class LocalChaos(Chaos):
     def kill_scheduler(self):
         return self._kill([(each, None) for each in self._running("scheduler")])
 
+    def kill_runner(self):
+        """Either of its two processes may be hit, and in time both."""
+        return self._kill([(each, None) for each in self._running("run_workflow")])
+
     def fill_disk(self):
         began = time.time()
         with suppress(OSError), (self.home / "filler").open("wb", 0) as filler:
@@ -92,6 +96,7 @@ def small_disk(clean_environment):
 def test_on_this_machine(small_disk, local):
     chaos = LocalChaos(local, Path("ledger").absolute(), SEED, 20 * SCALE)
     local.submit(chaos.program(0.1), name="cron", schedule=Schedule(cron="*/2 * * * * *", history_limit=10_000))
+    chaos.start_groups(12 * SCALE)
     chaos.run()
     local.client.crons.delete("cron", keep_runs=True)
     print(chaos.check())
@@ -102,6 +107,7 @@ def test_on_this_machine(small_disk, local):
         assert sorted(db.execute("SELECT folder FROM jobs")) == sorted(
             (each.name,) for each in small_disk.glob("state/jobs/*")
         )
+    chaos.delete_groups(local.client)
     local.client.prune(0)
     assert list(small_disk.glob("state/*/*")) == []
 
@@ -111,7 +117,7 @@ class ClusterChaos(Chaos):
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.faults, self.drivers_killed = [self.kill_replica, self.kill_driver, self.kill_tick], []
+        self.faults, self.drivers_killed = [self.kill_replica, self.kill_driver, self.kill_tick, self.kill_runner], []
 
     def _pod(self, selector):
         pods = [
@@ -142,6 +148,9 @@ class ClusterChaos(Chaos):
     def kill_tick(self):
         return (pod := self._pod("oarlock/cron-id")) and self._delete(pod)
 
+    def kill_runner(self):
+        return (pod := self._pod("oarlock/part=runner")) and self._delete(pod)
+
     def api_fault(self, method, path):
         fault = self.random.choices([None, "lose", "delay", 429, 500], [84, 4, 4, 4, 4])[0]
         self.struck[f"api_{fault or 'passed'}"] += 1
@@ -156,6 +165,7 @@ def test_in_a_cluster(cluster):
         chaos.program(0.1), name="cron", kind="jaxjob", storage=None, mounts=[Mount(host_path=str(cluster.volume))]
     )
     cluster.client.submit(replace(cron, schedule=Schedule(cron="* * * * *", history_limit=10_000)))
+    chaos.start_groups(2 * SCALE, storage=None, mounts=cron.mounts)
     with FaultyServer(cluster.folder) as proxy:
         proxy.fault = chaos.api_fault
         chaos.flags = [*flags, f"--config={cluster.write_kubeconfig({'token': 'none'}, 'faulty', server=proxy.url)}"]
@@ -165,6 +175,7 @@ def test_in_a_cluster(cluster):
 
         eventually(lambda: {pod["status"]["phase"] for pod in cluster.objects("pods")} <= {"Succeeded", "Failed"}, 1)
         through_faults = Client(kubeconfig="../faulty")
+        chaos.delete_groups(through_faults)
         for job in cluster.client.list():
             through_faults.delete(job.name)
     eventually(lambda: not cluster.objects(OWN_KINDS, "app.kubernetes.io/managed-by=oarlock"), 1)

@@ -39,7 +39,7 @@ def test_every_rank_ends_on_the_same_model(site, module, file, ranks):
     assert [file.stem for file in site.client.cp("job", destination="out").iterdir()] == ["model"]
 
 
-def test_the_demo_trains_two_versions_and_compares_them(site):
+def test_the_demo_compares_two_versions_and_tunes_a_third(site):
     need_module("xgboost")
     printed = subprocess.run([EXAMPLES / "demo.sh", *site.flags], check=True, stdout=subprocess.PIPE, text=True).stdout
     assert re.search(r"\nloss +cancer-2 .* \* +round 40", printed)
@@ -48,6 +48,9 @@ def test_the_demo_trains_two_versions_and_compares_them(site):
     assert site.client.evaluations.get("cancer-2-test").values["accuracy"] == pytest.approx(
         site.client.metrics("cancer-2")["accuracy"].last, abs=0.001
     )
+    tuned, tested = site.client.sweeps.get("cancer-tune"), site.client.evaluations.get("cancer-test")
+    assert len({trial.value for trial in tuned.trials}) == 4 and len(tuned.best.curve) > 30
+    assert tested.evaluation.model_job == tuned.best.name and tested.values["accuracy"] >= 0.9
 
 
 SERVED = """

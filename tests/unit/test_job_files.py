@@ -179,7 +179,11 @@ def test_any_data_gives_a_plan_or_our_error(kind, data):
 SCHEMA = job_schema()
 
 
-@pytest.mark.parametrize("file", sorted(EXAMPLES.glob("*/*.yaml")), ids=lambda file: f"{file.parent.name}/{file.name}")
+@pytest.mark.parametrize(
+    "file",
+    sorted(set(EXAMPLES.glob("*/*.yaml")) - set(EXAMPLES.glob("pipeline/*"))),
+    ids=lambda file: f"{file.parent.name}/{file.name}",
+)
 def test_examples_fit_the_schema_and_plan_without_a_notice(file):
     if "apiVersion" not in (data := yaml.safe_load(file.read_text())):
         jsonschema.validate(data, SCHEMA)

@@ -77,7 +77,9 @@ class FileEntry:
 
     def read_pipeline(self) -> Pipeline:
         if not self.is_pipeline:
-            raise InvalidJobError((), "is not a pipeline, which has 'steps'. For one job, use 'oarlock submit -f'.")
+            raise InvalidJobError(
+                (), "is not a pipeline, which has 'steps'. Start one job with 'oarlock submit -f FILE'."
+            )
         if self._beside:
             raise InvalidJobError((), "has other objects beside it. List those under 'objects' in its 'defaults'.")
         return pipeline_file.read_pipeline(self._document.data, self._folder)
@@ -93,7 +95,7 @@ class FileEntry:
         if not isinstance(data, dict):
             raise InvalidJobError((), "is not a job file, a Kubeflow manifest or a Submarine spec: each is a mapping.")
         if self.is_pipeline:
-            raise InvalidJobError((), "is a pipeline. Start it with 'oarlock pipeline run -f', or 'oarlock cron -f'.")
+            raise InvalidJobError((), "is a pipeline. Start it with 'oarlock pipeline run -f FILE'.")
         data = self._expand_template(data)
         self._is_foreign = _is_wandb(data) or any(match_spelling(key, data) for key in ("apiVersion", "meta", "spec"))
         if not self._is_foreign:

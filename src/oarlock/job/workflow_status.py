@@ -76,6 +76,12 @@ class SweepStatus(WorkflowStatus, kw_only=True):
     """The leaderboard: trials that have succeeded, the best first, and then the others."""
 
     @property
+    def tried(self) -> int:
+        """How many points it has tried to their end. A resumed sweep has several trials for some."""
+        ended = (trial for trial in self.trials if trial.state.finished and trial.state is not ChildState.STOPPED)
+        return len({str(trial.params) for trial in ended})
+
+    @property
     def best(self) -> Trial | None:
         return self.trials[0] if self.trials and self.trials[0].state is ChildState.SUCCEEDED else None
 

@@ -14,20 +14,21 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from oarlock.core.errors import OarlockError
-from oarlock.server import api, routing, submarine
+from oarlock.server import api, routing, submarine, workflow_api
 from oarlock.server.context import ServerContext
 from oarlock.server.guard import Guard
 
+OWN_ROUTES = routing.Router([*api.route, *workflow_api.route])
 _STATIC = Path(__file__).with_name("static")
 
 
 def create_app(context: ServerContext, token: str) -> ASGIApp:
-    description = api.route.openapi()
+    description = OWN_ROUTES.openapi()
     routes = [
         Route("/", lambda _: FileResponse(_STATIC / "index.html")),
         Route("/openapi.json", lambda _: routing.respond(description)),
         Mount("/static", StaticFiles(directory=_STATIC)),
-        *api.route.routes(context, routing.respond),
+        *OWN_ROUTES.routes(context, routing.respond),
         Mount(submarine.PREFIX, Router(submarine.route.routes(context, submarine.respond), redirect_slashes=False)),
     ]
     app = Starlette(routes=routes, exception_handlers={OarlockError: _on_error, HTTPException: _on_error})

@@ -1,4 +1,4 @@
-"""Find the job or cron that a request would act on, and check that it is the one that the sender means."""
+"""Find the job or group that a request would act on, and check that it is the one that the sender means."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -12,8 +12,9 @@ from oarlock.core.errors import JobExistsError, JobNotFoundError, JobStateError
 from oarlock.core.states import State
 from oarlock.job.model import Job
 from oarlock.job.status import CronStatus, JobStatus
+from oarlock.job.workflow_status import PipelineStatus, SweepStatus
 
-_Status = TypeVar("_Status", JobStatus, CronStatus)
+_Status = TypeVar("_Status", JobStatus, CronStatus, SweepStatus, PipelineStatus)
 
 
 class Namesake(msgspec.Struct):
@@ -33,13 +34,14 @@ class Namesake(msgspec.Struct):
 def require_uid(status: _Status, uid: str) -> _Status:
     """Return the status, unless a uid is given and it is another one's."""
     if uid and uid != status.uid:
-        raise _other_one_error(status.name, isinstance(status, CronStatus))
+        noun = "cron" if isinstance(status, CronStatus) else "job" if isinstance(status, JobStatus) else status.kind
+        raise _other_one_error(status.name, noun)
     return status
 
 
 def require_agreed(namesakes: Iterable[Namesake], uids: Collection[str]) -> None:
     if other := next((each for each in namesakes if each.uid not in uids), None):
-        raise _other_one_error(other.name, other.is_cron)
+        raise _other_one_error(other.name, "cron" if other.is_cron else "job")
 
 
 def find_namesakes(client: Client, jobs: Iterable[Job]) -> list[Namesake]:
@@ -56,6 +58,5 @@ def find_namesakes(client: Client, jobs: Iterable[Job]) -> list[Namesake]:
     return found
 
 
-def _other_one_error(name: str, is_cron: bool) -> JobStateError:
-    noun = "cron" if is_cron else "job"
+def _other_one_error(name: str, noun: str) -> JobStateError:
     return JobStateError(f"Another {noun} has taken the name {name} meanwhile, so nothing was done. Look at it first.")

@@ -87,11 +87,7 @@ def _summary(status: Status) -> tuple[str, ...]:
 
 
 def _count(status: SweepStatus) -> str:
-    """Count points rather than trials, since a resumed sweep tries some points again."""
-    done = {
-        str(trial.params) for trial in status.trials if trial.state.finished and trial.state is not ChildState.STOPPED
-    }
-    return f"{len(done)}/{status.planned}"
+    return f"{status.tried}/{status.planned}"
 
 
 def _score(status: SweepStatus, trial: Trial) -> str:

@@ -25,7 +25,7 @@ def search_of(job: Job, sweep: Sweep, notify: Notify) -> Search:
     if not (metric := sweep.minimize or sweep.maximize):
         raise InvalidJobError(("sweep", "minimize"), "is missing. Name a metric to minimize, or one to maximize.")
     if job.tensorboard.enabled:
-        problem = "would start a TensorBoard for every trial. Leave it out: 'oarlock server' compares their curves."
+        problem = "would start a TensorBoard for every trial. Leave it out: the server's page compares their curves."
         raise InvalidJobError(("tensorboard", "enabled"), problem)
     if job.notify:
         notify("Each trial sends its own notification, and the sweep sends none.")

@@ -3,18 +3,23 @@ import { h, render } from "./dom.js";
 import { comparePage } from "./pages/compare.js";
 import { jobPage } from "./pages/job.js";
 import { evaluationsPage, jobsPage } from "./pages/jobs.js";
+import { pipelinePage, pipelinesPage } from "./pages/pipelines.js";
 import { schedulesPage } from "./pages/schedules.js";
 import { submitPage } from "./pages/submit.js";
+import { sweepPage, sweepsPage } from "./pages/sweeps.js";
 import { empty } from "./parts.js";
 import { Visit } from "./visit.js";
 
 const PAGES = {
   jobs: jobsPage,
+  sweeps: sweepsPage,
+  pipelines: pipelinesPage,
   evaluations: evaluationsPage,
   schedules: schedulesPage,
   compare: comparePage,
   submit: submitPage,
 };
+const NAMED_PAGES = { jobs: jobPage, sweeps: sweepPage, pipelines: pipelinePage };
 const main = document.querySelector("main");
 const about = { kinds: [] };
 let visit;
@@ -22,8 +27,8 @@ let visit;
 function open() {
   visit?.leave();
   visit = new Visit(about);
-  const page =
-    visit.section === "jobs" && visit.name ? jobPage : Object.hasOwn(PAGES, visit.section) && PAGES[visit.section];
+  const pages = visit.name ? { ...PAGES, ...NAMED_PAGES } : PAGES;
+  const page = Object.hasOwn(pages, visit.section) && pages[visit.section];
   visit.view = page ? page(visit) : () => empty("There is no such page", h("a", { href: "#/jobs" }, "Go to the jobs"));
   for (const link of document.querySelectorAll("nav a"))
     link.ariaCurrent = link.hash === `#/${visit.section}` ? "page" : null;
@@ -50,7 +55,10 @@ document.querySelector("#skip").onclick = () => main.focus();
 
 const theme = document.querySelector("#theme");
 theme.value = document.documentElement.dataset.theme = localStorage.theme ?? "";
-theme.onchange = () => (localStorage.theme = document.documentElement.dataset.theme = theme.value);
+theme.onchange = () => {
+  localStorage.theme = document.documentElement.dataset.theme = theme.value;
+  visit.draw(); // A canvas keeps the colours that it was drawn with.
+};
 
 open();
 call("GET", "about").then(

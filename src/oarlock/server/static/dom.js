@@ -1,7 +1,7 @@
 // Pages describe what they show, and `render` changes only what differs, so focus, scrolling and a selection outlast
 // every poll. Text only ever becomes a text node.
 
-const SVG = new Set(["svg", "g", "path", "line", "circle", "text"]);
+const SVG = new Set(["svg", "g", "path", "line", "circle", "text", "foreignObject"]);
 const PROPERTY = /^(on\w+|value|checked)$/;
 const described = new WeakMap();
 

@@ -66,7 +66,7 @@ WORKFLOW = Account(
         _rule("batch", "cronjobs", "get patch"),  # The ticks of a cron that runs a pipeline have this account too.
         _rule("", "configmaps", "create delete get list patch watch"),
         _rule("", "secrets services", "create get"),
-        _rule("", "pods", "get list"),
+        _rule("", "pods", "get list watch"),
         _rule("", "pods/log", "get"),
         _rule("apps", "deployments", "create delete get"),
     ],

@@ -21,7 +21,7 @@ from oarlock.backends.local.submission import create_job
 from oarlock.backends.local.supervisor import recovery
 from oarlock.core.errors import InvalidInputError, JobExistsError, JobStateError, OarlockError
 from oarlock.core.reasons import Reason
-from oarlock.core.states import State
+from oarlock.core.states import Cause, State
 from oarlock.core.workflows.binding import binding_of
 from oarlock.core.workflows.record import ChildRecord, Search, Workflow
 from oarlock.core.workflows.rules import ObservedChild
@@ -67,18 +67,8 @@ class LocalSite:
     @as_backend_errors()
     def start(self, workflow: Workflow, child: ChildRecord) -> None:
         """The job and the record are stored in one transaction."""
-        source = self._folder.step([step.name for step in workflow.steps].index(child.step))
-        stored = read_plan(source)
-        bound = binding_of(workflow, child).into_json(msgspec.json.encode(stored).decode(), is_expanded=stored.expands)
-        plan, update = msgspec.json.decode(bound, type=Plan), self._table.update(workflow)
         try:
-            create_job(
-                self._store,
-                plan,
-                read_environment(source),
-                partial(copy_for_child, source, plan.job),
-                along_with=update,
-            )
+            self._create(workflow, child, replace=False)
         except (JobExistsError, InvalidInputError) as error:
             taken = "another job has taken its name"
             raise JobStateError(taken if isinstance(error, JobExistsError) else str(error)) from None
@@ -94,6 +84,14 @@ class LocalSite:
     def wait(self) -> None:
         select.select([self._requests], [], [], _POLL_SECONDS)
 
+    def _create(self, workflow: Workflow, child: ChildRecord, *, replace: bool) -> None:
+        source = self._folder.step([step.name for step in workflow.steps].index(child.step))
+        stored = read_plan(source)
+        bound = binding_of(workflow, child).into_json(msgspec.json.encode(stored).decode(), is_expanded=stored.expands)
+        plan, update = msgspec.json.decode(bound, type=Plan), self._table.update(workflow)
+        fill = partial(copy_for_child, source, plan.job)
+        create_job(self._store, plan, read_environment(source), fill, replace=replace, along_with=update)
+
     def _read_requests(self) -> None:
         with suppress(BlockingIOError):
             self._has_quit |= QUIT.encode() in os.read(self._requests, 2**16) and self._obeys_quit
@@ -106,6 +104,9 @@ class LocalSite:
             return None
         if status.state is State.STOPPED and (folder.deleting.exists() or not self._store.status(folder)):
             return None
+        if _never_had_a_supervisor(folder, status):  # A runner was killed just after it had stored the job.
+            self._create(self._workflow, child, replace=True)
+            return ObservedChild(State.PENDING)
         if is_supervised(status):
             self._in_background(f"watch {folder.key}", partial(_wait_for_supervisor, folder))
         state = State.RUNNING if status.state.finished and f"stop {folder.key}" in self._threads else status.state
@@ -133,6 +134,13 @@ class LocalSite:
         if key not in self._threads:
             self._threads[key] = thread = threading.Thread(target=run, daemon=True)
             thread.start()
+
+
+def _never_had_a_supervisor(folder: JobFolder, status: JobStatus) -> bool:
+    """A supervisor makes its pipe before it runs anything. One that crashed before that has left its last words."""
+    failure = status.failure
+    is_lost = failure and failure.cause is Cause.SUPERVISOR_LOST and not failure.last_lines
+    return bool(is_lost) and not folder.control.exists() and not folder.deleting.exists() and folder.path.exists()
 
 
 def _wait_for_supervisor(folder: JobFolder) -> None:

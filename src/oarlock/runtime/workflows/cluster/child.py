@@ -38,10 +38,19 @@ class ClusterChild:
     """It asks the cluster again when its root has changed, and otherwise less and less often."""
 
     def __init__(
-        self, api: Api, name: str, kind: Kind, workflow_id: str, search: Search | None, wake: Callable[[], None]
+        self,
+        api: Api,
+        name: str,
+        kind: Kind,
+        workflow_id: str,
+        search: Search | None,
+        wake: Callable[[], None],
+        *,
+        is_awaited: bool,
     ) -> None:
+        """`is_awaited` says that another step needs it, and should not wait for its root to catch up with its pods."""
         self._api, self._name, self._kind, self._workflow_id = api, name, kind, workflow_id
-        self._search, self._wake = search, wake
+        self._search, self._wake, self._is_awaited = search, wake, is_awaited
         self._log: TrialLog | None = None
         self._seen: ObservedChild | None = None
         self._pods: list[Object] = []
@@ -94,6 +103,8 @@ class ClusterChild:
         self._pods = self._list_pods(layout)
         runs = [read_run(pod, layout, _blank_run(pod, layout)) for pod in self._pods]
         verdict, is_read = _verdict(root), self._follow_lead(layout, runs)
+        if not verdict and self._is_awaited and _has_plainly_succeeded(root, layout, runs):
+            verdict = State.SUCCEEDED
         started = min(filter(None, (run.started_at for run in runs)), default=self._seen and self._seen.started)
         self._over_at = (self._over_at or time.monotonic()) if verdict else 0
         waited = time.monotonic() - self._over_at
@@ -156,6 +167,13 @@ def _verdict(root: Object) -> State | None:
     else:
         has_succeeded = bool((end := operator_of(root).end(root)) and end.succeeded)
     return State.SUCCEEDED if has_succeeded else State.STOPPED if roots.is_stopped(root) else State.FAILED
+
+
+def _has_plainly_succeeded(root: Object, layout: Layout, runs: list[PodRun]) -> bool:
+    """run.sh exits with 0 only if its command has, unprompted. No rule fails a job whose replicas all did that."""
+    succeeded = {run.name for run in runs if run.state is State.SUCCEEDED and layout.is_wrapped(run.role)}
+    is_plain = len(succeeded) == len(runs) == len(layout.replicas())
+    return is_plain and root["kind"] == "Job" and not roots.is_halted(root) and not layout.running_timeout
 
 
 def _state_under_way(root: Object, runs: list[PodRun], *, is_over: bool) -> State:

@@ -22,6 +22,7 @@ from oarlock.runtime.kubernetes.job_template import JobTemplate
 from oarlock.runtime.kubernetes.objects import (
     CONFIG_MAPS,
     DEPLOYMENTS,
+    PODS,
     Object,
     annotate,
     annotations_of,
@@ -66,6 +67,8 @@ class ClusterSite:
         self._held: dict[str, Object] | None = None
         self._quota: tuple[float, str] = 0, ""
         selectors = dict.fromkeys(self._kinds, storage.selector(root)) | {CONFIG_MAPS: storage.selector(root, "record")}
+        if len(self._workflow.steps) > 1:
+            selectors[PODS] = f"{self._workflow.kind}={self._workflow.name},{keys.PART}=replica"
         self._watch = Watch(api, selectors, self._on_change)
 
     def close(self) -> None:
@@ -155,9 +158,10 @@ class ClusterSite:
     def _observe(self, workflow: Workflow, record: ChildRecord) -> ObservedChild | None:
         if record.name not in self._children:
             step = workflow.step(record.step)
+            is_awaited = any(step.name in other.needs for other in workflow.steps)
             kind = self._kinds[workflow.steps.index(step)]
             self._children[record.name] = ClusterChild(
-                self._api, record.name, kind, workflow.id, step.search, self._watch.wake
+                self._api, record.name, kind, workflow.id, step.search, self._watch.wake, is_awaited=is_awaited
             )
         child = self._children[record.name]
         seen = child.observe()

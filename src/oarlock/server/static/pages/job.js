@@ -71,11 +71,14 @@ function title({ actions }, job) {
 function diagnosis(job, why) {
   const isStuck = ["PENDING", "QUEUING"].includes(job.state) && job.reason_code !== "Starting";
   if (!why || why.state !== job.state) return;
-  const hasTrouble = job.state === "FAILED" || isStuck || why.silent.length || job.failures.length;
-  if (!(job.state === "SUCCEEDED" ? why.hint : hasTrouble)) return;
+  const hasTrouble = job.state === "FAILED" || isStuck || why.silent.length || job.failures.length > 0;
+  return (job.state === "SUCCEEDED" ? why.hint : hasTrouble) && diagnosisNote(why);
+}
+
+export function diagnosisNote(why) {
   return h(
     "section.note",
-    { class: job.state === "FAILED" ? "bad" : undefined, "aria-label": "Diagnosis" },
+    { class: why.state === "FAILED" ? "bad" : undefined, "aria-label": "Diagnosis" },
     h("h2", {}, why.summary),
     why.last_lines.length > 0 && lastLines(why),
     why.details.map((detail) => h("p", {}, detail)),
@@ -98,6 +101,7 @@ function summary(job) {
     Duration: duration(job),
     Attempt: job.attempt,
     Schedule: job.cron && h("a", { href: "#/schedules" }, job.cron),
+    "Part of": job.workflow && partOf(job),
     Model:
       model &&
       h("a", { href: url("#/compare", { model: model.model_name }) }, model.model_name, " ", model.model_version),
@@ -109,6 +113,11 @@ function summary(job) {
       : job.tensorboard,
     Reason: job.state !== "FAILED" && job.reason,
   });
+}
+
+function partOf({ workflow, labels }) {
+  const kind = ["sweep", "pipeline"].find((each) => labels[each] === workflow);
+  return kind ? h("a", { href: `#/${kind}s/${enc(workflow)}` }, workflow) : workflow;
 }
 
 function results(visit, job) {

@@ -2,6 +2,7 @@ import { cronSubject } from "../actions.js";
 import { h } from "../dom.js";
 import { clock, duration, relative } from "../format.js";
 import { badge, empty, facts, grow, jobLink, loaded, quiet, reason, table, when } from "../parts.js";
+import { workflowLink } from "./workflow.js";
 
 const MOST_RUNS = 20;
 
@@ -23,7 +24,7 @@ function section(visit, cron) {
     .slice(0, MOST_RUNS)
     .map((run) => [
       run.uid,
-      jobLink(run.name),
+      run.kind === "pipeline" ? workflowLink("pipeline", run.name) : jobLink(run.name),
       badge(run.state),
       duration(run),
       when(run.created_at),
@@ -58,6 +59,10 @@ function section(visit, cron) {
     cron.note && h("div.padded", {}, h("div.note", {}, cron.note)),
     runs.length ? table(["Run", "State", "Duration", "Started", "Reason"], runs) : quiet("It has no runs yet."),
     cron.runs.length > MOST_RUNS &&
-      h("footer.row.faint", {}, `${cron.runs.length - MOST_RUNS} older runs are among the jobs.`),
+      h(
+        "footer.row.faint",
+        {},
+        `${cron.runs.length - MOST_RUNS} older runs are among the ${cron.kind === "pipeline" ? "pipelines" : "jobs"}.`,
+      ),
   );
 }
