@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from oarlock import Cause, load_job
+from oarlock import Cause, load_job, load_pipeline
 from tests.generated_docs import generated
 from tests.manual import PAGES, blocks, spans
-from tests.support import ROOT
+from tests.support import ROOT, write_files
 
 
 def test_generated_parts_are_current():
@@ -32,6 +32,13 @@ def test_job_files_load(page):
     assert load_job("job.yaml").run.retry
 
 
+def test_the_files_of_sweeps_and_pipelines_are_planned(local):
+    write_files(".", {f"{page}.yaml": blocks("yaml", f"docs/{page}.md")[0] for page in ("sweeps", "pipelines")})
+    assert [each["job"] for each in local.client.sweeps.dry_run(load_job("sweeps.yaml"))] == ["lr-t1"]
+    planned = local.client.pipelines.dry_run(load_pipeline("pipelines.yaml"))
+    assert [each["job"] for each in planned] == ["weekly-prepare", "weekly-train"]
+
+
 def test_the_api_examples_run(local):
     program = "\n".join(blocks("python", "docs/python.md"))
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
@@ -39,7 +46,10 @@ def test_the_api_examples_run(local):
     assert local.lines("worker-0", local.client.list()[0].name) == ["b 1"]
 
 
-@pytest.mark.parametrize(("page", "printed"), [("cron", "SUCCEEDED"), ("evaluate", "{'accuracy': 0.95}")])
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [("cron", "SUCCEEDED"), ("evaluate", "{'accuracy': 0.95}"), ("sweeps", "{'x': 1}"), ("pipelines", "hello")],
+)
 def test_the_other_pages_examples_run(local, page, printed):
     (program,) = blocks("python", f"docs/{page}.md")
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == printed

@@ -6,7 +6,7 @@ from typing import Any
 
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.text import match_spelling, spelling_hint
-from oarlock.core.workflows.record import MAX_STEPS
+from oarlock.core.workflows import MAX_STEPS
 from oarlock.formats.jobfile import without_version
 from oarlock.job.paths import anchor_paths
 from oarlock.job.pipeline import Pipeline, Step

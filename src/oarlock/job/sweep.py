@@ -11,8 +11,7 @@ import msgspec
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import quote
 from oarlock.core.values import as_text
-from oarlock.core.workflows.record import MAX_PARALLEL, MAX_TRIALS
-from oarlock.core.workflows.space import MAX_PARAMETERS, parse_parameter, parse_parameter_name
+from oarlock.core.workflows import MAX_PARALLEL, MAX_PARAMETERS, MAX_TRIALS
 from oarlock.job.options import Flag, checked, option, read_by
 from oarlock.job.types import Count, Model, NonEmpty, Positive
 
@@ -20,6 +19,8 @@ DEFAULT_TRIALS = 20
 
 
 def _read_parameters(given: object, path: FieldPath) -> dict[str, str | list[str]]:
+    from oarlock.core.workflows import space  # noqa: PLC0415 (every supervisor loads this module, and reads no sweep)
+
     if not isinstance(given, Mapping):
         raise InvalidJobError(path, f"is {quote(given)}. Write it like {{lr: 1e-5..1e-2:log, opt: [adam, sgd]}}.")
     if len(given) > MAX_PARAMETERS:
@@ -28,7 +29,7 @@ def _read_parameters(given: object, path: FieldPath) -> dict[str, str | list[str
     for name, values in given.items():
         try:
             parameters[name] = list(map(as_text, values)) if isinstance(values, list | tuple) else as_text(values)
-            parse_parameter(parse_parameter_name(as_text(name)), parameters[name])
+            space.parse_parameter(space.parse_parameter_name(as_text(name)), parameters[name])
         except InvalidInputError as error:
             raise InvalidJobError((*path, str(name)), str(error)) from None
     return parameters

@@ -20,6 +20,7 @@ from oarlock.backends.protocols import Control, StoredWorkflow
 from oarlock.core.cron import Cron
 from oarlock.core.errors import BackendError, InvalidJobError, JobExistsError, JobNotFoundError, OarlockError
 from oarlock.core.reasons import Code, Reason
+from oarlock.core.states import State
 from oarlock.core.text import Notify
 from oarlock.core.workflows.record import Workflow
 from oarlock.job.model import Mount
@@ -188,7 +189,10 @@ class KubernetesWorkflows:
         namespace = root["metadata"]["namespace"]
         api = self._api if namespace == self._api.namespace else Api(self._api.access, namespace)
         record = storage.record_of(api, root)
-        return StoredWorkflow(record, namespace, None if record.state.finished else runner_problem(api, root, record))
+        problem = None if record.state.finished else runner_problem(api, root, record)
+        if problem and problem.code is Code.SUBMIT_INTERRUPTED:
+            record.state, record.reason = State.FAILED, problem
+        return StoredWorkflow(record, namespace, problem)
 
     def _remove(self, root: Object, *, purge: bool) -> None:
         """The root goes last, so that whatever an interruption leaves can still be found and deleted."""

@@ -52,6 +52,7 @@ def job_data(status: JobStatus) -> dict[str, Any]:
         "backend": status.backend,
         "reason": status.reason,
         "cron": status.cron,
+        "workflow": status.workflow,
         "attempt": status.attempt,
         "submitTime": timestamp(status.created_at),
         "startTime": timestamp(status.started_at),

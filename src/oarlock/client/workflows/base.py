@@ -88,6 +88,8 @@ class Workflows(ABC, Generic[_Status]):
 
     def _resume(self, name: str, trials: int | None) -> _Status:
         self._own(name, "resume")
+        if trials is not None:  # A backend may resume one that has not finished, if it has only lost its runner.
+            rules.resumed(self._find(name).record, trials, ())
         jobs = {job.name for job in self._backend.jobs.all(self._scope.notify) if job.workflow == name}
         self._backend.workflows.resume(name, partial(rules.resumed, trials=trials, jobs=jobs))
         return self.get(name)

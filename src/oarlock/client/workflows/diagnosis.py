@@ -81,7 +81,7 @@ def _child_to_ask(statuses: Statuses, steps: list[StepRecord], state: State) -> 
     """Return the child that has failed last, or that holds the workflow up: one that cannot run, else the oldest."""
     record, _, runner_problem = statuses.stored
     if state is State.FAILED:
-        step = next(step for step in steps if step.state is ChildState.FAILED)
+        step = next((step for step in steps if step.state is ChildState.FAILED), steps[0])
         failed = [child for child in record.children_of(step) if child.state is ChildState.FAILED]
         named = step.reason and step.reason.facts.get("child")
         is_at_fault = not step.reason or step.reason.code not in (Code.NO_OPTUNA, Code.RUNNER_CRASHED)

@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from oarlock.core.errors import InvalidInputError, InvalidJobError
 from oarlock.core.text import quote, spelling_hint
 from oarlock.core.values import parse_name
-from oarlock.core.workflows.record import MAX_STEPS
+from oarlock.core.workflows import MAX_STEPS
 from oarlock.job.pipeline import Step
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.text import Notify, pluralize
-from oarlock.core.workflows.record import MAX_TRIALS, Search
+from oarlock.core.workflows import MAX_TRIALS
+from oarlock.core.workflows.record import Search
 from oarlock.core.workflows.space import Parameter, grid_size, parse_parameter
 from oarlock.job.model import Job
 from oarlock.job.sweep import DEFAULT_TRIALS, Sweep, parse_goal

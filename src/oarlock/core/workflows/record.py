@@ -17,7 +17,6 @@ from oarlock.core.states import ChildState, State
 from oarlock.core.workflows.space import Parameter, ParameterValue, Point
 
 VERSION = 1
-MAX_TRIALS, MAX_PARALLEL, MAX_STEPS = 10_000, 100, 100
 PAGE = 100
 
 

@@ -12,9 +12,9 @@ from oarlock.core.errors import InvalidInputError, JobStateError
 from oarlock.core.reasons import Code, Reason, describe
 from oarlock.core.states import ChildState, State
 from oarlock.core.text import pluralize, shorten
-from oarlock.core.workflows import space, sweep_rules
+from oarlock.core.workflows import MAX_TRIALS, space, sweep_rules
 from oarlock.core.workflows.binding import child_name, job_slot, output_slot
-from oarlock.core.workflows.record import MAX_TRIALS, ChildRecord, Kind, Result, Score, Search, StepRecord, Workflow
+from oarlock.core.workflows.record import ChildRecord, Kind, Result, Score, Search, StepRecord, Workflow
 
 _MAX_FAILURE_LENGTH = 400
 

@@ -15,7 +15,6 @@ Point = tuple[float, ...]
 ParameterValue = str | float | bool | None
 
 PARAMETER_NAME = r"[-\w][-\w.]{0,62}"
-MAX_PARAMETERS = 50
 _MAX_BOUND = Decimal("1e15")
 _DIGITS = 6
 _DRAWS = 100

@@ -23,7 +23,6 @@ from oarlock.runtime.kubernetes.objects import (
 )
 from oarlock.runtime.kubernetes.operators import API_VERSIONS, operator_of
 from oarlock.runtime.kubernetes.records import Progress, layout_of, progress_of
-from oarlock.runtime.workflows.cluster import storage
 
 _NAMESPACES = Kind("v1", "namespaces", namespaced=False)
 
@@ -73,6 +72,8 @@ class Inventory:
             raise JobNotFoundError.of_other_kind(name, kinds, str(self._kind))
         if any(each["metadata"]["name"] == name for each in optional(lambda: self.api.list(CRON_JOBS, keys.CRON_ID))):
             raise JobNotFoundError.but_a_cron(name)
+        from oarlock.runtime.workflows.cluster import storage  # noqa: PLC0415 (only this error needs it)
+
         for root in filter(None, optional(lambda: [storage.find_root(self.api, name)])):
             raise JobNotFoundError.but_a_workflow(name, storage.head_of(root).kind)
         names = (labels_of(root)[keys.JOB] for root in optional(lambda: self.api.list(JOBS, keys.JOB)))
