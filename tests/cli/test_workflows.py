@@ -116,7 +116,8 @@ def test_the_leaderboard_as_text_and_as_csv(cli):
     assert "is a sweep, not a pipeline" in cli("pipeline get a", code=1).stderr
     assert "Did you mean 'a'?" in cli("sweep get aa", code=1).stderr
 
-    cli("sweep job --name a --vary x=7 --minimize loss --replace --wait 'echo loss={{x}}'")
+    cli("sweep job --name a --vary value=7 --minimize loss --replace --wait 'echo loss={{value}}'")
+    assert cli("sweep get a -o csv").stdout.startswith("name,status,value,params.value,")
     assert [each["name"] for each in json.loads(cli("list -o json").stdout)] == ["a-t1"]
 
 
@@ -201,6 +202,7 @@ steps:
             "p.yaml:11: steps.train.command: has {{train.output}}, which is this step itself",
         ),
         ("ls {{prepare.output", "ls {{prepare.outputs", "Did you mean {{prepare.output}}?"),
+        ("needs: [train]", "depends_on: [train]", "steps.report.depends_on: is not a known key. Did you mean 'needs'?"),
         ("retry: 1", "retry: many", "p.yaml:5: defaults.run.retry, in step prepare: 'many' is not allowed"),
         ("    command: ls {{prepare.output}}\n", "", "p.yaml:12: steps.report.command: is missing"),
         ("  report:", "  Report_1:", "p.yaml:12: steps.Report_1: 'Report_1' is not a valid name"),

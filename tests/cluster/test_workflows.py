@@ -60,6 +60,13 @@ def test_a_full_quota_makes_the_sweep_wait_and_say_so(cluster):
     assert [each.value for each in cluster.client.sweeps.wait("job").trials] == [1, 2]
 
 
+def test_trials_that_fit_a_quota_one_at_a_time_do_not_starve_each_other(cluster):
+    cluster.kubectl("create", "quota", "few", "--hard=pods=3")  # The runner, a driver and a replica.
+    eventually(lambda: "used" in cluster.objects("quota", "")[0]["status"])
+    sweep = run_sweep(cluster, "echo loss={{x}}", {"x": "1,2"}, parallel=2, fields={"run": {"retry": 1}})
+    assert [each.value for each in sweep.trials] == [1, 2]
+
+
 def test_a_runner_that_cannot_start_is_named_and_is_not_needed_for_a_stop(cluster, monkeypatch):
     monkeypatch.setenv("OARLOCK_HELPER_IMAGE", "test.local/absent:1")
     Client().sweeps.start(cluster.job("echo loss={{x}}", sweep=Sweep(parameters={"x": "1"}, minimize="loss")))

@@ -157,6 +157,7 @@ def test_what_oarlock_lacks_is_refused_by_name_and_line(name, changes, words):
         ("katib", {"spec.algorithm.algorithmSettings": [{"name": "gamma", "value": "1"}]}, "'gamma' is not used"),
         ("katib", {"spec.trialTemplate.successCondition": "a"}, "successCondition: is not used"),
         ("katib", {"spec.algorithm.algorithmName": "random"}, "20 trials unless"),
+        ("wandb", {"name": "Проба"}, "so a name is made up"),
         ("wandb", {"project": "a"}, "nothing is sent to W&B"),
         ("wandb", {"controller": {"type": "local"}}, "controller: is not a field"),
     ],

@@ -5,13 +5,15 @@ import os
 import random
 import subprocess
 
+import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from oarlock import InvalidInputError, InvalidJobError, Job
+from oarlock import InvalidInputError, InvalidJobError, Job, Sweep
 from oarlock.client.workflows.placeholders import Placeholders, is_plain
 from oarlock.core.workflows.space import grid_point, grid_size, parse_parameter, random_point
+from oarlock.job.reading import read_job
 from tests.workflows import NASTY
 
 
@@ -20,6 +22,7 @@ from tests.workflows import NASTY
     [
         ("adam, sgd", ["adam", "sgd"], ["adam", "sgd"]),
         ("1e-3,010,5,true,None", ["1e-3", "010", "5", "true", "None"], [0.001, "010", 5, True, None]),
+        ("3.1,3.10", ["3.1", "3.10"], ["3.1", "3.10"]),
         ("../a,b..c", ["../a", "b..c"], ["../a", "b..c"]),
         (["a,b", ""], ["a,b", ""], ["a,b", ""]),
         ("-1..1", ["-1", "0", "1"], [-1, 0, 1]),
@@ -49,6 +52,7 @@ def test_the_values_of_a_parameter(given, texts, values):
         ("1..5:9", "step that does not fit"),
         ("1..5:1e-99", "step that does not fit"),
         ("0..1e99", "too wide"),
+        ("1..5,7", "the range '1..5' in a list"),
         ("a,,b", "empty value"),
         ("", "empty value"),
         ([], "no values"),
@@ -72,6 +76,17 @@ def test_a_value_that_is_drawn_is_within_its_range_and_reads_back(low, high, sca
         drawn = parameter.draw(random.Random(seed))
         assert float(low) <= drawn <= float(high) and float(parameter.text(drawn)) == drawn
         assert isinstance(drawn, int) == parameter.is_whole
+
+
+def test_from_python_the_values_may_be_any_collection():
+    def read(values):
+        return read_job(Job(kind="job", sweep=Sweep(parameters={"x": values}))).sweep.parameters["x"]
+
+    assert read(range(2)) == read(numpy.arange(2)) == read((0, 1)) == ["0", "1"]
+    assert read(numpy.linspace(0, 1, 3)) == ["0.0", "0.5", "1.0"] and read([True]) == ["true"]
+    for values, words in (({"min": 1}, "Give a list of values, or a range"), (range(10**9), "the most is 10,000")):
+        with pytest.raises(InvalidJobError, match=words):
+            read(values)
 
 
 def test_a_log_scale_draws_each_decade_as_often():

@@ -1,4 +1,4 @@
-"""A group of commands, one of whose names may be left out before a job's description."""
+"""A group of commands, one of whose names may be left out."""
 
 from collections.abc import Mapping
 

@@ -24,7 +24,7 @@ from oarlock.core.text import pluralize
 from oarlock.job.workflow_status import SweepStatus
 
 wait_option = click.option(
-    "--wait", is_flag=True, help="Show its progress to the end, and exit with 1 unless it succeeds."
+    "--wait", "--follow", "wait", is_flag=True, help="Show its progress to the end, and exit with 1 unless it succeeds."
 )
 _names_argument = click.argument("names", metavar="NAME...", nargs=-1, required=True)
 
@@ -109,13 +109,14 @@ def add_shared_commands(group: click.Group, kind: str) -> None:
     @output_option
     @backend_options
     def delete_command(names: tuple[str, ...], purge: bool, output: str) -> None:
-        part = part_of(open_client(), kind)
+        part = part_of(client := open_client(), kind)
 
         def delete(name: str) -> Any:
             status = part.get(name)
+            jobs = [job for job in client.list() if job.workflow == name] if status.namespace and not purge else []
             part.delete(name, purge=purge)
-            if status.namespace and not purge:
-                notify(f"Whatever the jobs of {name} wrote to a claim stays there, in folders named after them.")
+            if any(job.output_dir for job in jobs):
+                notify(f"What the jobs of {name} wrote to a claim stays there, in folders named after them.")
             return status
 
         for_each(names, delete, output, workflow_data, lambda status: f"{status.name} is deleted")

@@ -37,7 +37,8 @@ class Planner(msgspec.Struct, frozen=True):
         job = anchor_paths(read_job(job), Path())
         if job.sweep:
             problem = "makes it a sweep. Start that with 'oarlock sweep', or from Python with `sweeps.start`."
-            raise InvalidJobError(("sweep",), problem)
+            fix = " To schedule it, make it a step of a pipeline." if job.schedule else ""
+            raise InvalidJobError(("sweep",), problem + fix)
         if (chosen := self.namespace) and job.namespace not in (None, chosen):
             self.notify(f"The job goes to namespace {chosen}, as was asked, and not to its own, {job.namespace}.")
             objects = [moved_to(each, chosen) if namespace_of(each) == job.namespace else each for each in job.objects]

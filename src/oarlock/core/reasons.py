@@ -209,7 +209,6 @@ _HINTS = {
     Code.DRIVER_NOT_STARTED: "Check that the cluster can pull OARLOCK_HELPER_IMAGE, and has room for one more pod.",
     Code.QUOTA_FULL: "Delete jobs that have finished, or have the namespace's quota raised. It then goes on by itself.",
     Code.RUNNER_WAITING: "Mend what the message names. It then goes on by itself.",
-    Code.RUNNER_MISSING: "Resume it, which starts another runner.",
     Code.NO_OPTUNA: "Set OARLOCK_HELPER_IMAGE to an image that has Optuna, or locally install oarlock[sweep].",
     Code.NO_SCORE: "Give --minimize or --maximize one of those names, or have the program print this one.",
     Code.NO_METRICS: "Have the program print a line such as loss=0.41, or give --metric-pattern.",

@@ -78,7 +78,7 @@ class FileEntry:
     def read_pipeline(self) -> Pipeline:
         if not self.is_pipeline:
             raise InvalidJobError(
-                (), "is not a pipeline, which has 'steps'. Start one job with 'oarlock submit -f FILE'."
+                (), "is not a pipeline, which has 'steps'. A job is for submit, and a sweep for sweep."
             )
         if self._beside:
             raise InvalidJobError((), "has other objects beside it. List those under 'objects' in its 'defaults'.")

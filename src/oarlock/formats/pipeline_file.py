@@ -13,6 +13,7 @@ from oarlock.job.pipeline import Pipeline, Step
 from oarlock.job.reading import read_job
 from oarlock.job.schema import JsonObject, as_mapping, validate
 
+_NEEDS_ELSEWHERE = ("need", "depends", "depends_on", "dependencies", "after", "run_after", "requires")
 _KEYS = ("name", "namespace", "schedule", "suspend", "defaults", "steps")
 
 
@@ -53,6 +54,8 @@ def origin_of(data: Mapping[str, Any], path: FieldPath) -> FieldPath:
 
 def _read_step(fields: JsonObject, folder: Path) -> Step:
     needs = fields.pop(match_spelling("needs", fields) or "", None) or []
+    for key in (key for key in fields if match_spelling(key, _NEEDS_ELSEWHERE)):
+        raise InvalidJobError((key,), "is not a known key. Did you mean 'needs'?")
     if not match_spelling("kind", fields):
         fields["kind"] = "evaluatejob" if match_spelling("evaluation", fields) else "job"
     needs = validate([needs] if isinstance(needs, str) else needs, [str], ("needs",))

@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
+from numbers import Number
 from typing import Annotated, Literal
 
 import msgspec
@@ -16,6 +17,7 @@ from oarlock.job.options import Flag, checked, option, read_by
 from oarlock.job.types import Count, Model, NonEmpty, Positive
 
 DEFAULT_TRIALS = 20
+_MAX_VALUES = 10_000
 
 
 def _read_parameters(given: object, path: FieldPath) -> dict[str, str | list[str]]:
@@ -28,11 +30,22 @@ def _read_parameters(given: object, path: FieldPath) -> dict[str, str | list[str
     parameters: dict[str, str | list[str]] = {}
     for name, values in given.items():
         try:
-            parameters[name] = list(map(as_text, values)) if isinstance(values, list | tuple) else as_text(values)
+            parameters[name] = _as_texts(values)
             space.parse_parameter(space.parse_parameter_name(as_text(name)), parameters[name])
         except InvalidInputError as error:
             raise InvalidJobError((*path, str(name)), str(error)) from None
     return parameters
+
+
+def _as_texts(values: object) -> str | list[str]:
+    """From Python, the values may be any collection, such as a range or an array of NumPy's numbers."""
+    if isinstance(values, Mapping):
+        raise InvalidInputError("is a mapping. Give a list of values, or a range such as 1..3 or 1e-5..1e-2:log.")
+    if isinstance(values, str) or not isinstance(values, Collection):
+        return as_text(values)
+    if len(values) > _MAX_VALUES:
+        raise InvalidInputError(f"has {len(values):,} values, and the most is {_MAX_VALUES:,}. Give a range like 1..3.")
+    return [as_text(each if isinstance(each, bool) or not isinstance(each, Number) else str(each)) for each in values]
 
 
 def _parse_vary(text: str) -> dict[str, object]:

@@ -2,13 +2,19 @@
 
 import click
 
-from oarlock.cli.arena_compat import Group
 from oarlock.cli.client import open_client
+from oarlock.cli.default_group import DefaultGroup
 from oarlock.cli.options import backend_options, output_option
 from oarlock.cli.workflows import add_shared_commands, after_start, show_status, wait_and_show, wait_option
 
 
-@click.group("pipeline", cls=Group, lazy_commands={"run": "pipeline_run"})
+class _PipelineGroup(DefaultGroup):
+    default = "run"
+    jobs_hint = "A pipeline's steps are jobs. Find one with 'oarlock pipeline get NAME', then: oarlock {} JOB"
+    own_hints = {"why": "oarlock why NAME", "wait": "oarlock pipeline get NAME --wait"}
+
+
+@click.group("pipeline", cls=_PipelineGroup, lazy_commands={"run": "pipeline_run"})
 @backend_options
 def pipeline_command() -> None:
     """Run jobs that need each other.

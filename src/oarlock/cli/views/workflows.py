@@ -59,7 +59,8 @@ def _progress_data(part: Status | Trial | StepStatus) -> dict[str, Any]:
 
 def workflow_csv(status: Status) -> Iterator[Sequence[object]]:
     assert isinstance(status, SweepStatus)
-    yield "name", "status", "value", *status.parameters, "seconds", "reason"
+    own = ("name", "status", "value", "seconds", "reason")
+    yield *own[:3], *(f"params.{name}" if name in own else name for name in status.parameters), *own[3:]
     for trial in status.trials:
         yield trial.name, trial.state.value, trial.value, *trial.params.values(), round(trial.duration, 3), trial.reason
 

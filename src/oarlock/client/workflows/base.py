@@ -87,9 +87,11 @@ class Workflows(ABC, Generic[_Status]):
         """Yield what this class has to show of one workflow."""
 
     def _resume(self, name: str, trials: int | None) -> _Status:
+        if trials is not None:
+            if (record := self._find(name).record).name != name:
+                raise JobStateError(f"Sweep {name} is a step of a pipeline, whose file says how many trials it has.")
+            rules.resumed(record, trials, ())  # A backend may resume one that has only lost its runner, and skip this.
         self._own(name, "resume")
-        if trials is not None:  # A backend may resume one that has not finished, if it has only lost its runner.
-            rules.resumed(self._find(name).record, trials, ())
         jobs = {job.name for job in self._backend.jobs.all(self._scope.notify) if job.workflow == name}
         self._backend.workflows.resume(name, partial(rules.resumed, trials=trials, jobs=jobs))
         return self.get(name)

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from enum import Enum
 
+_MAX_DEPTH = 50
 _SIGNS = re.compile(
     r"""(?s)\\.|\$\(\(|\$\(|<<<|<<-?[ \t]*((?:[^\s;&|<>()'"]|'[^']*'|"[^"]*")+)|(?<![^\s;&|(])#|["'`()\n]"""
 )
@@ -35,7 +36,7 @@ class ShellText:
         text, at = self._text, 0
         opened: list[str] = []
         delimiters: list[str] = []
-        while found := _SIGNS.search(text, at):
+        while len(opened) < _MAX_DEPTH and (found := _SIGNS.search(text, at)):
             sign, at, is_in_quotes = found[0], found.end(), opened[-1:] == ['"']
             if sign[0] == "\\":
                 yield found.start(), Quoting.IMPOSSIBLE
@@ -56,6 +57,9 @@ class ShellText:
                 at,
                 Quoting.IMPOSSIBLE if "$((" in opened else Quoting.DOUBLE if opened[-1:] == ['"'] else Quoting.NONE,
             )
+
+        if len(opened) >= _MAX_DEPTH:
+            yield at, Quoting.IMPOSSIBLE
 
     def _end_of(self, pattern: str, start: int) -> int:
         return found.end() if (found := re.compile(pattern).search(self._text, start)) else len(self._text)

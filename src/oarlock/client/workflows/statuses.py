@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from oarlock.backends.protocols import StoredWorkflow
 from oarlock.core import reasons
-from oarlock.core.reasons import Reason
+from oarlock.core.reasons import Code, Reason
 from oarlock.core.states import ChildState, State
 from oarlock.core.text import printable
 from oarlock.core.workflows.binding import step_name
@@ -56,7 +56,12 @@ class Statuses(NamedTuple):
         fields |= {"backend": self.backend, **_words(reason), "hint": reasons.hint(reason) if reason else ""}
         held_up = (job for job in self.jobs.values() if job.hint and not job.state.finished)
         if not fields.get("reason") and not record.state.finished and (job := next(held_up, None)):
-            fields |= {"reason": f"{job.name} waits: {job.reason}", "reason_code": job.reason_code, "hint": job.hint}
+            is_refused = job.reason_code in (Code.POD_REFUSED, Code.DRIVER_REFUSED)
+            own_pod = f" In a quota, the {record.kind}'s runner counts as one more pod." if is_refused else ""
+            fields |= {"reason": f"{job.name} waits: {job.reason}", "reason_code": job.reason_code}
+            fields["hint"] = job.hint + own_pod
+        elif reason and reason.code is Code.RUNNER_MISSING:
+            fields["hint"] = f"oarlock {record.kind} resume {record.name}"
         times = {"created_at": record.created, "started_at": record.started, "ended_at": record.ended}
         return {**fields, **times, "namespace": namespace}
 

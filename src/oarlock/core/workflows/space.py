@@ -6,6 +6,7 @@ import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 from oarlock.core.errors import InvalidInputError
 from oarlock.core.text import quote
@@ -81,11 +82,19 @@ class Parameter:
 
     def value(self, number: float) -> ParameterValue:
         """Return the value as JSON has it."""
-        if not self.choices:
-            return number
-        if match := re.fullmatch(_JSON_NUMBER, text := self.text(number)):
-            return float(text) if match.lastindex else int(text)
-        return _CONSTANTS.get(text, text)
+        return self._values[int(number)] if self.choices else number
+
+    @cached_property
+    def _values(self) -> Sequence[ParameterValue]:
+        """Choices such as 3.1 and 3.10 stay text, since as numbers they could not be told apart."""
+        typed = list(map(_typed, self.choices))
+        return typed if len(set(map(repr, typed))) == len(typed) else self.choices
+
+
+def _typed(text: str) -> ParameterValue:
+    if match := re.fullmatch(_JSON_NUMBER, text):
+        return float(text) if match.lastindex else int(text)
+    return _CONSTANTS.get(text, text)
 
 
 def parse_parameter_name(text: str) -> str:
@@ -104,6 +113,10 @@ def parse_parameter(name: str, given: str | Sequence[str]) -> Parameter:
         given = [choice.strip() for choice in given.split(",")]
         if not all(given):
             raise InvalidInputError(f"{name} has an empty value. {_HOW}")
+        for choice in (each for each in given if re.fullmatch(rf"{_DECIMAL}\.\.{_DECIMAL}(:.*)?", each)):
+            raise InvalidInputError(
+                f"{name} has the range {quote(choice)} in a list. Give one range, or list each value."
+            )
     if not given:
         raise InvalidInputError(f"{name} has no values. {_HOW}")
     seen = set()

@@ -167,7 +167,7 @@ def _read_early_stopping(draft: Draft, spec: JsonObject) -> None:
     draft.set(("sweep", "prune"), path, "median")
     draft.fields["sweep"] |= {"prune_trials": _MEDIAN_TRIALS, "prune_after": _MEDIAN_START}
     _read_settings(draft, spec, "earlyStopping", {"min_trials_required": "prune_trials", "start_step": "prune_after"})
-    draft.add_notice(path, "medianstop is run with Optuna's median pruner, which compares trials at the same step.")
+    draft.add_notice(path, "medianstop is run with Optuna's median pruner, and not with Katib's running mean.")
 
 
 def _read_collector(draft: Draft, settings: JsonObject) -> None:

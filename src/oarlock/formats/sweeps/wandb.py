@@ -35,7 +35,10 @@ def read_wandb(data: Mapping[str, Any], kind: str | None) -> Draft:
     draft = Draft("a W&B sweep file")
     file = validate(data, _FILE, unknown=draft.add_unknown_field_notice)
     draft.fields = {"kind": kind or "job"}
-    draft.set(("name",), ("name",), file.get("name") and to_valid_name(file["name"]))
+    if re.search("[A-Za-z0-9]", name := file.get("name", "")):
+        draft.set(("name",), ("name",), to_valid_name(name))
+    elif name:
+        draft.add_notice(("name",), f"{quote(name)} has no Latin letter, so a name is made up. --name gives one.")
     if unused := [key for key in _SHOWN_BY_WANDB.split() if key in file]:
         draft.add_notice((unused[0],), f"nothing is sent to W&B, so the file's {join_words(unused)} has no effect.")
     draft.set(("sweep", "parameters"), ("parameters",), {})

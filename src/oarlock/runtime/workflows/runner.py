@@ -18,6 +18,10 @@ class QuotaFullError(BackendError):
     """A child cannot be created until something else has been deleted."""
 
 
+class NotItsTurnError(BackendError):
+    """A child must let an earlier one get its pods first."""
+
+
 class ChangedError(BackendError):
     """Someone else has changed the record since it was read, so it was not saved."""
 
@@ -89,8 +93,8 @@ class Runner:
         return has_started or workflow.state.finished or self._obstacle != observed.obstacle
 
     def _start_children(self, workflow: Workflow) -> bool:
-        waiting = [at for at, child in enumerate(workflow.live) if not child.exists]
-        for at in waiting:
+        before = workflow
+        for at in (at for at, child in enumerate(before.live) if not child.exists):
             started = workflow.copy()
             child = started.live[at] = replace(started.live[at], exists=True)
             try:
@@ -98,10 +102,12 @@ class Runner:
                 workflow = started
             except JobStateError as error:
                 self._refused[child.name] = str(error)
+            except NotItsTurnError:
+                continue
             except QuotaFullError as error:
                 self._obstacle = Reason.of(Code.QUOTA_FULL, child=child.name, message=str(error))
                 return False
-        return bool(waiting)
+        return workflow is not before or bool(self._refused)
 
     def _note(self, obstacle: Reason) -> None:
         """Say in the record what is wrong, if that much can be done."""

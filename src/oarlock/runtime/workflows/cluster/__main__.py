@@ -15,7 +15,7 @@ from oarlock.runtime.workflows.cluster.site import run_to_end
 
 
 def main(name: str, deployment: str) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     api = Api(access := InCluster(), access.namespace)
     if (root := storage.find_root(api, name)) and storage.runner_name(head := storage.head_of(root)) == deployment:
         try:

@@ -56,6 +56,8 @@ class ClusterChild:
         self._pods: list[Object] = []
         self._changed_at, self._seen_at, self._over_at = time.monotonic(), 0.0, 0.0
         self.root: Object | None = None
+        self.lacks_pods = True
+        """Whether it wants to run, and some replica has no pod on a node yet."""
 
     def mark_changed(self) -> None:
         self._changed_at = time.monotonic()
@@ -105,6 +107,8 @@ class ClusterChild:
         verdict, is_read = _verdict(root), self._follow_lead(layout, runs)
         if not verdict and self._is_awaited and _has_plainly_succeeded(root, layout, runs):
             verdict = State.SUCCEEDED
+        placed = {run.name for run in runs if run.node}
+        self.lacks_pods = not verdict and not roots.is_halted(root) and len(placed) < len(layout.replicas())
         started = min(filter(None, (run.started_at for run in runs)), default=self._seen and self._seen.started)
         self._over_at = (self._over_at or time.monotonic()) if verdict else 0
         waited = time.monotonic() - self._over_at

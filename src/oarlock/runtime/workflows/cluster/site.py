@@ -30,10 +30,11 @@ from oarlock.runtime.kubernetes.objects import (
     labels_of,
     name_of,
 )
+from oarlock.runtime.kubernetes.records import layout_of
 from oarlock.runtime.kubernetes.watch import Watch
 from oarlock.runtime.workflows.cluster import storage
 from oarlock.runtime.workflows.cluster.child import ClusterChild
-from oarlock.runtime.workflows.runner import ChangedError, QuotaFullError, Runner
+from oarlock.runtime.workflows.runner import ChangedError, NotItsTurnError, QuotaFullError, Runner
 from oarlock.runtime.workflows.studies import Studies
 
 _POLL_SECONDS = 2
@@ -67,8 +68,7 @@ class ClusterSite:
         self._held: dict[str, Object] | None = None
         self._quota: tuple[float, str] = 0, ""
         selectors = dict.fromkeys(self._kinds, storage.selector(root)) | {CONFIG_MAPS: storage.selector(root, "record")}
-        if len(self._workflow.steps) > 1:
-            selectors[PODS] = f"{self._workflow.kind}={self._workflow.name},{keys.PART}=replica"
+        selectors[PODS] = f"{self._workflow.kind}={self._workflow.name},{keys.PART}=replica"
         self._watch = Watch(api, selectors, self._on_change)
 
     def close(self) -> None:
@@ -112,6 +112,10 @@ class ClusterSite:
         """After a crash or a refusal by the quota, doing this again creates what is missing."""
         if time.monotonic() < self._quota[0]:
             raise QuotaFullError(self._quota[1])
+        siblings = [each.name for each in self._workflow.live if each.exists and each.step == child.step]
+        if siblings and _could_starve_others(self._template(workflow, child).root):
+            for name in (name for name in siblings if name not in self._children or self._children[name].lacks_pods):
+                raise NotItsTurnError(f"{name} lacks pods.")
         root, *others = self._objects(workflow, child)
         try:
             created = self._api.create(storage.owned(self._root, roots.held(root, others, _HOLD_SECONDS)))
@@ -194,3 +198,13 @@ class ClusterSite:
                 ) from None
             self._templates = {child.step: template}
         return template
+
+
+def _could_starve_others(root: Object) -> bool:
+    """Return whether jobs like this could each get some of their pods, and all wait for ever for the rest.
+
+    A queue or an operator decides that for itself, and an elastic job starts with what it has.
+    """
+    if root["kind"] != "Job" or (layout := layout_of(root)).queue or layout.elastic:
+        return False
+    return len(layout.replicas()) > 1 or labels_of(root["spec"]["template"])[keys.PART] == "driver"
