@@ -7,7 +7,11 @@ from tests.cluster.support import ClusterSite
 from tests.support import LocalSite, need
 
 pytest.register_assert_rewrite(
-    "tests.cluster.resource_checks", "tests.cluster.validation", "tests.slow.examples", "tests.unit.damaged_files"
+    "tests.chaos.run",
+    "tests.cluster.resource_checks",
+    "tests.cluster.validation",
+    "tests.slow.examples",
+    "tests.unit.damaged_files",
 )
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)

@@ -72,9 +72,13 @@ class Chaos:
         client = self.site.client
         sweep, pipeline = client.sweeps.wait("sweep", check=False), client.pipelines.wait("pipeline", check=False)
         sweeps = [sweep, client.sweeps.get("pipeline-b")]
-        recorded = {trial.name: trial.state.value for each in sweeps for trial in each.trials}
+        trials = [trial for each in sweeps for trial in each.trials]
+        recorded = {trial.name: trial.state.value for trial in trials}
         recorded |= {step.job: step.state.value for step in pipeline.steps if step.job and not step.sweep}
-        assert recorded == {job.name: job.state.value for job in client.list() if job.workflow}
+        jobs = {job.name: job.state.value for job in client.list() if job.workflow}
+        unscored = {trial.name: "SUCCEEDED" for trial in trials if trial.reason_code == "ScoreLost"}  # A disk was full.
+        differing = {name for name, _ in (recorded | unscored).items() ^ jobs.items()}
+        assert not differing, {trial.name: trial.reason for trial in trials if trial.name in differing}
         for each in sweeps:
             assert len({trial.params["x"] for trial in each.trials}) == len(each.trials), each
             assert each.state is not State.SUCCEEDED or len(each.trials) == each.planned, each
@@ -82,7 +86,7 @@ class Chaos:
         for whole in (sweep, pipeline):
             has_failure = any(state == "FAILED" for name, state in recorded.items() if name.startswith(whole.name))
             assert whole.state is State.SUCCEEDED or has_failure, whole
-        return f"sweep {sweep.state}, pipeline {pipeline.state}, {len(recorded)} children"
+        return f"sweep {sweep.state}, pipeline {pipeline.state}, {len(recorded)} children, {len(unscored)} scores lost"
 
     def delete_groups(self, client):
         client.sweeps.delete("sweep")

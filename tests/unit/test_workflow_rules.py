@@ -284,6 +284,12 @@ def test_a_childs_name_is_valid_and_known_as_such(own, step, number, is_sweep):
         (b"cost is 4\n", {"patterns": (r"cost is (?P<loss>\S+)",)}, 4, ""),
         (b"loss=1\nloss=nan\n", {"score": "last"}, None, "its loss was NaN or infinite"),
         (b"val_loss=1 acc=2\n", {}, None, "it printed no loss, only val_loss, acc"),
+        (
+            b"oarlock: 7 bytes are missing here: a\n",
+            {},
+            None,
+            "its log, or a part of it, was lost before its loss could be read",
+        ),
         (b"oarlock: loss=1\n\xff\n", {}, None, "it printed no loss, nor any other metric"),
     ],
 )

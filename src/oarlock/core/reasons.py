@@ -181,7 +181,7 @@ _WORDS = {
     Code.NO_SCORE: "it printed no {metric}, only {printed}",
     Code.NO_METRICS: "it printed no {metric}, nor any other metric",
     Code.SCORE_NOT_A_NUMBER: "its {metric} was NaN or infinite",
-    Code.SCORE_LOST: "its log was gone before its {metric} could be read",
+    Code.SCORE_LOST: "its log, or a part of it, was lost before its {metric} could be read",
     Code.PRUNED: "stopped early, as {method} pruning found it behind the other trials",
     Code.SWEEP_ENDED: "stopped, as its sweep had ended",
     Code.WORKFLOW_STOPPED: "stopped with its {kind}",

@@ -8,6 +8,8 @@ Notify = Callable[[str], None]
 MASK = "***"
 MASKED_URL = "https://masked.invalid/"
 """This stands for a secret URL where the job must remain valid, as in a dry run. Nothing is ever sent to it."""
+GAP_MARK = b" missing here: "
+"""Every line that Oarlock puts into a log where output was lost has this. Stored logs have it, so it never changes."""
 NOTIFIED = "The notification was sent."
 
 _ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -~])?"

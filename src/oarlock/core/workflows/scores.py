@@ -7,7 +7,7 @@ from functools import cache
 from oarlock.core.measures import best, find_metric
 from oarlock.core.metrics.reader import OutputReader
 from oarlock.core.reasons import Code, Reason
-from oarlock.core.text import output_text
+from oarlock.core.text import GAP_MARK, output_text
 from oarlock.core.workflows.record import Score, Search
 
 _MAX_NAMED = 12
@@ -17,9 +17,11 @@ class ScoreReader:
     def __init__(self, search: Search) -> None:
         self._search, self._output = search, OutputReader(search.patterns)
         self._score: Score | None = Score()
+        self._has_gap = False
 
     def feed(self, output: bytes, attempt: int) -> None:
         """Read more of the lead's log, up to the end of a line."""
+        self._has_gap |= output.startswith(b"oarlock: ") and GAP_MARK in output
         lines = (line for line in output.splitlines(keepends=True) if not line.startswith(b"oarlock: "))
         self._output.feed((output_text(line).removesuffix("\r\n").removesuffix("\n") for line in lines), attempt)
         self._score = None
@@ -39,6 +41,8 @@ class ScoreReader:
 
     def why_no_score(self) -> Reason:
         metric, names = self._search.metric, list(self._output.series())
+        if self._has_gap:
+            return Reason.of(Code.SCORE_LOST, metric=metric)
         if find_metric(metric, names):
             return Reason.of(Code.SCORE_NOT_A_NUMBER, metric=metric)
         if not names:

@@ -113,7 +113,7 @@ class LocalSite:
         seen = ObservedChild(state, status.started_at, status.ended_at, str(folder.output), status.reason)
         if not search:
             return seen
-        if child.name not in self._logs:
+        if child.name not in self._logs or self._logs[child.name].folder.key != folder.key:
             self._logs[child.name] = _TrialLog(folder, search)
         try:
             scores = self._logs[child.name].read(status)
@@ -154,7 +154,7 @@ def _wait_for_supervisor(folder: JobFolder) -> None:
 
 class _TrialLog:
     def __init__(self, folder: JobFolder, search: Search) -> None:
-        self._folder, self._scores = folder, ScoreReader(search)
+        self.folder, self._scores = folder, ScoreReader(search)
         self._attempt = 0
         self._log: LogReader | None = None
 
@@ -167,4 +167,4 @@ class _TrialLog:
             if self._attempt >= status.attempt:
                 return self._scores
             self._attempt += 1
-            self._log = LogReader(self._folder.log(self._attempt, status.lead.name))
+            self._log = LogReader(self.folder.log(self._attempt, status.lead.name))
