@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from oarlock import Schedule
-from oarlock.server import api
+from oarlock.server.app import OWN_ROUTES
 from tests.evaluations import submit_evaluation
 from tests.slow.examples import assert_one_good_model
 from tests.support import EXAMPLES, ROOT, need, need_module
+from tests.workflows import start_sweep
 
 pytestmark = pytest.mark.slow
 
@@ -76,10 +77,11 @@ def test_submarines_client_trains_a_model(server, local):
 
 @pytest.mark.parametrize("name", [None, "job"])
 def test_schemathesis_finds_no_5xx_and_no_answer_that_the_description_lacks(server, local, name):
-    """With a name, it reaches a real job and cron, so it must not delete them."""
+    """With a name, it reaches a real job, cron and sweep, so it must not delete them."""
     need_module("schemathesis")
     submit_evaluation(local, "echo loss=nan; echo a,nan >$METRICS_PATH", require=["a>1"]).wait(check=False)
     local.submit("true", schedule=Schedule(cron="@yearly", concurrency_policy="Forbid"))
+    start_sweep(local, "echo loss={{x}}", {"x": "1,nan"})
     Path("schemathesis.toml").write_text(f'[parameters]\n"path.name" = "{name}"' if name else "")
     Path("openapi.json").write_text(server.http.get("openapi.json").text)
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
@@ -88,4 +90,4 @@ def test_schemathesis_finds_no_5xx_and_no_answer_that_the_description_lacks(serv
     command = [Path(sys.executable).with_name("st"), "run", "openapi.json", f"--url={server.origin}", *options]
     done = subprocess.run([*command, f"--header=Authorization: Bearer {server.token}"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-    assert f"Tested: {len(api.route) - (4 if name else 0)}" in done.stdout
+    assert f"Tested: {len(OWN_ROUTES) - (6 if name else 0)}" in done.stdout
