@@ -77,7 +77,11 @@ peers_have_finished() {
 # So the lead waits for its peers first, up to the finish timeout.
 let_peers_finish() {
   ok_began=$(now)
-  while [ -z "$ok_ended" ] && [ $(($(now) - ok_began)) -lt "$ok_finish_timeout" ] && ! peers_have_finished; do nap; done
+  while [ -z "$ok_ended" ] && [ $(($(now) - ok_began)) -lt "$ok_finish_timeout" ]; do
+    # A pod leaves its Services when its container exits, but counts as running until the kubelet has torn it down.
+    if peers_have_finished; then stay_until $(($(now) + 3)); return; fi
+    nap
+  done
 }
 
 # With no driver, Kubernetes deletes the other pods and their logs as soon as one pod fails. A replica that only lost
