@@ -1,6 +1,7 @@
 """Sweeps, with real trials. tests/unit/test_workflow_rules.py has the many cases of each rule."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -105,16 +106,20 @@ def test_a_sweep_outlives_its_runner_and_goes_on_after_a_stop(site, tmp_path):
     assert [each.params["x"] for each in site.client.sweeps.get("job").trials[:3]] == [1, 2, 3]
 
 
-def test_optuna_chooses_points_and_prunes_a_trial_that_falls_behind(site):
+def test_optuna_chooses_points_and_prunes_a_trial_that_falls_behind(site, tmp_path):
     """In the cluster, the runner installs Optuna with the job's settings for pip."""
     need(not site.flags or WHEELS.exists(), f"Optuna's wheels in {WHEELS}")
+    wheels = site.shared_folder(tmp_path) / "wheels"
+    if site.flags:  # The runner has a /tmp of its own, which would hide a checkout that lies there.
+        shutil.copytree(WHEELS, wheels)
     command = (
         f"case $OARLOCK_JOB in job-t1) echo loss=1; echo loss=0.5;; *) echo loss=2; echo x={{{{x}}}}; {FOREVER};; esac"
     )
-    fields = {"env": {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELS)}}
+    fields = {"env": {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheels)}}
     sweep = run_sweep(
         site, command, {"x": "0.0..1.0"}, method="tpe", trials=2, prune="median", prune_trials=1, fields=fields
     )
+    assert sweep.state is State.SUCCEEDED, sweep.reason
     assert [(each.state, each.value) for each in sweep.trials] == [(ChildState.SUCCEEDED, 0.5), (ChildState.PRUNED, 2)]
     assert sweep.best.curve == ((1, 1), (2, 0.5))
     assert "median pruning" in site.client.get("job-t2").reason
