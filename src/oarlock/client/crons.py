@@ -41,11 +41,8 @@ class Crons:
             each for each in self._backend.groups.all(everywhere=all_namespaces) if self._kind in (None, each[1].kind)
         ]
         jobs = self._backend.jobs.all(self._notify, everywhere=all_namespaces) if found else []
-        jobs += (
-            self._pipeline_runs(everywhere=all_namespaces)
-            if any(cron.kind == Kind.PIPELINE for _, cron in found)
-            else []
-        )
+        if any(cron.kind == Kind.PIPELINE for _, cron in found):
+            jobs += self._pipeline_runs(everywhere=all_namespaces)
         crons = (self._status(namespace, cron, jobs) for namespace, cron in found)
         return sorted(crons, key=lambda cron: cron.created_at, reverse=True)
 

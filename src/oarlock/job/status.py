@@ -122,7 +122,7 @@ class JobStatus(_Record, kw_only=True):
     @property
     def duration(self) -> float:
         """Seconds from the first start to the end, or to now."""
-        return max((self.ended_at or time.time()) - self.started_at, 0) if self.started_at else 0
+        return seconds_between(self.started_at, self.ended_at)
 
 
 class CronStatus(_Record, kw_only=True):
@@ -192,3 +192,8 @@ class JobFailedError(OarlockError):
         status = self.status
         lines = status.failure.last_lines if status.failure else ()
         return "\n  ".join([f"job {status.name} is {status.state}: {status.reason}", *lines])
+
+
+def seconds_between(started_at: float | None, ended_at: float | None) -> float:
+    """Return how long something ran, or has run so far. That is 0 if it has not started."""
+    return max((ended_at or time.time()) - started_at, 0) if started_at else 0

@@ -1,13 +1,12 @@
 """What is known about a sweep or a pipeline. Times are seconds since the Unix epoch."""
 
-import time
-
 import msgspec
 
 from oarlock.core.errors import OarlockError
 from oarlock.core.measures import Better
 from oarlock.core.states import ChildState, State
 from oarlock.core.workflows.space import ParameterValue
+from oarlock.job.status import seconds_between
 
 
 class _Timed(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True):
@@ -21,7 +20,7 @@ class _Timed(msgspec.Struct, kw_only=True, omit_defaults=True, repr_omit_default
     @property
     def duration(self) -> float:
         """Seconds from the start to the end, or to now."""
-        return max((self.ended_at or time.time()) - self.started_at, 0) if self.started_at else 0
+        return seconds_between(self.started_at, self.ended_at)
 
 
 class Trial(_Timed, kw_only=True):

@@ -14,7 +14,16 @@ from oarlock.cli.views.tables import key_value_table, namespaced_table, table
 from oarlock.cli.views.times import local_time, timestamp
 from oarlock.core.states import State
 from oarlock.core.text import format_duration, shorten
-from oarlock.job.status import MODEL_NAME, MODEL_SOURCE, MODEL_VERSION, Event, Failure, JobStatus, ReplicaStatus
+from oarlock.job.status import (
+    MODEL_NAME,
+    MODEL_SOURCE,
+    MODEL_VERSION,
+    Event,
+    Failure,
+    JobStatus,
+    ReplicaStatus,
+    seconds_between,
+)
 
 if TYPE_CHECKING:
     from oarlock.client.diagnosis import Diagnosis
@@ -248,7 +257,7 @@ def replica_rows(status: JobStatus) -> list[tuple[object, ...]]:
 
 
 def _age(replica: ReplicaStatus) -> float:
-    return max((replica.ended_at or time.time()) - replica.started_at, 0) if replica.started_at else 0
+    return seconds_between(replica.started_at, replica.ended_at)
 
 
 def requested_gpus(status: JobStatus) -> int:
