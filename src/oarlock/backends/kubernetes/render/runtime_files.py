@@ -7,6 +7,7 @@ from oarlock.job.plan import SCRIPTS
 from oarlock.runtime.kubernetes.objects import Object
 
 _PACKAGE = SCRIPTS.parents[1]
+_NOT_FOR_HELPERS = {SCRIPTS, SCRIPTS.parent / "model_server"}
 
 
 def command(program: str) -> list[str]:
@@ -36,5 +37,5 @@ def script_key(name: str) -> str:
 @cache
 def _paths() -> dict[str, Path]:
     files = (file for folder in ("core", "runtime") for file in (_PACKAGE / folder).rglob("*.py"))
-    paths = sorted(file.relative_to(_PACKAGE) for file in files if not file.is_relative_to(SCRIPTS))
+    paths = sorted(file.relative_to(_PACKAGE) for file in files if _NOT_FOR_HELPERS.isdisjoint(file.parents))
     return {".".join(path.parts): path for path in paths}  # A key cannot contain a slash.

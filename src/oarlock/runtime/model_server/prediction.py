@@ -1,0 +1,66 @@
+"""Call the model for a batch of requests, so that each gets the answer that it would have had alone."""
+
+import sys
+import time
+import traceback
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from .errors import ModelError, RequestError, first_line
+from .model import Model
+from .tensors import Tensors, as_tensor
+
+Outcome = Tensors | RequestError
+
+_SECONDS_BETWEEN_TRACEBACKS = 10
+
+
+def count_rows(inputs: Tensors) -> int | None:
+    """Return the size of the first dimension, if all inputs agree on one."""
+    sizes = {array.shape[0] if array.ndim else None for array in inputs.values()}
+    return sizes.pop() if len(sizes) == 1 else None
+
+
+class Predictor:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._last_logged: dict[type, float] = {}
+
+    def predict(self, batch: list[Tensors]) -> list[Outcome]:
+        """Return an outcome for each request. If the batch fails as a whole, each of its requests is tried alone."""
+        if len(batch) > 1 and (outcomes := self._together(batch)):
+            return outcomes
+        return [self._alone(inputs) for inputs in batch]
+
+    def _together(self, batch: list[Tensors]) -> list[Outcome] | None:
+        edges = [0, *accumulate(len(next(iter(inputs.values()))) for inputs in batch)]
+        try:
+            outputs = self._call({name: np.concatenate([inputs[name] for inputs in batch]) for name in batch[0]})
+        except (Exception, SystemExit):
+            return None
+        if count_rows(outputs) != edges[-1]:
+            return None
+        return [{name: array[start:end] for name, array in outputs.items()} for start, end in pairwise(edges)]
+
+    def _alone(self, inputs: Tensors) -> Outcome:
+        try:
+            return self._call(inputs)
+        except RequestError as error:
+            return RequestError(str(error), error.status)  # The original's traceback holds the model's frames.
+        except ValueError as error:
+            return RequestError(first_line(error) or "The model refused the inputs.")
+        except (Exception, SystemExit) as error:
+            self._log(error)
+            failed = f"The model failed with {type(error).__name__}. The server's log has the traceback."
+            return RequestError(str(error) if isinstance(error, ModelError) else failed, 500)
+
+    def _call(self, inputs: Tensors) -> Tensors:
+        return {name: as_tensor(name, value) for name, value in self._model.predict(inputs).items()}
+
+    def _log(self, error: BaseException) -> None:
+        """Print the traceback, unless one of its type was printed a moment ago."""
+        now, last = time.monotonic(), self._last_logged.get(type(error))
+        if last is None or now - last > _SECONDS_BETWEEN_TRACEBACKS:
+            self._last_logged[type(error)] = now
+            traceback.print_exception(error, file=sys.stderr)
