@@ -1,6 +1,7 @@
 """Queue requests for the model, and join those that wait into batches.
 
-Nothing waits for a batch to fill: a batch is whatever arrived while the model was busy.
+Nothing waits for a batch to fill: a batch is whatever arrived while the model was busy. A batch that is sure
+to be quick runs in the event loop, since handing it to the model's thread would take longer than the batch does.
 """
 
 import asyncio
@@ -47,8 +48,7 @@ class Batcher:
         layout = rows and {name: (array.dtype, array.shape[1:]) for name, array in inputs.items()}
         waiting = _Waiting(inputs, rows or 1, layout, loop.create_future())
         self._queue.append(waiting)
-        if not self._is_busy:
-            self._start_batch()
+        self._advance()
         if isinstance(outcome := await waiting.outcome, RequestError):
             raise RequestError(str(outcome), outcome.status)  # Raising the outcome itself would make a cycle.
         return outcome
@@ -63,8 +63,17 @@ class Batcher:
     def stop(self) -> None:
         self._batches.put(None)
 
+    def _advance(self) -> None:
+        if self._is_busy or not self._queue:
+            return
+        self._is_busy = True
+        if self._predictor.is_quick(self._queue[0].rows):
+            asyncio.get_running_loop().call_soon(self._start_batch)  # Requests that are already read join it.
+        else:
+            self._start_batch()
+
     def _start_batch(self) -> None:
-        """Hand over the oldest request, with those right behind it that fit, so that none is overtaken."""
+        """Run the oldest request, with those right behind it that fit, so that none is overtaken."""
         queue = self._queue
         batch = [queue.popleft()]
         rows, layout = batch[0].rows, batch[0].layout
@@ -72,13 +81,14 @@ class Batcher:
             rows += queue[0].rows
             batch.append(queue.popleft())
         self._metrics.batch_rows.observe(rows)
-        self._is_busy = True
-        self._batches.put(batch)
+        if self._predictor.is_quick(rows):
+            self._finish_batch(batch, self._predictor.predict([each.inputs for each in batch]))
+        else:
+            self._batches.put(batch)
 
     def _finish_batch(self, batch: list[_Waiting], outcomes: list[Outcome]) -> None:
         self._is_busy = False
         for waiting, outcome in zip(batch, outcomes, strict=True):
             if not waiting.outcome.cancelled():
                 waiting.outcome.set_result(outcome)
-        if self._queue:
-            self._start_batch()
+        self._advance()

@@ -1,6 +1,7 @@
 """Load the model, and serve it until the process is told to stop."""
 
 import asyncio
+import io
 import os
 import signal
 import sys
@@ -26,6 +27,8 @@ def main(before_loading: Callable[[], None]) -> None:
         signal.signal(number, lambda *_: os._exit(0))
     settings, server = read_settings(), Server()
     before_loading()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # What a handler prints should reach the log at once.
+        sys.stdout.reconfigure(line_buffering=True)
     model = _load(settings)
     metrics, max_rows = Metrics(settings.name), _max_rows(settings, model)
     batcher = Batcher(Predictor(model), metrics, max_rows, settings.max_queue)

@@ -53,6 +53,8 @@ class Model:
     outputs: Sequence[TensorSpec] = ()
     other_inputs: Sequence[TensorSpec] = ()
     """A request may have these in place of `inputs`."""
+    is_steady: bool = False
+    """The time of a call depends only on its number of rows, and any thread may make it. Trees are like this."""
 
     def check(self, inputs: Tensors) -> None:
         """Raise a RequestError that names the first input that the model cannot take."""

@@ -14,6 +14,8 @@ from .tensors import Tensors, as_tensor
 Outcome = Tensors | RequestError
 
 _SECONDS_BETWEEN_TRACEBACKS = 10
+_FEW_ROWS = 64
+_QUICK_SECONDS = 0.005
 
 
 def count_rows(inputs: Tensors) -> int | None:
@@ -26,12 +28,19 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._last_logged: dict[type, float] = {}
+        self._was_quick = False
+
+    def is_quick(self, rows: int) -> bool:
+        """Return whether a batch is sure to take only a moment, going by the last one."""
+        return self._was_quick and rows <= _FEW_ROWS
 
     def predict(self, batch: list[Tensors]) -> list[Outcome]:
         """Return an outcome for each request. If the batch fails as a whole, each of its requests is tried alone."""
-        if len(batch) > 1 and (outcomes := self._together(batch)):
-            return outcomes
-        return [self._alone(inputs) for inputs in batch]
+        began = time.perf_counter()
+        outcomes = self._together(batch) if len(batch) > 1 else None
+        outcomes = outcomes or [self._alone(inputs) for inputs in batch]
+        self._was_quick = self._model.is_steady and time.perf_counter() - began < _QUICK_SECONDS
+        return outcomes
 
     def _together(self, batch: list[Tensors]) -> list[Outcome] | None:
         edges = [0, *accumulate(len(next(iter(inputs.values()))) for inputs in batch)]

@@ -9,9 +9,18 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ..errors import ModelError, show
+from ..errors import ModelError, RequestError, show, show_names
 from ..model import Batching, Model
-from ..tensors import Tensors
+from ..tensors import Array, Tensors
+
+
+class _MissingInputError(KeyError):
+    """This tells an input that the request lacks from any other KeyError of the handler's."""
+
+
+class _Inputs(dict[str, Array]):
+    def __missing__(self, name: str) -> Array:
+        raise _MissingInputError(name)
 
 
 def load_handler(file: Path, path: Path | None) -> Model:
@@ -27,7 +36,12 @@ def load_handler(file: Path, path: Path | None) -> Model:
     loaded = module.load(None if path is None else str(path))
 
     def predict(inputs: Tensors) -> dict[str, Any]:
-        result = module.predict(loaded, inputs)
+        try:
+            result = module.predict(loaded, _Inputs(inputs))
+        except _MissingInputError as error:
+            raise RequestError(
+                f"Input {show(error.args[0])} is missing. The request has {show_names(inputs)}."
+            ) from None
         if isinstance(result, Mapping):
             return {str(name): value for name, value in result.items()}
         return {"output": result}

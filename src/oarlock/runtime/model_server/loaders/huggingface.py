@@ -29,6 +29,9 @@ _OUTPUTS = {
     "text-generation": [TensorSpec("generated_text", "BYTES", (-1,))],
     "feature-extraction": [TensorSpec("embedding", "FP32", (-1, -1))],
 }
+_MOST_CHARACTERS_PER_TOKEN = 100
+_MOST_TOKENS = 32768  # This holds for a model that states no limit.
+_NEW_TOKENS = 256
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json")
 
 
@@ -44,15 +47,15 @@ def load(folder: Path) -> Model:
         trust_remote_code=False,
     )
     transformers.logging.set_verbosity_error()  # Some of its warnings come with every call.
-    positions = getattr(pipeline.model.config, "max_position_embeddings", None) or float("inf")
+    positions = getattr(pipeline.model.config, "max_position_embeddings", None) or _MOST_TOKENS
     most_tokens = min(pipeline.tokenizer.model_max_length, positions)
 
     def predict(inputs: Tensors) -> dict[str, Any]:
         texts = to_text("text", inputs["text"]).tolist()
-        for index, tokens in enumerate(pipeline.tokenizer(texts)["input_ids"]):
-            if not 0 < len(tokens) <= most_tokens:
-                takes = f"the model takes from 1 to {most_tokens}"
-                raise RequestError(f"Input 'text' has {len(tokens)} tokens at index {index}, but {takes}.")
+        lengths = [_count_tokens(pipeline, text, index, most_tokens) for index, text in enumerate(texts)]
+        if task == "text-generation":
+            rooms = (most_tokens + 1 - length for length in lengths)
+            return {"generated_text": [_generate(pipeline, *each) for each in zip(texts, rooms, strict=True)]}
         try:
             return _outputs(task, pipeline, texts)
         except transformers.pipelines.PipelineException as error:
@@ -61,13 +64,26 @@ def load(folder: Path) -> Model:
     return Model("huggingface", predict, Batching.NEVER, [TensorSpec("text", "BYTES", (-1,))], _OUTPUTS[task])
 
 
+def _count_tokens(pipeline: Any, text: str, index: int, most: int) -> int:
+    takes = f"at index {index}, but the model takes from 1 to {most} tokens. Split a long text"
+    if len(text) > most * _MOST_CHARACTERS_PER_TOKEN:  # Tokenizing it could take gigabytes.
+        raise RequestError(f"Input 'text' has {len(text)} characters {takes}.")
+    if not 0 < (count := len(pipeline.tokenizer(text)["input_ids"])) <= most:
+        raise RequestError(f"Input 'text' has {count} tokens {takes}.")
+    return count
+
+
+def _generate(pipeline: Any, text: str, room: int) -> Any:
+    """Continue the text as the model's generation settings say, but not past the model's last position."""
+    wanted = pipeline.model.generation_config.max_new_tokens or _NEW_TOKENS
+    return pipeline(text, max_new_tokens=min(wanted, room))[0]["generated_text"]
+
+
 def _outputs(task: str, pipeline: Any, texts: list[str]) -> dict[str, Any]:
     """Run each text by itself, since padding them to one length would change their results."""
     if task == "text-classification":
         best = [pipeline(text)[0] for text in texts]
         return {"label": [each["label"] for each in best], "score": np.array([each["score"] for each in best], "f4")}
-    if task == "text-generation":
-        return {"generated_text": [pipeline(text)[0]["generated_text"] for text in texts]}
     if task == "feature-extraction":
         return {"embedding": np.array([np.mean(pipeline(text)[0], axis=0) for text in texts], "f4")}
     options = {"aggregation_strategy": "simple"} if task == "token-classification" else {}

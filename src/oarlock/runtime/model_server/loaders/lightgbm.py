@@ -13,7 +13,7 @@ _ROWS_WORTH_THREADS = 256
 
 
 def load(file: Path) -> Model:
-    # Reading it as text undoes Windows line ends, on which LightGBM's parser aborts the process.
+    # Reading it as text undoes Windows line ends, which would put the file's byte offsets of its trees out of step.
     return from_booster(lightgbm.Booster(model_str=file.read_text("utf-8-sig")))
 
 
@@ -24,4 +24,5 @@ def from_booster(booster: Any) -> Model:
 
     columns = booster.num_feature()
     example = predict({"input": np.zeros((2, columns))})["output"]
-    return Model("lightgbm", predict, Batching.SAFE, [table_input("FP64", columns)], [output_like("output", example)])
+    takes, gives = table_input("FP64", columns), output_like("output", example)
+    return Model("lightgbm", predict, Batching.SAFE, [takes], [gives], is_steady=True)

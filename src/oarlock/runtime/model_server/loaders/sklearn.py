@@ -1,6 +1,7 @@
 """Load an estimator of scikit-learn's kind that joblib, pickle or skops wrote. Loading runs the file's code."""
 
 import importlib
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ _ANY_TYPE = frozenset(DTYPES)
 
 def load(file: Path) -> Model:
     estimator = _read(file)
+    warnings.filterwarnings("ignore", "X does not have valid feature names")  # It would come with every request.
     kind, library = type(estimator).__name__, type(estimator).__module__.partition(".")[0]
     if kind == "Booster" and library in ("xgboost", "lightgbm"):
         model: Model = importlib.import_module(f".{library}", __package__).from_booster(estimator)

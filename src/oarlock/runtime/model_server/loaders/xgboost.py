@@ -38,4 +38,5 @@ def from_booster(booster: Any) -> Model:
 
     columns = booster.num_features()
     example = predict({"input": np.zeros((2, columns))})["output"]
-    return Model("xgboost", predict, Batching.SAFE, [table_input("FP32", columns)], [output_like("output", example)])
+    takes, gives = table_input("FP32", columns), output_like("output", example)
+    return Model("xgboost", predict, Batching.SAFE, [takes], [gives], is_steady=True)
