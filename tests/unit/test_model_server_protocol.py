@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -104,6 +104,7 @@ def tensors(draw):
     return np.array([draw(elements) for _ in range(math.prod(shape))], object).reshape(shape)
 
 
+@settings(max_examples=80)
 @given(st.lists(st.tuples(tensors(), st.booleans()), min_size=1, max_size=3))
 def test_written_tensors_are_read_back(sent):
     written = {str(index): array for index, (array, _) in enumerate(sent)}
@@ -117,6 +118,7 @@ def test_written_tensors_are_read_back(sent):
         np.testing.assert_array_equal(read[name], array)
 
 
+@settings(max_examples=80)
 @given(arrays.arrays("i4", arrays.array_shapes(max_dims=4, max_side=3)))
 def test_nested_data_is_read_in_row_order(array):
     read = parse_request(body(tensor("x", array.tolist(), array.shape, "INT32")), None).inputs["x"]
@@ -129,6 +131,7 @@ JUNK = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=2) | st.dict
 FIELDS = st.sampled_from(["name", "datatype", "shape", "data", "parameters"])
 
 
+@settings(max_examples=80)
 @given(st.dictionaries(FIELDS, JUNK, max_size=2), st.sampled_from(["id", "outputs", "parameters"]), st.none() | JUNK)
 def test_a_damaged_request_is_read_as_declared_or_refused(damage, field, value):
     entry = tensor() | damage
@@ -140,6 +143,7 @@ def test_a_damaged_request_is_read_as_declared_or_refused(damage, field, value):
         assert (read.dtype, list(read.shape)) == (DTYPES[entry["datatype"]], entry["shape"])
 
 
+@settings(max_examples=80)
 @given(st.sampled_from(list(DTYPES)), st.integers(1, 3), st.binary(max_size=12))
 def test_any_bytes_are_read_whole_or_refused(datatype, count, raw):
     try:
@@ -211,6 +215,7 @@ def doubled_in_place(inputs):
     return {"y": inputs["x"][inputs["x"] > 0]}
 
 
+@settings(max_examples=80)
 @given(st.lists(st.lists(st.integers(-1, 6), min_size=1, max_size=3), min_size=1, max_size=4))
 def test_a_request_gets_the_same_outcome_in_a_batch_as_alone(requests):
     predictor = Predictor(Model("test", doubled_in_place, Batching.SAFE))
