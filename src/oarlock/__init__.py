@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from oarlock.client.evaluations import ComparedMetric, Comparison, Evaluations, Results
     from oarlock.client.jobs import Client, JobHandle
     from oarlock.client.metrics import Metric
+    from oarlock.client.models.api import Models
+    from oarlock.client.serving.notebooks import Notebooks
+    from oarlock.client.serving.services import Reply, Services
     from oarlock.client.workflows.pipelines import Pipelines
     from oarlock.client.workflows.sweeps import Sweeps
     from oarlock.core.errors import (
@@ -34,9 +37,12 @@ if TYPE_CHECKING:
         JobExistsError,
         JobNotFoundError,
         JobStateError,
+        ModelNotFoundError,
         OarlockError,
+        ServiceNotFoundError,
         WaitTimeoutError,
     )
+    from oarlock.core.models import Lineage, ModelEvaluation, ModelFiles, ModelVersion, RegisteredModel
     from oarlock.core.stack_groups import Frame, StackGroup
     from oarlock.core.states import Cause, ChildState, Disruption, State
     from oarlock.formats.files import load_job, load_jobs, load_pipeline
@@ -47,9 +53,11 @@ if TYPE_CHECKING:
     from oarlock.job.evaluation import Evaluation
     from oarlock.job.launchers import MPI, Spark
     from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync, TensorBoard
-    from oarlock.job.pipeline import Pipeline, Step
+    from oarlock.job.pipeline import Pipeline, Register, Step
     from oarlock.job.provenance import CodeRecord, Provenance
     from oarlock.job.schedule import Schedule
+    from oarlock.job.serving import KServe, ModelServer, Notebook, Probe, Service, TensorFlowServing, Triton
+    from oarlock.job.serving_status import Endpoint, Instance, ServiceFailedError, ServiceStatus
     from oarlock.job.status import Check, CronStatus, Event, Failure, JobFailedError, JobStatus, LogLine, ReplicaStatus
     from oarlock.job.sweep import Sweep
     from oarlock.job.usage import Amounts, Claim, GpuUse, JobUse, Node, Tenant, Use
@@ -77,6 +85,7 @@ __all__ = [
     "Diagnosis",
     "Disruption",
     "Elastic",
+    "Endpoint",
     "EvaluateJobBuilder",
     "Evaluation",
     "Evaluations",
@@ -85,6 +94,7 @@ __all__ = [
     "FileChange",
     "Frame",
     "GpuUse",
+    "Instance",
     "InvalidInputError",
     "InvalidJobError",
     "JAXJobBuilder",
@@ -97,11 +107,21 @@ __all__ = [
     "JobStateError",
     "JobStatus",
     "JobUse",
+    "KServe",
+    "Lineage",
     "LogLine",
     "MPIJobBuilder",
     "Metric",
+    "ModelEvaluation",
+    "ModelFiles",
+    "ModelNotFoundError",
+    "ModelServer",
+    "ModelVersion",
+    "Models",
     "Mount",
     "Node",
+    "Notebook",
+    "Notebooks",
     "OarlockError",
     "PaddleJobBuilder",
     "Pipeline",
@@ -110,14 +130,23 @@ __all__ = [
     "Placement",
     "PlainJobBuilder",
     "Pod",
+    "Probe",
     "Provenance",
     "PyTorchJobBuilder",
+    "Register",
+    "RegisteredModel",
     "ReplicaStatus",
+    "Reply",
     "Resources",
     "Results",
     "Role",
     "RunPolicy",
     "Schedule",
+    "Service",
+    "ServiceFailedError",
+    "ServiceNotFoundError",
+    "ServiceStatus",
+    "Services",
     "Silence",
     "Spark",
     "SparkJobBuilder",
@@ -132,8 +161,10 @@ __all__ = [
     "TFJobBuilder",
     "Tenant",
     "TensorBoard",
+    "TensorFlowServing",
     "Toleration",
     "Trial",
+    "Triton",
     "Use",
     "WaitTimeoutError",
     "WorkflowFailedError",
@@ -161,6 +192,9 @@ _MODULES = (
     "job.provenance",
     "job.pipeline",
     "job.workflow_status",
+    "core.models",
+    "job.serving_status",
+    "job.serving",
     "client.jobs",
     "client.diagnosis",
     "client.metrics",
@@ -169,6 +203,9 @@ _MODULES = (
     "client.evaluations",
     "client.workflows.sweeps",
     "client.workflows.pipelines",
+    "client.models.api",
+    "client.serving.services",
+    "client.serving.notebooks",
     "builders.kinds",
     "formats.jobfile",
     "formats.files",

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oarlock import InvalidInputError
-from oarlock.cli.commands.logs import parse_time
+from oarlock.cli.param_types import parse_time
 from oarlock.config import parse_backend, parse_devices
 from oarlock.core import values
 from oarlock.core.text import format_duration, printable, without_credentials

@@ -17,14 +17,21 @@ if TYPE_CHECKING:
 
     from oarlock.backends.snapshots import SnapshotFile
     from oarlock.core.cron import Cron
+    from oarlock.core.models import ModelFiles
     from oarlock.core.reasons import Reason
     from oarlock.core.stacks import Process
     from oarlock.core.workflows.record import Workflow
     from oarlock.job.model import Job, Mount
     from oarlock.job.plan import Plan
     from oarlock.job.provenance import CodeRecord, Provenance
+    from oarlock.job.serving import Service
+    from oarlock.job.serving_plan import ServicePlan
+    from oarlock.job.serving_status import ServiceStatus
     from oarlock.job.usage import Claim, JobUse, Node
     from oarlock.job.workflow_plan import WorkflowPlan
+    from oarlock.runtime.models.files import Listing, Progress
+    from oarlock.runtime.models.register import Order
+    from oarlock.runtime.models.registry import Documents
 
 
 class Cluster(NamedTuple):
@@ -60,6 +67,10 @@ class Backend(Protocol):
     def groups(self) -> Groups: ...
     @property
     def workflows(self) -> Workflows: ...
+    @property
+    def models(self) -> ModelStore: ...
+    @property
+    def services(self) -> ServiceHost: ...
     @property
     def capacity(self) -> Capacity: ...
 
@@ -122,6 +133,9 @@ class Control(Protocol):
 
     def delete(self, name: str, *, purge: bool = False) -> None:
         """Stop the job and its services, and remove all that is stored of it, but only with `purge` from a claim."""
+
+    def mark(self, job: JobStatus, labels: dict[str, str], annotations: dict[str, str]) -> None:
+        """Add labels and annotations to a job that has finished, unless it has been deleted or replaced."""
 
 
 class LogQuery(NamedTuple):
@@ -264,6 +278,95 @@ class Workflows(Protocol):
 
     def delete(self, name: str, *, purge: bool = False) -> None:
         """Delete it, with its runner and its children."""
+
+
+class Place(NamedTuple):
+    """Where in a cluster files are to be kept, and who writes them."""
+
+    claim: str | None = None
+    user: int | None = None
+
+
+class ModelStore(Protocol):
+    """Keeps models' records, and their files. A source that is missing or is no model raises `SourceError`."""
+
+    @property
+    def documents(self) -> Documents: ...
+
+    def collecting(self) -> AbstractContextManager[None]:
+        """Keep other clients from copying a job's model at the same time, where that can be done."""
+
+    def place(self, wanted: Place, notify: Notify) -> Place:
+        """Check the place, and fill in what it leaves out."""
+
+    def add(self, id: str, source: Path, place: Place, progress: Progress) -> ModelFiles:
+        """Store a file or folder of this machine under a new id, whole or not at all."""
+
+    def add_output(self, id: str, job: str, path: str, progress: Progress) -> ModelFiles:
+        """Do the same for a path in a job's output folder."""
+
+    def has(self, id: str, place: Place) -> bool: ...
+
+    def download(self, stored: ModelFiles, folder: Path, progress: Progress) -> Listing:
+        """Copy the files into an empty folder."""
+
+    def share(self, stored: ModelFiles) -> tuple[str, Mount | None]:
+        """Return where a job or a service finds the model, and what it must mount for that."""
+
+    def remove(self, stored: ModelFiles) -> None: ...
+
+    def register_step(self, job: Job, order: Order) -> Job:
+        """Return the job with the command, and all else, by which it carries out the order."""
+
+
+class StoredService(NamedTuple):
+    service: Service
+    files: dict[str, bytes]
+    """The files of its plan."""
+    secrets: dict[str, str]
+
+
+class ServiceHost(Protocol):
+    """Runs model servers and notebooks. Where a method takes a status, that says which service is meant."""
+
+    def work_folder(self, notebook: str, claim: str | None) -> tuple[str, Mount | None]:
+        """Return where a notebook's lasting folder is to be, and what it must mount for that."""
+
+    def remove_work_folder(self, notebook: str, place: Place) -> None: ...
+
+    def preview(self, plan: ServicePlan, notify: Notify) -> list[dict[str, Any]]: ...
+
+    def start(
+        self, plan: ServicePlan, notify: Notify, *, replacing: Sequence[ServiceStatus], like: Original | None
+    ) -> None:
+        """Start it and return at once. Those that it replaces are deleted only when all checks have passed."""
+
+    def all(self, name: str | None = None, *, everywhere: bool = False) -> list[ServiceStatus]:
+        """Return every service, or those of one name. This includes those that Arena has deployed."""
+
+    def stored(self, status: ServiceStatus) -> StoredService | None:
+        """Return what it was last started or updated with, or None if another tool deployed it."""
+
+    def update(self, status: ServiceStatus, plan: ServicePlan, notify: Notify, fresh: frozenset[str]) -> None:
+        """Replace its replicas, each once a new one is ready. Only the `fresh` files and variables are read anew."""
+
+    def edit(self, status: ServiceStatus, changes: Service) -> None:
+        """Change a service that another tool deployed, in place."""
+
+    def scale(self, status: ServiceStatus, replicas: int) -> None: ...
+
+    def split(self, versions: Sequence[tuple[ServiceStatus, int]], notify: Notify) -> str:
+        """Give one address to all versions of a name, each with its weight, and return that address."""
+
+    def logs(self, status: ServiceStatus, instance: str, query: LogQuery) -> Iterator[LogLine]: ...
+
+    def attach(self, status: ServiceStatus, instance: str, command: Sequence[str], container: str | None) -> int: ...
+
+    def connector(self, status: ServiceStatus) -> Callable[[], Connection]:
+        """Return a function that connects to a ready replica, and raises `OSError` if there is none."""
+
+    def delete(self, status: ServiceStatus) -> None:
+        """Return once nothing of it runs."""
 
 
 class Capacity(Protocol):

@@ -1,8 +1,8 @@
-"""The files of a job's snapshot, and the digest that stands for all of them, in the same way for every backend."""
+"""Read the files of a job's snapshot in the same way for every backend."""
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from io import BufferedIOBase
 from typing import IO, NamedTuple, cast
 
@@ -19,9 +19,3 @@ class SnapshotFile(NamedTuple):
 
 def link_content(target: str) -> bytes:
     return b"a link to %s\n" % os.fsencode(target)
-
-
-def snapshot_digest(files: Iterable[tuple[str, str]]) -> str:
-    """Return the digest of a snapshot, given each file's path and SHA-256. Stored records hold it, so it is fixed."""
-    lines = sorted(b"%s\0%s\n" % (os.fsencode(path), content.encode()) for path, content in files)
-    return f"sha256:{hashlib.sha256(b''.join(lines)).hexdigest()}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from oarlock.core import reasons
-from oarlock.core.blame import Blame, blame, describe_exit, last_lines
+from oarlock.core.blame import Blame, blame, clean_lines, describe_exit, last_lines
 from oarlock.core.error_patterns import HINTS
 from oarlock.core.policy import is_awaited, only_servers_left
 from oarlock.core.reasons import Code, Reason
@@ -65,6 +65,15 @@ def job_failure(attempt: int, cause: Cause, reason: Reason, lines: Sequence[str]
     """Explain a failure that no replica is to blame for."""
     hint = hint or reasons.hint(reason) or HINTS[cause]
     return Failure(attempt=attempt, cause=cause, message=_words(reason), hint=hint, last_lines=last_lines(lines))
+
+
+def left_failure(replica: str, lines: Sequence[str]) -> Failure:
+    """Explain the end of a service's replica that exited with 0."""
+    message, hint = f"{replica} exited with code 0", "A server must keep running in the foreground."
+    shown = last_lines(clean_lines(lines))
+    return Failure(
+        attempt=1, cause=Cause.LEFT_EARLY, message=message, hint=hint, replica=replica, exit_code=0, last_lines=shown
+    )
 
 
 def add_failure(status: JobStatus, failure: Failure) -> None:

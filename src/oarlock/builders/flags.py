@@ -101,10 +101,10 @@ _COUNTS = (
 def job_flags() -> tuple[JobFlag, ...]:
     flags = list(_COUNTS)
     for path, field_type, default in fields(job_type()):
-        flags += _flags_of_field(path, field_type, default) if path[0] != "sweep" else ()
+        flags += flags_of_field(path, field_type, default) if path[0] != "sweep" else ()
     roles = dict.fromkeys(role for framework in FRAMEWORKS for role in framework.roles)
     for path, field_type, default in fields(inspect.type_info(Role)):
-        for each in _flags_of_field(path, field_type, default) if field_type.declared["per_role"] else ():
+        for each in flags_of_field(path, field_type, default) if field_type.declared["per_role"] else ():
             flags += [
                 each._replace(flag=each.flag._replace(names=f"--{role}-{each.name[2:]}"), role=role) for role in roles
             ]
@@ -115,7 +115,7 @@ def job_flags() -> tuple[JobFlag, ...]:
 def sweep_flags() -> tuple[JobFlag, ...]:
     """Return the flags that only `oarlock sweep` has."""
     own = (each for each in fields(job_type()) if each[0][0] == "sweep")
-    return tuple(flag for each in own for flag in _flags_of_field(*each))
+    return tuple(flag for each in own for flag in flags_of_field(*each))
 
 
 @cache
@@ -124,7 +124,7 @@ def _framework_flags() -> list[JobFlag]:
     return [flag for flag in job_flags() if not flag.role and flag.path[0] in _FRAMEWORK_OPTIONS]
 
 
-def _flags_of_field(path: tuple[str, ...], field_type: FieldType, default: object) -> Iterator[JobFlag]:
+def flags_of_field(path: tuple[str, ...], field_type: FieldType, default: object) -> Iterator[JobFlag]:
     appends = isinstance(field_type.types[0], inspect.ListType)
     repeats = appends or isinstance(field_type.types[0], inspect.DictType)
     note = f" Default: {default}." if not repeats and type(default) in (str, int) else ""

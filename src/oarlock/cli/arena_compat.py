@@ -11,13 +11,11 @@ import click
 from oarlock.core.text import printable, quote
 
 UNSUPPORTED_COMMANDS = {
-    "serve": "Oarlock trains models, and does not serve them.",
-    "model": "Oarlock keeps no model registry. --model-name labels a job.",
     "scalein": "Oarlock has no etjob to scale.",
     "scaleout": "Oarlock has no etjob to scale.",
     "logviewer": "'oarlock logs' shows a job's logs.",
     "whoami": "'oarlock doctor' shows the context, and what you may do there.",
-    "llm": "Oarlock trains models, and does not serve them.",
+    "llm": "'oarlock serve model' serves a Hugging Face folder, and 'serve custom' any other server.",
 }
 """This maps each of Arena's commands that Oarlock lacks to a hint for the user."""
 

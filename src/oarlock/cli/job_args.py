@@ -40,6 +40,11 @@ def file_option(command: Callable[..., None]) -> Callable[..., None]:
     return _file_option(_template_option(_param_option(command)))
 
 
+def flag_option(flag: JobFlag) -> click.Option:
+    settings: dict[str, Any] = {"is_flag": True, "default": None} if flag.is_switch else {"multiple": flag.repeats}
+    return click.Option([*flag.flag.names.split(), flag.key], metavar=flag.flag.metavar, help=flag.help, **settings)
+
+
 class JobCommand(Command):
     """This command accepts the flags of every kind of job. Its help shows those of the kind that was named."""
 
@@ -90,12 +95,7 @@ class JobCommand(Command):
 
     def _add_flags(self, flags: Iterable[JobFlag]) -> None:
         added = {parameter.name for parameter in self.params}
-        for flag in {flag.key: flag for flag in flags if flag.key not in added}.values():
-            settings: dict[str, Any] = (
-                {"is_flag": True, "default": None} if flag.is_switch else {"multiple": flag.repeats}
-            )
-            names = [*flag.flag.names.split(), flag.key]
-            self.params.append(click.Option(names, metavar=flag.flag.metavar, help=flag.help, **settings))
+        self.params += map(flag_option, {flag.key: flag for flag in flags if flag.key not in added}.values())
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         framework = ctx.meta["oarlock.framework"]

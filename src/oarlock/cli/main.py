@@ -28,12 +28,17 @@ _SECTIONS = {
         ("evaluate", "Evaluate models, and compare the results."),
         ("convert", "Print a job in another format, with its defaults filled in."),
     ],
+    "Keep and serve": [
+        ("model", "Keep models, with their versions and where each came from."),
+        ("serve", "Serve models, and run other servers."),
+        ("notebook", "Run JupyterLab where your jobs run."),
+    ],
     "Look": [
         ("list", "List jobs, newest first."),
         ("get", "Show a job and its replicas."),
         ("diff", "Show what differs between two jobs."),
         ("logs", "Show what a job's replicas have printed."),
-        ("why", "Say what a job waits for, or why it failed and what to try."),
+        ("why", "Say what a job or service waits for, or why it failed and what to try."),
         ("metrics", "Show and compare the metrics that jobs print."),
         ("attach", "Open a shell, or run a command, beside a running replica."),
         ("cp", "Copy from a job's output folder."),

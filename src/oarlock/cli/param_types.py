@@ -1,10 +1,12 @@
 """Read the values of options with Oarlock's own parsers."""
 
 from collections.abc import Callable
+from datetime import datetime
 
 import click
 
 from oarlock.core.errors import InvalidInputError
+from oarlock.core.text import quote
 from oarlock.core.values import parse_duration
 
 
@@ -21,4 +23,20 @@ class ParsedType(click.ParamType):  # type: ignore[type-arg]
             self.fail(str(error), param, ctx)
 
 
-DURATION = ParsedType("duration", parse_duration)
+def parse_time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text.upper()).astimezone()
+    except (ValueError, OverflowError):
+        raise InvalidInputError(f"{quote(text)} is not a time. Write it like 2026-03-01T14:30:00Z.") from None
+
+
+def _parse_age(text: str) -> float:
+    """Parse a duration. As in Arena, a bare number means seconds."""
+    return parse_duration(f"{text}s" if text.isdigit() else text)
+
+
+DURATION, AGE, TIME = (
+    ParsedType("duration", parse_duration),
+    ParsedType("duration", _parse_age),
+    ParsedType("time", parse_time),
+)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from oarlock.cli import views
-from oarlock.cli.messages import print_error, print_stderr
+from oarlock.cli.messages import notify, print_error, print_stderr
 from oarlock.cli.views.jobs import diagnosis_with_flags, job_data
 from oarlock.cli.views.output import show
 from oarlock.cli.views.progress import detach_message, showing_progress
@@ -17,7 +17,7 @@ from oarlock.client.jobs import Client
 from oarlock.core.errors import JobNotFoundError, OarlockError, WaitTimeoutError
 from oarlock.core.states import State
 from oarlock.core.text import format_duration
-from oarlock.job.status import JobStatus
+from oarlock.job.status import MODEL_ERROR, MODEL_NAME, MODEL_SOURCE, MODEL_VERSION, JobStatus
 
 
 def wait_for_job(
@@ -42,7 +42,16 @@ def wait_for_job(
         raise
     with suppress(JobNotFoundError):  # The job may have ended because it is being deleted.
         print_stderr(str(diagnosis_with_flags(client.why(name))))
+    _tell_of_model(status)
     return status
+
+
+def _tell_of_model(status: JobStatus) -> None:
+    name = status.labels.get(MODEL_NAME)
+    if problem := status.annotations.get(MODEL_ERROR):
+        notify(f"No version of {name} was made: {problem}")
+    elif MODEL_SOURCE in status.annotations and (number := status.labels.get(MODEL_VERSION)):
+        print_stderr(f"Its model is registered as {name}:{number}.")
 
 
 def wait_for_jobs(client: Client, jobs: Sequence[JobStatus], timeout: float | None) -> list[JobStatus]:

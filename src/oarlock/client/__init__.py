@@ -22,11 +22,15 @@ if TYPE_CHECKING:
     from oarlock.client.metrics import MetricReader as MetricReader
     from oarlock.client.metrics import Source as Source
     from oarlock.client.missing_inputs import with_missing_input as with_missing_input
+    from oarlock.client.models.api import Models as Models
     from oarlock.client.port_forward import forward_port as forward_port
     from oarlock.client.port_forward import wait_for_server as wait_for_server
     from oarlock.client.reruns import Changes as Changes
     from oarlock.client.reruns import next_name as next_name
     from oarlock.client.reruns import prepare_rerun as prepare_rerun
+    from oarlock.client.serving.diagnosis import explain_services as explain_services
+    from oarlock.client.serving.notebooks import Notebooks as Notebooks
+    from oarlock.client.serving.services import Services as Services
     from oarlock.client.submission import Planner as Planner
     from oarlock.client.submission import resolve_model_again as resolve_model_again
     from oarlock.client.submission import resolve_model_path as resolve_model_path
@@ -49,8 +53,12 @@ else:
             "oarlock.client.kinds": "parse_kind",
             "oarlock.client.metrics": "Metric MetricReader Source",
             "oarlock.client.missing_inputs": "with_missing_input",
+            "oarlock.client.models.api": "Models",
             "oarlock.client.port_forward": "forward_port wait_for_server",
             "oarlock.client.reruns": "Changes next_name prepare_rerun",
+            "oarlock.client.serving.diagnosis": "explain_services",
+            "oarlock.client.serving.notebooks": "Notebooks",
+            "oarlock.client.serving.services": "Services",
             "oarlock.client.submission": "Planner resolve_model_again resolve_model_path",
             "oarlock.client.workflows.diagnosis": "explain_workflow",
             "oarlock.client.workflows.lookup": "find_workflow",

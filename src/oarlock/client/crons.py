@@ -13,6 +13,7 @@ from msgspec.structs import asdict
 from msgspec.structs import replace as copy_with
 
 from oarlock.backends.protocols import Backend, StoredWorkflow
+from oarlock.client.model_keeping import keep_models
 from oarlock.client.selection import checked_name
 from oarlock.client.workflows.statuses import Statuses
 from oarlock.core.cron import Cron, placeholder_name, run_name
@@ -79,10 +80,11 @@ class Crons:
     def delete(self, name: str, *, keep_runs: bool = False) -> None:
         """Remove the cron. Unless `keep_runs` is set, also stop and delete its runs."""
         self._backend.groups.delete(checked_name(name))
-        for run in () if keep_runs else self._backend.jobs.all(self._notify):
+        runs = [] if keep_runs else [job for job in self._backend.jobs.all(self._notify) if job.cron == name]
+        keep_models(self._backend, self._notify, runs)
+        for job in runs:
             with suppress(JobNotFoundError):
-                if run.cron == name:
-                    self._backend.control.delete(run.name)
+                self._backend.control.delete(job.name)
         for run in () if keep_runs else self._pipeline_runs():
             if run.cron == name:
                 self._backend.workflows.delete(run.name)

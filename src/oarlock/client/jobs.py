@@ -20,8 +20,18 @@ from oarlock import client
 from oarlock.backends import open_backend
 from oarlock.backends.protocols import Backend, Cluster, LogQuery, Original
 from oarlock.client.durations import Duration, seconds_of
+from oarlock.client.model_keeping import keep_models
 from oarlock.client.scope import Scope
-from oarlock.client.selection import Labels, Selector, Texts, checked_name, finished_before, replica_name, require_uid
+from oarlock.client.selection import (
+    Labels,
+    Selector,
+    Texts,
+    checked_name,
+    finished_before,
+    log_start,
+    replica_name,
+    require_uid,
+)
 from oarlock.config import Config, parse_backend
 from oarlock.core.errors import (
     BackendError,
@@ -95,6 +105,21 @@ class Client:
         """Give access to the pipelines, which chain jobs."""
         return client.Pipelines(self._scope)
 
+    @property
+    def models(self) -> client.Models:
+        """Give access to the model registry."""
+        return client.Models(self._backend, self._notify)
+
+    @property
+    def services(self) -> client.Services:
+        """Give access to the model servers."""
+        return client.Services(self._scope)
+
+    @property
+    def notebooks(self) -> client.Notebooks:
+        """Give access to the notebooks."""
+        return client.Notebooks(self._scope)
+
     def submit(self, job: Job, *, replace: bool = False) -> JobHandle:
         """Check the job, start it and return at once. `replace` deletes a job of the same name.
 
@@ -105,6 +130,7 @@ class Client:
         if plan.job.schedule:
             scoped.crons._create(plan.job, self._planner.plan_quietly, replace=replace)
             return JobHandle(scoped, scoped.crons.get(plan.name))
+        scoped._keep_models_of(plan.name if replace else None)
         return JobHandle(scoped, scoped._backend.submitter.start(plan, self._notify, replace=replace))
 
     def dry_run(self, job: Job) -> builtins.list[dict[str, Any]]:
@@ -113,6 +139,8 @@ class Client:
         plan = self._planner.plan_dry_run(job)
         if plan.job.evaluation and (trainer := plan.job.evaluation.model_job):
             self._notify(f"A dry run does not look up {trainer}, so the model's path lacks that job's folder.")
+        elif plan.job.evaluation and not plan.job.evaluation.model_path:
+            self._notify("A dry run does not look up the model's version, so the job lacks its path.")
         if plan.job.schedule:
             return scoped.crons._preview(plan.job, self._planner.plan_quietly)
         return scoped._backend.submitter.preview(plan, self._notify)
@@ -165,6 +193,8 @@ class Client:
                 raise WaitTimeoutError(
                     f"Job {name} is still {status.state} after {format_duration(timeout_seconds)}. It is left as it is."
                 )
+        keep_models(self._backend, self._notify, [status])
+        status = self.get(name) if status.unregistered_model else status
         if check and status.state is not State.SUCCEEDED:
             raise JobFailedError(status)
         return status
@@ -186,13 +216,9 @@ class Client:
         `follow` waits for replicas to start and goes on, through retries, until the job has finished. `tail`
         counts lines for each replica. `since` is a time, or how long ago. `attempt` is the latest by default.
         """
-        if tail is not None and tail < 0:
-            raise InvalidInputError(f"tail: {tail} is negative. Give a number of lines.")
+        start = log_start(tail, since)
         if all and replica:
             raise InvalidInputError(f"{quote(replica)} is one replica, but all were asked for too. Choose one.")
-        start = None
-        if since is not None:
-            start = since.timestamp() if isinstance(since, datetime) else time.time() - seconds_of("since", since)
         status = self.get(name)
         latest = max(status.attempt, 1)
         if attempt is not None and not 1 <= attempt <= latest:
@@ -231,13 +257,16 @@ class Client:
         """Explain what the job waits for, why it failed, or which replicas have been silent for `silence`.
 
         With `stacks`, also say where each of its Python processes is, or was when the job hung. If no job has the name
-        but a sweep or pipeline does, explain that one by the job that holds it up or has failed.
+        but a sweep or pipeline does, explain that one by the job that holds it up or has failed. The same goes
+        for a model server or a notebook.
         """
         seconds = seconds_of("silence", silence)
         try:
             status, evidence = self._backend.jobs.explain(checked_name(name))
         except JobNotFoundError:
             if not (stored := client.find_workflow(self._backend, name)):
+                if diagnosis := client.explain_services(self._backend, name):
+                    return diagnosis
                 raise
             return client.explain_workflow(self._scope, stored, name, partial(self.why, silence=silence, stacks=stacks))
         diagnosis = client.diagnose(status, partial(self._backend.logs.last_lines, name), seconds, evidence)
@@ -338,6 +367,7 @@ class Client:
         """
         job, original = self._prepare_rerun(name, new_name or (name if replace else None), changes, fresh, keep_output)
         plan = self._planner.plan(job)
+        self._keep_models_of(plan.name if replace else None)
         return JobHandle(self, self._backend.submitter.start(plan, self._notify, replace=replace, like=original))
 
     def dry_rerun(
@@ -364,7 +394,8 @@ class Client:
 
     def delete(self, name: str, *, purge: bool = False, uid: str | None = None) -> None:
         """Stop the job, and remove it with its logs and output. Its folder on a claim goes only with `purge`."""
-        self._backend.control.delete(self._name_if_still(name, uid), purge=purge)
+        keep_models(self._backend, self._notify, [require_uid(self.get(name), uid)])
+        self._backend.control.delete(name, purge=purge)
 
     def prune(
         self,
@@ -385,6 +416,7 @@ class Client:
         for job in () if dry_run else old:
             backend = backends[job.namespace]
             with suppress(JobNotFoundError):
+                keep_models(backend, self._notify, [job])
                 backend.control.delete(require_uid(backend.jobs.get(job.name), job.uid).name, purge=purge)
         return old
 
@@ -398,6 +430,10 @@ class Client:
             return self._for_namespace(namespace)._backend
 
         return Scope(self._backend, self._on, self._notify, lambda: self._planner, backend_for, self.why)
+
+    def _keep_models_of(self, replaced: str | None) -> None:
+        with suppress(JobNotFoundError):
+            keep_models(self._backend, self._notify, [self.get(replaced)] if replaced else [])
 
     def _name_if_still(self, name: str, uid: str | None) -> str:
         """Return the name. If a uid is given, raise unless the job of that name still has it."""

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
+from oarlock.client.durations import Duration, seconds_of
 from oarlock.core.errors import InvalidInputError, JobNotFoundError
 from oarlock.core.states import State
 from oarlock.core.text import quote, spelling_hint
@@ -142,3 +144,12 @@ def _texts(argument: str, given: object) -> list[str]:
         if not isinstance(item, str):
             raise InvalidInputError(f"{argument}: {quote(item)} is not text. Give it as text.")
     return list(map(str, items))
+
+
+def log_start(tail: int | None, since: datetime | Duration | None) -> float | None:
+    """Check where a log is to be read from, and return the time that `since` stands for."""
+    if tail is not None and tail < 0:
+        raise InvalidInputError(f"tail: {tail} is negative. Give a number of lines.")
+    if since is None:
+        return None
+    return since.timestamp() if isinstance(since, datetime) else time.time() - seconds_of("since", since)

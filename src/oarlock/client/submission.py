@@ -3,24 +3,28 @@
 import posixpath
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
 
-from oarlock.backends.protocols import Backend
+from oarlock import client
+from oarlock.backends.protocols import Backend, Place
 from oarlock.core.errors import InvalidJobError, JobNotFoundError, JobStateError
 from oarlock.core.states import State
 from oarlock.core.text import Notify
 from oarlock.frameworks.planning import for_dry_run, make_plan
+from oarlock.job.cluster import Pod
 from oarlock.job.companions import left_out_notice, moved_to, namespace_of
-from oarlock.job.model import Job
+from oarlock.job.evaluation import Evaluation
+from oarlock.job.model import Job, Mount
 from oarlock.job.paths import anchor_paths
 from oarlock.job.plan import Plan
 from oarlock.job.reading import read_job
 
 if TYPE_CHECKING:
     from oarlock.client.arena_settings import ArenaSettings
+    from oarlock.core.models import ModelVersion
 
 
 class Planner(msgspec.Struct, frozen=True):
@@ -71,12 +75,19 @@ class Planner(msgspec.Struct, frozen=True):
 
 
 def resolve_model_path(job: Job, backend: Backend, notify: Notify) -> Job:
-    """If an evaluation's model is in another job's output folder, make its path absolute and mount that folder."""
+    """If an evaluation's model is in the registry or in another job's output, find its path and mount its claim."""
     if not getattr(job, "evaluation", None):  # Leave it to the planner to refuse what is not a job.
         return job
     job = read_job(job)
     evaluation = job.evaluation
-    if not evaluation or not evaluation.model_job or posixpath.isabs(evaluation.model_path):
+    if evaluation and evaluation.model_version and not evaluation.model_path and not evaluation.model_job:
+        return _with_registered_model(job, evaluation, backend, notify)
+    if (
+        not evaluation
+        or not evaluation.model_job
+        or not evaluation.model_path
+        or posixpath.isabs(evaluation.model_path)
+    ):
         return job
     try:
         folder, mount = backend.files.share_output(evaluation.model_job)
@@ -85,8 +96,46 @@ def resolve_model_path(job: Job, backend: Backend, notify: Notify) -> Job:
     if (state := backend.jobs.get(evaluation.model_job).state) is not State.SUCCEEDED:
         notify(f"{evaluation.model_job} is {state}, so its model may be missing or unfinished.")
     evaluation = replace(evaluation, model_path=posixpath.normpath(posixpath.join(folder, evaluation.model_path)))
-    mounts = [*(each for each in job.mounts if not mount or each.path != mount.path), *filter(None, [mount])]
-    return replace(job, evaluation=evaluation, mounts=mounts)
+    return with_mount(replace(job, evaluation=evaluation), mount)
+
+
+def with_mount(job: Job, mount: Mount | None) -> Job:
+    """Return the job with that mount, in place of any at the same path."""
+    return replace(job, mounts=[*(each for each in job.mounts if each.path != mount.path), mount]) if mount else job
+
+
+def with_version(job: Job, reference: str, backend: Backend, notify: Notify) -> "tuple[Job, ModelVersion, str]":
+    """Return the job with what it needs to read a version of a model, that version, and its path there.
+
+    In a cluster, a job without an image gets the one that the model was trained in.
+    """
+    models = client.Models(backend, notify)
+    version = models.version(reference)
+    path, mount = models._share(version, Place(job.storage, job.pod.run_as_user))
+    if mount and not job.image and (origin := version.lineage) and origin.image:
+        notify(f"It runs in {origin.image}, as job {origin.job} did.")
+        job = replace(job, image=origin.image, pod=_with_access(job.pod, origin.settings.get("pod", {})))
+    return with_mount(job, mount), version, path
+
+
+def _with_access(pod: Pod, trained_with: dict[str, Any]) -> Pod:
+    """Add what it takes to pull and run the same image."""
+    wanted = ("image_pull_secrets", "image_pull_policy", "run_as_user")
+    return replace(pod, **{key: trained_with[key] for key in wanted if key in trained_with and not getattr(pod, key)})
+
+
+def _with_registered_model(job: Job, evaluation: Evaluation, backend: Backend, notify: Notify) -> Job:
+    from oarlock.client.models.api import reference_to  # noqa: PLC0415 (few jobs need the registry)
+
+    try:
+        reference = reference_to(evaluation.model_name, str(evaluation.model_version))
+        job, version, path = with_version(job, reference, backend, notify)
+    except JobNotFoundError as error:
+        problem = f"{error} For a model that is not registered, give --model-path."
+        raise InvalidJobError(("evaluation", "model_version"), problem) from None
+    if job.schedule and str(evaluation.model_version).startswith("@"):
+        notify(f"{reference} is {version.reference} now, and every run evaluates that version.")
+    return replace(job, evaluation=replace(evaluation, model_version=str(version.number), model_path=path))
 
 
 def resolve_model_again(old: Job, job: Job, backend: Backend, notify: Notify) -> Job:
@@ -94,7 +143,7 @@ def resolve_model_again(old: Job, job: Job, backend: Backend, notify: Notify) ->
     before, now = old.evaluation, job.evaluation
     if not before or not before.model_job or not now or not now.model_job or now.model_path != before.model_path:
         return resolve_model_path(job, backend, notify)
-    within = re.fullmatch(rf"(?s).*?/{re.escape(before.model_job)}[.-][0-9a-f]+/output(/.*)?", before.model_path)
+    within = re.fullmatch(rf"(?s).*?/{re.escape(before.model_job)}[.-][0-9a-f]+/output(/.*)?", str(before.model_path))
     if not within:
         return job
     if now.model_job == before.model_job:

@@ -70,6 +70,22 @@ def _where_to_look(name: str, names: Iterable[str], command: str) -> str:
     return f"Did you mean {match!r}?" if (match := near_match(name, names)) else f"'oarlock {command}' shows them all."
 
 
+class ModelNotFoundError(JobNotFoundError):
+    """No model has that name, or it has no such version."""
+
+    @classmethod
+    def of_model(cls, name: str, names: Iterable[str]) -> "ModelNotFoundError":
+        return cls(f"No model is named {quote(name)}. {_where_to_look(name, names, 'model list')}")
+
+
+class ServiceNotFoundError(JobNotFoundError):
+    """No model server or notebook has that name, or it has no such version."""
+
+    @classmethod
+    def of_service(cls, name: str, noun: str, command: str, names: Iterable[str]) -> "ServiceNotFoundError":
+        return cls(f"No {noun} is named {quote(name)}. {_where_to_look(name, names, f'{command} list')}")
+
+
 class JobExistsError(OarlockError):
     """The name is in use."""
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import posixpath
 import re
 import unicodedata
 import zlib
@@ -249,3 +250,11 @@ def parse_non_empty(text: str) -> str:
     if not text.strip():
         raise InvalidInputError("is empty. Give it a value.")
     return text
+
+
+def path_in_output(source: str) -> str | None:
+    """Return the path within a job's output folder that a model's source names, or None if it lies elsewhere."""
+    within = re.sub(r"\A\$(OARLOCK_OUTPUT_DIR\b|\{OARLOCK_OUTPUT_DIR\}|\(OARLOCK_OUTPUT_DIR\))/*", "./", source)
+    path = posixpath.normpath(within)
+    is_elsewhere = not source or re.match(r"[/~$]|[^/]*:", within) or path.partition("/")[0] == ".."
+    return None if is_elsewhere else path

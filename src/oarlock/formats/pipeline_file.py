@@ -9,8 +9,8 @@ from oarlock.core.text import match_spelling, spelling_hint
 from oarlock.core.workflows import MAX_STEPS
 from oarlock.formats.jobfile import without_version
 from oarlock.job.paths import anchor_paths
-from oarlock.job.pipeline import Pipeline, Step
-from oarlock.job.reading import read_job
+from oarlock.job.pipeline import WORK_FIELDS, Pipeline, Register, Step
+from oarlock.job.reading import read_as, read_job
 from oarlock.job.schema import JsonObject, as_mapping, validate
 
 _NEEDS_ELSEWHERE = ("need", "depends", "depends_on", "dependencies", "after", "run_after", "requires")
@@ -37,7 +37,8 @@ def read_pipeline(data: Mapping[str, Any], folder: Path) -> Pipeline:
     steps = {}
     for name, fields in written.items():
         try:
-            steps[name] = _read_step(_merged(defaults, as_mapping(fields or {}, (), "{command: ...}")), folder)
+            own = as_mapping(fields or {}, (), "{command: ...}")
+            steps[name] = _read_step(_merged(_defaults_for(own, defaults), own), folder)
         except InvalidJobError as error:
             raise InvalidJobError(("steps", name, *error.path), error.problem) from None
     suspend = validate(given.get("suspend") or False, bool, ("suspend",))
@@ -52,14 +53,24 @@ def origin_of(data: Mapping[str, Any], path: FieldPath) -> FieldPath:
     return shared if _depth(data, shared) - 1 > max(_depth(data, path) - 2, 0) else path
 
 
+def _defaults_for(step: Mapping[str, Any], defaults: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A step that registers a model runs no command of the user's."""
+    if not match_spelling("register", step):
+        return defaults
+    return {key: value for key, value in defaults.items() if not match_spelling(key, WORK_FIELDS)}
+
+
 def _read_step(fields: JsonObject, folder: Path) -> Step:
     needs = fields.pop(match_spelling("needs", fields) or "", None) or []
-    for key in (key for key in fields if match_spelling(key, _NEEDS_ELSEWHERE)):
-        raise InvalidJobError((key,), "is not a known key. Did you mean 'needs'?")
+    for other in (each for each in fields if match_spelling(each, _NEEDS_ELSEWHERE)):
+        raise InvalidJobError((other,), "is not a known key. Did you mean 'needs'?")
     if not match_spelling("kind", fields):
         fields["kind"] = "evaluatejob" if match_spelling("evaluation", fields) else "job"
     needs = validate([needs] if isinstance(needs, str) else needs, [str], ("needs",))
-    return Step(anchor_paths(read_job(fields), folder), needs)
+    register = (
+        read_as(Register, fields.pop(key), ("register",)) if (key := match_spelling("register", fields)) else None
+    )
+    return Step(anchor_paths(read_job(fields), folder), needs, register)
 
 
 def _merged(defaults: Mapping[str, Any], own: Mapping[str, Any], *, are_fields: bool = True) -> JsonObject:

@@ -24,6 +24,9 @@ class Evaluate(Framework):
     def normalize(self, job: Job) -> Job:
         if not job.evaluation:
             raise InvalidJobError(("evaluation", "model_name"), "is missing. Say which model is evaluated.")
+        if not job.evaluation.model_path and (job.evaluation.model_job or not job.evaluation.model_version):
+            problem = "is missing. Say where the command finds the model, or give a registered one with --model."
+            raise InvalidJobError(("evaluation", "model_path"), problem)
         # As in Arena, the image's own command may do the work.
         has_command = job.command is not None or any(role.command is not None for role in job.roles.values())
         return job if has_command or job.args is not None or not job.image else replace(job, args=[])

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 from oarlock.core.cron_schedule import zone_name
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.text import MASKED_URL, Notify, join_words, match_spelling, quote, spelling_hint
-from oarlock.core.values import NAME_PATTERN, parse_cpu, parse_memory
+from oarlock.core.values import NAME_PATTERN, parse_cpu, parse_memory, path_in_output
 from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.frameworks.base import Framework, Wiring, refuse_unless_operator, replicas
 from oarlock.job.companions import check_distinct
@@ -18,7 +18,7 @@ from oarlock.job.plan import SET_BY_BACKENDS, Plan, RolePlan
 from oarlock.job.queue import with_queue_from_labels
 from oarlock.job.reading import read_job
 from oarlock.job.schema import JsonObject
-from oarlock.job.status import MODEL_NAME
+from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
 from oarlock.job.template import containers, training_container, variable_names
 from oarlock.job.types import MAX_REPLICAS
 
@@ -291,8 +291,11 @@ def _unused_setting_notices(job: Job) -> Iterator[str]:
         yield "No role has a restart policy, so the backoff limit has no effect. --retry N starts a failed job again."
     if not job.tensorboard.enabled and (job.tensorboard.logdir or job.tensorboard.image):
         yield "Without --tensorboard, no TensorBoard is started, so its logdir and image are not used."
-    if MODEL_NAME in job.labels:
-        yield f"The job is labelled {MODEL_NAME}={job.labels[MODEL_NAME]}. No entry is made in a model registry."
+    if MODEL_NAME in job.labels and not path_in_output(job.annotations.get(MODEL_SOURCE, "")):
+        yield (
+            f"The job is only labelled {MODEL_NAME}={job.labels[MODEL_NAME]}. For a version of that model, "
+            "give --model-source a path in its output folder, such as model.json."
+        )
     if "elasticPolicy" in (job.operator_fields or {}) and not job.elastic:
         yield f"A {job.kind}'s elasticPolicy has no effect, here or under Kubeflow's operator."
 

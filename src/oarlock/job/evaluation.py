@@ -15,7 +15,13 @@ class Evaluation(Model, frozen=True, kw_only=True):
 
     model_name: Annotated[NonEmpty, option("The model's name, which its versions share.", Flag("--model-name", "NAME"))]
     model_version: Annotated[NonEmpty | None, option("The model's version.", Flag("--model-version", "VERSION"))] = None
-    model_path: Annotated[NonEmpty, option("Where the command finds the model.", Flag("--model-path", "PATH"))]
+    model_path: Annotated[
+        NonEmpty | None,
+        option(
+            "Where the command finds the model. Without it, the model's version is taken from the registry.",
+            Flag("--model-path", "PATH"),
+        ),
+    ] = None
     model_job: Annotated[
         Name | None,
         option(
@@ -42,3 +48,11 @@ class Evaluation(Model, frozen=True, kw_only=True):
         """Return a copy without credentials in its paths, since a status must hold no secret."""
         paths = {"model_path": self.model_path, "dataset_path": self.dataset_path}
         return replace(self, **{field: without_credentials(path) for field, path in paths.items() if path})
+
+
+def parse_model(text: str) -> dict[str, str | None]:
+    """Return the fields of an evaluation that name a registered version, in place of any path."""
+    from oarlock.core.models import parse_reference  # noqa: PLC0415 (every command imports this module)
+
+    name, version = parse_reference(text)
+    return {"model_name": name, "model_version": version, "model_path": None, "model_job": None}

@@ -10,7 +10,7 @@ from oarlock.core import values
 from oarlock.core.errors import FieldPath
 from oarlock.job import options
 from oarlock.job.cluster import Affinity, Placement, Pod
-from oarlock.job.evaluation import Evaluation
+from oarlock.job.evaluation import Evaluation, parse_model
 from oarlock.job.launchers import MPI, Spark
 from oarlock.job.options import Flag, option
 from oarlock.job.schedule import Schedule
@@ -289,7 +289,12 @@ class Job(Model, frozen=True, kw_only=True):
         option(
             "Labels on the job.",
             pairs("--label -l"),
-            Flag("--model-name", "NAME", help="Label the job with the model that it trains.", key=MODEL_NAME),
+            Flag(
+                "--model-name",
+                "NAME",
+                help="The model that it trains, which gets a version if it succeeds.",
+                key=MODEL_NAME,
+            ),
         ),
     ] = {}
     annotations: Annotated[
@@ -297,7 +302,12 @@ class Job(Model, frozen=True, kw_only=True):
         option(
             "Free-text notes on the job.",
             pairs("--annotation -a"),
-            Flag("--model-source", "URI", help="Note where that model is kept.", key=MODEL_SOURCE),
+            Flag(
+                "--model-source",
+                "PATH",
+                help="Where it saves that model in its output folder. Any other path or URI is only noted.",
+                key=MODEL_SOURCE,
+            ),
         ),
     ] = {}
     code: Annotated[NonEmpty | None, option("Run from a snapshot of this folder.", Flag("--code", "DIR"))] = None
@@ -395,7 +405,13 @@ class Job(Model, frozen=True, kw_only=True):
     ] = None
     mpi: Annotated[MPI | None, option("Where mpirun puts its ranks.")] = None
     spark: Annotated[Spark | None, option("The application, and the sizes of its driver and executors.")] = None
-    evaluation: Annotated[Evaluation | None, option("The model that is evaluated, and how.")] = None
+    evaluation: Annotated[
+        Evaluation | None,
+        option(
+            "The model that is evaluated, and how.",
+            Flag("--model", "MODEL:VERSION", parse_model, "A registered version, such as cancer:2 or cancer@champion."),
+        ),
+    ] = None
 
     def path_of(self, role: str, field: str) -> FieldPath:
         """Return the path of a field's value for a role: the role's own if it has one, else the job's."""

@@ -169,6 +169,10 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     """The name of the cron that started this job, if one did."""
     workflow: str | None = None
     """The same for a sweep or pipeline."""
+    service: str | None = None
+    """The id of the model server or notebook of which this is a replica, if it is one."""
+    runs_own_code: bool = False
+    """Whether its command is a program of Oarlock's, which a cluster must then ship."""
 
     def for_operator(self) -> "Plan":
         """Return the plan without our scripts and their variables, since an operator has its own way to start."""

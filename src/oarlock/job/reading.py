@@ -6,7 +6,7 @@ in a variable, and `no` stays `no`.
 
 import re
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
@@ -17,6 +17,8 @@ from oarlock.core.values import as_text, one_of, parse_boolean, parse_quantity
 from oarlock.job.fields import FieldType, fields
 from oarlock.job.model import Job
 from oarlock.job.schema import NO_VALUE, as_list, as_mapping, validate
+
+_Struct = TypeVar("_Struct", bound=msgspec.Struct)
 
 
 @cache
@@ -30,6 +32,12 @@ def read_job(data: object) -> Job:
         raise InvalidInputError(f"{quote(data)} is not a job yet. Call its build().")
     job: Job = _read(data, job_type(), ())
     return job
+
+
+def read_as(kind: type[_Struct], data: object, path: FieldPath = ()) -> _Struct:
+    """Do the same for another struct whose fields are declared as a job's are."""
+    value: _Struct = _read(data, inspect.type_info(kind), path)
+    return value
 
 
 def _read(value: object, annotated: inspect.Type, path: FieldPath) -> Any:

@@ -7,10 +7,13 @@ import msgspec
 from oarlock.core.errors import OarlockError
 from oarlock.core.stack_groups import StackGroup
 from oarlock.core.states import Cause, Disruption, State
+from oarlock.core.values import path_in_output
 from oarlock.job.evaluation import Evaluation
 
 MODEL_NAME, MODEL_VERSION, MODEL_SOURCE = "modelName", "modelVersion", "modelSource"
 """The first two are labels of a job, as Arena writes them, and the third is an annotation."""
+MODEL_ERROR = "modelError"
+"""This annotation says why a job that has succeeded gave no version of its model."""
 
 
 class _Record(msgspec.Struct, omit_defaults=True, repr_omit_defaults=True):
@@ -103,6 +106,8 @@ class JobStatus(_Record, kw_only=True):
     workflow: str | None = None
     """The same for a sweep or pipeline."""
     evaluation: Evaluation | None = None
+    service: str | None = None
+    """The id of the model server or notebook of which this is a replica. Such a job is not listed."""
 
     def __post_init__(self) -> None:
         if self.services:
@@ -118,6 +123,14 @@ class JobStatus(_Record, kw_only=True):
     def failure(self) -> Failure | None:
         """Why the job is `FAILED`."""
         return self.failures[-1] if self.state is State.FAILED and self.failures else None
+
+    @property
+    def unregistered_model(self) -> tuple[str, str] | None:
+        """The name of the model that the job is yet to give a version of, and the path in its output folder."""
+        name, is_done = self.labels.get(MODEL_NAME), MODEL_VERSION in self.labels or MODEL_ERROR in self.annotations
+        if not name or is_done or not self.output_dir or self.state in (State.FAILED, State.STOPPED):
+            return None
+        return (name, path) if (path := path_in_output(self.annotations.get(MODEL_SOURCE, ""))) else None
 
     @property
     def duration(self) -> float:

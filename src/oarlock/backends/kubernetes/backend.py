@@ -73,6 +73,18 @@ class KubernetesBackend:
         return KubernetesWorkflows(self._namespace, lambda: self.control)
 
     @cached_property
+    def models(self) -> protocols.ModelStore:
+        from oarlock.backends.kubernetes.models.store import KubernetesModels
+
+        return KubernetesModels(self._namespace, self.files)
+
+    @cached_property
+    def services(self) -> protocols.ServiceHost:
+        from oarlock.backends.kubernetes.serving.host import KubernetesServices
+
+        return KubernetesServices(self._namespace)
+
+    @cached_property
     def capacity(self) -> protocols.Capacity:
         from oarlock.backends.kubernetes.capacity import KubernetesCapacity
 

@@ -3,8 +3,8 @@
 import copy
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.render.context import Helper
@@ -33,18 +33,23 @@ _LIFETIME = 6 * 3600  # The pod ends by itself, in case the client dies before i
 _START_PATIENCE, _SILENT_SECONDS = 180, 10
 
 
-@contextmanager
 def claim_pod(
     api: Api, objects: JobObjects, job: Job, helper: Helper, notify: Notify, *, may_write: bool
-) -> Iterator[str]:
+) -> AbstractContextManager[str]:
     """Give the pod's name. It runs in the job's folder or, if it may write, in the one that holds all jobs' folders."""
-    pod = api.create(_pod(api, objects, job, helper, may_write))
+    return running(api, _pod(api, objects, job, helper, may_write), str(objects.layout.storage), notify)
+
+
+@contextmanager
+def running(api: Api, manifest: Object, claim: str, notify: Notify) -> Iterator[str]:
+    """Create a pod that opens the claim, give its name once it runs, and then delete it."""
+    pod = api.create(manifest)
     name, began, has_told = name_of(pod), time.monotonic(), False
     try:
         while pod["status"]["phase"] != "Running":
             reason, waited = _why_waiting(pod), time.monotonic() - began
             state = describe(reason) if reason else "has not started"
-            problem = f"The pod that opens claim {objects.layout.storage} {state}."
+            problem = f"The pod that opens claim {claim} {state}."
             if waited > _START_PATIENCE or not is_live(pod) or (reason and _is_hopeless(reason)):
                 hint = " Check OARLOCK_HELPER_IMAGE." if reason and reason.code is Code.IMAGE_PULL else ""
                 raise BackendError(problem + hint)
@@ -85,7 +90,7 @@ def _pod(api: Api, objects: JobObjects, job: Job, helper: Helper, may_write: boo
     spec |= {
         "serviceAccountName": job.pod.service_account or lead.spec.get("serviceAccountName"),
         "automountServiceAccountToken": False,
-        **_beside_a_replica(objects, helper),
+        **beside((pod for pod in objects.pods if labels_of(pod)[keys.PART] == "replica"), helper),
         "volumes": [{"name": "storage", "persistentVolumeClaim": {"claimName": layout.storage}}],
     }
     metadata = {
@@ -97,10 +102,11 @@ def _pod(api: Api, objects: JobObjects, job: Job, helper: Helper, may_write: boo
     return merge_into({}, {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
 
-def _beside_a_replica(objects: JobObjects, helper: Helper) -> Object:
-    """Return the fields that put the pod on the node of a running replica, since a claim may allow only one node."""
-    replicas = (pod for pod in objects.pods if labels_of(pod)[keys.PART] == "replica" and not is_unreachable(pod))
-    if not (pod := next((pod for pod in replicas if pod["status"]["phase"] == "Running"), None)):
+def beside(users: Iterable[Object], helper: Helper) -> Object:
+    """Return the fields that put a pod on the node of a running user of its claim, which may allow only one node."""
+    if not (
+        pod := next((each for each in users if each["status"]["phase"] == "Running" and not is_unreachable(each)), None)
+    ):
         return {}
     if not helper.is_queued:  # This gets past the node's taints, but Kueue cannot queue a pod that has it.
         return {"nodeName": pod["spec"]["nodeName"]}

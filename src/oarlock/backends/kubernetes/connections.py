@@ -41,9 +41,7 @@ class KubernetesConnections:
             raise JobStateError(f"{replica} of {name} is not running.")
         check_container(objects, container)
         main = main_container(pod, objects.layout)
-        words = list(command) or ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
-        if objects.is_ours and container in (None, main):
-            words = ["sh", "-c", '. /oarlock/job/variables.sh && cd "$ok_folder" && exec "$@"', "sh", *words]
+        words = with_job_variables(command, is_ours=objects.is_ours and container in (None, main))
         return interact(self._namespace.api, name_of(pod), container or main, words)
 
     def stacks(self, name: str) -> dict[str, Sequence[Process] | str]:
@@ -60,6 +58,14 @@ class KubernetesConnections:
             return _take_stacks(api, str(run.pod), main_container(pods[run.pod], objects.layout))
 
         return dict(zip((run.name for run in running), in_parallel(take, running), strict=True))
+
+
+def with_job_variables(command: Sequence[str], *, is_ours: bool) -> list[str]:
+    """Return the command, or a shell. In a container that Oarlock made, it gets the replica's variables and folder."""
+    words = list(command) or ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
+    return (
+        ["sh", "-c", '. /oarlock/job/variables.sh && cd "$ok_folder" && exec "$@"', "sh", *words] if is_ours else words
+    )
 
 
 def _take_stacks(api: Api, pod: str, container: str) -> Sequence[Process] | str:

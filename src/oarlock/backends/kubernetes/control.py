@@ -14,6 +14,7 @@ from oarlock.backends.kubernetes.observe.job_objects import OWNED_KINDS, JobObje
 from oarlock.core.errors import BackendError, JobStateError
 from oarlock.core.states import State
 from oarlock.core.text import join_words
+from oarlock.job.status import JobStatus
 from oarlock.runtime.kubernetes import history, keys, roots
 from oarlock.runtime.kubernetes.api import Api, in_parallel, optional
 from oarlock.runtime.kubernetes.objects import (
@@ -78,6 +79,11 @@ class KubernetesControl:
             raise BackendError(
                 f"{error} Job {objects.name} is not deleted. Try again, or leave out --purge to keep its folder."
             ) from None
+
+    def mark(self, job: JobStatus, labels: dict[str, str], annotations: dict[str, str]) -> None:
+        for objects in self._namespace.inventory.look_for(job.name):
+            if job.uid in (objects.layout.id, objects.root["metadata"]["uid"]):
+                self._namespace.api.patch(objects.root, {"metadata": {"labels": labels, "annotations": annotations}})
 
     def _halt(self, objects: JobObjects, patch: Object, grace: float | None) -> None:
         """Patch the root, and wait until no pod is live. Keep what is known of the pods that get deleted."""

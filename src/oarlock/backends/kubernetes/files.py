@@ -30,7 +30,7 @@ class KubernetesFiles:
         self._namespace = namespace
 
     def copy_output(self, name: str, path: str, destination: Path) -> Path:
-        objects, path = self._find_with_claim(name), output.checked_path(path)
+        objects, path = self.find_with_claim(name), output.checked_path(path)
         with self.open_claim(objects) as reader:
             return reader.copy(path, destination)
 
@@ -38,11 +38,11 @@ class KubernetesFiles:
         self, name: str, patterns: Sequence[str], offsets: Mapping[str, int]
     ) -> Iterator[tuple[str, int, bytes]]:
         """Only the job's output folder outlives its pods, so only that is read."""
-        with self.open_claim(self._find_with_claim(name)) as reader:
+        with self.open_claim(self.find_with_claim(name)) as reader:
             yield from reader.read_from(patterns, offsets)
 
     def share_output(self, name: str) -> tuple[str, Mount]:
-        layout = self._find_with_claim(name).layout
+        layout = self.find_with_claim(name).layout
         return keys.shared_output(layout.id), Mount(claim=layout.storage, path=keys.SHARED_CLAIM)
 
     def results(self, name: str) -> bytes | None:
@@ -59,13 +59,13 @@ class KubernetesFiles:
         return bundle
 
     def open_claim(self, objects: JobObjects) -> AbstractContextManager[ClaimReader]:
-        return self._open(objects, ClaimReader, may_write=False)
+        return self.in_pod(objects, ClaimReader, may_write=False)
 
     def edit_claim(self, objects: JobObjects) -> AbstractContextManager[ClaimEditor]:
-        return self._open(objects, ClaimEditor, may_write=True)
+        return self.in_pod(objects, ClaimEditor, may_write=True)
 
     @contextmanager
-    def _open(self, objects: JobObjects, kind: Callable[[Api, str], _T], *, may_write: bool) -> Iterator[_T]:
+    def in_pod(self, objects: JobObjects, kind: Callable[[Api, str], _T], *, may_write: bool) -> Iterator[_T]:
         namespace, api = self._namespace, self._namespace.api
         job = stored_job(secret_data(api.get(SECRETS, objects.layout.id)), f"Job {objects.name}")
         with claim_pod(api, objects, job, survey_helper(namespace)[0], namespace.notify, may_write=may_write) as pod:
@@ -75,7 +75,7 @@ class KubernetesFiles:
         with self.open_claim(objects) as claim:
             return claim.file(saved_results.FILE_ON_CLAIM.format(attempt=attempt))
 
-    def _find_with_claim(self, name: str) -> JobObjects:
+    def find_with_claim(self, name: str) -> JobObjects:
         if not (objects := self._namespace.inventory.find(name)).layout.storage:
             raise JobStateError(
                 f"Job {name} has no output folder that outlives its pods. Submit it with --storage CLAIM."

@@ -110,10 +110,7 @@ class KubernetesSubmitter:
         if like.output and plan.job.storage != claim:
             problem = f"must stay {claim}, where the output of {like.name} is. Leave it out, or do not keep the output."
             raise InvalidJobError(("storage",), problem)
-        if not objects.is_ours:
-            return objects, Earlier(like._replace(code=False), Job(kind=plan.job.kind), Origin(), {})
-        data = secret_data(*self._namespace.api.list(SECRETS, objects.pod_selector))
-        return objects, Earlier(like, stored_job(data, f"Job {like.name}"), stored_origin(objects.layout), data)
+        return objects, earlier_job(self._namespace.api, objects, like)
 
     @contextmanager
     def _output_copied(self, old: JobObjects | None, new_id: str, notify: Notify) -> Iterator[None]:
@@ -130,6 +127,13 @@ class KubernetesSubmitter:
             with suppress(OarlockError), self._edit_claim(old) as claim:
                 claim.remove(new_id)
             raise
+
+
+def earlier_job(api: Api, objects: JobObjects, like: Original) -> Earlier:
+    if not objects.is_ours:
+        return Earlier(like._replace(code=False), Job(kind=objects.layout.kind), Origin(), {})
+    data = secret_data(*api.list(SECRETS, objects.pod_selector))
+    return Earlier(like, stored_job(data, f"Job {like.name}"), stored_origin(objects.layout), data)
 
 
 def in_namespace(objects: list[Object], namespace: str | None) -> list[Object]:

@@ -13,6 +13,7 @@ from oarlock.backends.kubernetes.jobs import OUTAGE_SECONDS
 from oarlock.backends.kubernetes.modes.base import RunMode
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.observe.runner import runner_problem
+from oarlock.backends.kubernetes.render.accounts import MODELS, Account
 from oarlock.backends.kubernetes.render.cron import render_cron
 from oarlock.backends.kubernetes.render.job import RenderedJob, render_job
 from oarlock.backends.kubernetes.render.workflow import RenderedWorkflow, check_step, render_workflow
@@ -67,7 +68,7 @@ class KubernetesWorkflows:
         def render(at: int, step: Plan, own: Notify) -> RenderedJob:
             step = companions.without_companions(step)
             mode = modes.choose_mode(step)
-            accounts.update({account.name: account for account in mode.accounts()})
+            accounts.update({account.name: account for account in _accounts_of(step, mode)})
             rendered = render_job(step, mode, self._namespace.helper, None, own, is_preview=True)
             check_step(plan.record.steps[at], rendered)
             return rendered
@@ -171,7 +172,7 @@ class KubernetesWorkflows:
             rendered = render_job(step, mode, helper, mode.served_version(inventory, step.job.kind), own)
             check_step(plan.record.steps[at], rendered)
             mode.check_cluster(inventory, rendered.context, rendered.root)
-            accounts.update({account.name: account for account in mode.accounts()})
+            accounts.update({account.name: account for account in _accounts_of(step, mode)})
             return rendered, mode
 
         steps = plan.each(render, notify)
@@ -214,3 +215,7 @@ class KubernetesWorkflows:
             in_parallel(delete_child, optional(partial(api.list, kind, selector)))
         api.delete(root)
         control.delete_all(api, [CONFIG_MAPS, SECRETS], selector)
+
+
+def _accounts_of(step: Plan, mode: RunMode) -> list[Account]:
+    return [*mode.accounts(), *([MODELS] if step.job.pod.service_account == MODELS.name else ())]

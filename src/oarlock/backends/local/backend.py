@@ -66,6 +66,18 @@ class LocalBackend:
         return LocalWorkflows(self._config, self.jobs)
 
     @cached_property
+    def models(self) -> protocols.ModelStore:
+        from oarlock.backends.local.models import LocalModels
+
+        return LocalModels(self.jobs)
+
+    @cached_property
+    def services(self) -> protocols.ServiceHost:
+        from oarlock.backends.local.serving.host import LocalServices
+
+        return LocalServices(self._config, LocalJobs(self.jobs.store, None))
+
+    @cached_property
     def capacity(self) -> protocols.Capacity:
         from oarlock.backends.local.capacity import LocalCapacity
 

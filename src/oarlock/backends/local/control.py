@@ -50,6 +50,14 @@ class LocalControl:
     def delete(self, name: str, *, purge: bool = False) -> None:
         delete(self._store, self._jobs.find(name))
 
+    @as_backend_errors()
+    def mark(self, job: JobStatus, labels: dict[str, str], annotations: dict[str, str]) -> None:
+        """A job that has finished is saved by nobody else, so this needs no lock."""
+        folder = self._store.look_for(job.name)
+        if folder and (status := self._store.status(folder)) and status.uid == job.uid:
+            status.labels, status.annotations = status.labels | labels, status.annotations | annotations
+            self._store.save(folder, status)
+
 
 def stop(store: Store, folder: JobFolder, reason: Reason, grace: float | None = None) -> None:
     before = store.status(folder)

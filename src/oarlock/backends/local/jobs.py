@@ -26,7 +26,7 @@ class LocalJobs:
     @as_backend_errors()
     def all(self, notify: Notify, *, everywhere: bool = False) -> list[JobStatus]:
         self.recover()
-        return self.store.all()
+        return [status for status in self.store.all() if not status.service]
 
     def watch(self, name: str) -> Iterator[JobStatus]:
         with as_backend_errors():

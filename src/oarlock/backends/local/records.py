@@ -13,7 +13,8 @@ from oarlock.backends.local.jobs import LocalJobs
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
 from oarlock.backends.local.state.plan_file import read_origin, read_plan, write_origin
 from oarlock.backends.provenance import provenance_of
-from oarlock.backends.snapshots import SnapshotFile, link_content, snapshot_digest
+from oarlock.backends.snapshots import SnapshotFile, link_content
+from oarlock.core.digests import digest_of_files
 from oarlock.core.text import output_text
 from oarlock.job.provenance import CodeRecord, Origin, Provenance
 from oarlock.job.status import JobStatus
@@ -46,7 +47,7 @@ def _with_digest(folder: JobFolder) -> Origin:
     if origin.code.digest or not folder.code.is_dir():
         return origin
     files = dict(_files(folder.code))
-    digest = snapshot_digest((path, file.sha256()) for path, file in files.items())
+    digest = digest_of_files((path, file.sha256()) for path, file in files.items())
     size = sum(file.size for file in files.values())
     origin = replace(origin, code=replace(origin.code, digest=digest, files=len(files), size=size))
     with suppress(OSError):  # A full disk only means that it is worked out again.

@@ -44,7 +44,7 @@ class LocalSubmitter:
     def start(self, plan: Plan, notify: Notify, *, replace: bool, like: Original | None = None) -> JobStatus:
         plan, old = for_single_host(plan), like and self._jobs.find(like.name)
         contents = Contents(plan.job, self._store.root, notify, like, old)
-        environment = check_plan(plan, contents.code, _submitter(like, old), self._config, notify)
+        environment = check_plan(plan, contents.code, environment_like(like, old), self._config, notify)
         self._jobs.recover()
         if not replace and self._store.has(plan.name):
             raise JobExistsError.of_job(plan.name)
@@ -61,7 +61,7 @@ def preview(
 ) -> list[dict[str, Any]]:
     plan = for_single_host(plan)
     contents = Contents(plan.job, store.root, notify, like, old)
-    environment = check_plan(plan, contents.code, _submitter(like, old), config, notify)
+    environment = check_plan(plan, contents.code, environment_like(like, old), config, notify)
     contents.preview()
     folder = store.folder(f"{plan.name}.<id>")
     ports, gpus = [f"<port {at}>" for at in range(plan.size)], [f"<gpu {at}>" for at in range(plan.gpus)]
@@ -118,7 +118,7 @@ def create_job(
     return status
 
 
-def _submitter(like: Original | None, old: JobFolder | None) -> dict[str, str]:
+def environment_like(like: Original | None, old: JobFolder | None) -> dict[str, str]:
     """Return the environment that the job starts from. A rerun has the old job's."""
     if not like or not old:
         return submitter_environment()
@@ -152,6 +152,7 @@ def _new_status(plan: Plan, uid: str, folder: JobFolder) -> JobStatus:
         annotations=job.annotations,
         cron=plan.cron,
         workflow=plan.workflow,
+        service=plan.service,
         evaluation=job.evaluation and job.evaluation.without_credentials(),
     )
     if job.run.suspend:

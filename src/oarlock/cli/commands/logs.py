@@ -10,24 +10,10 @@ from oarlock.cli.arena_compat import Command
 from oarlock.cli.client import name_argument, open_client
 from oarlock.cli.messages import notify, print_stderr
 from oarlock.cli.options import backend_options, kind_option, output_option
-from oarlock.cli.param_types import ParsedType
+from oarlock.cli.param_types import AGE, TIME
 from oarlock.cli.views.logs import print_lines, print_records
 from oarlock.core.errors import InvalidInputError
 from oarlock.core.states import State
-from oarlock.core.text import quote
-from oarlock.core.values import parse_duration
-
-
-def parse_time(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(text.upper()).astimezone()
-    except (ValueError, OverflowError):
-        raise InvalidInputError(f"{quote(text)} is not a time. Write it like 2026-03-01T14:30:00Z.") from None
-
-
-def _parse_age(text: str) -> float:
-    """Parse a duration. As in Arena, a bare number means seconds."""
-    return parse_duration(f"{text}s" if text.isdigit() else text)
 
 
 @click.command("logs", cls=Command)
@@ -37,8 +23,8 @@ def _parse_age(text: str) -> float:
 @click.option("--all", "every", is_flag=True, help="Every replica, in the order of time, with its name in front.")
 @click.option("-f", "--follow", is_flag=True, help="Keep printing, through retries too, until the job has finished.")
 @click.option("-t", "--tail", type=click.IntRange(min=-1), metavar="N", help="Only the last N lines of each replica.")
-@click.option("--since", type=ParsedType("duration", _parse_age), help="Only lines this recent, such as 5m.")
-@click.option("--since-time", type=ParsedType("time", parse_time), help="Only lines from then on, in RFC 3339.")
+@click.option("--since", type=AGE, help="Only lines this recent, such as 5m.")
+@click.option("--since-time", type=TIME, help="Only lines from then on, in RFC 3339.")
 @click.option("--attempt", type=int, metavar="N", help="An earlier attempt. By default, the latest.")
 @click.option("--timestamps", is_flag=True, help="Put its time in front of each line.")
 @kind_option

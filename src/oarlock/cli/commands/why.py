@@ -23,6 +23,6 @@ from oarlock.cli.views.output import show
 @output_option
 @backend_options
 def why_command(name: str, silence: float, stacks: bool, output: str) -> None:
-    """Say what a job waits for, or why it failed and what to try."""
+    """Say what a job or service waits for, or why it failed and what to try."""
     diagnosis = diagnosis_with_flags(open_client().why(name, silence=silence, stacks=stacks))
     show(output, lambda: diagnosis_data(diagnosis), lambda: str(diagnosis))

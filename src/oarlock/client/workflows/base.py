@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 from oarlock import client
 from oarlock.backends.protocols import Backend, StoredWorkflow
 from oarlock.client.durations import Duration, seconds_of
+from oarlock.client.model_keeping import keep_models
 from oarlock.client.scope import Scope
 from oarlock.client.selection import checked_name
 from oarlock.client.workflows.lookup import find_workflow, waiting_jobs
@@ -65,6 +66,7 @@ class Workflows(ABC, Generic[_Status]):
             if limit is not None and time.monotonic() - began >= limit:
                 waited = format_duration(limit)
                 raise WaitTimeoutError(f"{self._title(name)} is still {status.state} after {waited}. It goes on.")
+        self._keep_models(name)
         if check and status.state is not State.SUCCEEDED:
             raise WorkflowFailedError(status)
         return status
@@ -80,7 +82,8 @@ class Workflows(ABC, Generic[_Status]):
 
     def delete(self, name: str, *, purge: bool = False) -> None:
         """Stop it, and delete it with all of its jobs. Their folders on a claim go only with `purge`."""
-        self._backend.workflows.delete(self._own(name, "delete"), purge=purge)
+        self._keep_models(self._own(name, "delete"))
+        self._backend.workflows.delete(name, purge=purge)
 
     @abstractmethod
     def _statuses(self, statuses: Statuses) -> Iterator[_Status]:
@@ -101,14 +104,19 @@ class Workflows(ABC, Generic[_Status]):
         if (old := backend.workflows.find(record.name)) and (not replace or old.record.kind is not record.kind):
             other = JobExistsError(f"A {old.record.kind} is named {record.name!r}. Choose another name.")
             raise JobExistsError.of_workflow(record.name, record.kind) if old.record.kind is record.kind else other
-        for job in backend.jobs.all(notify):
+        for job in (jobs := backend.jobs.all(notify)):
             if job.workflow != record.name and is_name_of_child(record, job.name):
                 raise JobExistsError(
                     f"A job named {job.name!r} exists, and the {record.kind} needs that name. "
                     "Delete that job, or choose another name."
                 )
+        keep_models(backend, notify, [job for job in jobs if old and job.workflow == record.name])
         stored = backend.workflows.create(plan, notify, replace=replace)
         return next(self._statuses(Statuses(stored, self._scope.on)))
+
+    def _keep_models(self, name: str) -> None:
+        notify = self._scope.notify
+        keep_models(self._backend, notify, [job for job in self._backend.jobs.all(notify) if job.workflow == name])
 
     def _status(self, stored: StoredWorkflow, name: str) -> _Status:
         statuses = Statuses(stored, self._scope.on, waiting_jobs(self._backend, stored))

@@ -1,5 +1,6 @@
 """Plan a sweep or a pipeline: check all of it, and make each step's plan with tokens for what is known only later."""
 
+import dataclasses
 import os
 import posixpath
 import time
@@ -83,6 +84,7 @@ class _StepPlanner:
     ) -> None:
         self._outer, self._kind, self._steps, self._name, self._needed = outer, kind, steps, name, needed
         self._job, self._notify = read_job(steps[name].job), outer.planner.notify
+        self._register = steps[name].register
         self._search = search_of(self._job, self._job.sweep, self._notify) if self._job.sweep else None
         self._known = dict.fromkeys(map(output_slot, needed), False)
         if self._search:
@@ -93,19 +95,31 @@ class _StepPlanner:
     def plan(self) -> tuple[StepRecord, Plan]:
         planner, placeholders, search = self._outer.planner, self._placeholders, self._search
         _refuse_what_is_for_the_whole(self._job, self._kind)
-        checked = planner.plan(replace(self._job, sweep=None)).job
-        job = self._with_model(placeholders.in_job(checked))
-        placeholders.refuse_others(job)
-        if search:
-            self._check_all_are_used(search, checked)
-            job = replace(job, env=job.env | {PARAMS: placeholders.token(PARAMS)})
+        job = self._registering_job() if self._register else self._users_job()
         job = renamed(self._with_inputs(job), placeholders.token(JOB))
         workflow = placeholders.token(WORKFLOW)
         job = replace(job, labels={self._kind.value: workflow} | job.labels)
-        plan = replace(planner.plan_quietly(job), workflow=workflow)
+        plan = replace(planner.plan_quietly(job), workflow=workflow, runs_own_code=bool(self._register))
         needs = tuple(dict.fromkeys(self._steps[self._name].needs))
         record = StepRecord(self._name, job.kind, needs, tuple(placeholders.slots), search)
         return record, for_dry_run(plan, self._notify) if self._outer.is_dry_run else plan
+
+    def _users_job(self) -> Job:
+        checked = self._outer.planner.plan(replace(self._job, sweep=None)).job
+        job = self._with_model(self._placeholders.in_job(checked))
+        self._placeholders.refuse_others(job)
+        if not self._search:
+            return job
+        self._check_all_are_used(self._search, checked)
+        return replace(job, env=job.env | {PARAMS: self._placeholders.token(PARAMS)})
+
+    def _registering_job(self) -> Job:
+        from oarlock.client.workflows import registering  # noqa: PLC0415 (few pipelines need the registry)
+
+        order = registering.order_of(self._steps, self._name, self._needed, is_local=self._outer.planner.arena is None)
+        tokens = [self._placeholders.token(slot(order.job)) for slot in (job_slot, output_slot)]
+        order = dataclasses.replace(order, job=tokens[0], output=tokens[1])
+        return self._outer.backend.models.register_step(registering.job_for(self._job, order), order)
 
     def _with_model(self, job: Job) -> Job:
         """An evaluation's paths may lead into other steps' outputs, and its `model_job` may name a step."""
@@ -125,7 +139,7 @@ class _StepPlanner:
         if step not in self._needed:
             raise InvalidJobError(("evaluation", "model_job"), f"names {quote(step)}, {self._not_needed(step)}")
         path = evaluation.model_path
-        if path == paths["model_path"]:
+        if path and path == paths["model_path"]:
             path = posixpath.normpath(posixpath.join(self._placeholders.token(output_slot(step)), path))
         evaluation = replace(evaluation, model_path=path, model_job=self._placeholders.token(job_slot(step)))
         return replace(job, evaluation=evaluation)

@@ -123,6 +123,12 @@ class ExecSession:
         with suppress(OSError, websocket.WebSocketException):
             self._socket.send_binary(bytes([channel]) + data)
 
+    def send_input(self, data: bytes) -> None:
+        self.send(_STDIN, data)
+
+    def end_input(self) -> None:
+        self.send(_CLOSE, bytes([_STDIN]))
+
     def output(self) -> Iterator[tuple[int, bytes]]:
         """Yield pieces of stdout and stderr, each after its channel, until the command ends."""
         try:
@@ -168,8 +174,8 @@ def interact(api: Api, pod: str, container: str, command: Sequence[str]) -> int:
     def pass_input() -> None:
         with suppress(OSError):
             while data := os.read(0, 2**15):
-                session.send(_STDIN, data)
-        session.send(_CLOSE, bytes([_STDIN]))
+                session.send_input(data)
+        session.end_input()
 
     def resize() -> None:
         columns, lines = os.get_terminal_size(1)

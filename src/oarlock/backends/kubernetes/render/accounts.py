@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from oarlock.backends.kubernetes.render.context import MANAGED_BY
 from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.objects import Object, kind_of
 
@@ -18,7 +17,7 @@ class Account(NamedTuple):
 
     def objects(self) -> list[Object]:
         """The ServiceAccount comes last, so that its existence shows that all three exist."""
-        metadata = {"name": self.name, "labels": MANAGED_BY}
+        metadata = {"name": self.name, "labels": keys.MANAGED_BY}
         binding = {
             "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": self.name},
             "subjects": [{"kind": "ServiceAccount", "name": self.name}],
@@ -70,6 +69,11 @@ WORKFLOW = Account(
         _rule("", "pods/log", "get"),
         _rule("apps", "deployments", "create delete get"),
     ],
+)
+MODELS = Account(
+    keys.MODELS_ACCOUNT,
+    "A register step needs a pod that writes the model's record",
+    [_rule("", "configmaps", "create get patch")],
 )
 
 

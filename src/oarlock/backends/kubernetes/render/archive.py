@@ -17,7 +17,8 @@ from msgspec.structs import replace
 
 from oarlock.backends.code import code_files, describe_snapshot
 from oarlock.backends.git_state import asking_git
-from oarlock.backends.snapshots import SnapshotFile, link_content, snapshot_digest
+from oarlock.backends.snapshots import SnapshotFile, link_content
+from oarlock.core.digests import digest_of_files
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.text import Notify, format_bytes, join_words, quote
 from oarlock.job.provenance import CodeRecord
@@ -114,7 +115,7 @@ def pack(folder: Path, notify: Notify) -> Archive:
     if packer.links_out:
         links = join_words(packer.links_out, most=5)
         notify(f"Links out of the code folder are shipped without what they point to: {links}.")
-    record = replace(record, digest=snapshot_digest(packer.hashes.items()))
+    record = replace(record, digest=digest_of_files(packer.hashes.items()))
     return Archive(buffer.getvalue(), record, packer.names_output)
 
 

@@ -9,6 +9,9 @@ from oarlock.backends.kubernetes.render.context import RenderContext
 from oarlock.backends.kubernetes.render.folders import shared_path
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.text import join_words, quote
+from oarlock.core.values import path_in_output
+from oarlock.job.model import Job
+from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
 
 _OUR_POD_FIELDS = ("hostname", "hostnameOverride", "subdomain")
 
@@ -27,10 +30,23 @@ def check_plan(context: RenderContext) -> Iterator[str]:
         yield "--gang without --scheduler works only where the default scheduler has the Coscheduling plugin."
     if (job.run.retry or job.run.recover) and not job.storage and not job.mounts:
         yield "Without --storage, each attempt starts with an empty OARLOCK_OUTPUT_DIR."
+    yield from _model_notices(context.job)
     yield from context.mode.check(context)
     yield from evaluation.notices(context)
     if job.storage and not all(role.has_command for role in context.plan.roles):
         yield "The log of a replica with no command is not kept on the claim. Give its command to have that."
+
+
+def _model_notices(job: Job) -> Iterator[str]:
+    if MODEL_NAME not in job.labels or not path_in_output(job.annotations.get(MODEL_SOURCE, "")):
+        return
+    if not job.storage:
+        yield "Without --storage, the job's output does not outlive its pods, so no version of its model is made."
+    elif job.run.ttl_after_finished or job.schedule:
+        yield (
+            "Its model is registered by the next command that waits for the job or reads the models. If the job is "
+            "gone by then, it is not. A pipeline's register step needs no such command."
+        )
 
 
 def _check_pods(context: RenderContext) -> None:

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from oarlock.job.model import Job
     from oarlock.job.plan import Plan, RolePlan, Template
 
-MANAGED_BY = {"app.kubernetes.io/managed-by": "oarlock"}
 NOBODY = 65534
 
 
@@ -68,7 +67,7 @@ class RenderContext(NamedTuple):
         return f"{self.id}-runtime"
 
     def labels(self, part: str | None = None) -> dict[str, str]:
-        return MANAGED_BY | {keys.JOB: self.plan.name, keys.ID: self.id} | ({keys.PART: part} if part else {})
+        return keys.MANAGED_BY | {keys.JOB: self.plan.name, keys.ID: self.id} | ({keys.PART: part} if part else {})
 
     def metadata(self, name: str) -> Object:
         return {"name": name, "labels": self.labels()}
@@ -103,6 +102,10 @@ class Renderer(ABC):
     @abstractmethod
     def root(self, context: RenderContext, pods: dict[str, PodDraft]) -> Object:
         """Return the object that owns all others. `pods` has each role's template."""
+
+    def workloads(self, context: RenderContext, pods: dict[str, PodDraft]) -> list[Object]:
+        """Return the objects that run the pods, if the root does not."""
+        return []
 
     def secrets(self, context: RenderContext, pods: dict[str, PodDraft]) -> dict[str, bytes]:
         """Return what this mode adds to the job's Secret."""

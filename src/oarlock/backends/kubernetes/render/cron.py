@@ -4,7 +4,7 @@ import msgspec
 
 from oarlock.backends.kubernetes.render import runtime_files
 from oarlock.backends.kubernetes.render.accounts import Account
-from oarlock.backends.kubernetes.render.context import MANAGED_BY, RenderContext, label_field
+from oarlock.backends.kubernetes.render.context import RenderContext, label_field
 from oarlock.backends.kubernetes.render.helpers import helper_template
 from oarlock.backends.kubernetes.render.payload import pieces, secret
 from oarlock.core.cron import Cron
@@ -21,7 +21,7 @@ def render_cron(
 ) -> list[Object]:
     """Return the cron's objects, the CronJob first. `run` holds the objects of one run. A pipeline has no `job`."""
     stem = f"{cron.name}-cron-{cron.id[:5]}"
-    labels = {**MANAGED_BY, keys.CRON: cron.name, keys.CRON_ID: cron.id}
+    labels = {**keys.MANAGED_BY, keys.CRON: cron.name, keys.CRON_ID: cron.id}
     contents = {f"{stem}-{at}": {f"{keys.RUN_KEY}{at:02}": piece} for at, piece in enumerate(pieces(pack(run)))}
     sources = [runtime_files.volume_source(stem), *({"secret": {"name": name}} for name in contents)]
     template = helper_template(context, [*runtime_files.command("cron_tick"), cron.name], sources, account.name, labels)

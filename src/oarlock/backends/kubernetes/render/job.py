@@ -102,8 +102,9 @@ def _objects(context: RenderContext, payload: Payload) -> list[Object]:
     plan, mode = context.plan, context.mode
     pods = {role.name: replica_pod(context, role, payload) for role in plan.roles}
     syncs_files = services.syncs_files(context, pods)
+    runs_our_code = mode.runs_our_code or plan.runs_own_code
     files = runtime_files.scripts(script_names(plan)) | {"variables.sh": variables_script(context)}
-    code = evaluation.files(context) | (runtime_files.code() if syncs_files or mode.runs_our_code else {})
+    code = evaluation.files(context) | (runtime_files.code() if syncs_files or runs_our_code else {})
     secrets = {keys.TOKEN_KEY: os.urandom(32).hex().encode()} if syncs_files or plan.scripts else {}
     secrets |= mode.secrets(context, pods)
     objects = [
@@ -114,6 +115,7 @@ def _objects(context: RenderContext, payload: Payload) -> list[Object]:
         *_peer_services(context),
         *(item for service in plan.services for item in services.objects(context, service, pods)),
         gang.pod_group(context),
+        *mode.workloads(context, pods),
     ]
     return [each for each in objects if each]
 

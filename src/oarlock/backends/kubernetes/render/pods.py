@@ -9,7 +9,7 @@ from oarlock.backends.kubernetes.render.evaluation import add_results_checker
 from oarlock.backends.kubernetes.render.folders import RUN, STORAGE
 from oarlock.backends.kubernetes.render.helpers import NO_MESH, add_helper
 from oarlock.backends.kubernetes.render.payload import Payload, code_secret
-from oarlock.backends.kubernetes.render.runtime_files import script_key
+from oarlock.backends.kubernetes.render.runtime_files import script_key, volume_source
 from oarlock.formats.pod_writer import (
     WORK,
     PodDraft,
@@ -100,6 +100,8 @@ def _mount_own(pod: PodDraft, context: RenderContext, role: RolePlan, payload: P
     scripts = [{"key": script_key(name), "path": name} for name in ("variables.sh", *script_names(context.plan))]
     pod.mount("oarlock-job", {"configMap": {"name": context.id, "items": scripts}}, _SCRIPTS)
     pod.mount("oarlock-run", {"emptyDir": {}}, RUN)
+    if context.plan.runs_own_code:
+        pod.mount("oarlock-runtime", volume_source(context.code_config_map), keys.OWN_CODE)
     if role.scratch:
         pod.mount("oarlock-scratch", {"emptyDir": {}}, role.scratch)
     home, source, folder = RUN, dict[str, object](), ""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from oarlock.backends.kubernetes.render import runtime_files
 from oarlock.backends.kubernetes.render.accounts import Account, workflow_account
-from oarlock.backends.kubernetes.render.context import MANAGED_BY, RenderContext
+from oarlock.backends.kubernetes.render.context import RenderContext
 from oarlock.backends.kubernetes.render.helpers import helper_container, helper_template
 from oarlock.backends.kubernetes.render.job import RenderedJob
 from oarlock.backends.kubernetes.render.payload import pieces, secret
@@ -45,7 +45,7 @@ def render_workflow(record: Workflow, steps: list[RenderedJob]) -> RenderedWorkf
     own_labels = {key: value for key, value in first.job.labels.items() if record.marker not in value}
     context = first._replace(plan=replace(first.plan, job=replace(first.job, labels=own_labels)))
     account = workflow_account([each for step in steps for each in step.objects])
-    labels = {**MANAGED_BY, keys.WORKFLOW: record.name, keys.WORKFLOW_ID: record.id}
+    labels = {**keys.MANAGED_BY, keys.WORKFLOW: record.name, keys.WORKFLOW_ID: record.id}
     metadata = {
         "name": storage.root_name(record.name),
         "labels": own_labels | labels | {keys.PART: "record"} | ({keys.CRON: record.cron} if record.cron else {}),

@@ -44,6 +44,10 @@ def spawn_workflow_runner(store: Store, folder: JobFolder, lock: Lock) -> None:
     _spawn("run_workflow", [str(store.root), folder.key], folder.supervisor_log, lock)
 
 
+def spawn_service_runner(store: Store, folder: JobFolder, lock: Lock) -> None:
+    _spawn("run_service", [str(store.root), folder.key], folder.supervisor_log, lock)
+
+
 def _spawn(module: str, arguments: list[str], log_file: Path, lock: Lock) -> None:
     command = [sys.executable, "-P", "-m", f"oarlock.backends.local.{module}", *arguments]
     with os.fdopen(open_private(log_file), "ab") as log:

@@ -4,7 +4,6 @@ No other supervisor ever takes over from this one, so the lifecycle's state live
 """
 
 import os
-import resource
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -20,6 +19,7 @@ from oarlock.backends.local.logs.log_file import tail
 from oarlock.backends.local.machine import services
 from oarlock.backends.local.machine.free_ports import reserve_ports
 from oarlock.backends.local.machine.launch import POOL_VARIABLE, Allocation, Launch, launches
+from oarlock.backends.local.machine.open_files import allow_open_files
 from oarlock.backends.local.machine.stacks import hook_variables, stacks_of
 from oarlock.backends.local.state.folder import JobFolder
 from oarlock.backends.local.state.plan_file import read_environment, read_plan
@@ -27,6 +27,7 @@ from oarlock.backends.local.state.store import Store
 from oarlock.backends.local.supervisor.attempt import Attempt
 from oarlock.backends.local.supervisor.commands import CommandRunner
 from oarlock.backends.local.supervisor.local_status import conclude, pending_replicas
+from oarlock.backends.local.supervisor.registering import register_model
 from oarlock.backends.local.supervisor.setup import Setup
 from oarlock.core import hangs, lifecycle
 from oarlock.core.blame import DEEP_LINES, TAIL_LINES, find_buried_error
@@ -46,9 +47,7 @@ _OPEN_FILES = 2048  # Each of 256 replicas takes a pipe, a port and two files.
 
 def supervise(path: str) -> None:
     os.chdir("/")
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _OPEN_FILES:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (_OPEN_FILES if hard < 0 else min(_OPEN_FILES, hard), hard))
+    allow_open_files(_OPEN_FILES)
     Supervisor(Store(Path(path).parents[1]), JobFolder(Path(path))).run()
 
 
@@ -98,6 +97,7 @@ class Supervisor:
             if self._save():
                 if self._announce and verdict.finished:
                     self._announce(self._folder, self._status)
+                register_model(self._store, self._status, self._submitter)
                 break
             time.sleep(_SAVE_RETRY_SECONDS)
 

@@ -1,0 +1,1 @@
+"""The models that a namespace keeps: their records in ConfigMaps, and their files on claims."""

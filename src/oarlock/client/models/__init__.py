@@ -1,0 +1,1 @@
+"""The model registry, which is `Client.models`."""

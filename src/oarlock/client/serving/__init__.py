@@ -1,0 +1,1 @@
+"""Model servers and notebooks, which are `Client.services` and `Client.notebooks`."""
