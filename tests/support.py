@@ -5,11 +5,13 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -179,8 +181,8 @@ class LocalSite:
         return not self.tensorboards()
 
     def check_tensorboard_is_private(self):
-        sockets = [socket for each in self.tensorboards() for socket in each.net_connections()]
-        assert {socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN} - {"::1"} == {"127.0.0.1"}
+        sockets = [each for process in self.tensorboards() for each in process.net_connections()]
+        assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} - {"::1"} == {"127.0.0.1"}
 
     def has_nothing_of_crons(self):
         return not list(Path(os.environ["OARLOCK_HOME"]).glob("state/crons/*"))
@@ -204,7 +206,45 @@ class LocalSite:
         """Return the cron's runs, oldest first."""
         return self.client.crons.get(cron).runs[::-1]
 
+    def has_nothing_of_services(self):
+        home = os.environ["OARLOCK_HOME"]
+        lines = (" ".join(each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"]) if is_alive(each))
+        return not list(Path(home).glob("state/services/*")) and not any(f" {home}/state" in line for line in lines)
+
+    def model_folders(self):
+        return sorted(Path(os.environ["OARLOCK_HOME"]).glob("state/models/*"))
+
+    def notebook_folder(self, name):
+        return Path(os.environ["OARLOCK_HOME"], "state/notebooks", name)
+
+    def provide_secret(self, monkeypatch, name, token):
+        monkeypatch.setenv(name.upper().replace("-", "_"), token)
+
+    def answers(self, address):
+        """Return whether the address takes connections. In a cluster, it does so a moment after its pods are ready."""
+        host, _, port = address.partition(":")
+        with socket.socket() as probe:
+            probe.settimeout(1)
+            return probe.connect_ex((host, int(port))) == 0
+
+    def check_listens_on_loopback(self, status):
+        first = psutil.Process(status.instances[0].pid)
+        sockets = [each for process in (first, *first.children(recursive=True)) for each in process.net_connections()]
+        assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+    def kill_instance(self, instance):
+        os.kill(instance.pid, signal.SIGKILL)
+
+    def reach(self, url):
+        """Return the host and port at which the test reaches a service's own address."""
+        return urlsplit(url).netloc
+
     def clean_up(self):
+        if Path(os.environ["OARLOCK_HOME"], "state/services").exists():
+            for service in self.client.services.list():
+                self.client.services.delete(service.name, version=service.version, kind=service.kind)
+            for notebook in self.client.notebooks.list():
+                self.client.notebooks.delete(notebook.name)
         for cron in self.client.crons.list():
             self.client.crons.delete(cron.name, keep_runs=True)
         for part in (self.client.pipelines, self.client.sweeps):

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -133,6 +134,29 @@ class ClusterSite(LocalSite):
 
     def has_nothing_of_workflows(self):
         return not self.objects(OWN_KINDS, "oarlock/workflow")
+
+    def has_nothing_of_services(self):
+        return not self.objects(OWN_KINDS, "servingName") and not self.objects(OWN_KINDS, "oarlock/serving")
+
+    def model_folders(self):
+        return sorted(self.volume.glob("oarlock/models/*"))
+
+    def notebook_folder(self, name):
+        return self.volume / "oarlock/notebooks" / name
+
+    def provide_secret(self, monkeypatch, name, token):
+        self.create(manifest("Secret", name, stringData={"token": f"{token}\n"}))
+
+    def check_listens_on_loopback(self, status):
+        assert not self.answers(f"{status.instances[0].address}:{status.endpoints[0].port}")
+        assert not self.objects("services", "servingName")
+
+    def kill_instance(self, instance):
+        self.kubectl("exec", instance.name, "--", "sh", "-c", "kill -KILL -1", check=False)
+
+    def reach(self, url):
+        host, port = urlsplit(url).hostname.partition(".")[0], urlsplit(url).port
+        return f"{self.kubectl('get', 'service', host, '-o', 'jsonpath={.spec.clusterIP}')}:{port}"
 
     def check_tensorboard_is_private(self):
         (pod,) = self.objects("pods", "oarlock/tensorboard")

@@ -74,6 +74,11 @@ class Models:
             version = self._registry.store(new, origin, Place(storage, run_as_user), progress or _no_progress)
         return self.update_version(version.reference, aliases=[alias]) if alias else version
 
+    def add_model(self, name: str) -> RegisteredModel:
+        """Make a model that has no version yet, unless it exists. `create` does that too."""
+        self._registry.create(parse_model_name(checked_name(name)))
+        return self.get(name)
+
     def list(self) -> builtins.list[RegisteredModel]:
         """List the models with their versions, by name."""
         return sorted(self._current(None)[0], key=lambda model: model.name)

@@ -84,7 +84,9 @@ class Services(Hosted):
         if any(type(each) is not int or each < 0 for each in weights.values()) or sum(weights.values()) != 100:
             given = join_words(f"{version}:{weight}" for version, weight in weights.items())
             raise InvalidInputError(f"weights: {given or 'none'} must be whole numbers that add up to 100.")
-        versions = {each.version: each for each in self._matching(name, None, None)}
+        versions = {
+            each.version: each for each in sorted(self._matching(name, None, None), key=lambda each: each.version)
+        }
         for version in (each for each in weights if each not in versions):
             raise InvalidInputError(f"weights: {name} has no version {quote(version)}. It has {join_words(versions)}.")
         for status in (each for each in versions.values() if each.kind in _RUN_BY_OPERATORS or not each.endpoints):

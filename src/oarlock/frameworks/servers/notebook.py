@@ -1,14 +1,14 @@
 """JupyterLab, in a work folder that outlives it."""
 
-import shlex
 from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from oarlock.core.values import whole_seconds
 from oarlock.frameworks.servers.base import PYTHON, ServerKind
+from oarlock.job.plan import SCRIPTS
 from oarlock.job.serving import Service
-from oarlock.job.serving_plan import HOST_VARIABLE, PORT_VARIABLE, ServicePlan
+from oarlock.job.serving_plan import FILES_VARIABLE, HOST_VARIABLE, PORT_VARIABLE, ServicePlan
 
 TOKEN_VARIABLE = "JUPYTER_TOKEN"
 WORK_VARIABLE, OUTPUT_VARIABLE = "OARLOCK_WORK_DIR", "OARLOCK_JOB_OUTPUT"
@@ -23,6 +23,14 @@ export OARLOCK_OUTPUT_DIR="${{{OUTPUT_VARIABLE}:-$PWD}}"
 """
 _COPY_CODE = f'cp -Rn . "${WORK_VARIABLE}" 2>/dev/null'
 _LINK_CODE = f'link "$PWD" "${WORK_VARIABLE}/code"'
+_SCRIPT = "start_jupyter.py"
+_FLAGS = (
+    "--no-browser",
+    "--allow-root",
+    "--port-retries=0",
+    "--LabApp.news_url=None",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+)
 
 
 class JupyterLab(ServerKind):
@@ -37,24 +45,9 @@ class JupyterLab(ServerKind):
     def command(self, service: Service, model_path: str | None) -> str:
         job = service.job
         copy = _COPY_CODE if job.code or job.sync else _LINK_CODE if service.notebook.like else ""
-        settings: dict[str, object] = {
-            "ServerApp.port_retries": 0,
-            "ServerApp.allow_root": True,
-            "ServerApp.open_browser": False,
-        }
-        settings |= {"LabApp.news_url": None, "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate"}
-        if seconds := whole_seconds(service.notebook.idle_timeout):
-            # Jupyter counts as idle once it has no kernel and no terminal, so those are ended after the same time.
-            interval = min(max(seconds // 10, 1), 60)
-            settings |= {"ServerApp.shutdown_no_activity_timeout": seconds, "MappingKernelManager.cull_connected": True}
-            settings |= {
-                "MappingKernelManager.cull_idle_timeout": seconds,
-                "MappingKernelManager.cull_interval": interval,
-            }
-            settings |= {"TerminalManager.cull_inactive_timeout": seconds, "TerminalManager.cull_interval": interval}
-        flags = shlex.join(f"--{key}={value}" for key, value in settings.items())
-        start = f'exec {PYTHON} -m jupyterlab --ip="${HOST_VARIABLE}" --port="${PORT_VARIABLE}" {flags}'
-        return _PREPARE.replace("{copy}", copy) + start
+        start = f'exec {PYTHON} "${FILES_VARIABLE}/{_SCRIPT}" {whole_seconds(service.notebook.idle_timeout)}'
+        address = f'--ip="${HOST_VARIABLE}" --port="${PORT_VARIABLE}"'
+        return _PREPARE.replace("{copy}", copy) + " ".join([start, address, *_FLAGS])
 
     def finish(self, plan: ServicePlan, earlier_files: Mapping[str, bytes]) -> ServicePlan:
-        return replace(plan, is_private=True, runs_once=True)
+        return replace(plan, is_private=True, runs_once=True, files={_SCRIPT: (SCRIPTS / _SCRIPT).read_bytes()})
