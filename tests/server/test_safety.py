@@ -5,14 +5,15 @@ import httpx
 import psutil
 import pytest
 
-from oarlock.server import api, submarine
+from oarlock.server import submarine
+from oarlock.server.app import OWN_ROUTES
 from tests.server.support import Server
 from tests.support import oarlock
 
 JOB = {"text": "version: 1\nname: job\nkind: jax\ncommand: env"}
 ROUTES = [
-    *(("GET", path) for path in ("/", "/openapi.json", "/static/app.js", "/absent")),
-    *((each.method, each.path) for each in api.route),
+    *(("GET", path) for path in ("/", "/openapi.json", "/static/app.js", "/notebook/local/job/lab", "/absent")),
+    *((each.method, each.path) for each in OWN_ROUTES),
     *((each.method, submarine.PREFIX + each.path) for each in submarine.route),
 ]
 

@@ -86,7 +86,7 @@ def test_the_envelope_and_bad_input(server, local):
         assert reason in server.result("POST /experiment", 400, json=body)
     assert "not valid YAML or JSON" in server.result("POST /experiment", 400, content=b'{"meta": ')
     assert "status: 'done'" in server.result("GET /experiment?status=done", 400)
-    assert "oarlock cp" in server.result("GET /experiment/artifacts/a", 404)
+    assert "oarlock tensorboard" in server.result("GET /experiment/tensorboard", 404)
     server.result("PUT /experiment", 405)
     assert local.client.list() == []
 

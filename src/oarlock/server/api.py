@@ -1,7 +1,7 @@
 """Define Oarlock's own routes, which the page uses. Their results have the same fields as the Python API's."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import msgspec
@@ -247,14 +247,18 @@ def _lines(context: ServerContext, name: str, query: WholeLogQuery, tail: int | 
 @route("GET /v1/jobs/{name}/logs")
 def logs(context: ServerContext, name: str, query: LogQuery) -> list[LogLine]:
     """Return the end of a log, without control codes, and with only the last state of a progress bar."""
+    return readable_tail(_lines(context, name, query, query.tail), query.tail)
+
+
+def readable_tail(log: Iterable[LogLine], tail: int) -> list[LogLine]:
     lines: list[LogLine] = []
-    for line in _lines(context, name, query, query.tail):
+    for line in log:
         if lines and (lines[-1].replica, lines[-1].end) == (line.replica, "\r"):
             lines.pop()
         lines.append(msgspec.structs.replace(line, text=printable(shorten(line.text, _MAX_LINE_LENGTH))))
-        if len(lines) > 2 * query.tail:
-            del lines[: -query.tail]
-    return lines[-query.tail :]
+        if len(lines) > 2 * tail:
+            del lines[:-tail]
+    return lines[-tail:]
 
 
 @route("GET /v1/jobs/{name}/logs.txt")

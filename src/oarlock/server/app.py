@@ -8,17 +8,18 @@ import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, PlainTextResponse, Response
+from starlette.responses import FileResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route, Router
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from oarlock.core.errors import OarlockError
-from oarlock.server import api, routing, submarine, workflow_api
+from oarlock.server import api, model_api, routing, service_api, submarine, workflow_api
 from oarlock.server.context import ServerContext
 from oarlock.server.guard import Guard
+from oarlock.server.notebook_links import NOTEBOOK_PATH
 
-OWN_ROUTES = routing.Router([*api.route, *workflow_api.route])
+OWN_ROUTES = routing.Router([*api.route, *workflow_api.route, *model_api.route, *service_api.route])
 _STATIC = Path(__file__).with_name("static")
 
 
@@ -28,6 +29,7 @@ def create_app(context: ServerContext, token: str) -> ASGIApp:
         Route("/", lambda _: FileResponse(_STATIC / "index.html")),
         Route("/openapi.json", lambda _: routing.respond(description)),
         Mount("/static", StaticFiles(directory=_STATIC)),
+        Route(NOTEBOOK_PATH, lambda request: RedirectResponse(context.notebook_links.open(**request.path_params), 303)),
         *OWN_ROUTES.routes(context, routing.respond),
         Mount(submarine.PREFIX, Router(submarine.route.routes(context, submarine.respond), redirect_slashes=False)),
     ]
@@ -53,7 +55,9 @@ def serve(app: ASGIApp, listener: socket.socket) -> None:
 def _error_response(path: str, status: int, message: str, notices: Sequence[str] = ()) -> Response:
     if path == "/":  # Someone has opened an old link.
         return PlainTextResponse(message, status, {"WWW-Authenticate": "Bearer"})
-    if path.startswith(submarine.PREFIX):
+    if path.startswith("/notebook/"):  # A browser shows this answer.
+        response: Response = PlainTextResponse(message, status)
+    elif path.startswith(submarine.PREFIX):
         response = submarine.error_response(status, message)
     else:
         response = routing.error_response(status, message, notices)

@@ -19,6 +19,7 @@ from oarlock.formats.document import Document
 from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.job.status import CronStatus, JobStatus
 from oarlock.server.answers import Answers
+from oarlock.server.notebook_links import NotebookLinks
 
 _MAX_METRIC_READERS = 32
 
@@ -29,8 +30,9 @@ class ServerContext:
         self.client, self.catalog = open_client(self._notify_once), catalog
         self.metric_reader = lru_cache(_MAX_METRIC_READERS)(self.client.metric_reader)
         """The latest readers are kept, so that a page's polls read only what is new."""
-        self.answers = Answers()
+        self.answers, self.notebook_links = Answers(), NotebookLinks(self.client)
         self._started, self._numbers = int(time.time() * 1000), itertools.count(1)
+        self._notebook_numbers = itertools.count(1)
         self._listing, self._jobs, self._fresh_until, self._changes = threading.Lock(), list[JobStatus](), 0.0, 0
 
     def jobs(self) -> list[JobStatus]:
@@ -54,6 +56,13 @@ class ServerContext:
 
     def new_experiment_id(self) -> str:
         return f"experiment-{self._started}-{next(self._numbers):04}"
+
+    def new_notebook_id(self) -> str:
+        return f"notebook_{self._started}_{next(self._notebook_numbers):04}"
+
+    def client_for(self, notify: Notify) -> Client:
+        """Return a client whose notices go to one request's answer."""
+        return self._open_client(notify)
 
     def read(self, documents: list[Document], source: str, notify: Notify) -> list[LocatedJob]:
         """Read the jobs in the documents. Relative paths start at the server's working folder."""

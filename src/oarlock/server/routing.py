@@ -19,12 +19,26 @@ from starlette.routing import Route
 from oarlock import __version__
 from oarlock.core.errors import InvalidInputError, JobExistsError, JobNotFoundError, JobStateError, OarlockError
 from oarlock.core.text import json_value
+from oarlock.job.serving_status import ServiceFailedError
 from oarlock.server.context import ServerContext
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_STATUSES = {InvalidInputError: 400, JobNotFoundError: 404, JobExistsError: 409, JobStateError: 409}
 UPLOADED_FILE = "file"
 """Errors use this name for a file that came in a request."""
+
+
+class NotAcceptableError(OarlockError):
+    """Submarine refuses this with the status 406."""
+
+
+_STATUSES = {
+    InvalidInputError: 400,
+    JobNotFoundError: 404,
+    NotAcceptableError: 406,
+    JobExistsError: 409,
+    JobStateError: 409,
+    ServiceFailedError: 409,
+}
 
 
 class Problem(msgspec.Struct):
@@ -78,6 +92,9 @@ class Router(list[Endpoint]):
             paths.setdefault(each.path, {})[each.method.lower()] = _operation(each, schema_of, components)
         for query in {each.types["query"] for each in self if "query" in each.types}:
             del components[query.__name__]  # Its fields are described as parameters.
+        for field in (field for each in components.values() for field in each.get("properties", {}).values()):
+            if field.get("additionalProperties") == {"type": "number"}:  # Among metrics, NaN and infinity are text.
+                field["additionalProperties"] = {"type": ["number", "string"]}
         return {
             "openapi": "3.1.0",
             "info": {"title": "Oarlock", "version": __version__},

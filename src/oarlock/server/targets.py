@@ -1,4 +1,4 @@
-"""Find the job or group that a request would act on, and check that it is the one that the sender means."""
+"""Find the job, group or service that a request would act on, and check that it is the one that the sender means."""
 
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -11,10 +11,12 @@ from oarlock.client.jobs import Client
 from oarlock.core.errors import JobExistsError, JobNotFoundError, JobStateError
 from oarlock.core.states import State
 from oarlock.job.model import Job
+from oarlock.job.serving_status import NOTEBOOK, ServiceStatus
 from oarlock.job.status import CronStatus, JobStatus
 from oarlock.job.workflow_status import PipelineStatus, SweepStatus
+from oarlock.server.masking import masked_diagnosis
 
-_Status = TypeVar("_Status", JobStatus, CronStatus, SweepStatus, PipelineStatus)
+_Status = TypeVar("_Status", JobStatus, CronStatus, SweepStatus, PipelineStatus, ServiceStatus)
 
 
 class Namesake(msgspec.Struct):
@@ -34,9 +36,20 @@ class Namesake(msgspec.Struct):
 def require_uid(status: _Status, uid: str) -> _Status:
     """Return the status, unless a uid is given and it is another one's."""
     if uid and uid != status.uid:
-        noun = "cron" if isinstance(status, CronStatus) else "job" if isinstance(status, JobStatus) else status.kind
-        raise _other_one_error(status.name, noun)
+        raise _other_one_error(status.name, _noun(status))
     return status
+
+
+def _noun(status: _Status) -> str:
+    if isinstance(status, ServiceStatus):
+        return NOTEBOOK if status.kind == NOTEBOOK else "service"
+    return "cron" if isinstance(status, CronStatus) else "job" if isinstance(status, JobStatus) else status.kind
+
+
+def require_available(status: ServiceStatus) -> None:
+    """Refuse a service or notebook that cannot answer now, since the client would wait for it."""
+    if not status.available:
+        raise JobStateError(f"{masked_diagnosis(status).summary.rstrip('.')}. Try again once it is ready.")
 
 
 def require_agreed(namesakes: Iterable[Namesake], uids: Collection[str]) -> None:

@@ -1,4 +1,4 @@
-// The buttons that change a job or a cron. Each acts on the very one that it was drawn for, and once.
+// The buttons that change a job, a cron, a model or a service. Each acts on the very one that it was drawn for, and once.
 
 import { call, enc, intend, url } from "./api.js";
 import { isFinished } from "./format.js";
@@ -6,7 +6,8 @@ import { ask, tell, withdraw } from "./overlays.js";
 import { button } from "./parts.js";
 
 // A subject is what buttons act on. A refusal is out of date once its `stage` has changed. That leaves out the steps of
-// starting up, which pass before a refusal can be read.
+// starting up, which pass before a refusal can be read. Its `query` tells the server which one is meant, and is
+// by default its uid.
 export const jobSubject = (job) => ({
   name: job.name,
   uid: job.uid,
@@ -36,8 +37,9 @@ export class Actions {
   }
 
   // `verb` ends the route's path, and Delete has none. With a `warning` it asks first. One that `starts` a job sends an
-  // idempotency key. `then` gets the answer, unless the user has gone to another page.
-  button(subject, label, { verb, warning, starts, then, key = label }) {
+  // idempotency key. `then` gets the answer, unless the user has gone to another page. `send` makes a request of
+  // another form.
+  button(subject, label, { verb, warning, starts, then, send, key = label }) {
     const offer = `${label} ${subject.uid}`;
     this.#offers.add(offer);
     this.#stages.set(subject.uid, subject.stage);
@@ -48,10 +50,10 @@ export class Actions {
         this.#asked = undefined;
         if (!isAgreed) return;
       }
-      await this.#act(subject, label, offer, { verb, starts, then, key });
+      await this.#act(subject, label, offer, { verb, starts, then, send, key });
     };
     const running = this.#busy.get(subject.uid);
-    const attributes = { key, disabled: Boolean(running), class: verb ? undefined : "danger" };
+    const attributes = { key, disabled: Boolean(running), class: verb || send ? undefined : "danger" };
     return button(running?.key === key ? `${running.label}…` : label, click, attributes);
   }
 
@@ -79,12 +81,12 @@ export class Actions {
     tell();
   }
 
-  async #act(subject, label, offer, { verb, starts, then, key }) {
+  async #act(subject, label, offer, { then, key, ...how }) {
     const visit = this.#visit;
     this.#busy.set(subject.uid, { label, key });
     this.#clear();
     visit.draw();
-    const { data, error, isUnknown } = await this.#send(subject, offer, verb, starts);
+    const { data, error, isUnknown } = await this.#send(subject, offer, how);
     if (!error && visit.isCurrent) then?.(data);
     await visit.refresh(); // Until then, the buttons are those of the old state.
     this.#busy.delete(subject.uid);
@@ -97,7 +99,7 @@ export class Actions {
     this.#refusal = isUnknown || stage === undefined ? undefined : { uid: subject.uid, stage };
   }
 
-  async #send({ path, uid }, offer, verb, starts) {
+  async #send({ path, uid, query: which = { uid } }, offer, { verb, starts, send }) {
     const earlier = this.#lost.get(offer);
     let intent;
     try {
@@ -108,7 +110,8 @@ export class Actions {
     }
     this.#lost.delete(offer);
     try {
-      const query = { uid, key: intent?.key };
+      if (send) return { data: await send() };
+      const query = { ...which, key: intent?.key };
       return { data: await (verb ? call("POST", url(`${path}/${verb}`, query)) : call("DELETE", url(path, query))) };
     } catch (error) {
       if (error.isLost && intent) this.#lost.set(offer, intent);

@@ -3,8 +3,10 @@ import { h, render } from "./dom.js";
 import { comparePage } from "./pages/compare.js";
 import { jobPage } from "./pages/job.js";
 import { evaluationsPage, jobsPage } from "./pages/jobs.js";
+import { modelPage, modelsPage } from "./pages/models.js";
 import { pipelinePage, pipelinesPage } from "./pages/pipelines.js";
 import { schedulesPage } from "./pages/schedules.js";
+import { servicePage, servicesPage } from "./pages/services.js";
 import { submitPage } from "./pages/submit.js";
 import { sweepPage, sweepsPage } from "./pages/sweeps.js";
 import { empty } from "./parts.js";
@@ -15,11 +17,21 @@ const PAGES = {
   sweeps: sweepsPage,
   pipelines: pipelinesPage,
   evaluations: evaluationsPage,
+  models: modelsPage,
+  services: servicesPage,
+  notebooks: servicesPage,
   schedules: schedulesPage,
   compare: comparePage,
   submit: submitPage,
 };
-const NAMED_PAGES = { jobs: jobPage, sweeps: sweepPage, pipelines: pipelinePage };
+const NAMED_PAGES = {
+  jobs: jobPage,
+  sweeps: sweepPage,
+  pipelines: pipelinePage,
+  models: modelPage,
+  services: servicePage,
+  notebooks: servicePage,
+};
 const main = document.querySelector("main");
 const about = { kinds: [] };
 let visit;
@@ -30,8 +42,9 @@ function open() {
   const pages = visit.name ? { ...PAGES, ...NAMED_PAGES } : PAGES;
   const page = Object.hasOwn(pages, visit.section) && pages[visit.section];
   visit.view = page ? page(visit) : () => empty("There is no such page", h("a", { href: "#/jobs" }, "Go to the jobs"));
+  const section = visit.section === "notebooks" ? "services" : visit.section;
   for (const link of document.querySelectorAll("nav a"))
-    link.ariaCurrent = link.hash === `#/${visit.section}` ? "page" : null;
+    link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
   render(main);
   scrollTo(0, 0);
   visit.draw();

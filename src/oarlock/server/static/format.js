@@ -15,6 +15,11 @@ export function rounded(value, digits) {
   return near && (Math.abs(near) < 1e-4 || Math.abs(near) >= 1e9) ? near.toExponential() : String(near);
 }
 
+export function bytes(size) {
+  const power = Math.min(Math.floor(Math.log2(size || 1) / 10), 4);
+  return `${Number((size / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
 export function span(seconds) {
   const whole = Math.max(Math.floor(seconds), 0);
   for (const [size, unit, small, smallUnit] of [

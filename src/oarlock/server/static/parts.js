@@ -6,6 +6,7 @@ import { capital, clock, relative } from "./format.js";
 
 export const badge = (state) => h("span.state", { class: state.toLowerCase() }, capital(state));
 export const jobLink = (name) => h("a", { href: `#/jobs/${enc(name)}` }, name);
+export const modelLink = (reference) => h("a", { href: `#/models/${enc(reference.split(":")[0])}` }, reference);
 export const reason = (text) => h("span.reason", { title: text }, text);
 export const when = (moment) => h("time", { title: clock(moment) }, relative(moment));
 export const grow = h("span.grow");
@@ -61,6 +62,19 @@ export function facts(values) {
     "dl.facts.padded",
     {},
     given.map(([name, value]) => h("div", { key: name }, h("dt", {}, name), h("dd", {}, value))),
+  );
+}
+
+// A labelled line of text. `enter` is called for the Enter key.
+export function field(label, value, change, { enter, ...attributes } = {}) {
+  const oninput = (event) => change(event.target.value);
+  const onkeydown = (event) => void (event.key === "Enter" && !event.repeat && enter?.(event));
+  const plain = { type: "text", autocomplete: "off", spellcheck: "false" };
+  return h(
+    "label.field",
+    { key: label },
+    h("span.faint", {}, label),
+    h("input", { ...plain, ...attributes, value, oninput, onkeydown }),
   );
 }
 

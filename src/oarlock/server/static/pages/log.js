@@ -5,7 +5,15 @@ import { h } from "../dom.js";
 import { isFinished } from "../format.js";
 import { card, loaded, quiet, select } from "../parts.js";
 
-const TAIL = 1000;
+export const TAIL = 1000;
+
+// `rest` says where the lines before the last ones are.
+export function logLines(lines, showsWho, rest) {
+  const line = (each) =>
+    h("div", { key: `${each.replica} ${each.time}` }, showsWho && h("span.who", {}, each.replica), each.text);
+  const cut = lines.length === TAIL && h("div.faint", {}, `The last ${TAIL} lines. ${rest}`);
+  return h("pre.log", { tabindex: 0, role: "log", "aria-live": "off" }, cut, lines.map(line));
+}
 
 // Unless the user has chosen a replica, it shows the one that the attempt's failure is blamed on.
 export function log(visit, job, path, part) {
@@ -33,13 +41,10 @@ export function log(visit, job, path, part) {
     names.length > 1 && select("Replica", replica, replicas, (replica) => visit.remember({ replica })),
     h("a.button", { href: url(`v1/${path}/logs.txt`, query), download: `${job.name}.log` }, "Download"),
   ];
-  const line = (each) =>
-    h("div", { key: `${each.replica} ${each.time}` }, replica === "*" && h("span.who", {}, each.replica), each.text);
   const view = (lines) => {
     if (!lines.length)
       return quiet(isFinished(job) || chosen ? "It printed nothing." : "Nothing has been printed yet.");
-    const cut = lines.length === TAIL && h("div.faint", {}, `The last ${TAIL} lines. Download has them all.`);
-    return h("pre.log", { tabindex: 0, role: "log", "aria-live": "off" }, cut, lines.map(line));
+    return logLines(lines, replica === "*", "Download has them all.");
   };
   return card(
     "Log",
