@@ -39,7 +39,7 @@ def pytest_runtest_setup(item):
 def clean_environment(monkeypatch, tmp_path):
     """No test sees the developer's jobs, settings, clusters, GPUs or git configuration."""
     for name in list(os.environ):
-        if name.startswith(("OARLOCK_", "CUDA_", "GIT_", "KUBERNETES_")) or name.lower().endswith("_proxy"):
+        if name.startswith(("OARLOCK_", "CUDA_", "GIT_", "MLFLOW_", "KUBERNETES_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("OARLOCK_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))

@@ -24,6 +24,7 @@ from oarlock.core.measures import parse_requirement
 from oarlock.core.metrics.csv_log import CsvLog
 from oarlock.core.metrics.patterns import parse_metric_pattern
 from oarlock.core.metrics.reader import OutputReader
+from oarlock.core.models import parse_reference, parse_tags
 from oarlock.core.results import read_file
 from oarlock.core.stack_groups import REPORT_PREFIX
 from oarlock.core.workflows.space import parse_parameter
@@ -32,6 +33,7 @@ from oarlock.formats.files import SubmarineInputs, entries_from_documents
 from oarlock.formats.submarine import parse_resources
 from oarlock.frameworks.planning import make_plan
 from oarlock.job import options
+from oarlock.job.serving import parse_probe_option
 from tests.failure_logs import CASES
 from tests.manifests import application, role
 from tests.manifests import resource as manifest
@@ -119,7 +121,11 @@ TEMPLATE = {
     "parameters": [{"name": "a", "value": 1}],
     "experimentSpec": {"meta": {"name": "a", "framework": "pytorch", "cmd": "{{a}}"}, "spec": {"Master": {}}},
 }
-FILES = [file.read_text() for file in sorted(EXAMPLES.glob("*/*")) if file.suffix in (".yaml", ".json")]
+FILES = [
+    file.read_text()
+    for file in sorted(EXAMPLES.glob("*/*"))
+    if file.suffix in (".yaml", ".json") and file.stem != "request"
+]
 FILES += [json.dumps(each, indent=1) for each in (application(), CRON, TEMPLATE)]
 FILES += [file.read_text() for file in sorted(ROOT.glob("tests/data/sweeps/*"))]
 PARSERS = {
@@ -133,6 +139,10 @@ PARSERS = {
     options.parse_toleration: ["a=b:NoSchedule,Equal"],
     parse_resources: ["cpu=1,memory=1024M,nvidia.com/gpu=1"],
     timetable: ["*/5 1-3,23 ? jan-dec sat-sun", "0 30 23 29 2 ?", "@every 90m"],
+    parse_reference: ["cancer:2", "a.b@champion"],
+    parse_tags: ["a=0.9,b,c-"],
+    values.path_in_output: ["${OARLOCK_OUTPUT_DIR}/a/../model.pt", "pvc://a/b"],
+    parse_probe_option: ["path: /healthz", "command=cat /tmp/ok"],
     parse_deadline: ["2030-06-30T18:00:00+02:00"],
     parse_requirement: ["accuracy>=0.9"],
     results: ['{"a": {"b": [1, NaN]}}', "a;b\n0,5;1.234,5", 'class,f1\ncat,"1,250.5"\ndog,3%'],

@@ -166,6 +166,9 @@ BLOCKS = {
         ((f"`{each.name} {each.flag.metavar}`", f"`{each.path[1]}`", each.help) for each in sweep_flags()),
     ),
     "evaluations": lambda: methods(oarlock.Evaluations, "evaluations."),
+    "models": lambda: methods(oarlock.Models, "models."),
+    "services": lambda: methods(oarlock.Services, "services."),
+    "notebooks": lambda: methods(oarlock.Notebooks, "notebooks."),
     "errors": errors,
     "routes": lambda: table(
         ("Route", "Does"), ((f"`{each.method} {each.path}`", first_line(each.function)) for each in OWN_ROUTES)

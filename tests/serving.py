@@ -4,14 +4,17 @@ import http.client
 import json
 import threading
 from collections import Counter
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from oarlock import Job, ModelServer, Service
+from oarlock.backends.local.machine.free_ports import reserve_ports
 from tests.support import PATIENCE
 
+_HELD = ExitStack()
 HANDLER = """
 from pathlib import Path
 
@@ -41,6 +44,12 @@ http.server.ThreadingHTTPServer((os.environ["OARLOCK_HOST"], int(sys.argv[1])), 
 """This server answers a GET of /NAME with that variable."""
 
 
+@cache
+def free_port():
+    """Return a port that no other test's service gets. This process holds it for as long as it runs."""
+    return _HELD.enter_context(reserve_ports(1))[0]
+
+
 def replica(site, command=None, **fields):
     """Return the job of a service's replicas, with what the backend needs."""
     job = site.job(command, kind="job", **fields)
@@ -61,7 +70,7 @@ def model_service(site, model="scale:1", **fields):
 
 def echo_service(site, env=(), **fields):
     job = replica(site, 'exec python -c "$ECHO" $PORT', env={"ECHO": ECHO, **dict(env)})
-    return Service(**{"name": "web", "restful_port": 29876, "job": job, **fields})
+    return Service(**{"name": "web", "restful_port": free_port(), "job": job, **fields})
 
 
 def start(site, service, **options):

@@ -24,3 +24,6 @@ steps:
       model_path: model.json
       dataset_path: "{{prepare.output}}/test.npz"
       require: [accuracy>=0.9]
+  keep:
+    needs: [test]
+    register: {alias: champion}  # This keeps the model that was tested, if it has passed.

@@ -73,6 +73,7 @@ EVALUATOR = new_role("--evaluator", "enable_evaluator", "evaluator")
 PS = new_role("--ps", "ps_count", "ps", 2)
 JAR = text("--jar", f"{URL}.jar", "spark.application", kind="sparkjob")
 MODEL = tuple(text(f"--model-{key}", "m", f"evaluation.model_{key}", kind="evaluatejob") for key in ("name", "path"))
+REGISTERED = (MODEL[0], text("--model-version", "1", "evaluation.model_version", kind="evaluatejob"))
 ELASTIC = text("--elastic", "1:2", "elastic", kind="pytorchjob")._replace(
     fields={
         "elastic.min_replicas": 1,
@@ -200,6 +201,7 @@ CASES = [
         text(f"--{field.replace('_', '-')}", "other", f"evaluation.{field}", kind="evaluatejob", beside=MODEL)
         for field in ("model_name", "model_version", "model_path", "model_job", "dataset_path", "metrics_path")
     ),
+    text("--model", "m:2", "evaluation.model_version", kind="evaluatejob", stored="2", beside=REGISTERED),
     item("--require", "require", "a>1", "evaluation.require", kind="evaluatejob")._replace(beside=MODEL),
     *role_cases("tfjob", "worker"),
     *role_cases("tfjob", "chief", CHIEF),

@@ -20,6 +20,7 @@ VALUES = {
     "NAME=SECRET/KEY": "HOME=a/b",
     "JVM-SIZE": "1g",
     "X.Y.Z": "4.0.0",
+    "MODEL:VERSION": "other:2",
     "CLAIM:PATH": "a:/a",
 }
 BY_FLAG = {

@@ -156,10 +156,7 @@ def test_prune_needs_an_age(arena):
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("serve", "serve command. Oarlock trains models, and does not serve them."),
-        ("serve update triton", "serve command. Oarlock trains models, and does not serve them."),
-        ("llm", "llm command. Oarlock trains models, and does not serve them."),
-        ("model ls", "model command. Oarlock keeps no model registry. --model-name labels a job."),
+        ("llm", "llm command. 'oarlock serve --help' shows how to serve a model."),
         ("scalein et", "scalein command. Oarlock has no etjob to scale."),
         ("scaleout etjob", "scaleout command. Oarlock has no etjob to scale."),
         ("logviewer", "logviewer command. 'oarlock logs --on kubernetes' shows a job's logs."),
@@ -243,9 +240,9 @@ def test_the_workers_image_is_the_chiefs_and_the_evaluators_too(cli):
     assert [role.get("image") for role in job["roles"].values()] == ["w", "w", None, "e"]
 
 
-def test_the_model_name_labels_the_job_and_says_that_no_registry_has_it(cli):
+def test_a_model_outside_the_output_folder_only_labels_the_job(cli):
     result = cli("submit tf --suspend -o json --model-name bert --model-source pvc://a/b x")
-    assert "No entry is made in a model registry" in result.stderr
+    assert "The job is only labelled modelName=bert" in result.stderr
     data = json.loads(result.stdout)
     assert (data["modelName"], data["labels"], data["modelSource"]) == ("bert", {"modelName": "bert"}, "pvc://a/b")
 

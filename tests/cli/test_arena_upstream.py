@@ -3,11 +3,14 @@
 import json
 import re
 import shlex
+from functools import reduce
 from pathlib import Path
 
+import click
 import pytest
 
 from oarlock.builders.flags import job_flags
+from oarlock.cli.main import oarlock
 from oarlock.frameworks import find_framework
 from tests.cli.arena_flags import EFFECT_OF
 from tests.cli.flag_values import value_for
@@ -53,6 +56,7 @@ def test_every_other_documented_line_gets_as_far_as_the_cluster(arena, line):
 
 
 NOT_LACKING = (*VERBS, "submit", "cron", "evaluate", "top", "data", "version", "completion")
+NOT_LACKING += tuple(name for name in FLAGS["commands"] if name.startswith(("serve", "model")))
 
 
 @pytest.mark.parametrize(
@@ -64,6 +68,48 @@ def test_every_command_and_kind_that_we_lack_is_named(arena, name):
     for word in (last, *FLAGS["commands"][name]["aliases"]):
         said = arena(f"{start} {word} --name a --max-workers 2", code=2).stderr
         assert re.fullmatch(rf"Error: Oarlock does not have Arena's {re.escape(lacking)}.+\n", said), said
+
+
+def is_for_models(command):
+    return command.startswith(("serve ", "model "))
+
+
+def starts_something(command):
+    *_, last = command.split()
+    return "update" not in command and last not in (
+        "list",
+        "get",
+        "logs",
+        "attach",
+        "delete",
+        "create",
+        "traffic-split",
+    )
+
+
+@pytest.mark.parametrize("line", found_or_skipped(each for each in LINES if is_for_models(each["command"])))
+def test_every_documented_line_for_models_passes_a_dry_run_or_gets_as_far_as_the_cluster(arena, line):
+    words = shlex.join(line["argv"][1:])
+    if "unknown_flags" in line or words == "serve update custom":
+        arena(words, code=2)
+    elif starts_something(line["command"]):
+        assert json.loads(arena(f"{words} --dry-run -o json").stdout)["items"]
+    else:
+        assert "No kubeconfig was found" in arena(words, code=None).stderr
+
+
+@pytest.mark.parametrize("name", found_or_skipped(filter(is_for_models, FLAGS["commands"])))
+def test_the_commands_for_models_have_each_of_arenas_flags_and_aliases(name):
+    *above, last = name.split()
+    ctx = click.Context(oarlock)
+    parent = reduce(lambda group, word: group.get_command(ctx, word), above, oarlock)
+    command = parent.get_command(ctx, last)
+    assert all(parent.get_command(ctx, alias) is command for alias in FLAGS["commands"][name]["aliases"])
+    ctx = command.make_context(last, [], ctx, resilient_parsing=True)
+    for flag in FLAGS["commands"][name]["flags"]:
+        for spelling in filter(None, (f"-{flag['name']}", flag["shorthand"])):
+            (word, *_) = command._normalize_args(ctx, iter([f"-{spelling}=true"]), {})
+            assert word in command._options(ctx), flag
 
 
 def flags_of(*commands):

@@ -55,7 +55,7 @@ def test_a_job_that_fails_or_saves_nothing_gives_no_version_and_says_so(site):
         site.client.models.get("m")
     status = trainer(site, source="modle.txt", name="typo").wait(timeout=PATIENCE)
     assert "'modle.txt' is not in the job's output folder" in status.annotations["modelError"]
-    with pytest.raises(ModelNotFoundError, match="Job typo gave no version: 'modle.txt' is not in"):
+    with pytest.raises(ModelNotFoundError, match=r"Job typo gave no version: 'modle.txt' is not in"):
         site.client.models.get("m")
     assert site.client.models.list() == site.model_folders() == []
 
@@ -115,7 +115,7 @@ def test_an_alias_moves_and_guards_its_version(site):
     models = site.client.models
     add_version(site, "2", alias="champion")
     models.create("scale", source="pvc://work/2", tags={"acc": "0.9", "draft": ""})
-    with pytest.raises(JobStateError, match="scale:1 is scale@champion. Move the alias, or add --force"):
+    with pytest.raises(JobStateError, match=r"scale:1 is scale@champion. Move the alias, or add --force"):
         models.delete("scale")
 
     moved = models.update_version("scale:2", aliases=["champion"], tags={"draft": None})

@@ -11,6 +11,7 @@ from tests.serving import (
     add_version,
     asking,
     echo_service,
+    free_port,
     get,
     model_service,
     predict,
@@ -38,7 +39,7 @@ def test_an_update_drops_no_request_and_one_that_fails_leaves_the_old_version_se
         eventually(lambda: len(services.get("api").instances) == 2)  # The old ones have ended.
         served_by_old = answers[2]
 
-        with pytest.raises(ServiceFailedError, match="The update of api .* fails"):
+        with pytest.raises(ServiceFailedError, match=r"The update of api .* fails"):
             update(site, model="scale:3")
         why = site.client.why("api")
         assert "could not convert string to float: 'no number'" in why.summary
@@ -60,16 +61,16 @@ def test_an_update_drops_no_request_and_one_that_fails_leaves_the_old_version_se
 def test_a_service_has_its_code_its_logs_and_a_shell_and_a_crashed_replica_is_restarted(site, capfd):
     services, code = site.client.services, write_files("code", {"echo.py": ECHO})
     job = replica(site, "exec python echo.py $PORT", code=str(code), env={"WORD": "it's $(HOME) `id`"})
-    status = start(site, Service(name="web", restful_port=29876, job=job))
+    status = start(site, Service(name="web", restful_port=free_port(), job=job))
     (code / "echo.py").write_text("raise SystemExit('the snapshot was not used')")
     assert (status.kind, status.is_settled, len(status.version)) == ("custom", True, 12)
     assert [each.name for each in services.list(kind="custom-serving")] == ["web"]
     assert services.request("web", path="WORD").body == b"it's $(HOME) `id`"
-    assert [line.text for line in services.logs("web")][0] == "listening"
+    assert next(services.logs("web")).text == "listening"
     assert services.attach("web", command=["sh", "-c", 'echo "$WORD"; ls; exit 3']) == 3
     assert capfd.readouterr().out == "it's $(HOME) `id`\necho.py\n"
     with pytest.raises(JobExistsError, match="--replace"):
-        services.start(Service(name="web", version=status.version, restful_port=29877, job=job))
+        services.start(Service(name="web", version=status.version, restful_port=free_port(), job=job))
 
     site.kill_instance(status.instances[0])
     eventually(lambda: (now := services.get("web")).is_settled and now.instances[0].restarts == 1)
@@ -93,7 +94,7 @@ def test_a_service_has_its_code_its_logs_and_a_shell_and_a_crashed_replica_is_re
 )
 def test_why_says_what_keeps_a_service_from_starting(site, command, cause, words):
     with pytest.raises(ServiceFailedError, match=f"web .* cannot start: .*{words}") as raised:
-        start(site, Service(name="web", port=29875, job=replica(site, f"{command} # $PORT")))
+        start(site, Service(name="web", port=free_port(), job=replica(site, f"{command} # $PORT")))
     assert (raised.value.status.state, raised.value.status.failure.cause) == (State.FAILED, cause)
     assert site.client.why("web").hint
 

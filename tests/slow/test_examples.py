@@ -1,7 +1,6 @@
 """The examples, trained for real."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 from oarlock import RunPolicy, State, load_job
 from tests.cluster.ticks import make_tick_due, start_tick
 from tests.schedules import NEVER
-from tests.slow.examples import assert_one_good_model, rank_results, submit_example
+from tests.slow.examples import assert_demo_has_run, assert_one_good_model, rank_results, submit_example
 from tests.support import EXAMPLES, ROOT, eventually, need, need_module, oarlock, states
 
 pytestmark = pytest.mark.slow
@@ -39,18 +38,12 @@ def test_every_rank_ends_on_the_same_model(site, module, file, ranks):
     assert [file.stem for file in site.client.cp("job", destination="out").iterdir()] == ["model"]
 
 
-def test_the_demo_compares_two_versions_and_tunes_a_third(site):
+@pytest.mark.cluster
+def test_the_demo_runs_in_a_cluster(cluster):
+    """The test of the README runs it on this machine."""
     need_module("xgboost")
-    printed = subprocess.run([EXAMPLES / "demo.sh", *site.flags], check=True, stdout=subprocess.PIPE, text=True).stdout
-    assert re.search(r"\nloss +cancer-2 .* \* +round 40", printed)
-    assert re.search(r"\nlog_loss +[0-9.]+ +[0-9.]+ \(-[0-9.]+\) \*\n", printed)
-    assert_one_good_model("\n".join(site.lines(name="cancer-2", all=True)), 3)
-    assert site.client.evaluations.get("cancer-2-test").values["accuracy"] == pytest.approx(
-        site.client.metrics("cancer-2")["accuracy"].last, abs=0.001
-    )
-    tuned, tested = site.client.sweeps.get("cancer-tune"), site.client.evaluations.get("cancer-test")
-    assert len({trial.value for trial in tuned.trials}) == 4 and len(tuned.best.curve) > 30
-    assert tested.evaluation.model_job == tuned.best.name and tested.values["accuracy"] >= 0.9
+    done = subprocess.run([EXAMPLES / "demo.sh", *cluster.flags], check=True, stdout=subprocess.PIPE, text=True)
+    assert_demo_has_run(cluster, done.stdout)
 
 
 SERVED = """

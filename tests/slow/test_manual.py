@@ -12,10 +12,10 @@ import pytest
 from msgspec.structs import replace
 
 from oarlock import State, load_job
-from tests.cluster.support import IMAGE
+from tests.cluster.support import IMAGE, PATH
 from tests.manual import PAGES, blocks, commands
 from tests.server.support import Server
-from tests.slow.examples import assert_one_good_model, rank_results
+from tests.slow.examples import assert_demo_has_run, assert_one_good_model, rank_results
 from tests.slow.spark import QUICK_JVM, build_pi, link_spark
 from tests.support import EXAMPLES, PATIENCE, ROOT, need_module, need_program, write_files
 
@@ -23,6 +23,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 READERS_FILES = {
     "train.py": "print('step=1 loss=0.5')",
+    "predict.py": "def load(path): return 2\ndef predict(factor, inputs): return inputs['x'] * factor",
     "evaluate.py": "import os; print('accuracy,0.95', file=open(os.environ['METRICS_PATH'], 'w'))",
     "load.py": "import time\nshards = []\nfor n in range(4):\n"
     "    print('loading shard', n); shards.append(b'1' * 290_000_000); time.sleep(0.5)\ntime.sleep(600)",
@@ -96,6 +97,8 @@ def test_the_commands_for_this_machine(local, page):
                 shell(BEFORE.get(command.partition(" --model-version")[0], ""), page, {})
                 printed = shell(command, page, replacements)
                 assert shown is None or shape(printed) == shape(shown)
+                if command == "make demo":
+                    assert_demo_has_run(local, printed)
                 if command.startswith("oarlock submit") and "--follow" in command and (ends := rank_results(printed)):
                     assert_one_good_model(printed, int(ends[0]["ranks"]))
     assert_all_succeed(local, but=["digits"] if page.name == "README.md" else [])
@@ -118,6 +121,19 @@ def test_the_commands_for_a_cluster(cluster, page):
         shell(command, page, replacements)
     assert len(cluster.client.list()) == 1
     assert_all_succeed(cluster)
+
+
+@pytest.mark.cluster
+def test_the_readmes_path_to_a_served_model_needs_only_the_edit_role_and_one_claim(cluster, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(cluster.write_kubeconfig({"token": cluster.token_for("edit")}, "editor")))
+    (block,) = (each for each in blocks("sh", "README.md") if "oarlock serve model" in each)
+    lines = block.replace("\\\n", "").splitlines()
+    lines[0] += f" {shlex.join(cluster.flags)}"
+    replacements = {"^oarlock (evaluate|serve) model": rf"\g<0> --env=PATH={PATH}"}  # The test image lacks that.
+    printed = [shell(line, ROOT / "README.md", replacements) for line in lines]
+    assert any('"outputs"' in each for each in printed)
+    assert [each.job for each in cluster.client.models.version("tumours@champion").evaluations] == ["test"]
+    assert not cluster.objects("roles", "app.kubernetes.io/managed-by")
 
 
 def test_the_readmes_job_file_and_program(local):

@@ -48,7 +48,14 @@ def test_the_api_examples_run(local):
 
 @pytest.mark.parametrize(
     ("page", "printed"),
-    [("cron", "SUCCEEDED"), ("evaluate", "{'accuracy': 0.95}"), ("sweeps", "{'x': 1}"), ("pipelines", "hello")],
+    [
+        ("cron", "SUCCEEDED"),
+        ("evaluate", "{'accuracy': 0.95}"),
+        ("sweeps", "{'x': 1}"),
+        ("pipelines", "hello"),
+        ("models", "greeting:1 hello"),
+        ("serving", "200"),
+    ],
 )
 def test_the_other_pages_examples_run(local, page, printed):
     (program,) = blocks("python", f"docs/{page}.md")

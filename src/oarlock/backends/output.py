@@ -24,7 +24,7 @@ def checked_path(path: str) -> str:
 def not_found(path: str, names: Iterable[str] | None) -> BackendError:
     """`names` are those of the files that the folder does hold, if they are known."""
     if names is None:
-        return NotInOutputError(f"{quote(path)} is not in the job's output folder. 'oarlock cp' copies what is.")
+        return NotInOutputError(f"{quote(path)} is not in the job's output folder. Check the path.")
     held = join_words(sorted(names), most=10)
     holds = f"It holds {held}." if held else "It is empty: write to $OARLOCK_OUTPUT_DIR."
     return NotInOutputError(f"{quote(path)} is not in the job's output folder. {holds}")

@@ -350,8 +350,8 @@ class ServiceHost(Protocol):
     def update(self, status: ServiceStatus, plan: ServicePlan, notify: Notify, fresh: frozenset[str]) -> None:
         """Replace its replicas, each once a new one is ready. Only the `fresh` files and variables are read anew."""
 
-    def edit(self, status: ServiceStatus, changes: Service) -> None:
-        """Change a service that another tool deployed, in place."""
+    def edit(self, status: ServiceStatus, changes: Service, flags: Mapping[str, object]) -> None:
+        """Change a service that another tool deployed, in place. `flags` are new values for those of its command."""
 
     def scale(self, status: ServiceStatus, replicas: int) -> None: ...
 

@@ -73,7 +73,10 @@ class Overrides:
     def flag_for(self, field: FieldPath, *, only_given: bool) -> str | None:
         sources = dict(reversed(self._sources.items()))
         if not only_given:
-            sources |= {flag.path: flag.name for flag in self._flags if not flag.role and flag.path not in sources}
+            flags = sorted(
+                self._flags, key=lambda flag: flag.path != field
+            )  # A field's own flag, before its section's.
+            sources |= {flag.path: flag.name for flag in flags if not flag.role and flag.path not in sources}
             sources |= {("command",): "COMMAND", ("args",): "COMMAND", ("kind",): "KIND", ("namespace",): "namespace"}
         within = (name for path, name in sources.items() if path == field[: len(path)])
         around = (name for path, name in sources.items() if field and field == path[: len(field)])

@@ -15,7 +15,7 @@ UNSUPPORTED_COMMANDS = {
     "scaleout": "Oarlock has no etjob to scale.",
     "logviewer": "'oarlock logs' shows a job's logs.",
     "whoami": "'oarlock doctor' shows the context, and what you may do there.",
-    "llm": "'oarlock serve model' serves a Hugging Face folder, and 'serve custom' any other server.",
+    "llm": "'oarlock serve --help' shows how to serve a model.",
 }
 """This maps each of Arena's commands that Oarlock lacks to a hint for the user."""
 

@@ -53,9 +53,9 @@ def parse_named(text: str) -> dict[str, str]:
 
 def parse_probe_option(text: str) -> dict[str, str]:
     """Arena takes a line of YAML, such as `path: /healthz`, and also `command=cat /tmp/healthy`."""
-    if not (found := re.fullmatch(r"(?s)\s*(\w+)\s*[:=]\s*(.*?)\s*", text)):
+    if not (found := re.fullmatch(r"(?s)(\w+)\s*[:=](.*)", text.strip())):
         raise InvalidInputError(f"{quote(text)} is not an option of a probe. Write it like 'periodSeconds: 3'.")
-    return {found[1]: found[2]}
+    return {found[1]: found[2].strip()}
 
 
 Share = Annotated[str, checked(parse_share)]

@@ -39,6 +39,10 @@ class ServicePlan(msgspec.Struct, frozen=True, kw_only=True):
     """What one replica runs. That is one process, or a leader and its workers."""
     endpoints: list[Endpoint]
     """The first one is the service's address."""
+    suffix: str = ""
+    """In a cluster, this ends the names of its Deployment and its Service, if Arena names them so."""
+    container: str = ""
+    """The same for the name of its container."""
     probes: dict[str, JsonObject] = {}
     """These are a container's fields, such as readinessProbe, as Kubernetes has them."""
     follows_port: bool = False

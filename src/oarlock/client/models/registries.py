@@ -98,6 +98,6 @@ def _files_of(version: ModelVersion) -> ModelFiles:
     if not version.files:
         raise InvalidInputError(
             f"{version.reference} has no files. It only notes {quote(without_credentials(version.source))}. "
-            "Give the path as --model-path, or register the files with 'oarlock model create --from'."
+            "Give the path as --model-path, or register the files with --from."
         )
     return version.files

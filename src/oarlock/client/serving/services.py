@@ -65,7 +65,7 @@ class Services(Hosted):
         if given == Service():
             raise InvalidInputError(f"Nothing of {status.title} is to be changed. Give a flag, such as --replicas.")
         if not (stored := self._host.stored(status)):
-            self._host.edit(status, changes)
+            self._host.edit(status, changes, kind.changed_flags(changes) if kind else {})
         elif (
             changes.replicas is not None
             and given == Service(replicas=changes.replicas)
@@ -145,7 +145,9 @@ class Services(Hosted):
             except (OSError, http.client.HTTPException) as error:
                 raise BackendError(f"{name} gave no HTTP answer: {error}. Try: oarlock why {name}") from None
         if len(content) > _MAX_REPLY:
-            raise BackendError(f"The answer of {name} is over {format_bytes(_MAX_REPLY)}. Use 'oarlock serve connect'.")
+            raise BackendError(
+                f"The answer of {name} is over {format_bytes(_MAX_REPLY)}. Use oarlock serve connect {name}"
+            )
         return Reply(response.status, response.headers.get("Content-Type", ""), content)
 
     def delete(self, name: str, *, version: str | None = None, kind: str | None = None) -> ServiceStatus:

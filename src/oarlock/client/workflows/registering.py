@@ -24,9 +24,7 @@ def order_of(steps: Mapping[str, Step], name: str, needed: set[str], *, is_local
     for field in (field for field in WORK_FIELDS if _has_work(step.job, field)):
         raise InvalidJobError((field,), "is not for a step that registers a model. Make it a step of its own.")
     if not is_local and os.environ.get(MLFLOW_VARIABLE):
-        problem = (
-            f"cannot reach MLflow from a cluster. Unset {MLFLOW_VARIABLE}, or register with 'oarlock model create'."
-        )
+        problem = f"cannot reach MLflow from a cluster. Unset {MLFLOW_VARIABLE}, or use 'model create' afterwards."
         raise InvalidJobError(("register",), problem)
     gates = [each for need in dict.fromkeys(step.needs) if (each := steps[need].job.evaluation)]
     wanted = read_as(Register, _completed(read_as(Register, step.register, ("register",)), gates), ("register",))

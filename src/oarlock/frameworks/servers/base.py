@@ -48,6 +48,10 @@ class ServerKind:
         """Return the shell text that a replica runs unless the user gives a command. None leaves it to the image."""
         return None
 
+    def changed_flags(self, changes: Service) -> dict[str, object]:
+        """Return the values of the command's flags that an update may change in a service that Arena deployed."""
+        return {}
+
     def adjust_replica(self, service: Service, plan: Plan) -> Plan:
         return plan
 

@@ -34,7 +34,15 @@ class Triton(ServerKind):
         flags += [f"--load-model={name}" for name in triton.load_models]
         return f"{shlex.join(['tritonserver', *flags])} {triton.extend_command or ''}".rstrip()
 
+    def changed_flags(self, changes: Service) -> dict[str, object]:
+        allows = changes.triton.allow_metrics
+        return {
+            "model-repository": changes.triton.model_repository,
+            "allow-metrics": None if allows is None else str(allows).lower(),
+        }
+
     def finish(self, plan: ServicePlan, earlier_files: Mapping[str, bytes]) -> ServicePlan:
         """Triton opens its port before it has loaded its models."""
         check = {"path": "/v2/health/ready", "port": plan.service.restful_port}
-        return replace(plan, probes={"readinessProbe": {"httpGet": check, "periodSeconds": 2}})
+        probes = {"readinessProbe": {"httpGet": check, "periodSeconds": 2}}
+        return replace(plan, probes=probes, suffix="tritoninferenceserver", container="tritonserver")

@@ -3,6 +3,7 @@
 import copy
 import re
 import shlex
+from collections.abc import Mapping
 
 from msgspec.structs import asdict, replace
 
@@ -15,27 +16,27 @@ from oarlock.job.serving_plan import kserve_predictor
 from oarlock.job.template import escape_references
 from oarlock.runtime.kubernetes.objects import Object
 
-_FIELDS = (
-    "name",
-    "version",
-    "kind",
-    "job",
-    "replicas",
-    "model_name",
-    "model_path",
-    "storage_uri",
-    "port",
-    "leader",
-    "worker",
-    "tensorflow",
-    "triton",
-    "kserve",
+_UNCHANGEABLE = (
+    "model",
+    "restful_port",
+    "metrics_port",
+    "enable_istio",
+    "expose_service",
+    "temp_dirs",
+    "subpaths",
+    "model_version",
+    "readiness_probe",
+    "liveness_probe",
+    "startup_probe",
+    "max_surge",
+    "max_unavailable",
+    "init_backend",
 )
 _JOB_FIELDS = ("kind", "image", "command", "env", "labels", "annotations", "resources", "mounts", "placement")
 
 
-def edited(workload: Object, changes: Service) -> Object:
-    """Return the Deployment, LeaderWorkerSet or InferenceService with the changes."""
+def edited(workload: Object, changes: Service, flags: Mapping[str, object]) -> Object:
+    """Return the Deployment, LeaderWorkerSet or InferenceService with the changes, and those flags in its command."""
     _check(changes)
     item, job = copy.deepcopy(workload), changes.job
     spec = item["spec"]
@@ -62,14 +63,14 @@ def edited(workload: Object, changes: Service) -> Object:
     for template, role in templates:
         merge_into(template.setdefault("metadata", {}), {"labels": job.labels, "annotations": job.annotations})
         _edit_pod(template["spec"], container := template["spec"]["containers"][0], job, role or Role())
-        _edit_flags(container, changes)
+        _edit_flags(container, flags)
     return item
 
 
 def _check(changes: Service) -> None:
     blank, job = Service(), replace(changes.job, placement=replace(changes.job.placement, selector={}, tolerations=[]))
     others: list[FieldPath] = [
-        *((key,) for key, value in asdict(changes).items() if key not in _FIELDS and value != getattr(blank, key)),
+        *((key,) for key, value in asdict(changes).items() if key in _UNCHANGEABLE and value != getattr(blank, key)),
         *(
             ("job", key)
             for key, value in asdict(job).items()
@@ -108,17 +109,8 @@ def _edit_resources(current: Object, wanted: Resources) -> None:
     merge_into(current, {"limits": given | limits})
 
 
-def _edit_flags(container: Object, changes: Service) -> None:
-    """Arena's command for TensorFlow Serving or Triton is one line of shell text."""
-    allow = changes.triton.allow_metrics
-    flags = {
-        "model_name": changes.model_name,
-        "model_base_path": changes.model_path,
-        "model_config_file": changes.tensorflow.model_config_file,
-        "monitoring_config_file": changes.tensorflow.monitoring_config_file,
-        "model-repository": changes.triton.model_repository,
-        "allow-metrics": None if allow is None else str(allow).lower(),
-    }
+def _edit_flags(container: Object, flags: Mapping[str, object]) -> None:
+    """The command that Arena builds is one line of shell text."""
     words = container.get("args") or container.get("command") or [""]
     for flag, value in ((flag, value) for flag, value in flags.items() if value):
         word = escape_references(shlex.quote(f"--{flag}={value}"))

@@ -1,7 +1,7 @@
 """Start, change and delete services in a cluster."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any
@@ -142,14 +142,14 @@ class KubernetesServices:
         unused = f"{keys.SERVING}={status.uid},{keys.ID},{keys.ID} notin ({','.join(filter(None, in_use))})"
         control.delete_all(api, [CONFIG_MAPS, SECRETS], unused)
 
-    def edit(self, status: ServiceStatus, changes: Service) -> None:
+    def edit(self, status: ServiceStatus, changes: Service, flags: Mapping[str, object]) -> None:
         workload = self._find(status).first
-        self._put(workload, lambda now: edited(now, changes))
+        self._put(workload, lambda now: edited(now, changes, flags))
 
     def scale(self, status: ServiceStatus, replicas: int) -> None:
         objects = self._find(status)
         if not objects.root:
-            return self.edit(status, Service(replicas=replicas))
+            return self.edit(status, Service(replicas=replicas), {})
         stored = replace(record.record_of(objects.root), replicas=replicas)
         if stored.is_grouped:
             first = [each for each in objects.workloads if labels_of(each)[record.GROUP_LABEL] == "0"]

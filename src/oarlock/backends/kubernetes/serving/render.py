@@ -31,9 +31,6 @@ from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.objects import Object
 
 PORT_NAMES = {GRPC: "grpc-serving", RESTFUL: "http-serving", METRICS: "http-metrics"}
-_SUFFIXES = {"tensorflow": "tensorflow-serving", "triton": "tritoninferenceserver"}
-"""Arena ends the names of both the Deployment and the Service of these kinds so."""
-_CONTAINERS = {"tensorflow": "serving", "triton": "tritonserver"}
 _ARENA_FIELDS = {"NODE_NAME": "spec.nodeName", "POD_NAMESPACE": "metadata.namespace", "POD_NAME": "metadata.name"}
 _ARENA_FIELDS |= {"POD_IP": "status.podIP"}
 _FILES = "/oarlock/service"
@@ -152,7 +149,7 @@ class _ServiceMode(Renderer):
             metadata, {"labels": self._labels, "annotations": mesh | {record.MODEL_ANNOTATION: plan.service.model}}
         )
         pod.spec["restartPolicy"] = "OnFailure" if plan.runs_once else "Always"
-        main["name"] = _CONTAINERS.get(plan.kind, SERVING_TYPES[plan.kind])
+        main["name"] = plan.container or SERVING_TYPES[plan.kind]
         put_variables(main, first=list(self._variables(context)))
         if items := [{"key": record.FILE_PREFIX + name, "path": name} for name in plan.files]:
             pod.mount("oarlock-service", {"secret": {"secretName": context.id, "items": items}}, _FILES)
@@ -173,13 +170,13 @@ class _ServiceMode(Renderer):
         plan, lead = self._plan, context.plan.roles[0].name
         if plan.resource:
             return resource_objects(plan, context, self._labels, no_image=_NO_IMAGE)
-        name = f"{plan.title}-{_SUFFIXES.get(plan.kind, SERVING_TYPES[plan.kind])}"
+        name = f"{plan.title}-{plan.suffix or SERVING_TYPES[plan.kind]}"
         if plan.runs_once:  # A Deployment would start it again, and so never free its GPUs.
             spec = {"parallelism": min(plan.replicas, 1), "backoffLimit": 2**31 - 1, "template": pods[lead].finish()}
             return [self._object("batch/v1", "Job", name[:63].rstrip("-"), spec)]
         selector = {keys.SERVING: self._uid, keys.ROLE: lead}
         spec = {"selector": selector, "ports": service_ports(plan.endpoints)}
-        service = self._object("v1", "Service", name[:63].rstrip("-") if plan.kind in _SUFFIXES else plan.title, spec)
+        service = self._object("v1", "Service", name[:63].rstrip("-") if plan.suffix else plan.title, spec)
         if self._is_grouped:
             return [*self._groups(context, pods, name), service]
         given = {"maxSurge": plan.service.max_surge or "25%", "maxUnavailable": plan.service.max_unavailable or "0"}

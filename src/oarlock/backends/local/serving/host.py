@@ -3,7 +3,7 @@
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -128,7 +128,7 @@ class LocalServices:
             write(folder, record.revision + 1)
             self._save(folder, replace(record, revision=record.revision + 1, replicas=plan.replicas))
 
-    def edit(self, status: ServiceStatus, changes: Service) -> None:
+    def edit(self, status: ServiceStatus, changes: Service, flags: Mapping[str, object]) -> None:
         raise BackendError(f"{status.title} has lost its files. Delete it, and start it again.")
 
     @as_backend_errors()
