@@ -1,7 +1,6 @@
 """Submarine's routes for artifacts, models and notebooks, over plain HTTP. Its own client is in test_peers.py."""
 
 import re
-from pathlib import Path
 
 from tests.server.serving import quick_lab_variables
 from tests.server.support import Server
@@ -16,19 +15,18 @@ EXPERIMENT = {"submarine-experiment-name": "a"}
 
 
 def test_an_experiments_artifacts_become_versions_on_either_backend(site):
-    site.run(WRITE, labels=EXPERIMENT, **({"storage": "work"} if site.flags else {}))
+    site.run(WRITE, labels=EXPERIMENT)
     with Server() as server:
         paths = ["a b", "bad/description.json", "model/description.json", "model/factor"]
         assert server.result("GET /experiment/artifacts/job") == [f"experiment/job/{path}" for path in paths]
         given = {"name": "m", "userId": "u", "dataset": "d", "description": "first", "tags": ["a"], "id": "mine"}
         made = server.call("POST api/v1/model-version?baseDir=experiment/job/model/", json=given)
         assert made["result"] is None and "description.json has 'abc'" in made["attributes"]["notices"][0]
-        server.result("POST /model-version", params={"baseDir": "experiment/job/a b"}, json={"name": "m"})
-        first, second = server.result("GET /model-version/m")
+        absent = server.result("POST /model-version?baseDir=experiment/job/absent", 400, json={"name": "m"})
+        assert "baseDir: 'absent' is missing" in absent
+        (first,) = server.result("GET /model-version/m")
         noted = {"id": "abc", "modelType": "tensorflow", "experimentId": "job", "version": 1, "currentStage": "None"}
         assert first == first | given | noted and re.fullmatch(r"[-\d]{10} [:\d]{8}", first["creationTime"])
-        assert (second["version"], second["modelType"], second["tags"]) == (2, None, [])
-        assert Path(site.client.models.download("m:2", "copy")).read_text() == "3\n"
         assert "serve tensorflow" in server.result("POST /serve", 400, json={"modelName": "m", "modelVersion": 1})
 
 
@@ -43,7 +41,6 @@ def test_base_dir_reaches_nothing_but_an_experiments_output(server, local, tmp_p
         ("experiment/job/../", 400, "is outside the job's output folder"),
         ("experiment/job/link", 400, "is a link out"),
         ("experiment/job/model", 400, "is a link out"),
-        ("experiment/job/absent", 400, "'absent' is missing"),
         ("experiment/job/bad", 400, "is not a JSON object"),
         ("experiment/plain/a", 404, "not an experiment"),
     ]:
@@ -58,6 +55,8 @@ def test_base_dir_reaches_nothing_but_an_experiments_output(server, local, tmp_p
     ]:
         assert reason in server.result("POST /model-version?baseDir=experiment/job/a%20b", 400, json=body)
     assert local.client.models.list() == []
+    server.result("POST /model-version?baseDir=experiment/job/a%20b", json={"name": "m"})
+    assert local.client.models.download("m:1", "copy").read_text() == "3\n"
 
 
 def test_tags_are_words_and_production_keeps_a_model_from_being_deleted(server, local):

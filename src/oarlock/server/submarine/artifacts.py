@@ -1,11 +1,12 @@
 """Show an experiment's output folder as Submarine's artifacts, whose paths are `experiment/ID/PATH`."""
 
 import json
+import posixpath
 import re
-import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from oarlock.backends.output import NotInOutputError, checked_path
 from oarlock.core.errors import InvalidInputError
 from oarlock.core.text import quote
 from oarlock.job.schema import JsonObject
@@ -18,47 +19,54 @@ from oarlock.server.submarine.experiments import find_experiment
 
 route = Router()
 _DESCRIPTION = "description.json"
-_MAX_DESCRIPTION_BYTES = 2**20
+_SEE_THE_LIST = "/experiment/artifacts/ID lists the files."
 
 
 @route("GET /experiment/artifacts/{id}")
 def list_artifacts(context: ServerContext, id: str) -> list[str]:
-    if folder := _local_output(find_experiment(context, id)):
-        paths = {file.relative_to(folder) for file in matching_files(folder, ["*"])}
-    else:  # A claim's files can be listed only by reading them.
-        pieces = context.client._backend.files.read_from(id, ["*"], {})
-        paths = {Path(path).relative_to("output") for path, _, _ in pieces}
-    return sorted(f"experiment/{id}/{path}" for path in paths)
+    return sorted(f"experiment/{id}/{path}" for path in _paths(context, find_experiment(context, id)))
 
 
-def find_artifact(context: ServerContext, base_dir: str) -> tuple[str, str]:
+def find_artifact(context: ServerContext, base_dir: str) -> tuple[JobStatus, str]:
     """Return the experiment that `baseDir` names, and the path within its output folder. It reaches nothing else."""
     if not (found := re.fullmatch(r"experiment/([^/\0]+)/?([^\0]*)", base_dir)):
         problem = f"{quote(base_dir)} is not in an experiment's output" if base_dir else "is missing"
         raise InvalidInputError(f"baseDir: {problem}. Write it like experiment/ID/model.")
-    experiment = find_experiment(context, found[1])
-    try:
-        path = checked_path(found[2] or ".")
-        if folder := _local_output(experiment):
-            _refuse_links_out(folder.resolve(), path)
-    except InvalidInputError as error:
-        raise InvalidInputError(f"baseDir: {error}") from None
-    return experiment.name, path
+    experiment, path = find_experiment(context, found[1]), posixpath.normpath(found[2])
+    if path.partition("/")[0] in ("", ".."):
+        raise InvalidInputError(f"baseDir: {quote(path)} is outside the job's output folder. Give a path within it.")
+    if folder := _local_output(experiment):
+        _refuse_links_out(folder.resolve(), path)
+    return experiment, path
 
 
-def read_description(context: ServerContext, id: str, path: str) -> JsonObject:
+def require_artifact(context: ServerContext, experiment: JobStatus, path: str) -> None:
+    """Refuse a path that holds no file. In a cluster this is slow, so it only serves to explain a failure."""
+    if not any(each.is_relative_to(path) for each in _paths(context, experiment)):
+        raise InvalidInputError(f"baseDir: {quote(path)} is missing or empty. {_SEE_THE_LIST}") from None
+
+
+def read_description(context: ServerContext, experiment: JobStatus, path: str) -> JsonObject:
     """Return what Submarine's `save_model` notes beside a model's files, or nothing if there is no such file."""
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            with context.client.cp(id, f"{path}/{_DESCRIPTION}", scratch).open("rb") as file:
-                description = json.loads(file.read(_MAX_DESCRIPTION_BYTES))
-        except NotInOutputError:
-            return {}
-        except (OSError, ValueError, RecursionError):
-            description = None
-    if not isinstance(description, dict):
-        raise InvalidInputError(f"baseDir: its {_DESCRIPTION} is not a JSON object. Mend it, or name the model's file.")
-    return description
+    wanted = Path(path, _DESCRIPTION)
+    if not (pieces := [data for each, data in _pieces(context, experiment, _DESCRIPTION) if each == wanted]):
+        return {}
+    with suppress(ValueError, RecursionError):
+        if isinstance(description := json.loads(b"".join(pieces)), dict):
+            return description
+    raise InvalidInputError(f"baseDir: its {_DESCRIPTION} is not a JSON object. Mend it, or name the model's file.")
+
+
+def _paths(context: ServerContext, experiment: JobStatus) -> set[Path]:
+    if folder := _local_output(experiment):
+        return {file.relative_to(folder) for file in matching_files(folder, ["*"])}
+    return {path for path, _ in _pieces(context, experiment, "*")}  # A claim's files are listed only by reading them.
+
+
+def _pieces(context: ServerContext, experiment: JobStatus, pattern: str) -> Iterator[tuple[Path, bytes]]:
+    for path, _, data in context.client._backend.files.read_from(experiment.name, [pattern], {}):
+        if Path(path).is_relative_to("output"):
+            yield Path(path).relative_to("output"), data
 
 
 def _local_output(experiment: JobStatus) -> Path | None:
@@ -71,7 +79,7 @@ def _refuse_links_out(folder: Path, path: str) -> None:
         files = list_files(folder / path)
     except (SourceError, OSError):
         raise InvalidInputError(
-            f"{quote(path)} is missing, is empty or has a broken link. /experiment/artifacts/ID lists the files."
+            f"baseDir: {quote(path)} is missing, is empty or has a broken link. {_SEE_THE_LIST}"
         ) from None
     for name in (name for name, file in files.items() if not file.resolve().is_relative_to(folder)):
-        raise InvalidInputError(f"{quote(name)} is a link out of the experiment's output. Save a copy there instead.")
+        raise InvalidInputError(f"baseDir: {quote(name)} is a link out of the output folder. Save a copy there.")

@@ -5,15 +5,14 @@ from contextlib import suppress
 
 import msgspec
 
-from oarlock.backends.output import NotInOutputError
-from oarlock.core.errors import InvalidInputError, JobExistsError, ModelNotFoundError
+from oarlock.core.errors import BackendError, InvalidInputError, JobExistsError, ModelNotFoundError
 from oarlock.core.text import join_words, quote
 from oarlock.job.schema import JsonObject
 from oarlock.server.context import ServerContext
 from oarlock.server.model_api import find_version
 from oarlock.server.routing import NotAcceptableError, Router
 from oarlock.server.submarine import model_records as records
-from oarlock.server.submarine.artifacts import find_artifact, read_description
+from oarlock.server.submarine.artifacts import find_artifact, read_description, require_artifact
 from oarlock.server.submarine.envelope import WithNotices, read_body
 
 route = Router()
@@ -106,9 +105,9 @@ def remove_version_tag(context: ServerContext, query: _VersionTag) -> None:
 def create_version(context: ServerContext, query: _Source, body: bytes) -> WithNotices:
     fields, notices = records.read_version(read_body(body)), list[str]()
     words = records.word_tags(fields.get("tags", ()), {})
-    id, path = find_artifact(context, query.base_dir)
-    _require_experiment(fields, id)
-    description = read_description(context, id, path)
+    experiment, path = find_artifact(context, query.base_dir)
+    _require_experiment(fields, experiment.name)
+    description = read_description(context, experiment, path)
     for field, key in (("id", "id"), ("modelType", "model_type")):
         if noted := str(description.get(key) or ""):
             if (fields.get(field) or noted) != noted:
@@ -117,9 +116,10 @@ def create_version(context: ServerContext, query: _Source, body: bytes) -> WithN
     tags, text = _without_removals(records.field_tags(fields)) | words, fields.get("description", "")
     try:
         models = context.client_for(notices.append).models
-        version = models.create(fields["name"], from_job=id, path=path, description=text, tags=tags)
-    except NotInOutputError as error:
-        raise InvalidInputError(f"baseDir: {error}") from None
+        version = models.create(fields["name"], from_job=experiment.name, path=path, description=text, tags=tags)
+    except BackendError:
+        require_artifact(context, experiment, path)
+        raise
     if fields.get("version", version.number) != version.number:
         notices.append(f"version: is not used, as in Submarine. The new version is {version.reference}.")
     return WithNotices(None, notices)
