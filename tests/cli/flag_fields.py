@@ -73,7 +73,7 @@ EVALUATOR = new_role("--evaluator", "enable_evaluator", "evaluator")
 PS = new_role("--ps", "ps_count", "ps", 2)
 JAR = text("--jar", f"{URL}.jar", "spark.application", kind="sparkjob")
 MODEL = tuple(text(f"--model-{key}", "m", f"evaluation.model_{key}", kind="evaluatejob") for key in ("name", "path"))
-REGISTERED = (MODEL[0], text("--model-version", "1", "evaluation.model_version", kind="evaluatejob"))
+REGISTERED = (text("--model", "m:1", "evaluation.model_version", kind="evaluatejob"),)
 ELASTIC = text("--elastic", "1:2", "elastic", kind="pytorchjob")._replace(
     fields={
         "elastic.min_replicas": 1,

@@ -128,7 +128,7 @@ def test_the_readmes_path_to_a_served_model_needs_only_the_edit_role_and_one_cla
     monkeypatch.setenv("KUBECONFIG", str(cluster.write_kubeconfig({"token": cluster.token_for("edit")}, "editor")))
     (block,) = (each for each in blocks("sh", "README.md") if "oarlock serve model" in each)
     lines = block.replace("\\\n", "").splitlines()
-    lines[0] += f" {shlex.join(cluster.flags)}"
+    lines[0] = lines[0].replace("--wait", f"--wait {shlex.join(cluster.flags)}")
     replacements = {"^oarlock (evaluate|serve) model": rf"\g<0> --env=PATH={PATH}"}  # The test image lacks that.
     printed = [shell(line, ROOT / "README.md", replacements) for line in lines]
     assert any('"outputs"' in each for each in printed)

@@ -46,6 +46,7 @@ def forward_port(connect: Connect, port: int) -> Iterator[str]:
             f"port: {port} cannot be listened on ({error}). Give another, or leave it out."
         ) from None
     with listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or a body would wait 40 ms behind its head.
         threading.Thread(target=_accept, args=(listener, connect), daemon=True).start()
         try:
             yield f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"

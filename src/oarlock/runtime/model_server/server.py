@@ -1,6 +1,7 @@
 """Run uvicorn, and drain it on SIGTERM so that no request is dropped."""
 
 import asyncio
+import gc
 import os
 import signal
 import socket
@@ -10,6 +11,7 @@ import time
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from .exchange import Exchange
 from .routes import Routes
@@ -51,6 +53,35 @@ def _restore_signals() -> None:
         signal.signal(number, signal.SIG_DFL)
 
 
+class _JoinedWrites:
+    """A transport that sends a response's head and body together. Sent apart, each would wake the client or a proxy."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._pieces = transport, list[bytes]()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if not self._pieces:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._pieces.append(data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        self._transport.write(b"".join(self._pieces))
+        self._pieces.clear()
+
+
+class _Connection(H11Protocol):
+    def connection_made(self, transport: Any) -> None:
+        joined: Any = _JoinedWrites(transport)
+        super().connection_made(joined)
+
+
 class Server(uvicorn.Server):
     """Once this is constructed, uvicorn has imported all that it needs."""
 
@@ -60,7 +91,7 @@ class Server(uvicorn.Server):
         config = uvicorn.Config(
             self._handle,
             interface="asgi3",
-            http="h11",  # An httptools in the user's environment need not match the uvicorn that is shipped.
+            http=_Connection,  # An httptools in the user's environment need not match the uvicorn that is shipped.
             ws="none",
             lifespan="off",
             log_config=None,
@@ -79,6 +110,7 @@ class Server(uvicorn.Server):
     async def serve_until_drained(self, routes: Routes, listener: socket.socket, signals: socket.socket) -> None:
         self._routes = routes
         asyncio.get_running_loop().add_reader(signals, self._on_signal, signals)
+        gc.freeze()  # A collection that looked at all that the model's library has imported would stall requests.
         await self.serve([listener])
 
     async def on_tick(self, counter: int) -> bool:

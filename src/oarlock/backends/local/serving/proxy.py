@@ -29,6 +29,7 @@ class Proxy:
         self._credit = Counter[int]()
         self._tasks: set[asyncio.Task[None]] = set()
         listener = socket.create_server((LOOPBACK, port), backlog=1024)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or a body would wait 40 ms behind its head.
         threading.Thread(target=asyncio.run, args=(self._serve(listener),), daemon=True).start()
 
     def route(self, weights: Mapping[int, int]) -> None:
