@@ -160,3 +160,14 @@ def test_an_analysis_in_a_cluster_starts_in_its_images_folder(arena):
         container["args"][-1] == "python easy_inference/main.py profile '--model-config-file=$$(HOME)' --report-path=/r"
     )
     assert container["resources"]["limits"] == {"aliyun.com/gpu-mem": "4"}
+
+
+def test_a_model_that_cannot_be_stored_keeps_its_job_from_one_deletion(cli, local):
+    local.run("true", name="first")
+    Path("../home/state/models").write_text("This file is in the way.")
+    said = cli(
+        """submit job --name train --model-name m --model-source m --wait 'touch "$OARLOCK_OUTPUT_DIR/m"'"""
+    ).stderr
+    assert "The model of train is not registered" in said
+    assert "So the job is not deleted" in cli("delete train", code=1).stderr
+    assert cli("delete train").stdout == "train is deleted\n"

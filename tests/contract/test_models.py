@@ -63,6 +63,7 @@ def test_a_job_that_fails_or_saves_nothing_gives_no_version_and_says_so(site):
 def test_clients_that_read_at_once_make_one_version_of_a_jobs_model(site):
     trainer(site)
     site.until_state(State.SUCCEEDED)
+    assert site.client.output_files("job") == ["model.txt"]
     with ThreadPoolExecutor(3) as pool:
         found = list(pool.map(lambda _: [each.number for each in site.client.models.get("m").versions], range(3)))
     assert found == [[1]] * 3

@@ -45,6 +45,7 @@ def test_an_alias_moves_only_from_the_version_that_was_meant_and_guards_its_vers
 
 
 @pytest.mark.local_only
+@pytest.mark.local_only
 def test_a_service_answers_through_the_server_which_never_shows_its_token(site, monkeypatch):
     add_version(site, "2")
     site.provide_secret(monkeypatch, "api-token", "hunter2")

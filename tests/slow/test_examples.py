@@ -58,6 +58,7 @@ print("stored", run.numpy().decode(), run.device)
 """
 
 
+@pytest.mark.local_only  # The next test has a server in the cluster, and the contract has crons.
 @pytest.mark.timeout(600)
 def test_a_scheduled_tensorflow_job_fires_again_with_a_server_of_its_own(site):
     need_module("tensorflow")
@@ -103,6 +104,7 @@ def resumed_after(site):
     return int(site.until_line("rank=0 resumed_after_epoch=").rpartition("=")[2])
 
 
+@pytest.mark.local_only  # test_metric_files.py retries a PyTorch job in the cluster.
 def test_a_killed_pytorch_job_resumes_from_its_checkpoint(site):
     job = site.client.submit(pytorch_example(site, "job.yaml", "python train.py --epochs 100", run=RunPolicy(retry=1)))
     site.until_line("epoch=3 ")

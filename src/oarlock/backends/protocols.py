@@ -170,6 +170,9 @@ class Files(Protocol):
         path and the piece's offset.
         """
 
+    def list_output(self, name: str) -> list[str]:
+        """Return the paths of the files in the job's output folder, without links and hidden folders."""
+
     def copy_output(self, name: str, path: str, destination: Path) -> Path:
         """Copy from the job's output folder as `cp -r` does, and return the path of the copy."""
 

@@ -193,8 +193,9 @@ class Client:
                 raise WaitTimeoutError(
                     f"Job {name} is still {status.state} after {format_duration(timeout_seconds)}. It is left as it is."
                 )
-        keep_models(self._backend, self._notify, [status])
-        status = self.get(name) if status.unregistered_model else status
+        keep_models(self._backend, self._notify, [status], are_leaving=False)
+        with suppress(JobNotFoundError):  # It now has the label of its model's version, unless its TTL has passed.
+            status = self.get(name) if status.unregistered_model else status
         if check and status.state is not State.SUCCEEDED:
             raise JobFailedError(status)
         return status
@@ -325,6 +326,10 @@ class Client:
     def claims(self, *, all_namespaces: bool = False) -> builtins.list[Claim]:
         """List the cluster's PersistentVolumeClaims, which jobs can mount."""
         return self._backend.capacity.claims(self._notify, everywhere=all_namespaces)
+
+    def output_files(self, name: str) -> builtins.list[str]:
+        """List the files in the job's output folder, without links and hidden folders."""
+        return self._backend.files.list_output(checked_name(name))
 
     def cp(self, name: str, path: str = ".", destination: str | os.PathLike[str] = ".") -> Path:
         """Copy a file or folder out of the job's output folder, and return where it now is."""

@@ -8,12 +8,12 @@ from oarlock.core.text import Notify
 from oarlock.job.status import MODEL_NAME, JobStatus
 
 
-def keep_models(backend: Backend, notify: Notify, jobs: Sequence[JobStatus]) -> None:
-    """Call this for jobs that have ended, and before jobs are deleted."""
+def keep_models(backend: Backend, notify: Notify, jobs: Sequence[JobStatus], *, are_leaving: bool = True) -> None:
+    """Call this before jobs are deleted, and without `are_leaving` for jobs that have just ended."""
     if any(map(_may_hold_a_model, jobs)):
         from oarlock.client.models.api import Models  # noqa: PLC0415 (see above)
 
-        Models(backend, notify)._keep(jobs)
+        Models(backend, notify)._keep(jobs, are_leaving=are_leaving)
 
 
 def _may_hold_a_model(job: JobStatus) -> bool:

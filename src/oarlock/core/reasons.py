@@ -198,7 +198,7 @@ _HINTS = {
     Code.QUEUED: "Check that Kueue runs, and the queue's name and quota. Then wait, or ask for less.",
     Code.NOT_QUEUED: "Ask an admin to turn on Kueue's pod integration, or use --via operator.",
     Code.NO_OPERATOR: "Check that the operator runs and watches this namespace, or leave out --via operator.",
-    Code.POD_REFUSED: "Change what the message names, and submit the job again with --replace.",
+    Code.POD_REFUSED: "Change what the message names, and start it again with --replace.",
     Code.DRIVER_REFUSED: "Change what the message names, and submit the job again with --replace.",
     Code.UNSCHEDULABLE: "Check --selector, --toleration and the affinity against the nodes' labels and taints.",
     Code.NO_SCHEDULER: "Check that a scheduler of that name runs in the cluster.",

@@ -45,7 +45,8 @@ def without_credentials(text: str) -> str:
 
 
 def without_secrets(line: str) -> str:
-    """Mask what looks like a secret variable in a program's output. Some launchers print their environment."""
+    """Mask what looks like a secret in a program's output. Launchers print their environment, and servers links."""
+    line = re.sub(r"""([?&]token=|\bBearer )[^\s&'"]+""", rf"\1{MASK}", line)
     name = rf"""\b[A-Z0-9_]*(?:{_SECRET_NAME.upper()})[A-Z0-9_]*['"]?(?:=|: )"""
     assignment = rf"""({name})('[^']*'?|"[^"]*"?|(?:{NO_OPERATOR}[^\s,}}])+)"""
     return re.sub(assignment, lambda match: match[1] + masked(match[1], match[2]), without_credentials(line))

@@ -97,6 +97,7 @@ class ServiceStatus(_Record, kw_only=True):
     model_name: str | None = None
     model_version: str | None = None
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
     instances: tuple[Instance, ...] = ()
     reason: str = ""
     """What the latest update's replicas wait for, or why it has stopped."""

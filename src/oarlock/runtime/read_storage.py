@@ -3,6 +3,7 @@
 `log FILE TAIL` prints a stored log with each line's time in front, and `file FILE` prints a file as it is. `copy PATH`
 writes a tar file of an output, or if there is none, exits with MISSING and lists the output folder on stderr.
 `pieces [PATTERNS, OFFSETS]` prints pieces of the outputs that match, each after a line of JSON that describes it.
+`list FOLDER` prints the paths of its files, as JSON.
 """
 
 import json
@@ -49,6 +50,10 @@ def matching_files(folder: Path, patterns: Sequence[str]) -> Iterator[Path]:
                     yield Path(entry)
 
 
+def file_names(folder: Path) -> list[str]:
+    return sorted(str(file.relative_to(folder)) for file in matching_files(folder, ["*"]))
+
+
 def pieces(root: Path, files: Iterable[Path], offsets: Mapping[str, int]) -> Iterator[tuple[str, int, bytes]]:
     """Yield each file from its offset on, with its path within `root`. A file that ends there gives an empty piece."""
     for file in files:
@@ -66,6 +71,8 @@ def main(verb: str, path: str, tail: str = "") -> None:
         sys.stdout.buffer.writelines(deque(lines, maxlen=int(tail)) if tail else lines)
     elif verb == "file":
         sys.stdout.buffer.write(Path(path).read_bytes() if Path(path).exists() else b"")
+    elif verb == "list":
+        print(json.dumps(file_names(Path(path))))
     elif verb == "pieces":
         patterns, offsets = json.loads(path)
         for name, offset, data in pieces(Path(), matching_files(Path("output"), patterns), offsets):

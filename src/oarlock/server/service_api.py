@@ -9,17 +9,19 @@ from msgspec.structs import replace
 
 from oarlock.client.diagnosis import Diagnosis
 from oarlock.client.serving.base import Hosted
+from oarlock.client.serving.diagnosis import diagnose_service
 from oarlock.core.states import State
+from oarlock.core.text import without_secrets
 from oarlock.job.serving_status import NOTEBOOK, ServiceStatus
 from oarlock.job.status import LogLine
 from oarlock.server.api import readable_tail
 from oarlock.server.context import ServerContext
-from oarlock.server.masking import masked_diagnosis, masked_status, without_tokens
 from oarlock.server.notebook_links import notebook_path
 from oarlock.server.routing import Router
 from oarlock.server.targets import require_available, require_uid
 
 route = Router()
+_REQUEST_SECONDS = 30
 _MAX_REPLY_BYTES = 2**20
 _Uid = Annotated[str, Meta(description="If the name now belongs to one with another uid, the answer is 409.")]
 _Instance = Annotated[str, Meta(description="By default all of them.")]
@@ -33,7 +35,7 @@ class ServiceRow(msgspec.Struct):
 
     @classmethod
     def of(cls, status: ServiceStatus) -> "ServiceRow":
-        return cls(status.state, masked_status(status), notebook_path(status) if status.kind == NOTEBOOK else None)
+        return cls(status.state, status, notebook_path(status) if status.kind == NOTEBOOK else None)
 
 
 class Which(msgspec.Struct, forbid_unknown_fields=True):
@@ -56,7 +58,7 @@ def _service(context: ServerContext, name: str, query: Which) -> ServiceStatus:
 
 def _logs(hosted: Hosted, status: ServiceStatus, instance: str, tail: int) -> list[LogLine]:
     lines = hosted.logs(status.name, instance or None, version=status.version, kind=status.kind, tail=tail)
-    return [replace(line, text=without_tokens(line.text)) for line in readable_tail(lines, tail)]
+    return [replace(line, text=without_secrets(line.text)) for line in readable_tail(lines, tail)]
 
 
 @route("GET /v1/services")
@@ -74,7 +76,7 @@ def get_service(context: ServerContext, name: str, query: Which) -> ServiceRow:
 @route("GET /v1/services/{name}/why")
 def why_of_service(context: ServerContext, name: str, query: Which) -> Diagnosis:
     """Explain what a service waits for, or why its replicas fail."""
-    return masked_diagnosis(_service(context, name, query))
+    return diagnose_service(_service(context, name, query))
 
 
 @route("GET /v1/services/{name}/logs")
@@ -106,7 +108,13 @@ def request_service(context: ServerContext, name: str, query: ServiceTarget, bod
     require_available(status)
     began = time.monotonic()
     reply = services.request(
-        name, body.body, path=body.path or None, token=body.token or None, version=status.version, kind=status.kind
+        name,
+        body.body,
+        path=body.path or None,
+        token=body.token or None,
+        version=status.version,
+        kind=status.kind,
+        timeout=_REQUEST_SECONDS,
     )
     text, is_cut = reply.body[:_MAX_REPLY_BYTES].decode(errors="replace"), len(reply.body) > _MAX_REPLY_BYTES
     return ServiceReply(reply.status, reply.content_type, text, is_cut, time.monotonic() - began)
@@ -147,7 +155,7 @@ def get_notebook(context: ServerContext, name: str) -> ServiceRow:
 @route("GET /v1/notebooks/{name}/why")
 def why_of_notebook(context: ServerContext, name: str) -> Diagnosis:
     """Explain what a notebook waits for, or why it has failed or stopped."""
-    return masked_diagnosis(context.client.notebooks.get(name))
+    return diagnose_service(context.client.notebooks.get(name))
 
 
 @route("GET /v1/notebooks/{name}/logs")

@@ -8,13 +8,13 @@ import msgspec
 from msgspec import Meta
 
 from oarlock.client.jobs import Client
+from oarlock.client.serving.diagnosis import diagnose_service
 from oarlock.core.errors import JobExistsError, JobNotFoundError, JobStateError
 from oarlock.core.states import State
 from oarlock.job.model import Job
 from oarlock.job.serving_status import NOTEBOOK, ServiceStatus
 from oarlock.job.status import CronStatus, JobStatus
 from oarlock.job.workflow_status import PipelineStatus, SweepStatus
-from oarlock.server.masking import masked_diagnosis
 
 _Status = TypeVar("_Status", JobStatus, CronStatus, SweepStatus, PipelineStatus, ServiceStatus)
 
@@ -49,7 +49,7 @@ def _noun(status: _Status) -> str:
 def require_available(status: ServiceStatus) -> None:
     """Refuse a service or notebook that cannot answer now, since the client would wait for it."""
     if not status.available:
-        raise JobStateError(f"{masked_diagnosis(status).summary.rstrip('.')}. Try again once it is ready.")
+        raise JobStateError(f"{diagnose_service(status).summary.rstrip('.')}. Try again once it is ready.")
 
 
 def require_agreed(namesakes: Iterable[Namesake], uids: Collection[str]) -> None:

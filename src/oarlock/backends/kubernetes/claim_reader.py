@@ -34,6 +34,9 @@ class ClaimReader:
         """Return a small file of the job's folder, or nothing if it is not there."""
         return b"".join(self._run("file", path))
 
+    def output_files(self) -> list[str]:
+        return list(json.loads(b"".join(self._run("list", "output"))))
+
     def read_from(self, patterns: Sequence[str], offsets: Mapping[str, int]) -> Iterator[tuple[str, int, bytes]]:
         received = bytearray()
         for data in self._run("pieces", json.dumps([patterns, offsets])):

@@ -34,6 +34,10 @@ class KubernetesFiles:
         with self.open_claim(objects) as reader:
             return reader.copy(path, destination)
 
+    def list_output(self, name: str) -> list[str]:
+        with self.open_claim(self.find_with_claim(name)) as reader:
+            return reader.output_files()
+
     def read_from(
         self, name: str, patterns: Sequence[str], offsets: Mapping[str, int]
     ) -> Iterator[tuple[str, int, bytes]]:

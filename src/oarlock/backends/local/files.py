@@ -8,7 +8,7 @@ from oarlock.backends import output
 from oarlock.backends.local.jobs import LocalJobs
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
 from oarlock.runtime.check_results import BUNDLE
-from oarlock.runtime.read_storage import matching_files, pieces
+from oarlock.runtime.read_storage import file_names, matching_files, pieces
 
 
 class LocalFiles:
@@ -23,6 +23,10 @@ class LocalFiles:
         if not (folder / path).exists():
             raise output.not_found(path, (file.name for file in folder.iterdir()))
         return output.copy_out(folder / path, path, destination)
+
+    @as_backend_errors()
+    def list_output(self, name: str) -> list[str]:
+        return file_names(self._jobs.find(name).output)
 
     def read_from(
         self, name: str, patterns: Sequence[str], offsets: Mapping[str, int]

@@ -182,10 +182,19 @@ class Models:
         with _refusing_bad_sources():
             return self._registry.share(version, place, _no_progress)
 
-    def _keep(self, jobs: Sequence[JobStatus]) -> None:
-        """Store all that those jobs hold of models. Only a model's files are worth an error."""
-        if any(job.unregistered_model for job in jobs):
-            self._collector().register(jobs)
+    def _keep(self, jobs: Sequence[JobStatus], *, are_leaving: bool) -> None:
+        """Store all that those jobs hold of models. A model that cannot be stored keeps its job from one deletion."""
+        for job in (job for job in jobs if job.state is State.SUCCEEDED and job.unregistered_model):
+            try:
+                self._collector().register([job])
+            except OarlockError as error:
+                problem = f"The model of {job.name} is not registered: {error}"
+                if not are_leaving or not isinstance(error, BackendError):
+                    self._notify(problem)
+                    continue
+                self._backend.control.mark(job, {}, {MODEL_ERROR: str(error)})
+                fix = "Register it with 'model create --from-job', or delete the job again to do without."
+                raise BackendError(f"{problem} So the job is not deleted. {fix}") from None
         with suppress(OarlockError):
             self._collector().complete(self._registry.models(), jobs)
 

@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from oarlock.backends.protocols import Backend
 from oarlock.client.diagnosis import Diagnosis
+from oarlock.core.error_patterns import HINTS
 from oarlock.core.errors import BackendError
-from oarlock.core.states import State
+from oarlock.core.states import Cause, State
 from oarlock.core.text import pluralize
 from oarlock.job.serving_status import NOTEBOOK, ServiceStatus
 
@@ -27,6 +28,8 @@ def diagnose_service(status: ServiceStatus) -> Diagnosis:
     counts = f"{status.available} of {pluralize(status.desired, 'replica')}"
     problem = failure.message if failure else status.reason.rstrip(".") or "its replicas are starting"
     hint = failure.hint if failure else status.hint
+    if hint == HINTS[Cause.ERROR]:  # That one tells how to try a job again.
+        hint = "Fix the error above, then update it, or start it again with --replace."
     if status.state is State.STOPPED:
         summary = f"{title} is stopped{': ' if status.reason else ''}{status.reason}."
         hint = f"oarlock notebook start --name {status.name}" if status.kind == NOTEBOOK else _scale_up(status)

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from oarlock.backends.protocols import Connection
+from oarlock.client.durations import Duration, seconds_of
 from oarlock.client.serving.base import Hosted
 from oarlock.client.serving.planning import ServicePlanner, anchored, with_changes
 from oarlock.core.errors import BackendError, InvalidInputError, InvalidJobError
@@ -24,7 +25,6 @@ from oarlock.job.serving import Service
 from oarlock.job.serving_plan import ServicePlan
 from oarlock.job.serving_status import NOTEBOOK, ServiceStatus
 
-_REQUEST_SECONDS = 120
 _MAX_REPLY = 64 * 2**20
 _RUN_BY_OPERATORS = ("kserve", "seldon", "kfserving")
 
@@ -123,21 +123,24 @@ class Services(Hosted):
         *,
         path: str | None = None,
         token: str | None = None,
+        timeout: Duration = 120,
         version: str | None = None,
         kind: str | None = None,
     ) -> Reply:
         """Send it one request: a POST of that JSON, or else a GET.
 
         The default path is the Open Inference Protocol's, for a prediction or for the model's description.
+        `timeout` is how long it may stay silent once it is ready.
         """
         path = "/" + (path or f"/v2/models/{name}{'' if body is None else '/infer'}").removeprefix("/")
+        seconds = seconds_of("timeout", timeout)
         if token and not (token.isascii() and token.isprintable()):
             raise InvalidInputError("token: it has a character that no header can hold. Check it.")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
         data = body.encode(errors="surrogateescape") if isinstance(body, str) else body
         with self.connect(name, version=version, kind=kind) as url:
             try:
-                with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=_REQUEST_SECONDS)) as connection:
+                with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=seconds)) as connection:
                     target = quote_url(path, safe="/?&=%:,@+", errors="replace")
                     connection.request("GET" if data is None else "POST", target, data, headers)
                     response = connection.getresponse()

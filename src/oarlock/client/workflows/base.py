@@ -66,7 +66,7 @@ class Workflows(ABC, Generic[_Status]):
             if limit is not None and time.monotonic() - began >= limit:
                 waited = format_duration(limit)
                 raise WaitTimeoutError(f"{self._title(name)} is still {status.state} after {waited}. It goes on.")
-        self._keep_models(name)
+        self._keep_models(name, are_leaving=False)
         if check and status.state is not State.SUCCEEDED:
             raise WorkflowFailedError(status)
         return status
@@ -114,9 +114,9 @@ class Workflows(ABC, Generic[_Status]):
         stored = backend.workflows.create(plan, notify, replace=replace)
         return next(self._statuses(Statuses(stored, self._scope.on)))
 
-    def _keep_models(self, name: str) -> None:
-        notify = self._scope.notify
-        keep_models(self._backend, notify, [job for job in self._backend.jobs.all(notify) if job.workflow == name])
+    def _keep_models(self, name: str, *, are_leaving: bool = True) -> None:
+        own = [job for job in self._backend.jobs.all(self._scope.notify) if job.workflow == name]
+        keep_models(self._backend, self._scope.notify, own, are_leaving=are_leaving)
 
     def _status(self, stored: StoredWorkflow, name: str) -> _Status:
         statuses = Statuses(stored, self._scope.on, waiting_jobs(self._backend, stored))

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from oarlock.core.text import quote
 from oarlock.job.schema import JsonObject
 from oarlock.job.status import JobStatus
 from oarlock.runtime.models.files import SourceError, list_files
-from oarlock.runtime.read_storage import matching_files
 from oarlock.server.context import ServerContext
 from oarlock.server.routing import Router
 from oarlock.server.submarine.experiments import find_experiment
@@ -24,7 +23,7 @@ _SEE_THE_LIST = "/experiment/artifacts/ID lists the files."
 
 @route("GET /experiment/artifacts/{id}")
 def list_artifacts(context: ServerContext, id: str) -> list[str]:
-    return sorted(f"experiment/{id}/{path}" for path in _paths(context, find_experiment(context, id)))
+    return sorted(f"experiment/{id}/{path}" for path in context.client.output_files(find_experiment(context, id).name))
 
 
 def find_artifact(context: ServerContext, base_dir: str) -> tuple[JobStatus, str]:
@@ -42,31 +41,21 @@ def find_artifact(context: ServerContext, base_dir: str) -> tuple[JobStatus, str
 
 def require_artifact(context: ServerContext, experiment: JobStatus, path: str) -> None:
     """Refuse a path that holds no file. In a cluster this is slow, so it only serves to explain a failure."""
-    if not any(each.is_relative_to(path) for each in _paths(context, experiment)):
+    if not any(Path(each).is_relative_to(path) for each in context.client.output_files(experiment.name)):
         raise InvalidInputError(f"baseDir: {quote(path)} is missing or empty. {_SEE_THE_LIST}") from None
 
 
 def read_description(context: ServerContext, experiment: JobStatus, path: str) -> JsonObject:
     """Return what Submarine's `save_model` notes beside a model's files, or nothing if there is no such file."""
     wanted = Path(path, _DESCRIPTION)
-    if not (pieces := [data for each, data in _pieces(context, experiment, _DESCRIPTION) if each == wanted]):
+    if str(wanted) not in context.client.output_files(experiment.name):
         return {}
-    with suppress(ValueError, RecursionError):
-        if isinstance(description := json.loads(b"".join(pieces)), dict):
+    with tempfile.TemporaryDirectory() as folder, suppress(ValueError, RecursionError):
+        if isinstance(
+            description := json.loads(context.client.cp(experiment.name, str(wanted), folder).read_bytes()), dict
+        ):
             return description
     raise InvalidInputError(f"baseDir: its {_DESCRIPTION} is not a JSON object. Mend it, or name the model's file.")
-
-
-def _paths(context: ServerContext, experiment: JobStatus) -> set[Path]:
-    if folder := _local_output(experiment):
-        return {file.relative_to(folder) for file in matching_files(folder, ["*"])}
-    return {path for path, _ in _pieces(context, experiment, "*")}  # A claim's files are listed only by reading them.
-
-
-def _pieces(context: ServerContext, experiment: JobStatus, pattern: str) -> Iterator[tuple[Path, bytes]]:
-    for path, _, data in context.client._backend.files.read_from(experiment.name, [pattern], {}):
-        if Path(path).is_relative_to("output"):
-            yield Path(path).relative_to("output"), data
 
 
 def _local_output(experiment: JobStatus) -> Path | None:

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import msgspec
 
-from oarlock.core.errors import JobExistsError, JobStateError, ServiceNotFoundError
+from oarlock.client.serving.diagnosis import diagnose_service
+from oarlock.core.errors import JobExistsError, ServiceNotFoundError
 from oarlock.core.states import State
 from oarlock.core.text import masked_data, quote
 from oarlock.formats.submarine_notebook import naming_spec_fields, read_notebook_spec
@@ -15,7 +16,6 @@ from oarlock.job.schema import JsonObject
 from oarlock.job.serving import Service
 from oarlock.job.serving_status import ServiceStatus
 from oarlock.server.context import ServerContext
-from oarlock.server.masking import masked_diagnosis
 from oarlock.server.notebook_links import notebook_path
 from oarlock.server.routing import Router
 from oarlock.server.submarine.envelope import WithNotices, iso_time, read_body
@@ -75,16 +75,16 @@ def _notebook(context: ServerContext, status: ServiceStatus) -> JsonObject:
         "uid": status.uid,
         "url": notebook_path(status),
         "status": _STATUSES[status.state],
-        "reason": masked_diagnosis(status).summary,
+        "reason": diagnose_service(status).summary,
         "createdTime": iso_time(status.created_at),
         "deletedTime": None,
-        "spec": _stored_spec(context, status),
+        "spec": _stored_spec(status),
     }
 
 
-def _stored_spec(context: ServerContext, status: ServiceStatus) -> JsonObject:
-    with suppress(JobStateError, LookupError, ValueError):  # It may be gone, or have got its label by hand.
-        spec = json.loads(context.client.notebooks._stored(status).service.job.annotations[_SPEC])
+def _stored_spec(status: ServiceStatus) -> JsonObject:
+    with suppress(LookupError, ValueError):  # It may have got its label by hand.
+        spec = json.loads(status.annotations[_SPEC])
         if isinstance(spec, dict) and isinstance(spec.get("meta"), dict):
             return spec
     return {"meta": {"name": status.name}, "environment": {}, "spec": {}}

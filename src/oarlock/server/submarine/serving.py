@@ -23,12 +23,14 @@ def create_serve(context: ServerContext, body: bytes) -> WithNotices:
     if records.show_version(version)["modelType"] == "tensorflow":
         raise InvalidInputError(
             f"modelName: {version.reference} is a TensorFlow model, which Oarlock's model server does not load. "
-            "Use 'oarlock serve tensorflow'."
+            "TensorFlow Serving does: oarlock serve tensorflow --help"
         )
     for each in (each for each in services.list() if each.name == name):
         if version.reference in each.models:
             raise JobExistsError(f"{version.reference} is served already, by {name}. 'oarlock serve get' shows it.")
-        raise JobExistsError(f"Another service is named {name}. Delete it, or use 'oarlock serve model --name'.")
+        raise JobExistsError(
+            f"Another service is named {name}. Delete it, or serve the version under a name of your own."
+        )
     status = services.start(Service(name=name, kind="model", model=version.reference))
     _set_stage(context, version, records.PRODUCTION)
     return WithNotices({"url": f"{status.url}/v2/models/{name}/infer"}, notices)

@@ -87,6 +87,8 @@ class Renderer(ABC):
     connects_replicas = True
     """Whether Oarlock gives the replicas their addresses and their labels, and has them wait for each other."""
     creates_pod_group = True
+    has_output = True
+    """Whether what the replicas write to their output folder is meant to be kept."""
     index_variable = "OARLOCK_INDEX"
     """The variable of `identity_fields` that stands for a replica's index in the values of other variables."""
     identity_fields: dict[str, str]

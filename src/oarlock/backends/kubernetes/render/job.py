@@ -56,7 +56,7 @@ def render_job(
         notify(notice)
     payload = Payload.of(plan.job, notify, earlier, is_preview=is_preview)
     layout.origin = to_builtins(payload.origin)
-    if _would_lose_output(plan, payload):
+    if mode.has_output and _would_lose_output(plan, payload):
         notify(
             "The job uses OARLOCK_OUTPUT_DIR, but whatever it writes there is lost when its pods end. "
             "--storage CLAIM keeps it."

@@ -28,6 +28,7 @@ class Record(msgspec.Struct, kw_only=True):
     endpoints: list[Endpoint] = []
     model: str | None = None
     labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
     is_grouped: bool = False
     """Whether a replica is several pods, each with a Deployment of its own."""
 

@@ -90,7 +90,7 @@ def _labels(plan: ServicePlan, uid: str) -> dict[str, str]:
 
 class _ServiceMode(Renderer):
     name = "service"
-    connects_replicas = creates_pod_group = False
+    connects_replicas = creates_pod_group = has_output = False
     identity_fields = {"OARLOCK_ROLE": label_field(keys.ROLE), "OARLOCK_INDEX": label_field(keys.INDEX)}
 
     def __init__(self, plan: ServicePlan, uid: str) -> None:
@@ -114,6 +114,7 @@ class _ServiceMode(Renderer):
             endpoints=[] if plan.resource else plan.endpoints,
             model=plan.service.model,
             labels=plan.service.job.labels,
+            annotations=plan.service.job.annotations,
             is_grouped=self._is_grouped,
         )
         data = {record.RECORD_KEY: msgspec.json.encode(stored).decode()}

@@ -87,6 +87,7 @@ def status_of(objects: ServiceObjects, warnings: Warnings) -> ServiceStatus:
         model_name=labels.get(MODEL_NAME),
         model_version=labels.get(MODEL_VERSION),
         labels=record.labels if record else {},
+        annotations=record.annotations if record else {},
         instances=tuple(_instance(pod, pod in current) for pod in pods),
         reason=shorten(printable(reasons.describe(reason)), 1000) if reason else _why_stopped(objects, desired),
         hint=reasons.hint(reason) if reason else "",

@@ -60,6 +60,7 @@ def status_of(
         model_name=settings.labels.get(MODEL_NAME),
         model_version=settings.labels.get(MODEL_VERSION),
         labels=settings.service.job.labels,
+        annotations=settings.service.job.annotations,
         instances=tuple(each for job in shown for each in _instances(job, record, state, settings.service)),
         reason=_reason(record, state, waiting),
         hint=waiting.hint if waiting else "",
