@@ -93,6 +93,12 @@ class Code(StrEnum):
     CHILD_DELETED = "ChildDeleted"
     CHILD_REFUSED = "ChildRefused"
 
+    # A service is not ready.
+    NOT_READY = "NotReady"
+    NO_WORKLOAD = "NoWorkload"
+    NO_OPERATOR_YET = "NoOperatorYet"
+    OPERATOR_SAYS = "OperatorSays"
+
     STORED_TEXT = "StoredText"
     """The reason was stored as words, with no code."""
 
@@ -187,6 +193,10 @@ _WORDS = {
     Code.WORKFLOW_STOPPED: "stopped with its {kind}",
     Code.CHILD_DELETED: "its job was deleted",
     Code.CHILD_REFUSED: "its job could not be created[: {message}]",
+    Code.NOT_READY: "{pod} runs, but is not ready[: {message}]",
+    Code.NO_WORKLOAD: "nothing runs it: its start was cut short, or its Deployment was deleted",
+    Code.NO_OPERATOR_YET: "no operator has taken up its {kind} yet",
+    Code.OPERATOR_SAYS: "its operator says: {message}",
     Code.STORED_TEXT: "[{message}]",
 }
 
@@ -204,7 +214,7 @@ _HINTS = {
     Code.NO_SCHEDULER: "Check that a scheduler of that name runs in the cluster.",
     Code.IMAGE_PULL: "Check the image's name and tag, --image-pull-secret, and --image-pull-policy.",
     Code.HELPER_IMAGE_PULL: "Set OARLOCK_HELPER_IMAGE to an image with Python that the cluster can pull.",
-    Code.CRASH_LOOP: "Fix that container. 'oarlock logs NAME -c CONTAINER' shows its log.",
+    Code.CRASH_LOOP: "Fix that container. To see its log, add -c CONTAINER to 'logs'.",
     Code.DRIVER_FAILING: "Check the driver's rights and image with 'oarlock doctor', then: oarlock rerun NAME",
     Code.DRIVER_NOT_STARTED: "Check that the cluster can pull OARLOCK_HELPER_IMAGE, and has room for one more pod.",
     Code.QUOTA_FULL: "Delete jobs that have finished, or have the namespace's quota raised. It then goes on by itself.",
@@ -212,6 +222,8 @@ _HINTS = {
     Code.NO_OPTUNA: "Set OARLOCK_HELPER_IMAGE to an image that has Optuna, or locally install oarlock[sweep].",
     Code.NO_SCORE: "Give --minimize or --maximize one of those names, or have the program print this one.",
     Code.NO_METRICS: "Have the program print a line such as loss=0.41, or give --metric-pattern.",
+    Code.NO_WORKLOAD: "Start it again with --replace.",
+    Code.NO_OPERATOR_YET: "Check that the operator runs and watches this namespace.",
     Code.SCORE_NOT_A_NUMBER: "The training has diverged. Narrow the ranges, such as that of the learning rate.",
 }
 

@@ -13,46 +13,26 @@ from oarlock.backends.kubernetes import control, submission
 from oarlock.backends.kubernetes.models.claim import open_claim
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.render.payload import Earlier, stored_job
-from oarlock.backends.kubernetes.serving import pods, record, split
+from oarlock.backends.kubernetes.serving import pods, record, split, writing
 from oarlock.backends.kubernetes.serving.editing import edited
 from oarlock.backends.kubernetes.serving.inventory import ServiceObjects, find_services, is_served
 from oarlock.backends.kubernetes.serving.render import for_group, render_service
 from oarlock.backends.kubernetes.serving.status import status_of
 from oarlock.backends.kubernetes.survey import survey_helper
 from oarlock.backends.protocols import Connection, LogQuery, Original, Place, StoredService
-from oarlock.core.errors import (
-    BackendError,
-    InvalidInputError,
-    InvalidJobError,
-    JobExistsError,
-    OarlockError,
-    ServiceNotFoundError,
-)
+from oarlock.core.errors import InvalidInputError, InvalidJobError, JobExistsError, OarlockError, ServiceNotFoundError
 from oarlock.core.text import Notify, join_words, pluralize
 from oarlock.job.model import Mount
 from oarlock.job.provenance import Origin
 from oarlock.job.serving import Service
 from oarlock.job.serving_plan import ServicePlan
-from oarlock.job.serving_status import NAME_LABEL, NOTEBOOK, SERVING_TYPES, ServiceStatus
+from oarlock.job.serving_status import NAME_LABEL, NOTEBOOK, ServiceStatus
 from oarlock.job.status import LogLine
-from oarlock.runtime.kubernetes import keys, roots
-from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, optional
-from oarlock.runtime.kubernetes.objects import (
-    CONFIG_MAPS,
-    JOBS,
-    SECRETS,
-    SERVICES,
-    Object,
-    is_being_deleted,
-    kind_of,
-    labels_of,
-    name_of,
-    secret_data,
-)
-from oarlock.runtime.kubernetes.pods import is_stranded
+from oarlock.runtime.kubernetes import keys
+from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel
+from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, SECRETS, SERVICES, kind_of, labels_of, name_of, secret_data
 
 _NOTEBOOKS = "notebooks"
-_CONFLICT_TRIES = 5
 
 
 class KubernetesServices:
@@ -73,7 +53,7 @@ class KubernetesServices:
 
     def preview(self, plan: ServicePlan, notify: Notify) -> list[dict[str, Any]]:
         objects = render_service(plan, _new_uid(plan), self._namespace.helper, notify, is_preview=True)
-        return submission.in_namespace([*objects, *_mesh_objects(plan)], self._namespace.chosen)
+        return submission.in_namespace([*objects, *split.mesh_objects(plan)], self._namespace.chosen)
 
     def start(
         self, plan: ServicePlan, notify: Notify, *, replacing: Sequence[ServiceStatus], like: Original | None
@@ -84,21 +64,19 @@ class KubernetesServices:
         old = [self._find(each) for each in replacing]
         if plan.service.enable_istio and not is_served(inventory, split.ISTIO):
             raise InvalidJobError(("enable_istio",), f"needs Istio, which the cluster of {api.access.title} lacks.")
-        leaving = {each["metadata"]["uid"] for objects in old for each in _all_of(objects)}
-        in_parallel(partial(self._try, plan, leaving), [each for each in owned if keys.ID not in labels_of(each)])
+        in_parallel(
+            partial(writing.check, inventory, plan, old), [each for each in owned if not writing.is_of_revision(each)]
+        )
         for objects in old:
-            self._delete(objects)
+            writing.delete(self._api, objects)
         try:
             created = api.create(root)
         except ApiError as error:
-            raise (
-                JobExistsError(f"{plan.title} has just been started by another command.")
-                if error.code == 409
-                else error
-            ) from None
+            taken = JobExistsError(f"{plan.title} has just been started by another command.")
+            raise (taken if error.code == 409 else error) from None
         try:
-            self._create(created, owned)
-            for each in (each for each in _mesh_objects(plan) if not api.get(kind_of(each), name_of(each))):
+            writing.create(self._api, created, owned)
+            for each in (each for each in split.mesh_objects(plan) if not api.get(kind_of(each), name_of(each))):
                 api.create(each)
         except BaseException:
             with suppress(OarlockError):
@@ -131,12 +109,12 @@ class KubernetesServices:
         like = Original(status.name, code=bool(code) and code not in fresh, output=False, fresh=fresh)
         earlier = Earlier(like, stored_job(data, status.title), Origin(), data)
         root, *owned = render_service(plan, status.uid, survey_helper(self._namespace)[0], notify, earlier)
-        running = [each for each in owned if keys.ID not in labels_of(each) and each["kind"] != "Service"]
-        in_parallel(partial(self._try, plan, {each["metadata"]["uid"] for each in _all_of(objects)}), running)
+        running = [each for each in owned if not writing.is_of_revision(each) and each["kind"] != "Service"]
+        in_parallel(partial(writing.check, self._namespace.inventory, plan, [objects]), running)
         if before.is_grouped:
             notify("The pods of a distributed service restart together, so it does not answer until they are ready.")
-        self._create(objects.root, [each for each in owned if keys.ID in labels_of(each)])
-        self._apply(objects, running)
+        writing.create(self._api, objects.root, [each for each in owned if writing.is_of_revision(each)])
+        writing.apply(self._api, objects, running)
         api.patch(objects.root, {"metadata": {"labels": labels_of(root)}, "data": root["data"]})
         in_use = {labels_of(each).get(keys.ID) for each in (*objects.pods, *owned)} | {before.revision}
         unused = f"{keys.SERVING}={status.uid},{keys.ID},{keys.ID} notin ({','.join(filter(None, in_use))})"
@@ -144,23 +122,25 @@ class KubernetesServices:
 
     def edit(self, status: ServiceStatus, changes: Service, flags: Mapping[str, object]) -> None:
         workload = self._find(status).first
-        self._put(workload, lambda now: edited(now, changes, flags))
+        writing.put(self._api, workload, lambda now: edited(now, changes, flags))
 
     def scale(self, status: ServiceStatus, replicas: int) -> None:
         objects = self._find(status)
         if not objects.root:
-            return self.edit(status, Service(replicas=replicas), {})
+            self.edit(status, Service(replicas=replicas), {})
+            return
         stored = replace(record.record_of(objects.root), replicas=replicas)
         if stored.is_grouped:
             first = [each for each in objects.workloads if labels_of(each)[record.GROUP_LABEL] == "0"]
             groups = range(max(replicas, 1))
-            self._apply(objects, [for_group(each, at, runs=at < replicas) for each in first for at in groups])
+            writing.apply(
+                self._api, objects, [for_group(each, at, runs=at < replicas) for each in first for at in groups]
+            )
         elif status.kind == NOTEBOOK:
-            self._apply(objects, [])
+            writing.apply(self._api, objects, [])
         else:
             in_parallel(lambda each: self._api.patch(each, {"spec": {"replicas": replicas}}), objects.workloads)
         self._api.patch(objects.root, {"data": {record.RECORD_KEY: msgspec.json.encode(stored).decode()}})
-        return None
 
     def split(self, versions: Sequence[tuple[ServiceStatus, int]], notify: Notify) -> str:
         api, first = self._api, versions[0][0]
@@ -179,16 +159,7 @@ class KubernetesServices:
         else:
             self._split_by_replicas(versions, notify)
         for each in objects:
-            if old := api.get(kind_of(each), name_of(each)):
-                api.patch(
-                    old,
-                    {
-                        "metadata": each["metadata"],
-                        "spec": dict.fromkeys(old["spec"].keys() & {"gateways"}) | each["spec"],
-                    },
-                )
-            else:
-                api.create(each)
+            split.write(api, each)
         return f"http://{name}.{api.namespace}.svc:{first.endpoints[0].port}"
 
     def logs(self, status: ServiceStatus, instance: str, query: LogQuery) -> Iterator[LogLine]:
@@ -201,7 +172,7 @@ class KubernetesServices:
         return partial(pods.connect, self._api, status)
 
     def delete(self, status: ServiceStatus) -> None:
-        self._delete(self._find(status))
+        writing.delete(self._api, self._find(status))
         if all(each.kind == NOTEBOOK for each in find_services(self._namespace.inventory, status.name)):
             kinds = [kind for kind in split.SPLIT_KINDS if is_served(self._namespace.inventory, kind.api_version)]
             control.delete_all(self._api, kinds, f"{NAME_LABEL}={status.name},{keys.PART}={split.SPLIT_PART}")
@@ -226,100 +197,6 @@ class KubernetesServices:
                 return each
         raise ServiceNotFoundError(f"{status.title} has just been deleted.")
 
-    def _try(self, plan: ServicePlan, leaving: set[str], item: Object) -> None:
-        """Have the server check the object, and see that its name is free, before anything is changed."""
-        api = self._api
-        if not is_served(self._namespace.inventory, item["apiVersion"]):
-            assert plan.resource
-            fix = f"Have {plan.resource.operator} installed, or use 'serve model' or 'custom', which need none."
-            fix = fix if item["kind"] == plan.resource.objects[0]["kind"] else "Leave out --enable-prometheus."
-            raise BackendError(
-                f"The cluster of {api.access.title} has no {item['kind']} of {item['apiVersion']}. {fix}"
-            )
-        if (there := api.get(kind_of(item), name_of(item))) and there["metadata"]["uid"] not in leaving:
-            raise submission.foreign_object_error(there)
-        submission.try_root(api, item, f"trial-{os.urandom(4).hex()}")
-
-    def _create(self, root: Object, owned: list[Object]) -> None:
-        """What a pod mounts comes first, or the kubelet would wait before it looked again."""
-        roots.create_owned(self._api.create, root, [each for each in owned if keys.ID in labels_of(each)])
-        roots.create_owned(self._api.create, root, [each for each in owned if keys.ID not in labels_of(each)])
-
-    def _apply(self, objects: ServiceObjects, wanted: list[Object]) -> None:
-        """Make those the service's workloads. A Job's pods cannot change, so a Job is made anew."""
-        assert objects.root
-        names = {name_of(each) for each in wanted if each["kind"] != "Job"}
-        leaving = [each for each in objects.workloads if name_of(each) not in names and not objects.resource]
-        in_parallel(self._api.delete, leaving)
-        if any(kind_of(each) == JOBS for each in leaving):
-            self._wait_for_pods(objects)
-        for each in wanted:
-            if old := self._api.get(kind_of(each), name_of(each)):
-                self._put(old, partial(_with_spec_of, each))
-            else:
-                self._create(objects.root, [each])
-
-    def _put(self, item: Object, change: Callable[[Object], Object]) -> None:
-        """Replace the object. Its controller may write its status meanwhile, and then this tries again."""
-        path = self._api.path(kind_of(item), name_of(item))
-        for tries_left in reversed(range(_CONFLICT_TRIES)):
-            try:
-                self._api.call("PUT", path, body=change(self._api.call("GET", path)))
-                return
-            except ApiError as error:
-                if error.code in (400, 422):
-                    raise InvalidInputError(f"The cluster refuses the change: {error.message}") from None
-                if error.code != 409 or not tries_left:
-                    raise
-
-    def _delete(self, objects: ServiceObjects) -> None:
-        """The root goes last, so that whatever an interruption leaves can still be found and deleted."""
-        api = self._api
-        in_parallel(api.delete, [each for each in _all_of(objects) if each is not objects.root])
-        self._wait_for_pods(objects)
-        if objects.root:
-            api.delete(objects.root)
-            control.delete_all(api, [CONFIG_MAPS, SECRETS], f"{keys.SERVING}={labels_of(objects.root)[keys.SERVING]}")
-        else:  # Arena notes each service in a ConfigMap, and refuses the name while that exists.
-            title = "-".join(filter(None, (objects.name, objects.version)))
-            note = f"metadata.name={title}-{SERVING_TYPES[objects.kind]}"
-            in_parallel(api.delete, optional(lambda: api.list(CONFIG_MAPS, "createdBy=arena", fields=note)))
-            control.delete_all(api, [CONFIG_MAPS], f"release={title},createdBy=arena")
-
-    def _wait_for_pods(self, objects: ServiceObjects) -> None:
-        """The garbage collector would delete them too, but in its own time."""
-
-        def are_gone() -> bool:
-            left = pods.of_service(self._api, objects.name, objects.version, objects.kind)
-            in_parallel(self._api.delete, [pod for pod in left if not is_being_deleted(pod)])
-            return all(map(is_stranded, left))
-
-        grace = max((pod["spec"].get("terminationGracePeriodSeconds", 30) for pod in objects.pods), default=30)
-        control.wait_until(are_gone, grace + roots.STOP_MARGIN, f"The pods of {objects.name} have not ended.")
-
 
 def _new_uid(plan: ServicePlan) -> str:
     return f"{plan.name}-{os.urandom(3).hex()[:5]}"
-
-
-def _all_of(objects: ServiceObjects) -> list[Object]:
-    return list(filter(None, (objects.resource, *objects.workloads, *objects.services, objects.root)))
-
-
-def _with_spec_of(wanted: Object, now: Object) -> Object:
-    metadata = now["metadata"] | {
-        key: (now["metadata"].get(key) or {}) | wanted["metadata"].get(key, {}) for key in ("labels", "annotations")
-    }
-    return now | {"metadata": metadata, "spec": wanted["spec"]}
-
-
-def _mesh_objects(plan: ServicePlan) -> list[Object]:
-    """Return what gives the first version of a name its address in Istio's mesh. Later ones leave these as they are."""
-    if not plan.service.enable_istio or plan.resource:
-        return []
-    weights, is_exposed = {plan.version: 100}, bool(plan.service.expose_service)
-    return [
-        split.shared_service(plan.name, {plan.kind}, plan.endpoints, weights),
-        *split.istio_routes(plan.name, weights, is_exposed=is_exposed),
-        *([split.gateway(plan.name, plan.endpoints[0])] if is_exposed else []),
-    ]

@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from oarlock.backends.kubernetes.serving.inventory import VIRTUAL_SERVICES
 from oarlock.backends.kubernetes.serving.render import service_ports
 from oarlock.backends.kubernetes.serving.status import WEIGHTS_ANNOTATION
+from oarlock.job.serving_plan import ServicePlan
 from oarlock.job.serving_status import NAME_LABEL, RESTFUL, SERVING_TYPES, TYPE_LABEL, VERSION_LABEL, Endpoint
 from oarlock.runtime.kubernetes import keys
-from oarlock.runtime.kubernetes.objects import SERVICES, Kind, Object
+from oarlock.runtime.kubernetes.api import Api
+from oarlock.runtime.kubernetes.objects import SERVICES, Kind, Object, kind_of, name_of
 
 ISTIO = VIRTUAL_SERVICES.api_version
 GATEWAYS = Kind(ISTIO, "gateways")
@@ -50,6 +52,27 @@ def gateway(name: str, endpoint: Endpoint) -> Object:
 
 def gateway_name(name: str) -> str:
     return f"{name}-gateway"
+
+
+def mesh_objects(plan: ServicePlan) -> list[Object]:
+    """Return what gives the first version of a name its address in Istio's mesh. Later ones leave these as they are."""
+    if not plan.service.enable_istio or plan.resource:
+        return []
+    weights, is_exposed = {plan.version: 100}, bool(plan.service.expose_service)
+    return [
+        shared_service(plan.name, {plan.kind}, plan.endpoints, weights),
+        *istio_routes(plan.name, weights, is_exposed=is_exposed),
+        *([gateway(plan.name, plan.endpoints[0])] if is_exposed else []),
+    ]
+
+
+def write(api: Api, item: Object) -> None:
+    """Create or change the object. Arena's VirtualService of the same name has gateways, which ours must lose."""
+    if old := api.get(kind_of(item), name_of(item)):
+        spec = dict.fromkeys(old["spec"].keys() & {"gateways"}) | item["spec"]
+        api.patch(old, {"metadata": item["metadata"], "spec": spec})
+    else:
+        api.create(item)
 
 
 def replicas_for(weights: Sequence[int], total: int) -> list[int]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from oarlock.backends.kubernetes.observe.pending import Warnings, refusal
 from oarlock.backends.kubernetes.observe.resources import requests
@@ -65,6 +66,7 @@ def status_of(objects: ServiceObjects, warnings: Warnings) -> ServiceStatus:
     reason = None if is_settled else next(_reasons(objects, waiting, warnings), None)
     failure = next(filter(None, map(_last_failure, (*waiting, *current))), None) if desired else None
     is_hopeless = reason and (reason.code in _HOPELESS or _is_refused(reason))
+    has_never_run = failure and len(waiting) == len(current) and not _has_been_ready(objects)
     weights = _weights(objects.split) if objects.kind != NOTEBOOK else {}
     models = [record.model if record else None, *(annotations_of(pod).get(MODEL_ANNOTATION) for pod in staying)]
     return ServiceStatus(
@@ -91,7 +93,7 @@ def status_of(objects: ServiceObjects, warnings: Warnings) -> ServiceStatus:
         instances=tuple(_instance(pod, pod in current) for pod in pods),
         reason=shorten(printable(reasons.describe(reason)), 1000) if reason else _why_stopped(objects, desired),
         hint=reasons.hint(reason) if reason else "",
-        is_stuck=bool(desired and not is_settled and (is_hopeless or (failure and len(waiting) == len(current)))),
+        is_stuck=bool(desired and not is_settled and (is_hopeless or has_never_run)),
         failure=failure,
     )
 
@@ -107,69 +109,74 @@ def _is_current(pod: Object, record: Record | None, objects: ServiceObjects) -> 
     return labels_of(pod).get("pod-template-hash") == labels_of(newest).get("pod-template-hash")
 
 
-def _counts(
-    objects: ServiceObjects, record: Record | None, staying: list[Object], current: list[Object]
-) -> tuple[int, int, bool]:
-    """Return how many replicas are desired and available, and whether the service is settled."""
-    resource, workloads, ready = objects.resource, objects.workloads, list(filter(is_ready, staying))
-    if resource:
-        status = resource.get("status") or {}
-        is_up = bool(condition(resource, "Ready", "Available")) or status.get("state") == "Available"
-        desired = sum(each["spec"]["replicas"] for each in workloads) or resource["spec"].get("replicas", 1)
-        is_seen = (
-            status.get("observedGeneration", resource["metadata"]["generation"]) >= resource["metadata"]["generation"]
-        )
-        return desired, status.get("readyReplicas", len(ready) or int(is_up)), is_up and is_seen
+class _Counts(NamedTuple):
+    desired: int
+    available: int
+    is_settled: bool
+
+
+def _counts(objects: ServiceObjects, record: Record | None, staying: list[Object], current: list[Object]) -> _Counts:
+    ready, workloads = sum(map(is_ready, staying)), objects.workloads
+    are_all_new_and_ready = ready == len(current) == len(staying)
+    if objects.resource:
+        return _operators_counts(objects.resource, workloads, ready)
     if record and record.is_grouped:
-        groups = [
-            [each for each in workloads if labels_of(each)[GROUP_LABEL] == str(at)] for at in range(record.replicas)
-        ]
-        available = sum(bool(group) and all(each["status"].get("readyReplicas") for each in group) for group in groups)
-        return (
-            record.replicas,
-            available,
-            available == record.replicas and sum(map(len, groups)) == len(ready) == len(current) == len(staying),
+        running = [each for each in workloads if each["spec"]["replicas"]]
+        unready = {labels_of(each)[GROUP_LABEL] for each in running if not each["status"].get("readyReplicas")}
+        available = len({labels_of(each)[GROUP_LABEL] for each in running} - unready)
+        return _Counts(
+            record.replicas, available, available == record.replicas and are_all_new_and_ready and ready == len(running)
         )
     if not workloads:
-        return (record.replicas if record else 0), 0, bool(record and not record.replicas)
+        return _Counts(record.replicas if record else 0, 0, bool(record and not record.replicas))
     workload = workloads[0]
     if workload["kind"] == "Job":
         desired = 0 if job_end(workload) else workload["spec"]["parallelism"]
-        return desired, len(ready), len(ready) == desired
-    desired = workload["spec"]["replicas"]
-    is_seen = workload["status"].get("observedGeneration", 0) >= workload["metadata"]["generation"]
-    is_rolled_out = is_seen and workload["status"].get("updatedReplicas", 0) == desired
-    return desired, len(ready), is_rolled_out and len(ready) == len(current) == len(staying) == desired
+        return _Counts(desired, ready, ready == desired)
+    desired, status = workload["spec"]["replicas"], workload["status"]
+    is_updated = status.get("observedGeneration") == workload["metadata"]["generation"]
+    return _Counts(
+        desired, ready, is_updated and are_all_new_and_ready and status.get("updatedReplicas", 0) == ready == desired
+    )
+
+
+def _operators_counts(resource: Object, deployments: list[Object], ready_pods: int) -> _Counts:
+    status, generation = resource.get("status") or {}, resource["metadata"]["generation"]
+    is_up = bool(condition(resource, "Ready", "Available")) or status.get("state") == "Available"
+    desired = sum(each["spec"]["replicas"] for each in deployments) or resource["spec"].get("replicas", 1)
+    available = status.get("readyReplicas", ready_pods or int(is_up))
+    return _Counts(desired, available, is_up and status.get("observedGeneration", generation) >= generation)
+
+
+def _has_been_ready(objects: ServiceObjects) -> bool:
+    """Return whether the latest update has once been ready. A single crash is then no sign that it cannot run."""
+    progress = (condition(each, "Progressing") or {} for each in objects.workloads)
+    return any(each.get("reason") == "NewReplicaSetAvailable" for each in progress)
 
 
 def _reasons(objects: ServiceObjects, waiting: list[Object], warnings: Warnings) -> Iterator[Reason]:
     """Yield what the latest update waits for, the most telling first. Events are fetched only if nothing else says."""
     for failed in filter(None, (condition(each, "ReplicaFailure") for each in objects.workloads)):
         yield refusal(Code.POD_REFUSED, failed["message"])
-    pending = ((pod, pending_reason(pod)) for pod in waiting)
-    yield from (why.about(name_of(pod)) for pod, why in pending if why)
+    yield from (why.about(name_of(pod)) for pod in waiting if (why := pending_reason(pod)))
     for item in (*waiting, *(each for each in objects.workloads if each["kind"] == "Job" and not objects.pods)):
         for event in warnings().get(item["metadata"]["uid"], ())[-1:]:
-            if event["reason"] == "FailedCreate":
-                yield refusal(Code.POD_REFUSED, event["message"])
-            is_probe = event["reason"] == "Unhealthy"
-            words = f"{name_of(item)} runs, but is not ready: {event['message']}" if is_probe else None
-            yield (
-                Reason.of(Code.STORED_TEXT, message=words)
-                if words
-                else Reason.of(Code.CANNOT_START, pod=name_of(item), message=event["message"])
-            )
-    if resource := objects.resource:
+            yield _reason_of_event(event, name_of(item))
+    if (resource := objects.resource) and not resource.get("status"):
+        yield Reason.of(Code.NO_OPERATOR_YET, kind=resource["kind"])
+    elif resource:
         unready = condition(resource, "Ready", status="False") or {}
-        said = unready.get("message") or unready.get("reason") or (resource.get("status") or {}).get("description")
-        silent = (
-            f"no operator has taken up its {resource['kind']} yet" if not resource.get("status") else "it is starting"
-        )
-        yield Reason.of(Code.STORED_TEXT, message=f"its operator says: {said}" if said else silent)
+        said = unready.get("message") or unready.get("reason") or resource["status"].get("description")
+        yield Reason.of(Code.OPERATOR_SAYS, message=said) if said else Reason(Code.STARTING)
     elif not objects.workloads:
-        yield Reason.of(
-            Code.STORED_TEXT, message="nothing runs it: its start was cut short, or its Deployment was deleted"
-        )
+        yield Reason(Code.NO_WORKLOAD)
+
+
+def _reason_of_event(event: Object, name: str) -> Reason:
+    if event["reason"] == "FailedCreate":
+        return refusal(Code.POD_REFUSED, event["message"])
+    code = Code.NOT_READY if event["reason"] == "Unhealthy" else Code.CANNOT_START
+    return Reason.of(code, pod=name, message=event["message"])
 
 
 def _is_refused(reason: Reason) -> bool:

@@ -68,6 +68,8 @@ class RunnerState(msgspec.Struct, kw_only=True):
     restarts: int = 0
     failure: Failure | None = None
     failed_revision: int = 0
+    is_looping: bool = False
+    """Whether that revision has never been ready, or its replicas keep crashing."""
     finished_generation: int = 0
     """The service ran once, and ended by itself, under this generation."""
     obstacle: str = ""

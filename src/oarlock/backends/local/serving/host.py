@@ -108,7 +108,7 @@ class LocalServices:
         with self._editing(status) as (folder, record):
             settings, revision = folder.settings(record.revision), folder.revision(record.revision)
             assert settings
-            files = {file.name: file.read_bytes() for file in (revision.path / "files").iterdir()}
+            files = {file.name: file.read_bytes() for file in (revision.path / "files").iterdir() if file.is_file()}
             environment = read_environment(revision)
         service = replace(settings.service, replicas=record.replicas)
         return StoredService(service, files, {name: environment[name] for name in settings.secrets})

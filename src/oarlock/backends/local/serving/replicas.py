@@ -57,46 +57,47 @@ class Replicas:
         self._probe_at: dict[str, float] = {}
         self._misses, self._failures = Counter[str](), Counter[int]()
         self._start_at: dict[int, float] = {}
-        self._seen_live: set[str] | None = None
+        self._seen_live: set[str] = set()
         self.are_gone = self.are_settled = False
 
     def turn(self, record: Record, proxy: Proxy | None) -> None:
+        """Observe, decide and act, once."""
         state, live = self._state, self._observe(record)
-        state.ready = [job.name for job in live if job.name not in self._retired_at and self._is_ready(job)]
+        ready = {job.name for job in live if job.name not in self._retired_at and self._is_ready(job)}
         seen = [
-            rollout.Replica(job.name, _revision(job), job.name in state.ready, job.name in self._retired_at)
-            for job in live
+            rollout.Replica(job.name, _revision(job), job.name in ready, job.name in self._retired_at) for job in live
         ]
-        desired, new = desired_replicas(record, state), [each for each in seen if each.revision == record.revision]
-        if sum(each.is_ready for each in new) >= max(desired, 1):
-            state.fallback = record.revision
+        desired = desired_replicas(record, state)
+        if sum(each.is_ready and each.revision == record.revision for each in seen) >= max(desired, 1):
+            state.fallback, state.is_looping = record.revision, False
         spare = self._revision(record.revision).max_unavailable
-        start, retire = rollout.step(
-            rollout.Wanted(record.revision, desired, state.fallback, spare, not record.has_proxy), seen
-        )
+        wanted = rollout.Wanted(record.revision, desired, state.fallback, spare, is_exclusive=not record.has_proxy)
+        start, retire = rollout.step(wanted, seen)
+
+        self._remove_drained(live, proxy)  # These were retired in an earlier turn, so the proxy avoids them by now.
         self._retired_at |= dict.fromkeys(retire, time.monotonic())
-        state.ready, state.retiring = [name for name in state.ready if name not in retire], list(self._retired_at)
+        state.ready, state.retiring = sorted(ready - set(retire)), list(self._retired_at)
         if proxy:
             proxy.route({_port(job): 1 for job in live if job.name in state.ready})
-        for job in (job for job in live if job.name in self._retired_at):
-            is_used = proxy and proxy.connections[_port(job)]
-            if job.name not in retire and (
-                not is_used or time.monotonic() > self._retired_at[job.name] + _DRAIN_SECONDS
-            ):
-                self._remove(job.name)
         for revision in (each for each in start if time.monotonic() >= self._start_at.get(each, 0)):
             live.append(self._start(record, revision, live))
         self.are_gone, self.are_settled = not live and not desired, len(state.ready) == len(live) == desired
         self._remove_unused_revisions(record, live)
 
+    def _remove_drained(self, live: list[JobStatus], proxy: Proxy | None) -> None:
+        for job in (job for job in live if job.name in self._retired_at):
+            is_overdue = time.monotonic() > self._retired_at[job.name] + _DRAIN_SECONDS
+            if is_overdue or not proxy or not proxy.connections[_port(job)]:
+                self._remove(job.name)
+
     def _observe(self, record: Record) -> list[JobStatus]:
         """Return the jobs that have not ended. Of the others, only the latest is kept, for its log."""
-        for name in self._seen_live or ():
+        for name in self._seen_live:
             if folder := self._store.look_for(name):
                 recovery.check_supervisor(self._store, folder)
         jobs = replica_jobs(self._store, record)
         ended = [job for job in jobs if job.state.finished and job.name not in self._retired_at]
-        for job in (job for job in ended if job.name in (self._seen_live or ())):
+        for job in (job for job in ended if job.name in self._seen_live):
             self._note_end(record, job)
         for job in sorted(ended, key=lambda job: job.ended_at or 0)[:-1]:
             self._remove(job.name)
@@ -105,7 +106,8 @@ class Replicas:
         self._retired_at = {name: at for name, at in self._retired_at.items() if name in names}
         for name in self._ports.keys() - names:
             self._ports.pop(name).close()
-            self._probe_at.pop(name, None), self._misses.pop(name, None)
+            self._probe_at.pop(name, None)
+            del self._misses[name]
         return live
 
     def _note_end(self, record: Record, job: JobStatus) -> None:
@@ -117,13 +119,11 @@ class Replicas:
         self._start_at[revision] = time.monotonic() + backoff_seconds(self._failures[revision])
         self._failures[revision] += 1
         state.restarts += 1
-        if (
-            revision == record.revision
-            and job.state is not State.STOPPED
-            and (folder := self._store.look_for(job.name))
-        ):
+        folder = self._store.look_for(job.name)
+        if folder and revision == record.revision and job.state is not State.STOPPED:
             lines = tail(folder.log(job.attempt, job.lead.name), TAIL_LINES)
             state.failure, state.failed_revision = job.failure or left_failure(job.lead.name, lines), revision
+            state.is_looping = state.fallback != revision or self._failures[revision] > 2 * record.replicas
 
     def _is_ready(self, job: JobStatus) -> bool:
         """A replica that is ready is asked again after the probe's period, and stays ready through a few misses."""
@@ -152,7 +152,7 @@ class Replicas:
         status = create_job(
             self._store, plan, read_environment(source) | variables, partial(copy_for_child, source, job)
         )
-        self._seen_live = {*(self._seen_live or ()), name}
+        self._seen_live.add(name)
         return status
 
     def _remove(self, name: str) -> None:

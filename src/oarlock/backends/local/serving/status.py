@@ -64,9 +64,7 @@ def status_of(
         instances=tuple(each for job in shown for each in _instances(job, record, state, settings.service)),
         reason=_reason(record, state, waiting),
         hint=waiting.hint if waiting else "",
-        is_stuck=bool(
-            desired and not is_settled and (state.obstacle or (failure and state.fallback != record.revision))
-        ),
+        is_stuck=bool(desired and not is_settled and (state.obstacle or (failure and state.is_looping))),
         failure=failure,
     )
 

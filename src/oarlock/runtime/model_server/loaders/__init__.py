@@ -11,6 +11,7 @@ from .handler import load_handler
 
 
 def load_model(path: Path | None, format: str | None, handler: Path | None) -> Model:
+    sys.dont_write_bytecode = True  # Importing a version's own code must not add to its files.
     if handler is not None:
         return load_handler(handler, path)
     assert path is not None
