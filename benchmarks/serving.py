@@ -79,12 +79,16 @@ def requests_a_second(report: Report) -> None:
     with ours() as status, kserve() as peer:
         if abs(answer(status.url) - answer(peer)) > 1e-6:
             raise RuntimeError("The two servers predict differently.")
-        for connections, least in ((1, 1), (32, 2)):
-            rounds = [[load(url, connections)[1] for url in (status.url, peer)] for _ in range(ROUNDS)]
-            own, theirs = map(statistics.median, zip(*rounds, strict=True))
-            work = f"Requests a second, at {connections} connection{'s' * (connections > 1)}"
-            result = f"{own / theirs:.2f} times KServe"
-            report.row(work, f"{own:,.0f}", f"KServe {theirs:,.0f}", result, f"at least {least}", own >= least * theirs)
+        sockets = psutil.Process(status.instances[0].pid).net_connections()
+        (replica,) = (f"http://127.0.0.1:{each.laddr.port}" for each in sockets if each.status == psutil.CONN_LISTEN)
+        service = {"": status.url}
+        for connections, least, urls in ((1, 1, service | {", to the replica's port": replica}), (32, 2, service)):
+            rounds = [[load(url, connections)[1] for url in (peer, *urls.values())] for _ in range(ROUNDS)]
+            theirs, *rates = map(statistics.median, zip(*rounds, strict=True))
+            for where, own in zip(urls, rates, strict=True):
+                work = f"Requests a second, at {connections} connection{'s' * (connections > 1)}{where}"
+                figures = f"{own:,.0f}", f"KServe {theirs:,.0f}", f"{own / theirs:.2f} times KServe"
+                report.row(work, *figures, f"at least {least}", own >= least * theirs)
 
 
 def memory(report: Report) -> None:
@@ -120,7 +124,7 @@ def large_model(report: Report) -> None:
         costs.append(run(OARLOCK, "model", "create", "--name=large", "--from=weights.bin"))
         Client().models.delete("large")
     (_, small), (seconds, large) = costs
-    own, result = f"{seconds:.1f} s, {large:.0f} MB", f"{large - small:.0f} MB more"
+    own, result = f"{seconds:.1f} s, {large:.0f} MB", f"{round(large - small)} MB more"
     report.row("`model create` of 5 GB", own, f"5 MB: {small:.0f} MB", result, "under 5 MB more", large < small + 5)
 
 

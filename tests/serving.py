@@ -26,7 +26,7 @@ def predict(factor, inputs):
 """
 REQUEST = json.dumps({"inputs": [{"name": "x", "datatype": "FP64", "shape": [1], "data": [1]}]})
 ECHO = """
-import http.server, os, sys
+import http.server, os, socket, sys
 
 class Echo(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
@@ -38,6 +38,7 @@ class Echo(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+socket.getaddrinfo(os.environ["OARLOCK_HOST"], 0)  # As python -m http.server does.
 print("listening", flush=True)
 http.server.ThreadingHTTPServer((os.environ["OARLOCK_HOST"], int(sys.argv[1])), Echo).serve_forever()
 """

@@ -39,6 +39,12 @@ def test_deleting_asks_as_arena_does(model):
     assert model("delete m --yes").stdout == "m, with 1 version, is deleted\n"
 
 
+def test_what_may_not_be_meant_gets_a_notice(model):
+    assert "The new version of m has no files" in model("create --name m").stderr
+    updated = model("update m:1 --description X")
+    assert (updated.stdout, "as a whole" in updated.stderr) == ("m is updated\n", True)
+
+
 @pytest.mark.parametrize(
     ("line", "code", "message"),
     [
@@ -100,6 +106,11 @@ def test_a_version_is_made_before_a_ttl_deletes_its_job(cli, local):
 )
 def test_a_job_that_may_give_no_version_gets_a_notice(arena, flags, notice):
     assert notice in arena(f"submit job --image a --model-name m {flags} --dry-run true").stderr
+
+
+def test_a_cron_whose_runs_may_go_unregistered_gets_a_notice(arena):
+    line = "cron job --schedule @daily --image a --storage s --model-name m --model-source m.txt --dry-run true"
+    assert "registered by the next command" in arena(line).stderr
 
 
 def test_mlflow_without_its_client_is_explained(model, monkeypatch):

@@ -21,7 +21,7 @@ def arenas_service(name, version):
     release = {"release": f"{name}-{version}", "app": "custom-serving"}
     labels = release | {"servingName": name, "servingVersion": version, "servingType": "custom-serving"}
     variables = [
-        {"name": key, "value": value} for key, value in {"PATH": PATH, "ECHO": ECHO, "OARLOCK_HOST": ""}.items()
+        {"name": key, "value": value} for key, value in {"PATH": PATH, "ECHO": ECHO, "OARLOCK_HOST": "0.0.0.0"}.items()
     ]
     container = {
         "name": "custom-serving",

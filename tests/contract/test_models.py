@@ -9,7 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from oarlock import BackendError, Evaluation, JobStateError, ModelNotFoundError, Pipeline, Register, State, Step
+from oarlock import (
+    BackendError,
+    Evaluation,
+    InvalidInputError,
+    JobStateError,
+    ModelNotFoundError,
+    Pipeline,
+    Register,
+    State,
+    Step,
+)
 from tests.serving import add_version
 from tests.support import PATIENCE, eventually, write_files
 
@@ -41,7 +51,11 @@ def test_a_job_gives_a_version_once_it_has_succeeded_and_the_version_outlives_it
     assert (origin.job, origin.metrics, origin.settings["env"]["RATE"]) == ("job", {"loss": 0.25}, "0.1")
     assert origin.command.startswith('echo "loss: 0.5"')
     assert "hunter2" not in repr(version)
-    assert models.download("m", "copy").read_text() == "weights\n"
+    assert models.download("m", "copy").read_text() == models.download("m", "copy").read_text() == "weights\n"
+    Path("copy/model.txt").write_text("mine")
+    with pytest.raises(InvalidInputError, match=r"would replace copy/model.txt"):
+        models.download("m", "copy")
+    assert [(each.name, each.read_text()) for each in Path("copy").iterdir()] == [("model.txt", "mine")]
 
     evaluation = Evaluation(model_name="m", model_version="@latest")
     assert site.run(SCORE, kind="evaluatejob", name="test", evaluation=evaluation).state is State.SUCCEEDED
@@ -55,6 +69,7 @@ def test_a_job_that_fails_or_saves_nothing_gives_no_version_and_says_so(site):
         site.client.models.get("m")
     status = trainer(site, source="modle.txt", name="typo").wait(timeout=PATIENCE)
     assert "'modle.txt' is not in the job's output folder" in status.annotations["modelError"]
+    assert "Its model is not registered: 'modle.txt' is not in" in str(site.client.why("typo"))
     with pytest.raises(ModelNotFoundError, match=r"Job typo gave no version: 'modle.txt' is not in"):
         site.client.models.get("m")
     assert site.client.models.list() == site.model_folders() == []
@@ -116,7 +131,7 @@ def test_an_alias_moves_and_guards_its_version(site):
     models = site.client.models
     add_version(site, "2", alias="champion")
     models.create("scale", source="pvc://work/2", tags={"acc": "0.9", "draft": ""})
-    with pytest.raises(JobStateError, match=r"scale:1 is scale@champion. Move the alias, or add --force"):
+    with pytest.raises(JobStateError, match=r"scale:1 is scale@champion. Move or remove the alias, or add --force"):
         models.delete("scale")
 
     moved = models.update_version("scale:2", aliases=["champion"], tags={"draft": None})

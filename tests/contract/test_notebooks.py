@@ -53,6 +53,7 @@ def test_a_notebook_like_a_job_runs_cells_keeps_its_work_and_stops_when_idle(sit
 print(helper.WORD, os.environ["RATE"], open("output/model.txt").read().strip(), open("model").read())
 open("helper.py", "w").write("WORD = 'edited in the notebook'")"""
         assert run_cell(link, cell) == "from the snapshot 0.1 weights 7\n"
+    assert notebooks.attach(status.name, command=["grep", "-q", "in the notebook", "helper.py", "model"]) == 0
     site.check_listens_on_loopback(notebooks.get(status.name))
     assert link.partition("token=")[2] not in repr([list(notebooks.logs(status.name)), notebooks.list(), site.notices])
     assert site.client.services.list() == []

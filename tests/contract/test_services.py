@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from oarlock import Cause, JobExistsError, JobStateError, Role, Service, ServiceFailedError, State
+from oarlock import Cause, JobExistsError, JobNotFoundError, JobStateError, Role, Service, ServiceFailedError, State
 from tests.serving import (
     ECHO,
     add_version,
@@ -69,6 +69,8 @@ def test_a_service_has_its_code_its_logs_and_a_shell_and_a_crashed_replica_is_re
     assert next(services.logs("web")).text == "listening"
     assert services.attach("web", command=["sh", "-c", 'echo "$WORD"; ls; exit 3']) == 3
     assert capfd.readouterr().out == "it's $(HOME) `id`\necho.py\n"
+    with pytest.raises(JobNotFoundError, match="'web' is a service, not a job"):
+        site.client.get("web")
     with pytest.raises(JobExistsError, match="--replace"):
         services.start(Service(name="web", version=status.version, restful_port=free_port(), job=job))
 
@@ -78,7 +80,7 @@ def test_a_service_has_its_code_its_logs_and_a_shell_and_a_crashed_replica_is_re
     assert (why.state, why.failure.exit_code) == (State.RUNNING, 137)
     assert "A replica has been restarted" in why.details[0]
 
-    update(site, "web", job=with_env(WORD="new"))
+    assert [each.restarts for each in update(site, "web", job=with_env(WORD="new")).instances if each.is_current] == [0]
     eventually(lambda: services.request("web", path="WORD").body == b"new")
     assert update(site, "web", replicas=0).state is State.STOPPED
     with pytest.raises(ServiceFailedError, match="is stopped"):

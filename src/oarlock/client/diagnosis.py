@@ -17,7 +17,7 @@ from oarlock.core.stack_groups import StackGroup
 from oarlock.core.stacks import Process
 from oarlock.core.states import Cause, State
 from oarlock.core.text import format_duration, join_words, pluralize
-from oarlock.job.status import Failure, JobStatus, LogLine
+from oarlock.job.status import MODEL_ERROR, Failure, JobStatus, LogLine
 
 _MAX_NAMED = 6
 _MAX_LOGS_READ = 256
@@ -66,7 +66,8 @@ def diagnose(status: JobStatus, tail: _Tail, silence: float, evidence: Sequence[
     A replica counts as silent after `silence` seconds without output.
     """
     diagnosis = _by_state(status, tail, silence)
-    return replace(diagnosis, details=(*evidence, *diagnosis.details), hint=status.hint or diagnosis.hint)
+    lost = [f"Its model is not registered: {problem}"] if (problem := status.annotations.get(MODEL_ERROR)) else []
+    return replace(diagnosis, details=(*evidence, *diagnosis.details, *lost), hint=status.hint or diagnosis.hint)
 
 
 def with_stacks(diagnosis: Diagnosis, status: JobStatus, taken: Mapping[str, Sequence[Process] | str]) -> Diagnosis:

@@ -53,6 +53,13 @@ class JobNotFoundError(OarlockError, LookupError):
         return cls(f"{name!r} is a {kind}, not a job. 'oarlock {kind} get {name}' shows its jobs.")
 
     @classmethod
+    def but_a_service(cls, name: str, kind: str) -> "JobNotFoundError":
+        noun, command = (kind, kind) if kind == "notebook" else ("service", "serve")
+        return cls(
+            f"{name!r} is a {noun}, not a job. Its commands start with '{command}': oarlock {command} get {name}"
+        )
+
+    @classmethod
     def of_workflow(cls, name: str, kind: str, where: str, names: Iterable[str]) -> "JobNotFoundError":
         return cls(f"No {kind} {where} is named {quote(name)}. {_where_to_look(name, names, f'{kind} list')}")
 

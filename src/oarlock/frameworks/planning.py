@@ -296,6 +296,8 @@ def _unused_setting_notices(job: Job) -> Iterator[str]:
             f"The job is only labelled {MODEL_NAME}={job.labels[MODEL_NAME]}. For a version of that model, "
             "give --model-source a path in its output folder, such as model.json."
         )
+    if MODEL_NAME not in job.labels and path_in_output(job.annotations.get(MODEL_SOURCE, "")):
+        yield "Without --model-name, the file of --model-source becomes no version of a model."
     if "elasticPolicy" in (job.operator_fields or {}) and not job.elastic:
         yield f"A {job.kind}'s elasticPolicy has no effect, here or under Kubeflow's operator."
 

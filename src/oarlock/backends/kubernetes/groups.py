@@ -12,6 +12,7 @@ from oarlock.backends.kubernetes import companions, control, modes, submission, 
 from oarlock.backends.kubernetes.modes.base import RunMode
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.render.accounts import Account, cron_account
+from oarlock.backends.kubernetes.render.checks import late_model_notices
 from oarlock.backends.kubernetes.render.cron import render_cron
 from oarlock.backends.kubernetes.render.job import RenderedJob, render_job
 from oarlock.backends.kubernetes.render.payload import stored_job
@@ -54,6 +55,8 @@ class KubernetesGroups:
     def preview(self, group: Cron, job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
         beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
         check_schedule(group)
+        for notice in late_model_notices(job):
+            notify(notice)
         mode, namespace = modes.choose_mode(plan, must_keep_logs=_replaces(group)), self._namespace.chosen
         run = render_job(plan, mode, self._namespace.helper, None, notify, is_preview=True)
         for account in _accounts(mode, run):
@@ -66,6 +69,8 @@ class KubernetesGroups:
         beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
         api, inventory = self._api, self._namespace.inventory
         old = self.predecessor(group, replace=replace)
+        for notice in late_model_notices(job):
+            notify(notice)
         plan, mode, helper = survey.fit(self._namespace, plan, notify, must_keep_logs=_replaces(group))
         run = render_job(plan, mode, helper, mode.served_version(inventory, job.kind), notify)
         mode.check_cluster(inventory, run.context, run.root)

@@ -7,7 +7,7 @@ import click
 
 from oarlock.cli.arena_compat import Group
 from oarlock.cli.client import open_client
-from oarlock.cli.messages import print_stderr
+from oarlock.cli.messages import notify, print_stderr
 from oarlock.cli.options import backend_options, output_option
 from oarlock.cli.param_types import ParsedType
 from oarlock.cli.views.models import model_data, model_text, models_table, showing_transfer, version_data, version_text
@@ -151,10 +151,12 @@ def update_command(
         )
     model = models.update(name, description=description, tags=tags)
     now = f", and is {', '.join(f'{name}@{alias}' for alias in found.aliases)}" if found and found.aliases else ""
+    if found and changes_model:
+        notify(f"--description and --tags are those of {name} as a whole. A version's own start with --version-.")
     show(
         output,
         lambda: version_data(found) if found else model_data(model),
-        lambda: f"{found.reference if found else name} is updated{now}",
+        lambda: f"{found.reference if found and changes_version else name} is updated{now if changes_version else ''}",
     )
 
 

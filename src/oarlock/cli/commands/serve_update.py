@@ -39,7 +39,7 @@ class _Update(Group):
 def serve_update_command() -> None:
     """Change a service, without dropping a request.
 
-    It takes the flags that started the service, and changes only those that are given. Each old replica goes once a
+    It takes the flags that describe a service, and changes only those that are given. Each old replica goes once a
     new one is ready, so an update that fails leaves the old ones serving.
 
     \b

@@ -91,7 +91,7 @@ def showing_transfer(verb: str) -> Iterator[Callable[[int, int], None]]:
 
     def progress(done: int, total: int) -> None:
         nonlocal shown_at, tenths, is_open
-        if time.monotonic() < shown_at or not total or (not is_terminal and done * 10 // total <= tenths):
+        if time.monotonic() < shown_at or total < 2**20 or (not is_terminal and done * 10 // total <= tenths):
             return
         line = f"{verb} {format_bytes(done)} of {format_bytes(total)} ({done / total:.0%})"
         shown_at, tenths, is_open = time.monotonic() + 0.2, done * 10 // total, is_terminal

@@ -89,6 +89,7 @@ def service_text(status: ServiceStatus) -> str:
         "GPU": _gpus(status),
         "ModelName": status.model_name,
         "ModelVersion": status.model_version,
+        "StillServing": ", ".join(status.models[1:]),
     }
     rows = [
         (

@@ -1,6 +1,7 @@
 """Register models, and find, change and delete their versions. This is `Client.models`."""
 
 import builtins
+import filecmp
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -68,6 +69,8 @@ class Models:
             origin = Path(os.path.abspath(Path(from_path).expanduser()))  # noqa: PTH100 (a link keeps its own name)
             new = replace(new, source=str(origin))
         new = replace(new, description=description, tags=own_tags)
+        if not origin and not source:
+            self._notify(f"The new version of {name} has no files. To give it some, use --from or --from-job.")
         with _refusing_bad_sources():
             if isinstance(origin, Path):
                 files.list_files(origin)  # This comes before anything is contacted.
@@ -148,12 +151,16 @@ class Models:
     def download(
         self, reference: str, destination: str | os.PathLike[str] = ".", *, progress: Progress | None = None
     ) -> Path:
-        """Copy a version's files into a folder, and check their digest. Return the path of the model there."""
+        """Copy a version's files into a folder, and check their digest. Return the path of the model there.
+
+        If a different file is in the way, nothing is copied.
+        """
         version, folder = self.version(reference), Path(destination)
         try:
             with files.draft_in(folder) as draft:
                 self._registry.download(version, draft, progress or _no_progress)
-                for path, file in files.list_files(draft).items():
+                _refuse_replacing(found := files.list_files(draft), folder)
+                for path, file in found.items():
                     (folder / path).parent.mkdir(parents=True, exist_ok=True)
                     file.replace(folder / path)
         except (OSError, files.SourceError) as error:
@@ -162,6 +169,8 @@ class Models:
 
     def delete(self, name: str, version: int | str | None = None, *, force: bool = False) -> None:
         """Delete a version with its files, or the whole model. One that is served or has an alias needs `force`."""
+        if version is None and {":", "@"} & set(checked_name(name)):
+            name, version = parse_reference(name)
         for each in self._deletable(name, version, force=force):
             self._registry.remove(each)
         if version is None:
@@ -175,7 +184,7 @@ class Models:
                 raise JobStateError(f"{each.reference} is in use by {join_words(users)}. Delete that, or add --force.")
             if each.aliases:
                 those = join_words(f"{name}@{alias}" for alias in each.aliases)
-                raise JobStateError(f"{each.reference} is {those}. Move the alias, or add --force.")
+                raise JobStateError(f"{each.reference} is {those}. Move or remove the alias, or add --force.")
         return versions
 
     def _share(self, version: ModelVersion, place: Place) -> tuple[str, Mount | None]:
@@ -255,6 +264,12 @@ def _check_sources(
         raise InvalidInputError(f"--path: {quote(path)} needs --from-job. For a file of this machine, use --from.")
     if has_place and not local:
         raise InvalidInputError("--storage and --run-as-user are only for --from. A job's model stays on its claim.")
+
+
+def _refuse_replacing(new: Mapping[str, Path], folder: Path) -> None:
+    taken = (path for path in new if (folder / path).exists())
+    if different := [str(folder / path) for path in taken if not filecmp.cmp(new[path], folder / path, shallow=False)]:
+        raise InvalidInputError(f"The download would replace {join_words(different, most=3)}. Give another folder.")
 
 
 def _with_tags(old: Mapping[str, str], changes: Tags | None) -> dict[str, str]:

@@ -126,7 +126,12 @@ class Hosted(ABC):
             raise JobStateError(f"{status.title} has no running instance. Try: oarlock why {name}")
         if not instance and len(running) > 1:
             raise InvalidInputError(f"{status.title} runs as {join_words(running, most=8)}. Say which with -i.")
-        return self._host.attach(status, _instance(status, instance or running[0]).name, command, container)
+        return self._host.attach(
+            status, _instance(status, instance or running[0]).name, self._attached(command), container
+        )
+
+    def _attached(self, command: Sequence[str]) -> Sequence[str]:
+        return command
 
     @abstractmethod
     def _is_own(self, status: ServiceStatus) -> bool: ...

@@ -41,6 +41,8 @@ def diagnose_service(status: ServiceStatus) -> Diagnosis:
         summary = f"The update of {title} {'fails' if status.is_stuck else 'is not ready yet'}: {problem}"
         models = f" {status.models[1]}" if len(status.models) > 1 else ""
         details.append(f"The earlier replicas go on serving{models}: {counts} ready.")
+    elif status.available >= status.desired:
+        summary = f"{title} has {counts} ready, and waits for others to end."
     elif status.available:
         summary = f"{title} has only {counts} ready: {problem}"
     else:

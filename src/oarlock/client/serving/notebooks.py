@@ -2,7 +2,7 @@
 
 import builtins
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -89,6 +89,10 @@ class Notebooks(Hosted):
         if job:
             self._host.remove_work_folder(name, Place(job.storage, job.pod.run_as_user))
         return status
+
+    def _attached(self, command: Sequence[str]) -> Sequence[str]:
+        run = 'exec "$@"' if command else 'exec "${SHELL:-$(command -v bash || echo sh)}"'
+        return ["sh", "-c", f'cd "${{{notebook.WORK_VARIABLE}:-.}}" && {run}', "sh", *command]
 
     def _is_own(self, status: ServiceStatus) -> bool:
         return status.kind == NOTEBOOK

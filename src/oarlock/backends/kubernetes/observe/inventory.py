@@ -8,6 +8,7 @@ from oarlock import formats
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects, attempt_of
 from oarlock.core.errors import InvalidInputError, JobNotFoundError
 from oarlock.core.text import Notify, join_words, quote
+from oarlock.job.serving_status import NAME_LABEL, TYPE_LABEL
 from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, optional, together
 from oarlock.runtime.kubernetes.objects import (
@@ -76,6 +77,9 @@ class Inventory:
 
         for root in filter(None, optional(lambda: [storage.find_root(self.api, name)])):
             raise JobNotFoundError.but_a_workflow(name, storage.head_of(root).kind)
+        for labels in map(labels_of, optional(lambda: self.api.list(PODS, keys.SERVING))):
+            if labels.get(NAME_LABEL) == name:
+                raise JobNotFoundError.but_a_service(name, labels.get(TYPE_LABEL, ""))
         names = (labels_of(root)[keys.JOB] for root in optional(lambda: self.api.list(JOBS, keys.JOB)))
         raise JobNotFoundError.of_job(name, f"in namespace {self.api.namespace}", names)
 

@@ -30,19 +30,22 @@ def check_plan(context: RenderContext) -> Iterator[str]:
         yield "--gang without --scheduler works only where the default scheduler has the Coscheduling plugin."
     if (job.run.retry or job.run.recover) and not job.storage and not job.mounts:
         yield "Without --storage, each attempt starts with an empty OARLOCK_OUTPUT_DIR."
-    yield from _model_notices(context.job)
+    if _gives_a_model(context.job) and not job.storage:
+        yield "Without --storage, the job's output does not outlive its pods, so no version of its model is made."
+    yield from late_model_notices(context.job) if job.run.ttl_after_finished else ()
     yield from context.mode.check(context)
     yield from evaluation.notices(context)
     if job.storage and not all(role.has_command for role in context.plan.roles):
         yield "The log of a replica with no command is not kept on the claim. Give its command to have that."
 
 
-def _model_notices(job: Job) -> Iterator[str]:
-    if MODEL_NAME not in job.labels or not path_in_output(job.annotations.get(MODEL_SOURCE, "")):
-        return
-    if not job.storage:
-        yield "Without --storage, the job's output does not outlive its pods, so no version of its model is made."
-    elif job.run.ttl_after_finished or job.schedule:
+def _gives_a_model(job: Job) -> bool:
+    return MODEL_NAME in job.labels and bool(path_in_output(job.annotations.get(MODEL_SOURCE, "")))
+
+
+def late_model_notices(job: Job) -> Iterator[str]:
+    """This is for a job that is deleted by itself: after its TTL, or by its cron."""
+    if _gives_a_model(job) and job.storage:
         yield (
             "Its model is registered by the next command that waits for the job or reads the models. If the job is "
             "gone by then, it is not. A pipeline's register step needs no such command."

@@ -210,7 +210,7 @@ class _ServiceMode(Renderer):
                 "name": name,
                 "valueFrom": {"secretKeyRef": {"name": context.id, "key": record.SECRET_PREFIX + name}},
             }
-        values = {HOST_VARIABLE: "127.0.0.1" if plan.is_private else "", FILES_VARIABLE: _FILES}
+        values = {HOST_VARIABLE: "127.0.0.1" if plan.is_private else "0.0.0.0", FILES_VARIABLE: _FILES}
         values |= {PORT_VARIABLE: str(plan.endpoints[0].port)} if plan.endpoints else {}
         yield from ({"name": name, "value": value} for name, value in values.items() if name not in context.job.env)
 

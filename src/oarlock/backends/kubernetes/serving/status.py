@@ -176,7 +176,7 @@ def _reason_of_event(event: Object, name: str) -> Reason:
     if event["reason"] == "FailedCreate":
         return refusal(Code.POD_REFUSED, event["message"])
     code = Code.NOT_READY if event["reason"] == "Unhealthy" else Code.CANNOT_START
-    return Reason.of(code, pod=name, message=event["message"])
+    return Reason.of(code, pod=name, message=event["message"].rstrip(": "))
 
 
 def _is_refused(reason: Reason) -> bool:

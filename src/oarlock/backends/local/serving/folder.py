@@ -20,7 +20,7 @@ from oarlock.job.status import Failure, JobStatus
 VERSION = 1
 SPLIT = "split"
 """This is the kind of the service that splits a name's traffic. It has no replicas."""
-REVISION, PORT, SLOT = "revision", "port", "slot"
+REVISION, PORT, SLOT, RESTARTS = "revision", "port", "slot", "restarts"
 """A replica's job has these annotations."""
 _Stored = TypeVar("_Stored")
 
@@ -65,7 +65,6 @@ class RunnerState(msgspec.Struct, kw_only=True):
     ready: list[str] = []
     retiring: list[str] = []
     fallback: int | None = None
-    restarts: int = 0
     failure: Failure | None = None
     failed_revision: int = 0
     is_looping: bool = False

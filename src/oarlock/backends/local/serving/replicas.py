@@ -18,6 +18,7 @@ from oarlock.backends.local.machine.free_ports import reserve_ports
 from oarlock.backends.local.serving import readiness
 from oarlock.backends.local.serving.folder import (
     PORT,
+    RESTARTS,
     REVISION,
     SLOT,
     Record,
@@ -57,6 +58,7 @@ class Replicas:
         self._probe_at: dict[str, float] = {}
         self._misses, self._failures = Counter[str](), Counter[int]()
         self._start_at: dict[int, float] = {}
+        self._restarts: dict[tuple[int, str], int] = {}
         self._seen_live: set[str] = set()
         self.are_gone = self.are_settled = False
 
@@ -118,7 +120,7 @@ class Replicas:
         self._failures[revision] = 0 if job.duration > _HEALTHY_SECONDS else self._failures[revision]
         self._start_at[revision] = time.monotonic() + backoff_seconds(self._failures[revision])
         self._failures[revision] += 1
-        state.restarts += 1
+        self._restarts[revision, job.annotations[SLOT]] = int(job.annotations[RESTARTS]) + 1
         folder = self._store.look_for(job.name)
         if folder and revision == record.revision and job.state is not State.STOPPED:
             lines = tail(folder.log(job.attempt, job.lead.name), TAIL_LINES)
@@ -147,7 +149,8 @@ class Replicas:
         variables = {PORT_VARIABLE: str(port), HOST_VARIABLE: LOOPBACK, GROUP_VARIABLE: slot}
         variables[FILES_VARIABLE] = str(source.path / "files")
         plan = read_plan(source)
-        job = replace(plan.job, annotations={REVISION: str(revision), PORT: str(port), SLOT: slot})
+        own = {REVISION: revision, PORT: port, SLOT: slot, RESTARTS: self._restarts.pop((revision, slot), 0)}
+        job = replace(plan.job, annotations={key: str(value) for key, value in own.items()})
         plan = replace(plan, name=name, job=job, service=record.uid)
         status = create_job(
             self._store, plan, read_environment(source) | variables, partial(copy_for_child, source, job)

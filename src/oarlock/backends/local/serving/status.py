@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 
 from oarlock.backends.local.machine import LOOPBACK
-from oarlock.backends.local.serving.folder import REVISION, Record, RunnerState, ServiceFolder, desired_replicas
+from oarlock.backends.local.serving.folder import (
+    RESTARTS,
+    REVISION,
+    Record,
+    RunnerState,
+    ServiceFolder,
+    desired_replicas,
+)
 from oarlock.core.states import State
 from oarlock.job.model import Resources, Role
 from oarlock.job.serving import Service
@@ -38,7 +45,7 @@ def status_of(
     revisions = dict.fromkeys([record.revision, *(int(job.annotations[REVISION]) for job in live)])
     is_settled = state.generation == record.generation and len(new) == len(live) == len(ready) == desired
     shown = live if is_settled and desired else jobs  # The last one that has ended tells what went wrong.
-    waiting = next((job for job in new if job not in ready), None)
+    waiting = next((job for job in new if job not in ready and job.name not in state.retiring), None)
     return ServiceStatus(
         name=record.name,
         version=record.version,
@@ -95,7 +102,7 @@ def _instances(job: JobStatus, record: Record, state: RunnerState, service: Serv
             is_ready=is_ready,
             is_current=int(job.annotations[REVISION]) == record.revision,
             ready_containers=int(is_ready),
-            restarts=state.restarts,
+            restarts=int(job.annotations[RESTARTS]),
             node=replica.node,
             node_address=replica.address,
             address=replica.address,

@@ -77,6 +77,8 @@ class Store:
             raise JobNotFoundError.but_a_cron(name)
         for (kind,) in self.read_workflows("SELECT kind FROM workflows WHERE name = ?", name) if name.isascii() else ():
             raise JobNotFoundError.but_a_workflow(name, kind)
+        for path in (each for each in self.root.glob("services/*") if each.name.startswith(f"{name}.")):
+            raise JobNotFoundError.but_a_service(name, path.suffix[1:])
         names = [each for (each,) in self.read("SELECT name FROM jobs WHERE name IS NOT NULL")]
         raise JobNotFoundError.of_job(name, "on this machine", names)
 
