@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import inspect
 
 from oarlock.frameworks import FRAMEWORKS
-from oarlock.frameworks.base import Framework
+from oarlock.frameworks.base import Framework, KindFlag
 from oarlock.job.fields import FieldType, fields
 from oarlock.job.model import Role
 from oarlock.job.options import Flag
@@ -25,6 +25,10 @@ _SECTIONS = {
     "tensorboard": "TensorBoard",
     "spark": "Spark",
     "mpi": "MPI",
+    "remote_shell": "In a cluster",
+    "ray": "Ray",
+    "volcano": "Volcano",
+    "operator_fields": "In a cluster",
     "run": "Retries and deadlines",
     "schedule": "Schedule",
     "evaluation": "Evaluation",
@@ -42,6 +46,8 @@ class JobFlag(NamedTuple):
     repeats: bool = False
     appends: bool = False
     same: str | None = None
+    kind: str | None = None
+    """If this is set, only that kind of job has the flag."""
 
     @property
     def help(self) -> str:
@@ -74,15 +80,21 @@ class JobFlag(NamedTuple):
         return _SECTIONS.get(self.path[0], "The job")
 
     def applies_to(self, framework: Framework) -> bool:
+        if self.kind:
+            return self.kind == framework.kind
+        if any(each.flag.names.split()[0] == self.name for each in framework.flags):
+            return False
         if self.role:
-            return self.role_in(framework) in framework.roles
+            return self.role_in(framework) in (*framework.roles, *([framework.worker_role] * framework.has_free_roles))
         if self.path[0] in _FRAMEWORK_OPTIONS:
             return self.path[0] in framework.options
         return not any(each.name == self.name and each.path[0] in framework.options for each in _framework_flags())
 
     def role_in(self, framework: Framework) -> str:
         """Return the flag's role in a framework. `--ps` means the parameter servers, whatever it calls them."""
-        return str(framework.server_role or self.role if self.role == "ps" else self.role)
+        return {"ps": framework.server_role or "ps", "worker": framework.worker_role}.get(
+            str(self.role), str(self.role)
+        )
 
 
 WORKERS = JobFlag(
@@ -102,13 +114,25 @@ def job_flags() -> tuple[JobFlag, ...]:
     flags = list(_COUNTS)
     for path, field_type, default in fields(job_type()):
         flags += flags_of_field(path, field_type, default) if path[0] != "sweep" else ()
-    roles = dict.fromkeys(role for framework in FRAMEWORKS for role in framework.roles)
+    roles = dict.fromkeys(
+        role for framework in FRAMEWORKS for role in framework.roles if role not in _no_flags(framework)
+    )
     for path, field_type, default in fields(inspect.type_info(Role)):
         for each in flags_of_field(path, field_type, default) if field_type.declared["per_role"] else ():
             flags += [
                 each._replace(flag=each.flag._replace(names=f"--{role}-{each.name[2:]}"), role=role) for role in roles
             ]
-    return tuple(flags)
+    return (*flags, *(_kind_flag(each, framework) for framework in FRAMEWORKS for each in framework.flags))
+
+
+def _no_flags(framework: Framework) -> tuple[str, ...]:
+    """Return the roles that get no flags of their own. The flags of `worker` reach a framework's workers."""
+    return (*framework.setup_roles, *({framework.worker_role} - {"worker"}))
+
+
+def _kind_flag(own: KindFlag, framework: Framework) -> JobFlag:
+    role, path = (own.path[1], own.path[2:]) if own.path[0] == "roles" else (None, own.path)
+    return JobFlag(own.flag, path, own.help, role, repeats=own.flag.metavar == "KEY=VALUE", kind=framework.kind)
 
 
 @cache
@@ -121,7 +145,7 @@ def sweep_flags() -> tuple[JobFlag, ...]:
 @cache
 def _framework_flags() -> list[JobFlag]:
     """Return the flags that only some frameworks have. Each replaces a common flag of the same name."""
-    return [flag for flag in job_flags() if not flag.role and flag.path[0] in _FRAMEWORK_OPTIONS]
+    return [flag for flag in job_flags() if not flag.role and not flag.kind and flag.path[0] in _FRAMEWORK_OPTIONS]
 
 
 def flags_of_field(path: tuple[str, ...], field_type: FieldType, default: object) -> Iterator[JobFlag]:

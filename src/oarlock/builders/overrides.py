@@ -76,7 +76,9 @@ class Overrides:
             flags = sorted(
                 self._flags, key=lambda flag: flag.path != field
             )  # A field's own flag, before its section's.
-            sources |= {flag.path: flag.name for flag in flags if not flag.role and flag.path not in sources}
+            sources |= {
+                flag.path: flag.name for flag in flags if not flag.role and not flag.kind and flag.path not in sources
+            }
             sources |= {("command",): "COMMAND", ("args",): "COMMAND", ("kind",): "KIND", ("namespace",): "namespace"}
         within = (name for path, name in sources.items() if path == field[: len(path)])
         around = (name for path, name in sources.items() if field and field == path[: len(field)])
@@ -85,7 +87,8 @@ class Overrides:
 
     def _set_command(self, data: dict[str, Any]) -> None:
         """Replace the command, and drop the args that were written for it. Args for an image's own command stay."""
-        for holder in (data, *data.get("roles", {}).values()):
+        setup = framework_for(data["kind"]).setup_roles
+        for holder in (data, *(role for name, role in data.get("roles", {}).items() if name not in setup)):
             if "command" in holder or "command" in data:
                 holder.pop("args", None)
         words = [self._escape(word) for word in self._command]
@@ -115,15 +118,16 @@ class Overrides:
         if flag.name == "--worker-image":
             own = {each.role for each, _ in self._given if each.path == flag.path}
             others = [name for name in present if name in ("chief", "evaluator") and name not in own]
-            return [*others, "worker"] if "worker" in present or not others else others
+            return [*others, framework.worker_role] if "worker" in present or not others else others
         return [flag.role_in(framework)]
 
     def _count_replicas(self, data: dict[str, Any], framework: Framework) -> None:
         counts = {flag.role: (flag, value) for flag, value in self._given if flag.is_count}
         job, roles = read_job(data), data.setdefault("roles", {})
         if "worker" in counts or not roles:
-            flag, value = counts.pop("worker", (WORKERS, 1))
+            flag, value = counts.pop("worker", (WORKERS, framework.default_workers))
             self._sources["roles", "worker", "replicas"] = flag.name
+            self._sources["roles", framework.worker_role, "replicas"] = flag.name
             workers = read_job({"kind": job.kind, "roles": {"worker": {"replicas": value}}}).roles["worker"].replicas
             for role, number in framework.replicas_for_workers(job, workers).items():
                 roles.setdefault(role, {})["replicas"] = number
@@ -185,7 +189,8 @@ class Overrides:
         if path[0] in Role.__struct_fields__:
             framework = framework_for(data["kind"])
             for name, role in data.get("roles", {}).items():
-                if path[-1] != "gpus" or framework.shares_gpus(name):
+                is_kept = name in framework.setup_roles and path[0] != "env"
+                if not is_kept and (path[-1] != "gpus" or framework.shares_gpus(name)):
                     _parent(role, path).pop(path[-1], None)
 
 

@@ -15,6 +15,7 @@ from oarlock.cli.messages import notify
 from oarlock.core.errors import InvalidInputError, InvalidJobError
 from oarlock.core.text import join_words, quote
 from oarlock.frameworks import FRAMEWORKS, UNSUPPORTED_ARENA_KINDS, find_framework, framework_for
+from oarlock.frameworks.base import Framework
 from oarlock.frameworks.plain import Plain
 from oarlock.job.model import Job
 
@@ -61,7 +62,8 @@ class JobCommand(Command):
         if ctx.resilient_parsing or any(word[:1] == "-" and word.partition("=")[0] not in known for word in args):
             self._add_flags(job_flags())
         ctx.meta["oarlock.arguments"] = tuple(args)
-        ctx.meta["oarlock.framework"] = find_framework(self.kind or self._kind_word(ctx, args))
+        framework = ctx.meta["oarlock.framework"] = find_framework(self.kind or self._kind_word(ctx, args))
+        self._choose_flags(framework)
         # Report the unsupported kind before its flags are refused.
         if args and not self.kind and args[0].lower() in UNSUPPORTED_ARENA_KINDS:
             try:
@@ -95,7 +97,15 @@ class JobCommand(Command):
 
     def _add_flags(self, flags: Iterable[JobFlag]) -> None:
         added = {parameter.name for parameter in self.params}
-        self.params += map(flag_option, {flag.key: flag for flag in flags if flag.key not in added}.values())
+        new = {flag.key: flag for flag in sorted(flags, key=lambda flag: not flag.kind) if flag.key not in added}
+        self.params += map(flag_option, new.values())
+
+    def _choose_flags(self, framework: Framework | None) -> None:
+        """Where a kind has its own flag of a common name, take the right one. They may differ in taking a value."""
+        shared = {flag.key for flag in job_flags() if flag.kind}
+        flags = (flag for flag in job_flags() if flag.key in shared)
+        chosen = {flag.key: flag for flag in flags if (flag.applies_to(framework) if framework else not flag.kind)}
+        self.params = [flag_option(chosen[str(each.name)]) if each.name in chosen else each for each in self.params]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         framework = ctx.meta["oarlock.framework"]

@@ -333,10 +333,16 @@ class _Transition:
     def _roles_whose_turn_has_come(self, replicas: list[_Replica]) -> set[str]:
         order = self._policy.start_order
         unstarted = {each.role for each in replicas if each.run.started_at is None and not each.state.finished}
+        unfinished = {each.role for each in replicas if each.state is not State.SUCCEEDED}
+        free = {
+            role.name
+            for role in self._policy.roles
+            if unstarted.isdisjoint(role.after_start_of) and unfinished.isdisjoint(role.after_success_of)
+        }
         for position, role in enumerate(order):
             if role in unstarted:
-                return set(order[: position + 1])
-        return {role.name for role in self._policy.roles}
+                return free.intersection(order[: position + 1])
+        return free
 
     def _release(self, run: ReplicaRun) -> None:
         state = self._state

@@ -11,6 +11,7 @@ class Success(NamedTuple):
     """Which replicas of which role must succeed for the job to succeed."""
 
     role: str
+    """If this is empty, the roles that do not serve decide. Then `any` asks for all replicas of any one of them."""
     needs: Literal["all", "any", "first"] = "all"
 
 
@@ -21,11 +22,22 @@ class Quorum(NamedTuple):
     minimum: int
 
 
+class Scaling(NamedTuple):
+    """A role whose number of replicas a user may change, within these bounds, while the job runs."""
+
+    role: str
+    least: int
+    most: int
+
+
 class RolePolicy(NamedTuple):
     name: str
     restart_policy: str = "Never"
     serves: bool = False
     """Whether its replicas run until they are stopped, so that nobody waits for them to finish."""
+    after_start_of: tuple[str, ...] = ()
+    after_success_of: tuple[str, ...] = ()
+    """It starts once all replicas of these roles have started, and all of those have succeeded."""
 
 
 class Policy(NamedTuple):
@@ -73,6 +85,11 @@ def verdict(policy: Policy, replicas: Sequence[Replica]) -> State | None:
     if policy.success is None:
         return State.FAILED if all(replica.state.finished for replica in replicas) else None
     role, needs = policy.success
+    if not role:
+        deciding_roles = {replica.role for replica in replicas if not replica.serves}
+        unfinished = {replica.role for replica in replicas if replica.state is not State.SUCCEEDED}
+        has_succeeded = deciding_roles - unfinished if needs == "any" else not deciding_roles & unfinished
+        return State.SUCCEEDED if has_succeeded else None
     deciding = [replica.state for replica in replicas if replica.role == role][: 1 if needs == "first" else None]
     enough = any if needs == "any" else all
     if not enough(state is not State.FAILED for state in deciding):

@@ -6,11 +6,14 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar, NamedTuple
 
 from oarlock.core.errors import FieldPath, InvalidJobError
-from oarlock.core.policy import Quorum, Success
+from oarlock.core.policy import Quorum, Scaling, Success
 from oarlock.core.text import field_name
-from oarlock.job.model import Job
+from oarlock.core.values import parse_quantity
+from oarlock.job.model import Job, Role
+from oarlock.job.options import Flag
 from oarlock.job.plan import Host, Need, Part, Port, RolePlan, Template
 from oarlock.job.schema import JsonObject, Schema
+from oarlock.job.template import containers
 from oarlock.job.types import RestartPolicy
 
 LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
@@ -39,6 +42,16 @@ class Resource(NamedTuple):
     port: int
     restart_policy: RestartPolicy = "Never"
     """This is the operator's default."""
+    has_plain_pods: bool = False
+    """Whether the resource is written to need nothing of Oarlock's, even when Oarlock submits it."""
+
+
+class KindFlag(NamedTuple):
+    """This is a flag of one kind of job alone, for a field that has no flag, or that Arena names otherwise there."""
+
+    flag: Flag
+    path: tuple[str, ...]
+    help: str
 
 
 class Framework(ABC):
@@ -53,6 +66,12 @@ class Framework(ABC):
     aliases: ClassVar[tuple[str, ...]]
     roles: ClassVar[tuple[str, ...]]
     """The roles are listed in the order of rank."""
+    has_free_roles: ClassVar[bool] = False
+    """Whether a job may also have roles of any other name."""
+    worker_role: ClassVar[str] = "worker"
+    default_workers: ClassVar[int] = 1
+    setup_roles: ClassVar[tuple[str, ...]] = ()
+    """These roles prepare for the others. They keep their image, and take neither the job's command nor resources."""
     single_roles: ClassVar[tuple[str, ...]] = ()
     """These roles have at most one replica."""
     operator_checks_roles: ClassVar[bool] = True
@@ -66,6 +85,7 @@ class Framework(ABC):
     resource: ClassVar[Resource]
     options: ClassVar[tuple[str, ...]] = ()
     """This framework accepts these fields of `Job`, which not every framework does."""
+    flags: ClassVar[tuple[KindFlag, ...]] = ()
     resource_schema: ClassVar[dict[str, Schema]] = {}
     """This is the schema of the custom resource's fields for those `options`."""
     has_arena_variables: ClassVar[bool] = True
@@ -78,7 +98,7 @@ class Framework(ABC):
 
     def replicas_for_workers(self, job: Job, workers: int) -> dict[str, int]:
         """Return the replicas of each role that `--workers N` asks for."""
-        return {"worker": workers}
+        return {self.worker_role: workers}
 
     def normalize(self, job: Job) -> Job:
         """Move each setting that can be given in several ways to its one field. Doing so again changes nothing."""
@@ -86,7 +106,7 @@ class Framework(ABC):
 
     def workers(self, job: Job) -> int:
         """Return the N of the `--workers N` that would give this job."""
-        return replicas(job, "worker")
+        return replicas(job, self.worker_role)
 
     def check(self, job: Job) -> Iterable[str]:
         """Raise `InvalidJobError` for a job that cannot work, and yield a notice for one that may not."""
@@ -104,6 +124,18 @@ class Framework(ABC):
         """Yield the programs and files that a machine must have to run the job locally."""
         return ()
 
+    def needs_cluster(self, job: Job) -> tuple[FieldPath, str] | None:
+        """Return a field that keeps the job from running on a single machine, and why."""
+        return None
+
+    def domain(self, job: Job) -> str | None:
+        """Return the domain of the addresses that the job's own text may use for its replicas, if they have such."""
+        return None
+
+    def runs_command(self, job: Job, role: str) -> bool:
+        """Return whether the role runs the job's command, unless it has its own."""
+        return role not in self.setup_roles and (self.command_roles is None or role in self.command_roles)
+
     def clean_policy(self, job: Job) -> str:
         """Return which pods a cluster removes when the job ends."""
         return job.run.clean_task_policy
@@ -118,6 +150,10 @@ class Framework(ABC):
 
     def quorum(self, job: Job) -> Quorum | None:
         """Return the role that may lose replicas without failing the job, if there is one."""
+        return None
+
+    def scaling(self, job: Job) -> Scaling | None:
+        """Return the role that can be scaled. It comes last, and its variables do not depend on its size."""
         return None
 
     def resource_fields(self, job: Job) -> dict[str, object]:
@@ -149,6 +185,15 @@ def refuse_unless_operator(job: Job, path: FieldPath, problem: str) -> str:
 def replicas(job: Job, role: str | None = None) -> int:
     """Count the replicas of a role, or of the whole job."""
     return sum(each.replicas for name, each in job.roles.items() if role in (None, name))
+
+
+def requested(role: Role, resource: str) -> float | None:
+    """Return the CPUs or the bytes of memory that a role is limited to, or else that its pod template requests."""
+    if limit := role.resources.max_cpus if resource == "cpu" else role.resources.max_memory:
+        return limit
+    main = next((each for each in containers(role.template or {}) if "image" not in each), {})
+    request = main.get("resources", {}).get("requests", {}).get(resource)
+    return None if request is None else parse_quantity(str(request))
 
 
 def first_rank(job: Job, role: str) -> int:

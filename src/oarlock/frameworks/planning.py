@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import asdict, replace
 
@@ -35,6 +36,7 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
     via = "operator" if for_operator else job.via
     role_notices = list(_check_roles(replace(job, via=via), framework))
     _check_size(job)
+    _check_order(job)
     _check_mounts(job)
     _check_sync(job)
     _check_secrets(job)
@@ -49,6 +51,8 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
         raise InvalidJobError(
             ("via",), f"no operator runs {framework.plural}. Leave this out, to use built-in objects."
         )
+    for field, why in job.needs_operator.items() if via != "operator" else ():
+        raise InvalidJobError(("needs_operator", field), f"{why} Change that, or give --via operator in a cluster.")
     notices = [*role_notices, *framework.check(resolved), *_unused_setting_notices(job)]
     wirings = {role: framework.wire(resolved, role) for role in roles}
     plan = Plan(
@@ -57,6 +61,9 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
         roles=[framework.adjust_role(resolved, _plan_role(resolved, framework, role, wirings[role])) for role in roles],
         success=framework.success(resolved),
         quorum=framework.quorum(resolved),
+        scaling=framework.scaling(resolved),
+        domain=framework.domain(resolved),
+        needs_cluster=framework.needs_cluster(resolved),
         clean_policy=framework.clean_policy(resolved),
         needs=list(framework.needs(resolved)),
         notices=[*notices, *_overridden_variable_notices(resolved, wirings)],
@@ -85,14 +92,16 @@ def with_defaults(job: Job) -> Job:
     roles: dict[str, Role] = {}
     for written, role in job.roles.items():
         name = match_spelling(written, framework.roles)
-        if name is None and not framework.operator_checks_roles and re.fullmatch(NAME_PATTERN, written.lower()):
+        takes_any = framework.has_free_roles or not framework.operator_checks_roles
+        if name is None and takes_any and re.fullmatch(NAME_PATTERN, written.lower()):
             name = written.lower()  # Whether it is refused depends on `via`, which a flag may yet set.
         if name is None:
             raise InvalidJobError(("roles", written), _not_a_role(written, framework))
         if name in roles:
             raise InvalidJobError(("roles", written), f"is a second spelling of {name!r}. Keep one of the two.")
         roles[name] = role
-    roles = roles or {name: Role() for name, number in framework.replicas_for_workers(job, 1).items() if number}
+    defaults = {} if roles else framework.replicas_for_workers(job, framework.default_workers)
+    roles = roles or {name: Role(replicas=number) for name, number in defaults.items() if number}
     roles = {name: roles[name] for name in (*framework.roles, *roles) if name in roles}
     placement = replace(job.placement, role_sequence=_role_sequence(job, framework))
     schedule = job.schedule and replace(job.schedule, time_zone=zone_name(job.schedule.time_zone))
@@ -100,6 +109,8 @@ def with_defaults(job: Job) -> Job:
 
 
 def _not_a_role(name: str, framework: Framework) -> str:
+    if framework.has_free_roles:
+        return f"{quote(name)} cannot name a role. Use lower-case letters, digits and inner hyphens, a letter first."
     return f"{quote(name)} is not a role of a {framework.kind}. {spelling_hint(name, framework.roles)}"
 
 
@@ -107,9 +118,10 @@ def _role_sequence(job: Job, framework: Framework) -> list[str]:
     """Return the full names in the role sequence. As in Arena, a role may be given by its first letter."""
     sequence: list[str] = []
     for at, written in enumerate(job.placement.role_sequence):
-        name = next((role for role in framework.roles if written.lower() in (role, role[0])), None)
+        known = [*framework.roles, *(job.roles if framework.has_free_roles else ())]
+        name = next((role for role in known if written.lower() in (role, role[0])), None)
         if name is None or name in sequence:
-            fix = "Name each once." if name else spelling_hint(written, framework.roles)
+            fix = "Name each once." if name else spelling_hint(written, known)
             raise InvalidJobError(
                 ("placement", "role_sequence", at), f"{quote(written)} is an unknown or repeated role. {fix}"
             )
@@ -125,7 +137,7 @@ def _check_options(job: Job, framework: Framework) -> None:
 
 
 def _check_roles(job: Job, framework: Framework) -> Iterator[str]:
-    for role in (role for role in job.roles if role not in framework.roles):
+    for role in (role for role in job.roles if role not in framework.roles and not framework.has_free_roles):
         yield refuse_unless_operator(job, ("roles", role), _not_a_role(role, framework))
     for role in framework.single_roles:
         if replicas(job, role) > 1:
@@ -140,6 +152,21 @@ def _check_size(job: Job) -> None:
         largest = max(job.roles, key=lambda role: replicas(job, role))
         problem = f"gives the job {replicas(job):,} replicas. It needs from 1 to {MAX_REPLICAS:,} in all."
         raise InvalidJobError(("roles", largest, "replicas"), problem)
+
+
+def _check_order(job: Job) -> None:
+    for name, role in job.roles.items():
+        for other in role.after.keys() - job.roles.keys():
+            problem = f"{quote(other)} is not one of the job's roles. {spelling_hint(other, job.roles)}"
+            raise InvalidJobError(("roles", name, "after", other), problem)
+        if role.after and job.placement.role_sequence:
+            raise InvalidJobError(("roles", name, "after"), "orders the roles, and so does role_sequence. Keep one.")
+    try:
+        TopologicalSorter({name: role.after for name, role in job.roles.items()}).prepare()
+    except CycleError as error:
+        circle = error.args[1]
+        problem = f"has roles wait for each other in a circle: {' before '.join(circle)}. Remove one of those."
+        raise InvalidJobError(("roles", circle[0], "after"), problem) from None
 
 
 def _check_mounts(job: Job) -> None:
@@ -185,9 +212,10 @@ def _inherit(job: Job, framework: Framework, name: str) -> Role:
     """Return a role with what it inherits from the job filled in, and check the result."""
     role = job.roles[name]
     shared = job.resources if framework.shares_gpus(name) else replace(job.resources, gpus=None)
-    runs_command = framework.command_roles is None or name in framework.command_roles
+    shared = Resources() if name in framework.setup_roles else shared
+    runs_command = framework.runs_command(job, name)
     own = {field: value for field, value in asdict(role.resources).items() if value is not None}
-    own["devices"] = job.resources.devices | role.resources.devices
+    own["devices"] = shared.devices | role.resources.devices
     resolved = replace(
         role,
         command=job.command if runs_command and role.command is None else role.command,

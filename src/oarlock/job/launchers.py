@@ -79,3 +79,7 @@ class MPI(Model, frozen=True, kw_only=True):
     mounts_on_launcher: Annotated[
         bool, option("For Arena's scripts: the launcher always has the job's mounts.", Flag("--mounts-on-launcher"))
     ] = False
+
+
+class RemoteShell(Model, frozen=True, kw_only=True):
+    """These are Arena's settings for the kinds whose launcher reaches its workers with ssh."""

@@ -11,9 +11,11 @@ from oarlock.core.errors import FieldPath
 from oarlock.job import options
 from oarlock.job.cluster import Affinity, Placement, Pod
 from oarlock.job.evaluation import Evaluation, parse_model
-from oarlock.job.launchers import MPI, Spark
+from oarlock.job.launchers import MPI, RemoteShell, Spark
 from oarlock.job.options import Flag, option
+from oarlock.job.ray import Ray
 from oarlock.job.schedule import Schedule
+from oarlock.job.sets import JobSet, Trainer, Volcano
 from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
 from oarlock.job.sweep import Sweep
 from oarlock.job.types import (
@@ -118,6 +120,10 @@ class Role(Model, frozen=True, kw_only=True):
             "Whether it runs until stopped, so that the job does not wait for it. By default the framework decides."
         ),
     ] = None
+    after: Annotated[
+        dict[Name, Literal["Ready", "Complete"]],
+        option("Roles whose replicas must all have started (Ready) or succeeded (Complete) before this one starts."),
+    ] = {}
     template: Annotated[PodTemplate | None, option("Replaces the job's pod template.")] = None
 
 
@@ -371,8 +377,12 @@ class Job(Model, frozen=True, kw_only=True):
     ] = None
     operator_fields: Annotated[
         OperatorFields | None,
-        option("Fields of Kubeflow's resource that only its operator acts on, such as runPolicy.schedulingPolicy."),
+        option("Fields of the custom resource that only its operator acts on, such as runPolicy.schedulingPolicy."),
     ] = None
+    needs_operator: Annotated[
+        dict[NonEmpty, NonEmpty],
+        option("The fields of that resource that have no equal in Oarlock, each with why. They need via: operator."),
+    ] = {}
     objects: Annotated[
         list[Companion],
         option("Other Kubernetes objects, such as a claim. A cluster creates those that it lacks, and keeps them."),
@@ -405,6 +415,15 @@ class Job(Model, frozen=True, kw_only=True):
     ] = None
     mpi: Annotated[MPI | None, option("Where mpirun puts its ranks.")] = None
     spark: Annotated[Spark | None, option("The application, and the sizes of its driver and executors.")] = None
+    remote_shell: Annotated[RemoteShell | None, option("How a launcher reaches its workers.")] = None
+    ray: Annotated[Ray | None, option("Ray's cluster, and the environment of its driver.")] = None
+    succeeds_with: Annotated[
+        Literal["all", "any"] | None,
+        option("Whether all of the roles that do not serve must succeed, which is the default, or any one of them."),
+    ] = None
+    jobset: Annotated[JobSet | None, option("A JobSet's copies of Jobs, and its addresses.")] = None
+    trainer: Annotated[Trainer | None, option("What a TrainJob takes from its runtime.")] = None
+    volcano: Annotated[Volcano | None, option("Volcano's plugins, and the tasks that Arena's flags make.")] = None
     evaluation: Annotated[
         Evaluation | None,
         option(

@@ -92,5 +92,10 @@ def parse_bounds(text: str) -> dict[str, str]:
     return {"min_replicas": match[1], "max_replicas": match[2]}
 
 
+def parse_named_words(text: str) -> dict[str, list[str]]:
+    name, _, words = text.partition("=")
+    return {name: words.split()}
+
+
 def parse_words(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if text]

@@ -16,7 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from oarlock.core.errors import FieldPath
-from oarlock.core.policy import Policy, Quorum, RolePolicy, Success
+from oarlock.core.policy import Policy, Quorum, RolePolicy, Scaling, Success
 from oarlock.core.values import parse_duration, timeout_seconds
 from oarlock.job.cluster import Affinity
 from oarlock.job.model import Job, Resources
@@ -110,6 +110,14 @@ class RolePlan(msgspec.Struct, frozen=True, kw_only=True):
     script_args: list[str] = []
     scratch: str | None = None
     """Where its `Scratch` is in a cluster, if programs expect it somewhere."""
+    scratch_views: dict[str, str] = {}
+    """More paths at which programs expect something, each with the subfolder of its `Scratch` that has it."""
+    shared_folders: list[str] = []
+    """Programs expect these paths to show the same files in every role that lists them."""
+    host: str | None = None
+    """In a plan that has a domain, this stands in the role's host names in place of its name."""
+    one_host_scripts: list[str] = []
+    """On a single machine, where no image runs, these stand in for an image's own command."""
     home: str | None = "/root"
     """Its working folder in a cluster, under Arena's conventions. None leaves that to the image."""
     account: str | None = None
@@ -173,6 +181,11 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     """The id of the model server or notebook of which this is a replica, if it is one."""
     runs_own_code: bool = False
     """Whether its command is a program of Oarlock's, which a cluster must then ship."""
+    scaling: Scaling | None = None
+    domain: str | None = None
+    """If this is set, each replica has the address `host_stem`-INDEX.DOMAIN, which the job's own text may write out."""
+    needs_cluster: tuple[FieldPath, str] | None = None
+    """A field that keeps the job from running on a single machine, and why."""
 
     def for_operator(self) -> "Plan":
         """Return the plan without our scripts and their variables, since an operator has its own way to start."""
@@ -182,6 +195,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
                 scripts=[],
                 script_args=[],
                 scratch=None,
+                scratch_views={},
                 env={name: value for name, value in role.env.items() if name not in role.operator_env},
                 operator_env=[],
             )
@@ -196,6 +210,25 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     def role(self, name: str) -> RolePlan:
         return next(role for role in self.roles if role.name == name)
+
+    def resized(self, replicas: int) -> "Plan":
+        """Return the plan with that many replicas in the role that can be scaled."""
+        assert self.scaling
+        roles = [replace(role, replicas=replicas) if role.name == self.scaling.role else role for role in self.roles]
+        return replace(self, roles=roles)
+
+    def most_replicas(self, role: RolePlan) -> int:
+        """Return how many replicas the role can ever have."""
+        return max(role.replicas, self.scaling.most if self.scaling and self.scaling.role == role.name else 0)
+
+    def host_stem(self, role: RolePlan) -> str:
+        """Return what the role's host names would start with under its operator. An index follows it."""
+        return f"{self.name}-{role.host or role.name}"
+
+    def waits_of(self, role: str, until: str) -> tuple[str, ...]:
+        """Return the roles that must be Ready, or Complete, before this one starts."""
+        counts = self.replica_counts
+        return tuple(name for name, state in self.job.roles[role].after.items() if state == until and name in counts)
 
     def first_ordinal(self, role: str) -> int:
         """Return the position of the role's replica 0 among all replicas."""
@@ -219,7 +252,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     def named_hosts(self) -> list[tuple[str, int]]:
         """Return the replicas that a manifest refers to by the host names which Kubeflow's operator would give them."""
-        text = "\n".join(map(self.text_of, self.roles)) if self.expands else ""
+        text = "\n".join(map(self.text_of, self.roles)) if self.expands and not self.domain else ""
         found = re.findall(rf"(?<![\w-]){self.name}-([a-z]+)-([0-9]{{1,4}})(?![\w-])", text)
         counts = self.replica_counts
         return sorted({(role, int(index)) for role, index in found if int(index) < counts.get(role, 0)})
@@ -229,7 +262,16 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
         """The rules that the job's runner applies."""
         run = self.job.run
         return Policy(
-            roles=tuple(RolePolicy(role.name, role.restart_policy, role.serves) for role in self.roles),
+            roles=tuple(
+                RolePolicy(
+                    role.name,
+                    role.restart_policy,
+                    role.serves,
+                    after_start_of=self.waits_of(role.name, "Ready"),
+                    after_success_of=self.waits_of(role.name, "Complete"),
+                )
+                for role in self.roles
+            ),
             success=self.success,
             quorum=self.quorum,
             retries=run.retry,

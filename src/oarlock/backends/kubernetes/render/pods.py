@@ -104,11 +104,16 @@ def _mount_own(pod: PodDraft, context: RenderContext, role: RolePlan, payload: P
         pod.mount("oarlock-runtime", volume_source(context.code_config_map), keys.OWN_CODE)
     if role.scratch:
         pod.mount("oarlock-scratch", {"emptyDir": {}}, role.scratch)
+    for path, view in role.scratch_views.items():
+        volume, within = ("oarlock-scratch", view) if role.scratch else ("oarlock-run", f"scratch/{view}")
+        pod.mount(volume, {}, path, subPath=within)
     home, source, folder = RUN, dict[str, object](), ""
     if job.storage:
         home, source = STORAGE, {"persistentVolumeClaim": {"claimName": job.storage}}
         pod.mount("oarlock-storage", source, home, subPath=keys.storage_folder(context.id))
         folder = f"{keys.storage_folder(context.id)}/"
+        for path in (path for path in role.shared_folders if not pod.mount_holding(path)):
+            pod.mount("oarlock-storage", source, path, subPath=f"{folder}shared{path}")
     if not role.has_command:  # With no script to make the folder, a mount has the kubelet do it.
         pod.mount(
             "oarlock-storage" if job.storage else "oarlock-run", source, f"{home}/output", subPath=f"{folder}output"

@@ -111,11 +111,10 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], alloca
         variables |= {KEY_VARIABLE: allocation.key} if role.scripts else {}
         variables |= {"OARLOCK_JUDGE": _results_checker()} if plan.job.evaluation else {}
         cwd, argv = working_folder(plan, folder, submitter, role), role.command(str(SCRIPTS))
-        places = {
-            plan.job.sync and plan.job.sync.root: str(cwd / "code"),
-            role.scratch: fill(Scratch(), role.name, index),
-        }
+        scratch = fill(Scratch(), role.name, index)
+        places = {plan.job.sync and plan.job.sync.root: str(cwd / "code"), role.scratch: scratch}
         moved = {there: here for there, here in places.items() if there}
+        moved |= {path: f"{scratch}/{view}" for path, view in role.scratch_views.items()}
         if plan.expands or role.template or moved:
             argv, variables = expand_like_kubelet(plan, role, index, variables, submitter, moved)
         else:
