@@ -9,12 +9,16 @@ TYPE_CHECKING = False  # Importing `typing` is avoided, because every command an
 if TYPE_CHECKING:
     from oarlock.builders.kinds import (
         CronTFJobBuilder,
+        DeepSpeedJobBuilder,
+        ETJobBuilder,
         EvaluateJobBuilder,
+        HorovodJobBuilder,
         JAXJobBuilder,
         MPIJobBuilder,
         PaddleJobBuilder,
         PlainJobBuilder,
         PyTorchJobBuilder,
+        RayJobBuilder,
         SparkJobBuilder,
         TFJobBuilder,
         XGBoostJobBuilder,
@@ -55,6 +59,7 @@ if TYPE_CHECKING:
     from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync, TensorBoard
     from oarlock.job.pipeline import Pipeline, Register, Step
     from oarlock.job.provenance import CodeRecord, Provenance
+    from oarlock.job.ray import Ray
     from oarlock.job.schedule import Schedule
     from oarlock.job.serving import KServe, ModelServer, Notebook, Probe, Service, TensorFlowServing, Triton
     from oarlock.job.serving_status import Endpoint, Instance, ServiceFailedError, ServiceStatus
@@ -82,8 +87,10 @@ __all__ = [
     "CronStatus",
     "CronTFJobBuilder",
     "Crons",
+    "DeepSpeedJobBuilder",
     "Diagnosis",
     "Disruption",
+    "ETJobBuilder",
     "Elastic",
     "Endpoint",
     "EvaluateJobBuilder",
@@ -94,6 +101,7 @@ __all__ = [
     "FileChange",
     "Frame",
     "GpuUse",
+    "HorovodJobBuilder",
     "Instance",
     "InvalidInputError",
     "InvalidJobError",
@@ -133,6 +141,8 @@ __all__ = [
     "Probe",
     "Provenance",
     "PyTorchJobBuilder",
+    "Ray",
+    "RayJobBuilder",
     "Register",
     "RegisteredModel",
     "ReplicaStatus",

@@ -32,8 +32,24 @@ class MPIJobBuilder(JobBuilder, kind="mpijob"):
     """Build an MPI job."""
 
 
+class DeepSpeedJobBuilder(JobBuilder, kind="deepspeedjob"):
+    """Build a DeepSpeed job."""
+
+
+class HorovodJobBuilder(JobBuilder, kind="horovodjob"):
+    """Build a Horovod job."""
+
+
+class ETJobBuilder(JobBuilder, kind="etjob"):
+    """Build an elastic Horovod job."""
+
+
 class SparkJobBuilder(JobBuilder, kind="sparkjob"):
     """Build a Spark job."""
+
+
+class RayJobBuilder(JobBuilder, kind="rayjob"):
+    """Build a Ray job."""
 
 
 class PlainJobBuilder(JobBuilder, kind="job"):

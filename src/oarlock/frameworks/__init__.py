@@ -3,12 +3,16 @@
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.text import join_words, near_match, quote, spelling_hint
 from oarlock.frameworks.base import Framework
+from oarlock.frameworks.deepspeed import DeepSpeed
+from oarlock.frameworks.etjob import ElasticTraining
 from oarlock.frameworks.evaluate import Evaluate
+from oarlock.frameworks.horovod import Horovod
 from oarlock.frameworks.jax import JAX
 from oarlock.frameworks.mpi import MPI
 from oarlock.frameworks.paddle import Paddle
 from oarlock.frameworks.plain import Plain
 from oarlock.frameworks.pytorch import PyTorch
+from oarlock.frameworks.ray import Ray
 from oarlock.frameworks.spark import Spark
 from oarlock.frameworks.tensorflow import TensorFlow
 from oarlock.frameworks.xgboost import XGBoost
@@ -20,7 +24,11 @@ FRAMEWORKS: tuple[Framework, ...] = (
     Paddle(),
     JAX(),
     MPI(),
+    DeepSpeed(),
+    Horovod(),
+    ElasticTraining(),
     Spark(),
+    Ray(),
     Evaluate(),
     Plain(),
 )
@@ -28,10 +36,6 @@ _BY_NAME = {name: each for each in FRAMEWORKS for name in (each.kind, *each.alia
 UNSUPPORTED_ARENA_KINDS = {
     name: kind
     for kind, aliases in {
-        "deepspeedjob": ("dp", "deepspeed"),
-        "etjob": ("et", "elastictraining"),
-        "horovodjob": ("horovod", "hj"),
-        "rayjob": ("rj", "ray"),
         "volcanojob": ("volcano", "vj"),
     }.items()
     for name in (kind, *aliases)

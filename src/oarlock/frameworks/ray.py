@@ -1,0 +1,256 @@
+"""A Ray job is a Ray cluster of its own, whose head runs the command as the driver. See scripts/ray_replica.py."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from oarlock.core.errors import FieldPath, InvalidJobError
+from oarlock.core.policy import Success
+from oarlock.core.text import join_words, pluralize, quote, spelling_hint
+from oarlock.core.values import whole_seconds
+from oarlock.frameworks.base import Framework, KindFlag, Resource, Wiring, address, replicas, requested
+from oarlock.job import ray
+from oarlock.job.model import Job
+from oarlock.job.options import Flag
+from oarlock.job.plan import Host, Need, RolePlan, Scratch, Template
+from oarlock.job.schema import JsonObject
+from oarlock.job.template import containers, training_container, variable_names
+from oarlock.job.types import MAX_REPLICAS
+
+HEAD = "head"
+USUAL_PRE_STOP = "ray stop"
+_SET_BY_OARLOCK = ("address", "block", "head", "node-ip-address", "port", "temp-dir")
+_LEAST_MEMORY = {HEAD: 2**30, "worker": 2**29}
+
+
+def _group_flag(name: str, field: str, help: str) -> KindFlag:
+    return KindFlag(Flag(name, "N"), ("ray", "groups", "worker", field), help)
+
+
+class Ray(Framework):
+    kind = "rayjob"
+    title = "Ray"
+    aliases = ("ray", "rj")
+    roles = (HEAD, "worker")
+    has_free_roles = True
+    default_workers = 0
+    single_roles = (HEAD,)
+    command_roles = (HEAD,)
+    resource = Resource("RayJob", "", "ray", "gcs-server", 6379, has_plain_pods=True)
+    options = ("ray",)
+    has_arena_variables = False
+    flags = (
+        KindFlag(Flag("--worker-replicas", "N"), ("roles", "worker", "replicas"), "Workers, as --workers. Default: 0."),
+        KindFlag(Flag("--head-gpu", "N"), ("roles", HEAD, "resources", "gpus"), "GPUs for the head."),
+        KindFlag(Flag("--worker-gpu", "N"), ("roles", "worker", "resources", "gpus"), "GPUs for each worker."),
+        KindFlag(Flag("--active-deadline-seconds", "DURATION"), ("run", "running_timeout"), "As --running-timeout."),
+        _group_flag("--worker-min-replicas", "min_replicas", "The fewest workers that the autoscaler keeps."),
+        _group_flag("--worker-max-replicas", "max_replicas", "The most workers that the autoscaler starts."),
+        _group_flag("--worker-num-of-hosts", "hosts", "The nodes that each worker stands for. Default: 1."),
+    )
+
+    def replicas_for_workers(self, job: Job, workers: int) -> dict[str, int]:
+        return {HEAD: 1, "worker": workers}
+
+    def workers(self, job: Job) -> int:
+        return replicas(job) - replicas(job, HEAD)
+
+    def normalize(self, job: Job) -> Job:
+        for name in settings(job).groups:
+            if name not in (known := list(dict.fromkeys([*self.roles, *job.roles]))):
+                problem = f"{quote(name)} is not a role of this job. {spelling_hint(name, known)}"
+                raise InvalidJobError(("ray", "groups", name), problem)
+        return job
+
+    def check(self, job: Job) -> Iterator[str]:
+        if HEAD not in job.roles:
+            raise InvalidJobError(("roles",), "has no head to run the command. Add 'head: {}'.")
+        _check_groups(job)
+        _check_runtime_env(settings(job).runtime_env)
+        if job.via == "operator":
+            return
+        if job.roles[HEAD].command is None:
+            raise InvalidJobError(("command",), 'is missing. Give Ray\'s driver, such as "python train.py".')
+        for name, role in job.roles.items():
+            if name != HEAD and (role.command or role.args):
+                problem = "would never run, since a worker only serves Ray's tasks. Remove it."
+                raise InvalidJobError(("roles", name, "command" if role.command else "args"), problem)
+        _check_entrypoint(job)
+        yield from _check_fixed_size(job)
+        yield from _node_notices(job)
+        yield from _operator_only_notices(settings(job))
+
+    def wire(self, job: Job, role: str) -> Wiring:
+        own, nodes = settings(job), sum(_nodes(job, name) for name in job.roles)
+        oarlock_env: dict[str, Template] = {
+            "RAY_ADDRESS": address(HEAD),
+            "OARLOCK_RAY_HOST": (Host(numeric=True),),
+            "OARLOCK_RAY_FOLDER": (Scratch(),),
+            "OARLOCK_RAY_NODE": json.dumps({"params": _start_params(job, role), "keep": _given_variables(job, role)}),
+        }
+        if role == HEAD:
+            entrypoint = {"runtime_env": own.runtime_env, "resources": _held(job), "metadata": own.metadata}
+            oarlock_env["OARLOCK_RAY_ENTRYPOINT"] = json.dumps(entrypoint | {"nodes": nodes})
+        defaults = {"PYTHONUNBUFFERED": "1", "RAY_USAGE_STATS_ENABLED": "0", "RAY_COLOR_PREFIX": "0"}
+        one_host = {
+            "OARLOCK_RAY_ONE_HOST": str(nodes),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # In spite of its name, this keeps Ray on loopback on Linux too.
+            "AUTOSCALER_METRIC_PORT": "0",
+            "DASHBOARD_METRIC_PORT": "0",
+        }
+        return Wiring(oarlock_env, defaults, one_host)
+
+    def adjust_role(self, job: Job, role: RolePlan) -> RolePlan:
+        return replace(
+            role,
+            replicas=_nodes(job, role.name),
+            scripts=["ray.sh", "ray_replica.py", "ray_node.py", "ray_entrypoint.py"],
+            template=_with_pre_stop(role, settings(job).pre_stop_command),
+        )
+
+    def needs(self, job: Job) -> Iterator[Need]:
+        if not job.requirements:
+            fix = "Install 'ray[default]' with pip, and activate that environment."
+            yield Need(("kind",), "Ray", fix, "ray")
+
+    def success(self, job: Job) -> Success:
+        return Success(HEAD)
+
+    def serves(self, job: Job, role: str) -> bool:
+        return role != HEAD
+
+
+def settings(job: Job) -> ray.Ray:
+    return job.ray or ray.Ray()
+
+
+def group_of(job: Job, role: str) -> ray.Group:
+    return settings(job).groups.get(role, ray.Group())
+
+
+def _nodes(job: Job, role: str) -> int:
+    return replicas(job, role) * group_of(job, role).hosts
+
+
+def _held(job: Job) -> dict[str, float]:
+    return {name: amount for name, amount in settings(job).entrypoint_resources.items() if amount}
+
+
+def _start_params(job: Job, name: str) -> dict[str, str]:
+    """Return the role's flags of `ray start`. As under KubeRay, its resources fill in those that it does not give."""
+    role = job.roles[name]
+    other_gpus = sum(int(count) for device, count in role.resources.devices.items() if _is_gpus(device, count))
+    sizes = {
+        "num-cpus": requested(role, "cpu"),
+        "num-gpus": role.resources.gpus or other_gpus,
+        "memory": role.resources.max_memory,
+    }
+    given = {key: value for key, value in group_of(job, name).start_params.items() if key not in _SET_BY_OARLOCK}
+    return {key: str(math.ceil(size)) for key, size in sizes.items() if size} | given
+
+
+def _is_gpus(device: str, count: str) -> bool:
+    return count.isdigit() and bool(re.search(r"gpu$|^nvidia\.com/mig-", device))
+
+
+def _given_variables(job: Job, name: str) -> list[str]:
+    """Return the job's own counts of threads. Ray's tasks do not get Oarlock's, since each has only part of a node."""
+    role = job.roles[name]
+    main = training_container(role.template or {}, Ray.resource.container) or {}
+    return [each for each in (*role.env, *job.pass_env, *variable_names(main)) if each.endswith("_THREADS")]
+
+
+def _with_pre_stop(role: RolePlan, command: str | None) -> JsonObject:
+    """Add the hook to the role's template. Ray's node ends with its replica, so the usual one is not needed."""
+    if command in (None, USUAL_PRE_STOP):
+        return role.template
+    hook = {"preStop": {"exec": {"command": ["/bin/sh", "-c", command]}}}
+    main = {"name": role.container} | role.main | {"lifecycle": role.main.get("lifecycle", {}) | hook}
+    listed = [main if each is role.main else each for each in containers(role.template)]
+    spec = role.template.get("spec", {}) | {"containers": listed if role.main else [main, *listed]}
+    return role.template | {"spec": spec}
+
+
+def _check_groups(job: Job) -> None:
+    for name, group in settings(job).groups.items():
+        path: FieldPath = ("ray", "groups", name)
+        for key in group.start_params:
+            if not re.fullmatch(r"[a-z][a-z0-9_-]*", key):
+                problem = f"{quote(key)} is not the name of a flag. Write it without dashes, such as num-cpus."
+                raise InvalidJobError((*path, "start_params", key), problem)
+        if name == HEAD and group != ray.Group(start_params=group.start_params):
+            raise InvalidJobError(path, "sizes the head, of which there is always one. Keep only start_params.")
+        if group.max_replicas and (group.min_replicas or 0) > group.max_replicas:
+            problem = f"{group.min_replicas} is above the most, {group.max_replicas}. Lower it."
+            raise InvalidJobError((*path, "min_replicas"), problem)
+        if _nodes(job, name) > MAX_REPLICAS:
+            problem = f"gives the job {_nodes(job, name):,} nodes, and it may have {MAX_REPLICAS:,}. Use fewer."
+            raise InvalidJobError((*path, "hosts"), problem)
+
+
+def _check_runtime_env(runtime_env: JsonObject) -> None:
+    path, variables = ("ray", "runtime_env"), runtime_env.get("env_vars") or {}
+    if not isinstance(variables, dict):
+        raise InvalidJobError((*path, "env_vars"), f"{quote(variables)} is not a mapping. Write NAME: VALUE.")
+    for name, value in variables.items():
+        if not isinstance(value, str):
+            raise InvalidJobError((*path, "env_vars", name), f"{quote(value)} is not text. Put it in quotes.")
+    try:
+        json.dumps(runtime_env)
+    except (TypeError, ValueError):
+        raise InvalidJobError(path, "has a value that JSON cannot hold, such as a date. Put it in quotes.") from None
+
+
+def _check_entrypoint(job: Job) -> None:
+    """The command runs on the head, whereas the operator would run it on any node that has what it asks for."""
+    params = _start_params(job, HEAD)
+    for name, amount in _held(job).items():
+        if name in ("CPU", "GPU"):
+            offered = params.get(f"num-{name.lower()}s", "" if name == "CPU" else "0")
+            is_short = offered.isdigit() and int(offered) < amount
+        else:
+            is_short = name != "memory" and ":" not in name and name not in params.get("resources", "")
+        if is_short:
+            problem = f"{amount:g} is more {name} than the head has. Give the head as much, or add --via operator."
+            raise InvalidJobError(("ray", "entrypoint_resources", name), problem)
+
+
+def _check_fixed_size(job: Job) -> Iterator[str]:
+    own = settings(job)
+    for name, group in own.groups.items():
+        if own.autoscaler.enabled and group.max_replicas and name not in job.roles:
+            problem = (
+                f"only KubeRay's autoscaler would ever start a replica of {name}, whose tasks would wait for ever. "
+                "Give it replicas, or add --via operator."
+            )
+            raise InvalidJobError(("ray", "autoscaler", "enabled"), problem)
+    if own.autoscaler.enabled:
+        yield f"The job keeps {pluralize(Ray().workers(job), 'worker')}: autoscaling needs --via operator."
+
+
+def _node_notices(job: Job) -> Iterator[str]:
+    for name, role in job.roles.items():
+        params, least = group_of(job, name).start_params, _LEAST_MEMORY[HEAD if name == HEAD else "worker"]
+        if replaced := [key for key in params if key in _SET_BY_OARLOCK and key not in ("block", "head")]:
+            yield f"Oarlock sets Ray's {join_words(replaced)} for the {name}, in place of the job's own value."
+        if (role.resources.max_memory or least) < least:
+            yield f"Ray's own processes may not fit into the {name}'s memory. Give it {least // 2**20}Mi or more."
+    params = group_of(job, HEAD).start_params
+    if "include-dashboard" not in params and params.keys() & {"dashboard-host", "dashboard-port"}:
+        yield "Ray's dashboard is off, unless the head's start parameters have include-dashboard: 'true'."
+
+
+def _operator_only_notices(own: ray.Ray) -> Iterator[str]:
+    if not own.shutdown_after_finished or whole_seconds(own.cluster_ttl):
+        yield "Ray's cluster ends with the job, whose logs stay. Only --via operator keeps a cluster for longer."
+    is_bounded = any(group.min_replicas or group.max_replicas for group in own.groups.values())
+    given = {
+        "Ray version": own.version,
+        "head service type": own.head_service_type not in (None, "ClusterIP"),
+        "autoscaler settings": not own.autoscaler.enabled and (is_bounded or own.autoscaler != ray.Autoscaler()),
+    }
+    if unused := [name for name, value in given.items() if value]:
+        yield f"Only --via operator uses the job's {join_words(unused)}."
