@@ -21,7 +21,8 @@ _STORED_GROUPS, _STORED_FRAMES, _STORED_PROCESSES = 6, 24, 64
 # These match a frame, written as FILE:FUNCTION. A library's file is named from its package on.
 _LAUNCHER = (
     r"(torch/distributed/(run|launch)|accelerate/commands/launch|deepspeed/launcher/\w+|"
-    r"paddle/distributed/launch/main|.*/mpi_agent)\.py:|torch/multiprocessing/spawn\.py:join$"
+    r"paddle/distributed/launch/main|horovod/runner/(launch|gloo_run|common/util/safe_shell_exec)|"
+    r".*/(mpi_agent|remote_shell|elastic_hosts))\.py:|torch/multiprocessing/spawn\.py:join$"
 )
 _HELPER = (
     r".*/(data/_utils|dataloader)/worker\.py:_worker_loop|multiprocessing/(resource_tracker\.py:main|pool\.py:worker|"

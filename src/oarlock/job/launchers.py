@@ -1,4 +1,4 @@
-"""Define the settings of the kinds of job that have a launcher of their own: Spark and MPI."""
+"""Define the settings of the kinds of job that have a launcher of their own: Spark, MPI, and those built on MPI's."""
 
 from typing import Annotated, Literal
 
@@ -83,3 +83,9 @@ class MPI(Model, frozen=True, kw_only=True):
 
 class RemoteShell(Model, frozen=True, kw_only=True):
     """These are Arena's settings for the kinds whose launcher reaches its workers with ssh."""
+
+    secret: Annotated[
+        ObjectName | None,
+        option("For Arena's scripts: each job has a key of its own instead.", Flag("--ssh-secret", "SECRET")),
+    ] = None
+    spot_instance: Annotated[bool, option("For Arena's scripts: an etjob outlasts lost workers without it.")] = False
