@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from oarlock.formats.submarine import job_from_submarine, submarine_selector
     from oarlock.job.cluster import Affinity, Placement, Pod, Toleration
     from oarlock.job.evaluation import Evaluation
-    from oarlock.job.launchers import MPI, Spark
+    from oarlock.job.launchers import MPI, RemoteShell, Spark
     from oarlock.job.model import Elastic, Job, Mount, Resources, Role, RunPolicy, Sync, TensorBoard
     from oarlock.job.pipeline import Pipeline, Register, Step
     from oarlock.job.provenance import CodeRecord, Provenance
@@ -63,7 +63,17 @@ if TYPE_CHECKING:
     from oarlock.job.schedule import Schedule
     from oarlock.job.serving import KServe, ModelServer, Notebook, Probe, Service, TensorFlowServing, Triton
     from oarlock.job.serving_status import Endpoint, Instance, ServiceFailedError, ServiceStatus
-    from oarlock.job.status import Check, CronStatus, Event, Failure, JobFailedError, JobStatus, LogLine, ReplicaStatus
+    from oarlock.job.status import (
+        Check,
+        CronStatus,
+        Event,
+        Failure,
+        JobFailedError,
+        JobStatus,
+        LogLine,
+        ReplicaStatus,
+        User,
+    )
     from oarlock.job.sweep import Sweep
     from oarlock.job.usage import Amounts, Claim, GpuUse, JobUse, Node, Tenant, Use
     from oarlock.job.workflow_status import PipelineStatus, StepStatus, SweepStatus, Trial, WorkflowFailedError
@@ -145,6 +155,7 @@ __all__ = [
     "RayJobBuilder",
     "Register",
     "RegisteredModel",
+    "RemoteShell",
     "ReplicaStatus",
     "Reply",
     "Resources",
@@ -176,6 +187,7 @@ __all__ = [
     "Trial",
     "Triton",
     "Use",
+    "User",
     "WaitTimeoutError",
     "WorkflowFailedError",
     "XGBoostJobBuilder",

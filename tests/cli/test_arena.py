@@ -159,8 +159,6 @@ def test_prune_needs_an_age(arena):
         ("llm", "llm command. 'oarlock serve --help' shows how to serve a model."),
         ("scalein et", "scalein command. Oarlock has no etjob to scale."),
         ("scaleout etjob", "scaleout command. Oarlock has no etjob to scale."),
-        ("logviewer", "logviewer command. 'oarlock logs --on kubernetes' shows a job's logs."),
-        ("whoami", "whoami command. 'oarlock doctor --on kubernetes' shows the context, and what you may do there."),
     ],
 )
 def test_a_command_that_we_lack_is_named_whatever_its_flags(arena, line, said):

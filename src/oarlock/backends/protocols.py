@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from oarlock.core.text import Notify
-from oarlock.job.status import Check, Event, JobStatus, LogLine
+from oarlock.job.status import Check, Event, JobStatus, LogLine, User
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -110,6 +110,9 @@ class Jobs(Protocol):
     def all(self, notify: Notify, *, everywhere: bool = False) -> list[JobStatus]:
         """Return every job, or raise. `everywhere` means in every namespace."""
 
+    def foreign_evaluations(self, *, everywhere: bool = False) -> list[JobStatus]:
+        """Return the evaluations that another tool has made. `all` leaves them out, but their names find them."""
+
     def watch(self, name: str) -> Iterator[JobStatus]:
         """Yield the status now, then soon after each change and at least once a second, without end."""
 
@@ -130,6 +133,9 @@ class Control(Protocol):
 
     def resume(self, name: str) -> None:
         """Start a new attempt, if the job is suspended."""
+
+    def scale(self, name: str, replicas: int) -> None:
+        """Give the role that can be scaled that many replicas, and return once those that it loses have ended."""
 
     def delete(self, name: str, *, purge: bool = False) -> None:
         """Stop the job and its services, and remove all that is stored of it, but only with `purge` from a claim."""
@@ -375,6 +381,8 @@ class ServiceHost(Protocol):
 class Capacity(Protocol):
     def checks(self) -> list[Check]:
         """Return what `doctor` shows."""
+
+    def user(self) -> User: ...
 
     def nodes(self) -> list[Node]: ...
 

@@ -11,10 +11,6 @@ import click
 from oarlock.core.text import printable, quote
 
 UNSUPPORTED_COMMANDS = {
-    "scalein": "Oarlock has no etjob to scale.",
-    "scaleout": "Oarlock has no etjob to scale.",
-    "logviewer": "'oarlock logs' shows a job's logs.",
-    "whoami": "'oarlock doctor' shows the context, and what you may do there.",
     "llm": "'oarlock serve --help' shows how to serve a model.",
 }
 """This maps each of Arena's commands that Oarlock lacks to a hint for the user."""

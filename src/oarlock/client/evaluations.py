@@ -68,6 +68,7 @@ class Evaluations:
     def list(self, *, model_name: str | None = None, all_namespaces: bool = False) -> builtins.list[JobStatus]:
         """List every evaluation, or those of one model, newest first."""
         jobs = self._backend.jobs.all(self._notify, everywhere=all_namespaces)
+        jobs += self._backend.jobs.foreign_evaluations(everywhere=all_namespaces)
         found = (job for job in jobs if job.evaluation and model_name in (None, job.evaluation.model_name))
         return sorted(found, key=lambda job: job.created_at, reverse=True)
 
@@ -134,6 +135,8 @@ class Evaluations:
 
 def _no_results_reason(status: JobStatus, evaluation: Evaluation) -> str:
     start = f"{evaluation.metrics_path or 'METRICS_PATH'} has not been read"
+    if status.labels.get("createdBy") == "EvaluateJob":
+        return f"{start}: Arena started this evaluation, so nothing has collected its results."
     if status.state is not State.SUCCEEDED:
         return f"{start}: the evaluation is {status.state}" + (
             f": {status.reason.rstrip('.')}." if status.reason else "."

@@ -43,7 +43,7 @@ from oarlock.core.errors import (
 )
 from oarlock.core.states import State
 from oarlock.core.text import format_duration, log_notice, quote
-from oarlock.job.status import Check, CronStatus, Event, JobFailedError, JobStatus, LogLine
+from oarlock.job.status import Check, CronStatus, Event, JobFailedError, JobStatus, LogLine, User
 
 if TYPE_CHECKING:
     from oarlock.core.measures import Better
@@ -306,6 +306,10 @@ class Client:
         """Check the backend, and say which features cannot work there."""
         return self._backend.capacity.checks()
 
+    def whoami(self) -> User:
+        """Return the user whom the cluster sees, or who runs the jobs on this machine."""
+        return self._backend.capacity.user()
+
     def nodes(self) -> builtins.list[Node]:
         """List the cluster's nodes, or this machine, with the resources that each has and that are requested of it."""
         return self._backend.capacity.nodes()
@@ -352,6 +356,15 @@ class Client:
         """Start all replicas of a suspended job afresh, as a new attempt that costs no retry."""
         _require_unfinished(self.get(name), "resumed")
         self._backend.control.resume(name)
+        return self.get(name)
+
+    def scale(self, name: str, *, workers: int | None = None, by: int | None = None) -> JobStatus:
+        """Give a running elastic job that many `workers`, or change their number `by` that many.
+
+        Those with the highest indexes go first. This returns once they have ended, without waiting for new ones.
+        """
+        status = self.get(name)
+        self._backend.control.scale(name, client.scaled_replicas(self.job(name), status, workers, by))
         return self.get(name)
 
     def rerun(
@@ -542,6 +555,9 @@ class JobHandle:
 
     def resume(self) -> JobStatus:
         return self.client.resume(self._job)
+
+    def scale(self, *, workers: int | None = None, by: int | None = None) -> JobStatus:
+        return self.client.scale(self._job, workers=workers, by=by)
 
     def rerun(
         self,

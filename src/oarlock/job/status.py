@@ -194,6 +194,15 @@ class Check(_Record):
     """Whether no job can run without it."""
 
 
+class User(_Record):
+    """Whom a backend takes its client for."""
+
+    name: str
+    groups: tuple[str, ...] = ()
+    is_admin: bool = False
+    """Whether Arena's settings in the cluster name the user as an admin. This says nothing of the user's rights."""
+
+
 class JobFailedError(OarlockError):
     """A job that was waited for failed or was stopped."""
 

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from oarlock.backends.kubernetes import doctor
+from oarlock.backends.kubernetes import doctor, identity
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.observe.resources import UNFINISHED_PODS, requests, thousandths
 from oarlock.core.text import Notify
-from oarlock.job.status import Check, JobStatus
+from oarlock.job.status import Check, JobStatus, User
 from oarlock.job.usage import Amounts, Claim, JobUse, Node, Tenant, Use
 from oarlock.runtime.kubernetes.api import Api, ApiError, together
 from oarlock.runtime.kubernetes.objects import (
@@ -32,6 +32,9 @@ class KubernetesCapacity:
 
     def checks(self) -> list[Check]:
         return list(doctor.checks(self._namespace.inventory))
+
+    def user(self) -> User:
+        return identity.current_user(self._namespace.api)
 
     def nodes(self) -> list[Node]:
         return _nodes(self._namespace.api)

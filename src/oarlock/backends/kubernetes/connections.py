@@ -41,7 +41,7 @@ class KubernetesConnections:
             raise JobStateError(f"{replica} of {name} is not running.")
         check_container(objects, container)
         main = main_container(pod, objects.layout)
-        words = with_job_variables(command, is_ours=objects.is_ours and container in (None, main))
+        words = with_job_variables(command, is_ours=objects.has_our_pods and container in (None, main))
         return interact(self._namespace.api, name_of(pod), container or main, words)
 
     def stacks(self, name: str) -> dict[str, Sequence[Process] | str]:

@@ -26,9 +26,11 @@ from oarlock.runtime.kubernetes.objects import (
     Object,
     annotate,
     is_being_deleted,
+    kind_of,
     labels_of,
     name_of,
 )
+from oarlock.runtime.kubernetes.operators import plain_operator_of
 from oarlock.runtime.kubernetes.pods import is_live, is_stranded, is_unreachable, remove_pod
 from oarlock.runtime.kubernetes.saved_logs import MAX_SAVED_LOGS, LogEnd, save_logs, silent_nodes
 from oarlock.runtime.kubernetes.watch import Watch
@@ -45,7 +47,13 @@ class KubernetesControl:
         objects, observed, status = self._jobs.snapshot(name)
         if not status.state.finished:
             self._halt(objects, modes.mode_of(objects).stop_patch(objects), grace)
-        elif any(run.live for run in observed.runs):  # An operator leaves pods running when its job has ended.
+        elif not any(run.live for run in observed.runs):
+            return
+        elif plain_operator_of(objects.root) and not roots.is_stopped(objects.root):  # It would only replace them.
+            self._namespace.notify(
+                f"{name} has finished, and its operator keeps pods. To end them: oarlock delete {name}"
+            )
+        else:  # An operator leaves pods running when its job has ended.
             self._wait_for_pods(
                 objects, grace, set(), lambda now: stop_runs(self._namespace.api, now, modes.observe(now))
             )
@@ -59,6 +67,24 @@ class KubernetesControl:
         objects, observed, status = self._jobs.snapshot(name)
         if status.state is State.SUSPENDED:
             modes.mode_of(objects).resume(self._namespace.api, objects, observed)
+
+    def scale(self, name: str, replicas: int) -> None:
+        api, (objects, observed, _) = self._namespace.api, self._jobs.snapshot(name)
+        if not (role := objects.layout.scaled_role):
+            raise JobStateError(f"Job {name} has no driver that can scale it. Submit it again, without --via operator.")
+        if objects.layout.queue or roots.queue_of(objects.root):
+            raise JobStateError(f"Job {name} is in a queue, which admitted it at its size. Submit it without one.")
+        api.patch(objects.root, annotate({keys.SIZE: str(replicas)}))
+        pods = objects.pods_by_name()
+        for run in [run for run in observed.latest if run.live and run.pod in pods][:1]:  # Its driver watches pods.
+            api.patch(pods[run.pod], annotate({keys.SIZE: str(replicas)}))
+
+        def has_shrunk() -> bool:
+            now = self._namespace.inventory.find(name)
+            size = next(each.replicas for each in now.layout.roles if each.name == role)
+            return not any(run.live and run.role == role and run.index >= size for run in modes.observe(now).runs)
+
+        wait_until(has_shrunk, _patience(objects), f"{name} is scaled, but the pods that it loses have not ended yet.")
 
     def delete(self, name: str, *, purge: bool = False) -> None:
         objects = self._namespace.inventory.find(name)
@@ -120,6 +146,8 @@ class KubernetesControl:
         def has_ended() -> bool:
             now = self._namespace.inventory.find(objects.name)
             pods = [pod for pod in now.pods if labels_of(pod).get(keys.PART) != "reader"]
+            if now.pod_selector != objects.pod_selector:  # A RayJob forgets its cluster before the pods have gone.
+                pods += api.list(PODS, objects.pod_selector)
             live = list(filter(is_live, pods))
             if grace is None:
                 stop(now)
@@ -175,10 +203,9 @@ def delete_job(api: Api, objects: JobObjects) -> set[str]:
     nodes = _SilentNodes(api, set())
     api.delete(objects.root)
     if objects.is_ours:
-        delete_all(api, [JOBS, *OWNED_KINDS], objects.pod_selector)
-    else:  # Arena notes each job in a ConfigMap, and refuses the name while that exists.
-        note = f"metadata.name={objects.name}-{objects.layout.kind}"
-        in_parallel(api.delete, optional(lambda: api.list(CONFIG_MAPS, "createdBy=arena", fields=note)))
+        delete_all(api, [JOBS, *OWNED_KINDS], objects.own_selector)
+    else:
+        delete_arenas_note(api, objects.name, objects.layout.kind)
 
     def pods_are_gone() -> bool:
         left = _pods_left(api, objects)
@@ -188,7 +215,16 @@ def delete_job(api: Api, objects: JobObjects) -> set[str]:
         return all(map(is_stranded, left))
 
     wait_until(pods_are_gone, _patience(objects), f"{objects.name} is deleted, but its pods have not ended.")
+    if objects.root["metadata"].get("finalizers") and plain_operator_of(objects.root):  # Until then, it has its name.
+        problem = f"{objects.name} is deleted, but its operator has not let it go. Check that the operator runs."
+        wait_until(lambda: not _still_there(api, [objects.root]), _patience(objects), problem)
     return nodes.names
+
+
+def delete_arenas_note(api: Api, name: str, kind: str) -> None:
+    """Arena notes each job and cron in a ConfigMap, and refuses the name while that exists."""
+    notes = optional(lambda: api.list(CONFIG_MAPS, "createdBy=arena", fields=f"metadata.name={name}-{kind}"))
+    in_parallel(api.delete, notes)
 
 
 def delete_all(api: Api, kinds: list[Kind], selector: str) -> None:
@@ -197,10 +233,12 @@ def delete_all(api: Api, kinds: list[Kind], selector: str) -> None:
 
 
 def _pods_left(api: Api, objects: JobObjects) -> list[Object]:
-    if objects.is_ours:
-        return api.list(PODS, objects.pod_selector)
-    now = ((api.get(PODS, name_of(pod)), pod["metadata"]["uid"]) for pod in objects.pods)
-    return [pod for pod, uid in now if pod and pod["metadata"]["uid"] == uid]
+    return api.list(PODS, objects.pod_selector) if objects.has_our_pods else _still_there(api, objects.pods)
+
+
+def _still_there(api: Api, items: list[Object]) -> list[Object]:
+    now = ((api.get(kind_of(item), name_of(item)), item["metadata"]["uid"]) for item in items)
+    return [item for item, uid in now if item and item["metadata"]["uid"] == uid]
 
 
 def wait_until(has_happened: Callable[[], bool], seconds: float, error: str) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from oarlock.backends.kubernetes.modes.base import OLDEST_KUBERNETES, server_version
-from oarlock.backends.kubernetes.observe.inventory import Inventory
+from oarlock.backends.kubernetes.observe.inventory import Inventory, plural_of
 from oarlock.backends.kubernetes.render import accounts
 from oarlock.core.errors import BackendError
 from oarlock.core.text import join_words
@@ -102,8 +102,8 @@ def _account(api: Api, name: str, account: accounts.Account, cost: str) -> Check
 
 
 def _operator(inventory: Inventory) -> Check:
-    custom, cost = inventory.custom_kinds, "No --via operator."
-    kinds = [kind.plural for kind in custom]
+    custom, cost = inventory.writable_kinds, "No --via operator."
+    kinds = list(map(plural_of, custom))
     if not kinds:
         return Check("operators", False, "not installed", cost)
     found, api = f"CRDs for {join_words(sorted(kinds))}", inventory.api

@@ -52,6 +52,8 @@ class KubernetesFiles:
     def results(self, name: str) -> bytes | None:
         """They are in a container's log, and on any claim. The driver or the first reader saves them for good."""
         api, objects = self._namespace.api, self._namespace.inventory.find(name)
+        if not objects.is_ours:
+            return None
         if bundle := saved_results.load(api, objects.layout):
             return bundle
         observed = modes.observe(objects)

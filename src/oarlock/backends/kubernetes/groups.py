@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import structs
 
-from oarlock.backends.kubernetes import companions, control, modes, submission, survey
+from oarlock.backends.kubernetes import arena_crons, companions, control, modes, submission, survey
 from oarlock.backends.kubernetes.modes.base import RunMode
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.render.accounts import Account, cron_account
@@ -17,16 +17,18 @@ from oarlock.backends.kubernetes.render.cron import render_cron
 from oarlock.backends.kubernetes.render.job import RenderedJob, render_job
 from oarlock.backends.kubernetes.render.payload import stored_job
 from oarlock.core.cron import Cron
-from oarlock.core.errors import InvalidJobError, JobExistsError, JobNotFoundError
+from oarlock.core.errors import InvalidJobError, JobExistsError, JobNotFoundError, JobStateError
 from oarlock.core.reasons import describe
 from oarlock.core.text import Notify, printable, quote
+from oarlock.formats.manifests import job_from_kubeflow
 from oarlock.job.model import Job
 from oarlock.job.plan import Plan
 from oarlock.runtime.groups import advance
-from oarlock.runtime.kubernetes import keys
+from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.api import Api, in_parallel
 from oarlock.runtime.kubernetes.cron_runs import cron_of
 from oarlock.runtime.kubernetes.objects import (
+    ARENA_CRONS,
     CONFIG_MAPS,
     CRON_JOBS,
     JOBS,
@@ -35,6 +37,7 @@ from oarlock.runtime.kubernetes.objects import (
     Object,
     annotate,
     created_at,
+    kind_of,
     labels_of,
     name_of,
     owner_reference,
@@ -59,6 +62,7 @@ class KubernetesGroups:
             notify(notice)
         mode, namespace = modes.choose_mode(plan, must_keep_logs=_replaces(group)), self._namespace.chosen
         run = render_job(plan, mode, self._namespace.helper, None, notify, is_preview=True)
+        _check_replacing(group, run)
         for account in _accounts(mode, run):
             notify(account.notice())
         notify("The objects of each run are packed in its Secrets. To see those, leave out the schedule.")
@@ -73,6 +77,7 @@ class KubernetesGroups:
             notify(notice)
         plan, mode, helper = survey.fit(self._namespace, plan, notify, must_keep_logs=_replaces(group))
         run = render_job(plan, mode, helper, mode.served_version(inventory, job.kind), notify)
+        _check_replacing(group, run)
         mode.check_cluster(inventory, run.context, run.root)
         with companions.provided(api, beside, notify):
             submission.prepare(api, mode, run, _accounts(mode, run))
@@ -84,6 +89,8 @@ class KubernetesGroups:
         check_schedule(group)
         if (old := self._api.get(CRON_JOBS, group.name)) and keys.CRON_ID not in labels_of(old):
             raise submission.foreign_object_error(old)
+        if foreign := self._of_arena().get(group.name):
+            raise submission.foreign_object_error(foreign)
         if old and not replace:
             raise JobExistsError.of_cron(group.name)
         return old
@@ -103,19 +110,26 @@ class KubernetesGroups:
             when, problem = problems.get(cron.id, (0, ""))
             if problem and when > cron.since + 1:
                 cron.note = printable(f"The pod that starts its runs {problem}")
-        return crons
+        arenas = filter(arena_crons.job_kind_of, self._namespace.inventory.arena_crons(everywhere=everywhere))
+        return [*crons, *((each["metadata"]["namespace"], arena_crons.read(each)) for each in arenas)]
 
     def submitted(self, name: str) -> Job:
-        return stored_job(self._secrets(self._find(name)), f"Cron {name}")
+        if _is_arenas(found := self._find(name)):
+            return job_from_kubeflow(found, notify=self._namespace.notify)
+        return stored_job(self._secrets(found), f"Cron {name}")
 
     def set_suspended(self, name: str, suspended: bool) -> None:
-        cron = cron_of(cron_job := self._find(name))
+        if _is_arenas(cron_job := self._find(name)):
+            arena_crons.set_suspended(self._api, cron_job, suspended)
+            return
+        cron = cron_of(cron_job)
         changed = cron.with_suspended(suspended, time.time())
         skip_missed_ticks = annotate({keys.CRON: changed.encode()}) if cron.suspended else {}
         self._api.patch(cron_job, {"spec": {"suspend": suspended}, **skip_missed_ticks})
 
     def start_child(self, name: str, child: str) -> None:
-        cron_job = self._find(name)
+        if _is_arenas(cron_job := self._find(name)):
+            raise JobStateError(f"Cron {name} is Arena's, and its controller starts runs only on schedule.")
         step = advance(runs_of(self._api, cron_job, self._secrets(cron_job)), child)
         if step and step.awaits_children:  # A pod like a tick's keeps the history limit once this run has finished.
             keeper = copy.deepcopy(cron_job["spec"]["jobTemplate"])
@@ -125,13 +139,26 @@ class KubernetesGroups:
             self._api.create({"apiVersion": "batch/v1", "kind": "Job", **keeper})
 
     def delete(self, name: str) -> None:
-        self._remove(self._find(name))
+        if _is_arenas(found := self._find(name)):
+            arena_crons.delete(self._api, found)
+        else:
+            self._remove(found)
 
     def _find(self, name: str) -> Object:
-        cron_jobs = {name_of(each): each for each in self._api.list(CRON_JOBS, keys.CRON_ID)}
-        if name not in cron_jobs:
-            raise JobNotFoundError.of_cron(name, f"namespace {self._api.namespace}", cron_jobs)
-        return cron_jobs[name]
+        """Return the CronJob of a cron of ours, or the resource of one of Arena's."""
+        ours, arenas = {name_of(each): each for each in self._api.list(CRON_JOBS, keys.CRON_ID)}, self._of_arena()
+        if name in ours and name in arenas:
+            raise JobStateError(
+                f"Both Oarlock and Arena have a cron named {name}. Delete Arena's with arena or kubectl."
+            )
+        if name not in (crons := ours | arenas):
+            raise JobNotFoundError.of_cron(name, f"namespace {self._api.namespace}", crons)
+        return crons[name]
+
+    def _of_arena(self) -> dict[str, Object]:
+        return {
+            name_of(each): each for each in filter(arena_crons.job_kind_of, self._namespace.inventory.arena_crons())
+        }
 
     def _secrets(self, cron_job: Object) -> dict[str, bytes]:
         return secret_data(*self._api.list(SECRETS, _selector(cron_job)))
@@ -180,6 +207,16 @@ def check_schedule(cron: Cron) -> None:
 
 def _replaces(cron: Cron) -> bool:
     return cron.concurrency_policy == "Replace"
+
+
+def _check_replacing(cron: Cron, run: RenderedJob) -> None:
+    if _replaces(cron) and (why := roots.why_not_stoppable(run.root)):
+        problem = f"Replace must be able to stop a run, but {why}. Use Forbid, or leave out --via operator."
+        raise InvalidJobError(("schedule", "concurrency_policy"), problem)
+
+
+def _is_arenas(cron: Object) -> bool:
+    return kind_of(cron) == ARENA_CRONS
 
 
 def _accounts(mode: RunMode, run: RenderedJob) -> list[Account]:

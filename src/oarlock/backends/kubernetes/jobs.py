@@ -21,6 +21,7 @@ from oarlock.core.text import Notify, join_words, printable
 from oarlock.job.status import Event, JobStatus
 from oarlock.runtime.kubernetes.api import ApiError, optional
 from oarlock.runtime.kubernetes.objects import PODS, kind_of
+from oarlock.runtime.kubernetes.operators import plain_operator_of
 from oarlock.runtime.kubernetes.pods import lost_output
 from oarlock.runtime.kubernetes.saved_logs import last_lines_of, read_log_ends, saved_logs
 from oarlock.runtime.kubernetes.watch import Watch
@@ -38,10 +39,16 @@ class KubernetesJobs:
 
     def all(self, notify: Notify, *, everywhere: bool = False) -> list[JobStatus]:
         inventory = self._namespace.inventory
-        warnings = cache(lambda: inventory.warnings(everywhere=everywhere))
         found = inventory.everything(notify, everywhere=everywhere)
         if not found and not everywhere:
             inventory.check_namespace()
+        return self._statuses(found, everywhere)
+
+    def foreign_evaluations(self, *, everywhere: bool = False) -> list[JobStatus]:
+        return self._statuses(self._namespace.inventory.arena_evaluations(everywhere=everywhere), everywhere)
+
+    def _statuses(self, found: list[JobObjects], everywhere: bool) -> list[JobStatus]:
+        warnings = cache(lambda: self._namespace.inventory.warnings(everywhere=everywhere))
         return [status_of(objects, self._observe(objects), warnings) for objects in found]
 
     def watch(self, name: str) -> Iterator[JobStatus]:
@@ -68,6 +75,8 @@ class KubernetesJobs:
         if had_no_pods or not (lost := JobLogs(api, objects, observed).lost()):
             return status, []
         names = join_words(lost, most=6)
+        if plain_operator_of(objects.root):
+            return status, [f"Missing, deleted with their pods: the logs of {names}."]
         if not objects.layout.storage:
             remedy = "--storage" if modes.mode_of(objects).has_runner else "--storage or --via driver"
             return status, [f"Missing, deleted with their pods: the logs of {names}. {remedy} keeps them."]
@@ -100,7 +109,7 @@ class KubernetesJobs:
         """Yield a snapshot now, then soon after each change and at least once a second, without end."""
         yield (snapshot := self.snapshot(name, past_pods=past_pods))
         objects, uid = snapshot.objects, snapshot.status.uid
-        selectors = {kind_of(objects.root): objects.pod_selector if objects.is_ours else "", PODS: objects.pod_selector}
+        selectors = {kind_of(objects.root): objects.own_selector if objects.is_ours else "", PODS: objects.pod_selector}
         watch, taken_at = Watch(self._namespace.api, selectors), time.monotonic()
         try:
             while True:

@@ -54,7 +54,7 @@ class KubernetesRecords:
         from oarlock.backends.kubernetes.render import archive  # noqa: PLC0415 (`get` has no use for its slow imports)
 
         objects = self._namespace.inventory.find(name)
-        data = secret_data(*self._namespace.api.list(SECRETS, objects.pod_selector)) if objects.is_ours else {}
+        data = secret_data(*self._namespace.api.list(SECRETS, objects.own_selector)) if objects.is_ours else {}
         if not objects.is_ours or not stored_job(data, f"Job {name}").code:
             yield {}
             return

@@ -37,12 +37,14 @@ from oarlock.runtime.kubernetes.objects import (
     SECRETS,
     SERVICE_ACCOUNTS,
     Object,
+    is_batch_job,
     job_end,
     kind_of,
     labels_of,
     name_of,
     secret_data,
 )
+from oarlock.runtime.kubernetes.operators import plain_operator_of
 
 if TYPE_CHECKING:
     from oarlock.backends.kubernetes.claim_editor import EditClaim
@@ -97,6 +99,8 @@ class KubernetesSubmitter:
 
     def submitted(self, name: str, notify: Notify) -> Job:
         objects = self._namespace.inventory.find(name)
+        if (operator := plain_operator_of(objects.root)) and not operator.is_writable:
+            raise InvalidInputError(f"Job {name} is a resource of Arena's own, which cannot be read as a job file.")
         if not objects.is_ours:
             return job_from_kubeflow(objects.root, notify=notify)
         return stored_job(secret_data(self._namespace.api.get(SECRETS, objects.layout.id)), f"Job {name}")
@@ -132,7 +136,7 @@ class KubernetesSubmitter:
 def earlier_job(api: Api, objects: JobObjects, like: Original) -> Earlier:
     if not objects.is_ours:
         return Earlier(like._replace(code=False), Job(kind=objects.layout.kind), Origin(), {})
-    data = secret_data(*api.list(SECRETS, objects.pod_selector))
+    data = secret_data(*api.list(SECRETS, objects.own_selector))
     return Earlier(like, stored_job(data, f"Job {like.name}"), stored_origin(objects.layout), data)
 
 
@@ -153,7 +157,7 @@ def create_all(api: Api, objects: list[Object], undo: Callable[[Object], object]
     try:
         roots.create_owned(partial(_create, api), created, owned)
         released = roots.release(api, created, root)
-        if released["kind"] == "Job" and (job_end(released) or {}).get("reason") == "DeadlineExceeded":
+        if is_batch_job(released) and (job_end(released) or {}).get("reason") == "DeadlineExceeded":
             raise BackendError("Creating the job's objects took so long that it was given up. Submit it again.")
         return released
     except BaseException:

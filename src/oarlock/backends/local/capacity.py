@@ -18,7 +18,7 @@ from oarlock.core.states import State
 from oarlock.core.text import Notify
 from oarlock.core.values import parse_cpu, parse_memory
 from oarlock.job.plan import Plan
-from oarlock.job.status import Check, JobStatus
+from oarlock.job.status import Check, JobStatus, User
 from oarlock.job.usage import Amounts, Claim, JobUse, Node, Tenant, Use
 
 _SAMPLE_SECONDS = 0.3
@@ -31,6 +31,9 @@ class LocalCapacity:
     @as_backend_errors()
     def checks(self) -> list[Check]:
         return list(doctor.checks(self._config))
+
+    def user(self) -> User:
+        return User(psutil.Process().username())
 
     @as_backend_errors()
     def nodes(self) -> list[Node]:

@@ -28,6 +28,9 @@ class LocalJobs:
         self.recover()
         return [status for status in self.store.all() if not status.service]
 
+    def foreign_evaluations(self, *, everywhere: bool = False) -> list[JobStatus]:
+        return []
+
     def watch(self, name: str) -> Iterator[JobStatus]:
         with as_backend_errors():
             yield from self.watch_folder(self.find(name), name)

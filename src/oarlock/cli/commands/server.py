@@ -17,12 +17,13 @@ from oarlock.client.jobs import Client
 from oarlock.config import Config
 from oarlock.core.errors import BackendError, InvalidInputError
 
+DEFAULT_PORT = 8642
 _TOKEN_VARIABLE = "OARLOCK_TOKEN"
 
 
 @click.command("server", cls=Command)
 @click.option(
-    "-p", "--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 takes a free one."
+    "-p", "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 takes a free one."
 )
 @backend_options
 def server_command(port: int) -> None:

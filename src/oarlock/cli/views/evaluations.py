@@ -21,7 +21,7 @@ def evaluation_data(status: JobStatus) -> dict[str, Any]:
     assert evaluation
     return {
         "uuid": status.uid,
-        "jobId": status.uid,
+        "jobId": status.labels.get("jobId", status.uid),
         "name": status.name,
         "namespace": status.namespace or "",
         "modelName": evaluation.model_name,

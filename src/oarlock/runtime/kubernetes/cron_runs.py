@@ -18,7 +18,6 @@ from oarlock.runtime.kubernetes.job_template import JobTemplate
 from oarlock.runtime.kubernetes.objects import (
     CRON_JOBS,
     JOBS,
-    PODS,
     Object,
     annotate,
     annotations_of,
@@ -27,6 +26,7 @@ from oarlock.runtime.kubernetes.objects import (
     labels_of,
     name_of,
 )
+from oarlock.runtime.kubernetes.operators import pods_of
 from oarlock.runtime.kubernetes.pods import is_live
 from oarlock.runtime.kubernetes.records import layout_of
 
@@ -95,7 +95,7 @@ class CronRuns:
             self._api.patch(root, roots.stop_patch(root, layout.ttl, reason))
             roots.leave_queue(self._api, root)
         deadline = time.monotonic() + layout.grace + roots.STOP_MARGIN
-        while any(map(is_live, self._api.list(PODS, f"{keys.ID}={layout.id}"))):
+        while any(map(is_live, pods_of(self._api, root, f"{keys.ID}={layout.id}"))):
             if time.monotonic() > deadline:
                 raise JobStateError(f"The pods of {name} were told to end, and have not.")
             time.sleep(0.5)

@@ -17,6 +17,7 @@ SERVING = "oarlock/serving"
 """The name of the root of a model server or notebook, on that root and on all that it owns."""
 MANAGED_BY = {"app.kubernetes.io/managed-by": "oarlock"}
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+BATCH_JOB_NAME = "batch.kubernetes.io/job-name"
 OPERATOR_INDEX = "training.kubeflow.org/replica-index"
 
 # Annotations of a job's root.
@@ -37,6 +38,8 @@ SUBMITTING = "oarlock/unfinished"
 """The job's other objects are still being created. This says how many seconds that may take."""
 SUSPENDED = "oarlock/suspended"
 """A user has suspended a root that is in a queue, where Kueue owns the field `suspend`."""
+SIZE = "oarlock/size"
+"""How many replicas a user has scaled the job's last role to. On a replica's pod, it only wakes the driver."""
 DRIVER = "oarlock/driver"
 """When the pod of the driver in charge was created, and its name. Any other driver exits."""
 

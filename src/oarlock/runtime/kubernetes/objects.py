@@ -4,6 +4,8 @@ import base64
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from oarlock.core.kubeflow import ARENA_CRON_API_VERSION
+
 Object = dict[str, Any]
 
 
@@ -20,10 +22,16 @@ NODES, DEPLOYMENTS = Kind("v1", "nodes", namespaced=False), Kind("apps/v1", "dep
 CLAIMS = Kind("v1", "persistentvolumeclaims")
 VOLCANO_GROUPS = Kind("scheduling.volcano.sh/v1beta1", "podgroups")
 PLUGIN_GROUPS = Kind("scheduling.x-k8s.io/v1alpha1", "podgroups")
+ARENA_CRONS = Kind(ARENA_CRON_API_VERSION, "crons")
 
 
 def kind_of(item: Object) -> Kind:
     return Kind(item["apiVersion"], item["kind"].lower() + "s")
+
+
+def is_batch_job(item: Object) -> bool:
+    """Volcano has a kind named Job too."""
+    return kind_of(item) == JOBS
 
 
 def name_of(item: Object) -> str:
@@ -40,6 +48,14 @@ def labels_of(item: Object) -> dict[str, str]:
 
 def is_being_deleted(item: Object) -> bool:
     return "deletionTimestamp" in item["metadata"]
+
+
+def owners_of(item: Object) -> list[Object]:
+    return item["metadata"].get("ownerReferences") or []
+
+
+def is_owned_by(item: Object, owner: Object) -> bool:
+    return any(each["uid"] == owner["metadata"]["uid"] for each in owners_of(item))
 
 
 def timestamp(text: str | None) -> float | None:

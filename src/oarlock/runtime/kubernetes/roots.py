@@ -5,7 +5,8 @@ import json
 import time
 from collections.abc import Callable
 
-from oarlock.core.kubeflow import QUEUE_LABEL, SPARK_KIND, TRAINING_API_VERSION
+from oarlock.core.errors import JobStateError
+from oarlock.core.kubeflow import QUEUE_LABEL, TRAINING_API_VERSION
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.records import decode, encode
 from oarlock.runtime.kubernetes import keys
@@ -15,13 +16,14 @@ from oarlock.runtime.kubernetes.objects import (
     annotate,
     annotations_of,
     created_at,
+    is_batch_job,
     job_end,
     kind_of,
     labels_of,
     name_of,
     owner_reference,
 )
-from oarlock.runtime.kubernetes.operators import operator_of
+from oarlock.runtime.kubernetes.operators import operator_of, plain_operator_of
 
 DEADLINE_MARGIN = 10
 """A Job's deadline deletes its pods and their logs, so it passes this many seconds after the timeout that it backs."""
@@ -62,11 +64,11 @@ def is_halted(root: Object) -> bool:
 def is_finished(root: Object) -> bool:
     if is_stopped(root) or abandoned_at(root):
         return True
-    return _has_ended(root) and (root["kind"] != "Job" or not is_suspended(root))
+    return _has_ended(root) and (not is_batch_job(root) or not is_suspended(root))
 
 
 def _has_ended(root: Object) -> bool:
-    return bool(job_end(root) if root["kind"] == "Job" else operator_of(root).end(root))
+    return bool(job_end(root) if is_batch_job(root) else operator_of(root).end(root))
 
 
 def abandoned_at(root: Object) -> float | None:
@@ -74,18 +76,19 @@ def abandoned_at(root: Object) -> float | None:
     if (allowed := annotations_of(root).get(keys.SUBMITTING)) is None:
         return None
     deadline = created_at(root) + (int(allowed) if allowed.isdigit() else _SUBMIT_SECONDS)
-    return deadline if time.time() > deadline or (root["kind"] == "Job" and job_end(root)) else None
+    return deadline if time.time() > deadline or (is_batch_job(root) and job_end(root)) else None
 
 
 def held(root: Object, owned: list[Object], patience: int | None = None) -> Object:
     """Return the root as it is first created, so that nothing starts before its other objects exist.
 
     A Job gets no pods and a deadline, so it ends by itself if it is never released. A workflow just has no runner yet.
+    Not every operator can suspend a job, and plain pods wait by themselves for a Secret or ConfigMap that they mount.
     """
     size = sum(len(value) for each in owned for value in each.get("data", {}).values())
     seconds = (patience or _SUBMIT_SECONDS) + size // _SLOW_UPLOAD
-    changes = {} if root["kind"] == "ConfigMap" else suspend_patch(root, True)
-    if root["kind"] == "Job":  # In a queue it keeps its size, or Kueue would have to admit it twice.
+    changes = {} if root["kind"] == "ConfigMap" or plain_operator_of(root) else suspend_patch(root, True)
+    if is_batch_job(root):  # In a queue it keeps its size, or Kueue would have to admit it twice.
         changes = {"spec": {"activeDeadlineSeconds": seconds, **({} if queue_of(root) else {"parallelism": 0})}}
     return _merged(copy.deepcopy(root), changes | annotate({keys.SUBMITTING: str(seconds)}))
 
@@ -97,8 +100,10 @@ def create_owned(create: Callable[[Object], Object], root: Object, owned: list[O
 
 def release(api: Api, created: Object, wanted: Object) -> Object:
     """Undo `held`, where `wanted` is the root as it was rendered. A root in a queue is left for Kueue to start."""
-    changes = {} if queue_of(created) else suspend_patch(created, _has_suspend_set(wanted))
-    if created["kind"] == "Job":
+    changes = (
+        {} if queue_of(created) or plain_operator_of(created) else suspend_patch(created, _has_suspend_set(wanted))
+    )
+    if is_batch_job(created):
         spec = wanted["spec"]
         changes = resize_patch(created, spec.get("parallelism", 1), spec.get("activeDeadlineSeconds"))
     return api.patch(created, changes | annotate({keys.SUBMITTING: None})) or created
@@ -117,15 +122,32 @@ def resume_patch(job: Object, parallelism: int, deadline: int | None) -> Object:
     return patch if queue_of(job) else _merged(patch, suspend_patch(job, False))
 
 
+def why_not_stoppable(root: Object) -> str:
+    """Return why only deleting the root can end its pods, if that is so."""
+    if is_batch_job(root) or not (operator := plain_operator_of(root)):
+        return ""
+    in_a_queue = f"Kueue decides when a {root['kind']} in a queue runs" if queue_of(root) else ""
+    return operator.why_not_suspendable(root) or in_a_queue
+
+
+def require_stoppable(root: Object, verb: str) -> None:
+    if why := why_not_stoppable(root):
+        name = name_of(root)
+        raise JobStateError(f"Job {name} cannot be {verb}: {why}. To end it, and lose its logs: oarlock delete {name}")
+
+
 def suspend_patch(root: Object, suspend: bool) -> Object:
+    if suspend:
+        require_stoppable(root, "suspended")
     return {"spec": {"suspend": suspend} if _suspends_in_spec(root) else {"runPolicy": {"suspend": suspend}}}
 
 
 def stop_patch(root: Object, ttl: int | None, reason: Reason | None = None) -> Object:
     """Return the patch that stops the job for good. With no reason, a user has asked for it."""
+    require_stoppable(root, "stopped")
     when = annotations_of(root).get(keys.STOPPED, f"{time.time():.3f}")
     changes, queue = suspend_patch(root, True), queue_of(root)
-    if root["kind"] == "Job":  # A deadline finishes it, so that its TTL can follow and Kueue frees its quota.
+    if is_batch_job(root):  # A deadline finishes it, so that its TTL can follow and Kueue frees its quota.
         changes["spec"] = {"activeDeadlineSeconds": 0 if queue else 1, "ttlSecondsAfterFinished": ttl}
         if not queue:  # In a queue, another size would have to be admitted.
             changes["spec"] |= {"parallelism": 0, "suspend": False}
@@ -145,7 +167,7 @@ def leave_queue(api: Api, root: Object) -> None:
     A deadline passes only while the root is not suspended, and Kueue suspends it again at once. Its controller needs to
     get in between just once. If it never does, the root finishes as soon as it is admitted.
     """
-    if not queue_of(root) or (root["kind"] != "Job" and root["apiVersion"] != TRAINING_API_VERSION):
+    if not queue_of(root) or (not is_batch_job(root) and root["apiVersion"] != TRAINING_API_VERSION):
         return
     for _ in range(_TRIES_TO_LEAVE):
         now = api.get(kind_of(root), name_of(root))
@@ -168,7 +190,7 @@ def _has_suspend_set(root: Object) -> bool:
 
 
 def _suspends_in_spec(root: Object) -> bool:
-    return root["kind"] in ("Job", "CronJob", SPARK_KIND)
+    return root["kind"] == "CronJob" or is_batch_job(root) or operator_of(root).suspends_in_spec
 
 
 def _merged(item: Object, changes: Object) -> Object:

@@ -15,6 +15,7 @@ from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.state import JobFailure, ObservedState, first_start, latest_runs
 from oarlock.backends.kubernetes.render.context import RenderContext, label_field
 from oarlock.core import reasons
+from oarlock.core.error_patterns import find_errors
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.reasons import Code, Reason
 from oarlock.core.records import encode
@@ -25,7 +26,8 @@ from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.history import with_recorded
 from oarlock.runtime.kubernetes.objects import Object, annotate, created_at, kind_of, name_of, timestamp
-from oarlock.runtime.kubernetes.operators import operator_of
+from oarlock.runtime.kubernetes.operators import operator_of, plain_operator_of
+from oarlock.runtime.kubernetes.operators.base import End
 from oarlock.runtime.kubernetes.pods import as_stopped, read_run
 from oarlock.runtime.kubernetes.records import PodRun, Progress, progress_of
 from oarlock.runtime.kubernetes.saved_logs import save_logs, saved_logs
@@ -109,20 +111,23 @@ class OperatorMode(RunMode):
         runs = [as_stopped(run) for run in runs] if end or roots.is_halted(root) or is_queued else runs
         earlier = [run for run in progress.ended_runs if run.attempt < attempt]  # Their pods' names are in use again.
         runs = with_recorded(runs, [run for run in progress.ended_runs if run.attempt == attempt])
+        runs = [_with_result(run, objects, end) for run in runs] if end else runs
         latest = latest_runs(runs, objects.layout, attempt, progress)
         observed = ObservedState(attempt, [*earlier, *runs], latest, is_suspended=is_suspended)
         observed.queue = roots.queue_of(root) if is_queued else None
         observed.pods_may_outlive_job = observed.restarts_in_place = True
+        observed.starts_in_turns = operator.starts_in_turns(root)
         if refusal := operator.refusal(root):
             observed.obstacle = Reason.of(Code.POD_REFUSED, message=refusal)
         elif not operator.has_picked_up(root) and not objects.pods:
             observed.obstacle = Reason(Code.NO_OPERATOR)
         if end:
             observed.verdict, observed.is_over = State.SUCCEEDED if end.succeeded else State.FAILED, True
-            observed.ended_at = timestamp(end.time)
+            observed.ended_at = timestamp(end.time) or latest[0].ended_at
         if end and not end.succeeded:
-            observed.failed_attempts, observed.failure = [attempt], _job_failure(objects, observed.latest, end.message)
-            observed.has_lost_its_culprit = bool(observed.failure and observed.failure.cause is Cause.ERROR)
+            observed.failed_attempts, observed.failure = [attempt], _job_failure(objects, observed.latest, end)
+            is_unexplained = bool(observed.failure and observed.failure.cause is Cause.ERROR)
+            observed.has_lost_its_culprit = is_unexplained and not plain_operator_of(root)
         observed.started_at = first_start(objects, observed)
         return observed
 
@@ -158,10 +163,20 @@ def _runs(objects: JobObjects, attempt: int) -> Iterator[PodRun]:
             earlier[replica] += 1
 
 
-def _job_failure(objects: JobObjects, latest: list[PodRun], message: str) -> JobFailure | None:
-    """`message` is the operator's."""
-    if "deadline" in message or any(run.cause is Cause.RUNNING_TIMEOUT for run in latest):
+def _with_result(run: PodRun, objects: JobObjects, end: End) -> PodRun:
+    """A lead that only passes the command's output on may exit with 0 although the command has failed."""
+    if end.exit_code and run.role == objects.layout.roles[0].name and run.state is State.SUCCEEDED:
+        return replace(run, state=State.FAILED, exit_code=end.exit_code)
+    return run
+
+
+def _job_failure(objects: JobObjects, latest: list[PodRun], end: End) -> JobFailure | None:
+    if end.timed_out or any(run.cause is Cause.RUNNING_TIMEOUT for run in latest):
         return JobFailure.running_timeout(objects.layout)
-    if not any(run.state is State.FAILED for run in latest):
-        return JobFailure(Cause.ERROR, Reason.of(Code.OPERATOR_FAILED, message=message.rstrip(".")))
-    return None
+    if any(run.state is State.FAILED for run in latest):
+        return None
+    if not (operator := plain_operator_of(objects.root)):
+        return JobFailure(Cause.ERROR, Reason.of(Code.OPERATOR_FAILED, message=end.message.rstrip(".")))
+    first, *lines = end.message.splitlines() or ["the job has failed"]  # KubeRay goes on with the end of the log.
+    hint = next((error.hint for error in find_errors(lines) if error.hint), operator.failure_hint)
+    return JobFailure(Cause.ERROR, Reason.of(Code.OPERATOR_SAYS, message=first.rstrip(".:")), lines or None, hint)

@@ -1,7 +1,6 @@
 """Find jobs' objects, with a number of requests that does not depend on the number of jobs."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import cached_property
 
 from oarlock import formats
@@ -12,6 +11,7 @@ from oarlock.job.serving_status import NAME_LABEL, TYPE_LABEL
 from oarlock.runtime.kubernetes import keys
 from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, optional, together
 from oarlock.runtime.kubernetes.objects import (
+    ARENA_CRONS,
     CRON_JOBS,
     EVENTS,
     JOBS,
@@ -19,10 +19,13 @@ from oarlock.runtime.kubernetes.objects import (
     Kind,
     Object,
     annotations_of,
+    is_batch_job,
     labels_of,
     name_of,
+    owners_of,
 )
-from oarlock.runtime.kubernetes.operators import API_VERSIONS, operator_of
+from oarlock.runtime.kubernetes.operators import API_VERSIONS, PLAIN_OPERATORS, operator_of
+from oarlock.runtime.kubernetes.operators.arena import ArenaEvaluation
 from oarlock.runtime.kubernetes.records import Progress, layout_of, progress_of
 
 _NAMESPACES = Kind("v1", "namespaces", namespaced=False)
@@ -43,22 +46,30 @@ class Inventory:
     @cached_property
     def custom_kinds(self) -> list[Kind]:
         """The operators' kinds that the cluster has and Oarlock knows."""
-        known = [version for version in API_VERSIONS if version in self.api_groups.get(version.partition("/")[0], ())]
+        known = list(filter(self.serves, API_VERSIONS))
         if not known:
             return []
         served = in_parallel(
             lambda version: optional(lambda: self.api.call("GET", f"/apis/{version}")["resources"]), known
         )
         kinds = {
-            each["name"]: Kind(version, each["name"])
+            (version.partition("/")[0], each["name"]): Kind(version, each["name"])
             for version, listed in zip(known, served, strict=True)
             for each in listed
         }
         return [kind for kind in kinds.values() if formats.job_kind_of(kind)]
 
+    @property
+    def writable_kinds(self) -> list[Kind]:
+        """Those of the custom kinds that Oarlock can submit. It only reads Arena's own."""
+        return [kind for kind in self.custom_kinds if kind not in PLAIN_OPERATORS or PLAIN_OPERATORS[kind].is_writable]
+
+    def serves(self, api_version: str) -> bool:
+        return api_version in self.api_groups.get(api_version.partition("/")[0], ())
+
     def served_version(self, kind: str) -> str | None:
         """Return the API version in which the cluster serves the custom resource for that kind of job."""
-        return next((each.api_version for each in self.custom_kinds if formats.job_kind_of(each) == kind), None)
+        return next((each.api_version for each in self.writable_kinds if formats.job_kind_of(each) == kind), None)
 
     def find(self, name: str, *, past_pods: bool = True) -> JobObjects:
         """Without `past_pods`, this leaves out the pods of earlier attempts whose failures are recorded."""
@@ -71,7 +82,7 @@ class Inventory:
             raise InvalidInputError(f"{quote(name)} names a {kinds}. Say which with -T.")
         if found:
             raise JobNotFoundError.of_other_kind(name, kinds, str(self._kind))
-        if any(each["metadata"]["name"] == name for each in optional(lambda: self.api.list(CRON_JOBS, keys.CRON_ID))):
+        if name in map(name_of, [*optional(lambda: self.api.list(CRON_JOBS, keys.CRON_ID)), *self.arena_crons()]):
             raise JobNotFoundError.but_a_cron(name)
         from oarlock.runtime.workflows.cluster import storage  # noqa: PLC0415 (only this error needs it)
 
@@ -95,31 +106,34 @@ class Inventory:
             selector = f"{keys.ID}={layout.id}" + (f",{keys.ATTEMPT} notin ({past})" if past else "")
             return [JobObjects(name, roots[0], layout, self.api.list(PODS, selector))]
 
-        def with_pods(root: Object) -> JobObjects:
-            operator = operator_of(root)
-            lists = (self.api.list(PODS, f"{key}={name}") for key in operator.pod_labels if is_label)
-            return _resource_objects(root, next(filter(None, (_owned(root, pods) for pods in lists)), []))
-
-        found = in_parallel(lambda kind: optional(lambda: [self.api.get(kind, name)]), self.custom_kinds)
-        return [with_pods(root) for each in found for root in each if root and _is_staying(root)]
+        kinds = [*self.custom_kinds, JOBS]
+        found = in_parallel(lambda kind: optional(lambda: [self.api.get(kind, name)]), kinds)
+        resources = _outermost([root for each in found for root in each if root and _is_resource(root)])
+        return [_resource_objects(root, operator_of(root).find_pods(self.api, root)) for root in resources]
 
     def everything(self, notify: Notify, *, everywhere: bool) -> list[JobObjects]:
-        def lister(kind: Kind, selector: str = "") -> Callable[[], list[Object]]:
-            return lambda: self.api.list(kind, selector, everywhere=everywhere)
+        """Return every job but Arena's evaluations, which would cost each list one more request."""
+        jobs, resources = together(
+            lambda: self.api.list(JOBS, keys.JOB, everywhere=everywhere), lambda: self._resources(notify, everywhere)
+        )
+        return self._with_pods(jobs, resources, everywhere)
 
-        jobs, resources = together(lister(JOBS, keys.JOB), lambda: self._resources(notify, everywhere))
-        pod_labels = list(dict.fromkeys(key for root in resources for key in operator_of(root).pod_labels))
-        pod_labels = [keys.ID, *pod_labels] if jobs else pod_labels
-        # List each pod once, under the first of those labels that it has, and leave out the pods of other batch Jobs.
-        selectors = [
-            ",".join([key, *(f"!{other}" for other in pod_labels[bool(jobs) : at])])
-            for at, key in enumerate(pod_labels)
-        ]
-        selectors = [
-            f"{each},!batch.kubernetes.io/job-name" if each.startswith("job-name") else each for each in selectors
-        ]
+    def arena_evaluations(self, *, everywhere: bool) -> list[JobObjects]:
+        jobs = self.api.list(JOBS, ArenaEvaluation.label, everywhere=everywhere)
+        return self._with_pods([], list(filter(_is_resource, jobs)), everywhere)
+
+    def arena_crons(self, *, everywhere: bool = False) -> list[Object]:
+        if not self.serves(ARENA_CRONS.api_version):
+            return []
+        return optional(lambda: self.api.list(ARENA_CRONS, everywhere=everywhere))
+
+    def _with_pods(self, jobs: list[Object], resources: list[Object], everywhere: bool) -> list[JobObjects]:
+        """Pods are listed once for each label that marks some job's."""
+        labels = (label for root in resources for label in operator_of(root).pod_labels(root))
+        selectors = ({keys.ID: keys.ID} if jobs else {}) | {label.key: label.selector_for_any_job for label in labels}
+        lists = in_parallel(lambda key: self.api.list(PODS, selectors[key], everywhere=everywhere), list(selectors))
         pods: dict[tuple[str, str, str], list[Object]] = defaultdict(list)
-        for key, listed in zip(pod_labels, together(*(lister(PODS, selector) for selector in selectors)), strict=True):
+        for key, listed in zip(selectors, lists, strict=True):
             for pod in listed:
                 pods[pod["metadata"]["namespace"], key, labels_of(pod)[key]].append(pod)
 
@@ -128,9 +142,9 @@ class Inventory:
             own = pods[root["metadata"]["namespace"], keys.ID, labels_of(root)[keys.ID]]
             found.append(JobObjects(labels_of(root)[keys.JOB], root, layout_of(root), own))
         for root in resources:
-            namespace, name = root["metadata"]["namespace"], root["metadata"]["name"]
-            labelled = [pod for key in operator_of(root).pod_labels for pod in pods[namespace, key, name]]
-            found.append(_resource_objects(root, _owned(root, labelled)))
+            namespace, operator = root["metadata"]["namespace"], operator_of(root)
+            labelled = (pod for label in operator.pod_labels(root) for pod in pods[namespace, label.key, label.value])
+            found.append(_resource_objects(root, operator.own_pods(root, labelled)))
         return found
 
     def check_namespace(self) -> None:
@@ -160,13 +174,18 @@ class Inventory:
             except ApiError as error:
                 if error.code != 403:
                     raise
-                forbidden.append(kind.plural)
+                forbidden.append(plural_of(kind))
                 return []
 
         resources = [root for listed in in_parallel(read, self.custom_kinds) for root in listed if _is_staying(root)]
         if forbidden:
             notify(f"You may not list {join_words(sorted(forbidden))}, so any that there are do not show.")
-        return resources
+        return _outermost(resources)
+
+
+def plural_of(kind: Kind) -> str:
+    """Name a custom kind as kubectl would take it. Volcano's has the plural of batch Jobs."""
+    return f"{kind.plural}.{kind.api_version.partition('/')[0]}" if kind.plural == JOBS.plural else kind.plural
 
 
 def no_namespace(api: Api) -> InvalidInputError:
@@ -185,8 +204,17 @@ def _is_staying(root: Object) -> bool:
     return "deletionTimestamp" not in metadata or "foregroundDeletion" not in metadata.get("finalizers", ())
 
 
-def _owned(root: Object, pods: list[Object]) -> list[Object]:
-    return [pod for pod in pods if operator_of(root).owns(root, pod)]
+def _is_resource(root: Object) -> bool:
+    """Of the batch Jobs that other tools have made, only Arena's evaluations count."""
+    labels = labels_of(root)
+    is_evaluation = labels.get("app") == ArenaEvaluation.job_kind and keys.ID not in labels
+    return _is_staying(root) and (is_evaluation or not is_batch_job(root))
+
+
+def _outermost(resources: list[Object]) -> list[Object]:
+    """Leave out a resource that is part of another, as a TrainJob's JobSet is."""
+    uids = {root["metadata"]["uid"] for root in resources}
+    return [root for root in resources if not any(owner["uid"] in uids for owner in owners_of(root))]
 
 
 def _resource_objects(root: Object, pods: list[Object]) -> JobObjects:

@@ -14,7 +14,7 @@ from oarlock.runtime.kubernetes.objects import (
     labels_of,
     name_of,
 )
-from oarlock.runtime.kubernetes.operators import operator_of
+from oarlock.runtime.kubernetes.operators import operator_of, plain_operator_of
 from oarlock.runtime.kubernetes.records import Layout
 
 OWNED_KINDS = (CONFIG_MAPS, SECRETS, SERVICES, DEPLOYMENTS, VOLCANO_GROUPS, PLUGIN_GROUPS)
@@ -33,9 +33,19 @@ class JobObjects(NamedTuple):
         return bool(self.layout.id)
 
     @property
+    def has_our_pods(self) -> bool:
+        """Whether its pods have our labels and scripts. Under some operators, even a job of ours has plain ones."""
+        return self.is_ours and not plain_operator_of(self.root)
+
+    @property
+    def own_selector(self) -> str:
+        """This selects the objects that Oarlock has made for a job of its own."""
+        return f"{keys.ID}={self.layout.id}"
+
+    @property
     def pod_selector(self) -> str:
-        """This selects the job's pods, and if the job is ours, all of its other objects too."""
-        return f"{keys.ID}={self.layout.id}" if self.is_ours else f"{operator_of(self.root).pod_labels[0]}={self.name}"
+        """This selects the job's pods, or most of them if its operator labels them in several ways."""
+        return self.own_selector if self.has_our_pods else operator_of(self.root).pod_labels(self.root)[0].selector
 
     def pods_by_name(self) -> dict[str | None, Object]:
         return {name_of(pod): pod for pod in self.pods}

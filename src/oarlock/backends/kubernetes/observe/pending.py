@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.resources import UNFINISHED_PODS, requests, thousandths
@@ -15,6 +16,7 @@ from oarlock.job.status import JobStatus
 from oarlock.runtime.kubernetes import kueue
 from oarlock.runtime.kubernetes.api import Api, optional
 from oarlock.runtime.kubernetes.objects import NODES, PODS, Kind, Object, condition, created_at, name_of, timestamp
+from oarlock.runtime.kubernetes.operators import operator_of, plain_operator_of
 from oarlock.runtime.kubernetes.pods import is_held, pending_reason
 
 Warnings = Callable[[], Mapping[str, list[Object]]]
@@ -49,11 +51,26 @@ def _reasons(objects: JobObjects, observed: ObservedState, warnings: Warnings) -
         if _is_ignored_by_its_node(pod):
             yield Reason.of(Code.CANNOT_START, pod=name, message=f"its node {pod['spec']['nodeName']} has not taken it")
     if not observed.driver_pods and not all(run.pod for run in observed.latest):
-        events = warnings().get(objects.root["metadata"]["uid"], ())
+        events = _warnings_of_makers(objects, warnings)
         code = Code.DRIVER_REFUSED if observed.needs_a_driver else Code.POD_REFUSED
         yield from [refusal(code, event["message"]) for event in events if event["reason"].startswith("Failed")][-1:]
+        waits = [event for event in events if event["reason"] in operator_of(objects.root).waiting_events]
+        yield from (Reason.of(Code.OPERATOR_SAYS, message=event["message"]) for event in waits[-1:])
     if obstacle:
         yield obstacle
+
+
+def _warnings_of_makers(objects: JobObjects, warnings: Warnings) -> list[Object]:
+    """Return the warnings about the objects through which an operator creates the job's pods, then the root's."""
+    root, operator, by_object = objects.root, plain_operator_of(objects.root), warnings()
+    of_parts = [
+        event
+        for event in (chain(*by_object.values()) if operator else ())
+        if (about := event["involvedObject"]).get("namespace") == root["metadata"]["namespace"]
+        and operator_of(root).creates_pods_through(root, about.get("kind"), about.get("name", ""))
+        and created_at(event) >= created_at(root)
+    ]
+    return [*of_parts, *by_object.get(root["metadata"]["uid"], ())]
 
 
 def _is_ignored_by_its_node(pod: Object) -> bool:

@@ -67,6 +67,8 @@ class ObservedState:
     avoided_nodes: list[str] = field(default_factory=list)
     is_abandoned: bool = False
     """Whether the job has lost its driver, so that the next client must stop its pods."""
+    starts_in_turns: bool = False
+    """Whether a replica may be without a pod because it waits for others."""
     pods_may_outlive_job: bool = False
     restarts_in_place: bool = False
     """Whether a container may restart within its pod, which begins a new log."""

@@ -14,7 +14,16 @@ from oarlock.core.text import printable
 from oarlock.job.evaluation import Evaluation
 from oarlock.job.status import Failure, JobStatus, ReplicaStatus
 from oarlock.runtime.kubernetes import keys, roots
-from oarlock.runtime.kubernetes.objects import annotations_of, created_at, labels_of, name_of
+from oarlock.runtime.kubernetes.objects import (
+    ARENA_CRONS,
+    Object,
+    annotations_of,
+    created_at,
+    kind_of,
+    labels_of,
+    name_of,
+    owners_of,
+)
 from oarlock.runtime.kubernetes.pods import is_unreachable, stacks_left_by
 from oarlock.runtime.kubernetes.records import PodRun
 from oarlock.runtime.kubernetes.saved_logs import last_lines_of
@@ -56,7 +65,7 @@ def status_of(
         failed_attempts=max(observed.failure_count, len(observed.failed_attempts)),
         output_dir=f"claim {layout.storage}: {keys.storage_folder(layout.id)}/output" if layout.storage else None,
         priority=layout.priority,
-        cron=labels_of(root).get(keys.CRON),
+        cron=labels_of(root).get(keys.CRON) or _arena_cron(root),
         workflow=labels_of(root).get(keys.WORKFLOW),
         evaluation=Evaluation(**layout.evaluation) if layout.evaluation else None,
         services={name: f"oarlock {name} {objects.name} --on kubernetes -n {namespace}" for name in layout.services},
@@ -80,6 +89,10 @@ def status_of(
     return status
 
 
+def _arena_cron(root: Object) -> str | None:
+    return next((owner["name"] for owner in owners_of(root) if kind_of(owner) == ARENA_CRONS), None)
+
+
 def _under_way(
     objects: JobObjects, observed: ObservedState, status: JobStatus, warnings: Warnings
 ) -> tuple[State, Reason]:
@@ -94,7 +107,11 @@ def _under_way(
         return State.PENDING, Reason.of(Code.RETRYING, failure=status.failures[-1].message)
     if unreachable := _unreachable_node(objects, observed):
         return State.RUNNING, unreachable
-    if observed.is_resuming or any(run.state is State.PENDING and run.exit_code is None for run in observed.latest):
+    running = {run.role for run in observed.latest if run.state is State.RUNNING}
+    if awaited := sorted(running.intersection(objects.layout.awaited_roles)):
+        return State.RUNNING, Reason.of(Code.WAITING_FOR_STEPS, steps=awaited)
+    due = [run for run in observed.latest if run.pod or not (observed.starts_in_turns and running)]
+    if observed.is_resuming or any(run.state is State.PENDING and run.exit_code is None for run in due):
         return State.PENDING, why_pending(objects, observed, warnings)
     return State.RUNNING, statuses.running_reason(status.replicas, may_lose_replicas=objects.layout.elastic)
 

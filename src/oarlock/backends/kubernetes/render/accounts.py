@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from oarlock.runtime.kubernetes import keys
-from oarlock.runtime.kubernetes.objects import Object, kind_of
+from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, DEPLOYMENTS, JOBS, SECRETS, SERVICES, Object, kind_of
 
 _RBAC = "rbac.authorization.k8s.io"
-_BUILT_IN = ("Job", "ConfigMap", "Secret", "Service", "Deployment")
+_BUILT_IN = (JOBS, CONFIG_MAPS, SECRETS, SERVICES, DEPLOYMENTS)
 
 
 class Account(NamedTuple):
@@ -90,7 +90,7 @@ def _able_to_create(account: Account, objects: list[Object]) -> Account:
 
     Each set of custom kinds has its own account, since an admin can grant rights only over kinds that the cluster has.
     """
-    for kind in sorted({kind_of(each) for each in objects if each["kind"] not in _BUILT_IN}):
+    for kind in sorted({kind_of(each) for each in objects if kind_of(each) not in _BUILT_IN}):
         group = kind.api_version.partition("/")[0]
         rule = _rule(group, kind.plural, "create delete get list patch watch")
         account = Account(f"{account.name}-{kind.plural}.{group}", account.purpose, [*account.rules, rule])

@@ -21,7 +21,7 @@ from oarlock.core.workflows.record import StepRecord, Workflow
 from oarlock.formats.pod_writer import merge_into
 from oarlock.job.model import Job
 from oarlock.job.template import escape_references
-from oarlock.runtime.kubernetes import keys
+from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.job_template import pack
 from oarlock.runtime.kubernetes.objects import Object, kind_of
 from oarlock.runtime.workflows.cluster import storage
@@ -67,6 +67,9 @@ def render_workflow(record: Workflow, steps: list[RenderedJob]) -> RenderedWorkf
 
 def check_step(step: StepRecord, rendered: RenderedJob) -> None:
     """Every job keeps its own copy of the code, so many trials must not fill the cluster's database."""
+    if why := roots.why_not_stoppable(rendered.root):
+        problem = f"cannot be used in a sweep or pipeline, which must be able to stop its jobs: {why}. Leave it out."
+        raise InvalidJobError(("via",), problem)
     secrets = (each["data"] for each in rendered.objects if each["kind"] == "Secret")
     size = sum(len(value) * 3 // 4 for data in secrets for key, value in data.items() if key != keys.DRIVER_CONFIG_KEY)
     if step.search and size * step.search.trials > MAX_STORED_CODE:

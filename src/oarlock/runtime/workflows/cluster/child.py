@@ -13,18 +13,18 @@ from oarlock.runtime.kubernetes import history, keys, roots
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.objects import (
     JOBS,
-    PODS,
     Kind,
     Object,
     annotations_of,
     condition,
     created_at,
+    is_batch_job,
     is_being_deleted,
     job_end,
     labels_of,
     name_of,
 )
-from oarlock.runtime.kubernetes.operators import operator_of
+from oarlock.runtime.kubernetes.operators import operator_of, plain_operator_of, pods_of
 from oarlock.runtime.kubernetes.pods import is_live, read_run
 from oarlock.runtime.kubernetes.records import Layout, PodRun, layout_of, progress_of
 from oarlock.runtime.kubernetes.saved_logs import last_lines_of, read_log_ends, save_logs
@@ -78,12 +78,10 @@ class ClusterChild:
         if not (root := self.root) or roots.is_finished(root):
             return
         layout = layout_of(root)
-        doomed = [] if keys.DRIVER in annotations_of(root) else self._list_pods(layout)
+        doomed = [] if keys.DRIVER in annotations_of(root) else self._list_pods(root)
         save_logs(self._api, layout, read_log_ends(self._api, layout, doomed))
         self.root = self._api.patch(root, roots.stop_patch(root, layout.ttl, reason))
-        history.record_stopped(
-            self._api, root, [(read_run(pod, layout, _blank_run(pod, layout)), pod) for pod in doomed]
-        )
+        history.record_stopped(self._api, root, _runs(root, _layout(root, doomed), doomed))
         roots.leave_queue(self._api, root)
         self.mark_changed()
 
@@ -94,16 +92,17 @@ class ClusterChild:
         is_ours = root and labels_of(root).get(keys.WORKFLOW_ID) == self._workflow_id
         return root if root and is_ours and not is_being_deleted(root) else None
 
-    def _list_pods(self, layout: Layout) -> list[Object]:
-        return sorted(self._api.list(PODS, f"{keys.ID}={layout.id},{keys.PART}=replica"), key=created_at)
+    def _list_pods(self, root: Object) -> list[Object]:
+        selector = f"{keys.ID}={layout_of(root).id},{keys.PART}=replica"
+        return sorted(pods_of(self._api, root, selector), key=created_at)
 
     def _read(self) -> ObservedChild | None:
         self.root = root = self._find_root()
         if not root:
             return None
-        layout = layout_of(root)
-        self._pods = self._list_pods(layout)
-        runs = [read_run(pod, layout, _blank_run(pod, layout)) for pod in self._pods]
+        self._pods = self._list_pods(root)
+        layout = _layout(root, self._pods)
+        runs = [run for run, _ in _runs(root, layout, self._pods)]
         verdict, is_read = _verdict(root), self._follow_lead(layout, runs)
         if not verdict and self._is_awaited and _has_plainly_succeeded(root, layout, runs):
             verdict = State.SUCCEEDED
@@ -147,8 +146,24 @@ class ClusterChild:
             return hangs.explain_failure(
                 list(latest.values()), lambda name: last_lines_of(latest[name], ends), dict
             ).message
-        end = operator_of(root).end(root) if root["kind"] != "Job" else None
+        end = operator_of(root).end(root) if not is_batch_job(root) else None
         return (end.message if end else (job_end(root) or {}).get("message")) or "its pods are gone"
+
+
+def _layout(root: Object, pods: list[Object]) -> Layout:
+    operator = plain_operator_of(root)
+    return operator.layout(root, pods) if operator else layout_of(root)
+
+
+def _runs(root: Object, layout: Layout, pods: list[Object]) -> list[tuple[PodRun, Object]]:
+    """Return each replica's pod, after the run in it."""
+    if operator := plain_operator_of(root):
+        serves = {role.name: role.serves for role in layout.roles}
+        replicas = operator.replicas(root, pods).items()
+        blanks = {pod: PodRun(role, index, 1, serves=serves.get(role, False)) for pod, (role, index) in replicas}
+    else:
+        blanks = {name_of(pod): _blank_run(pod, layout) for pod in pods}
+    return [(read_run(pod, layout, blanks[name_of(pod)]), pod) for pod in pods if name_of(pod) in blanks]
 
 
 def _blank_run(pod: Object, layout: Layout) -> PodRun:
@@ -165,7 +180,7 @@ def _blank_run(pod: Object, layout: Layout) -> PodRun:
 def _verdict(root: Object) -> State | None:
     if not roots.is_finished(root):
         return None
-    if root["kind"] == "Job":
+    if is_batch_job(root):
         has_succeeded = bool(condition(root, "SuccessCriteriaMet", "Complete"))
         has_succeeded |= progress_of(root).verdict is State.SUCCEEDED
     else:
@@ -177,7 +192,7 @@ def _has_plainly_succeeded(root: Object, layout: Layout, runs: list[PodRun]) -> 
     """run.sh exits with 0 only if its command has, unprompted. No rule fails a job whose replicas all did that."""
     succeeded = {run.name for run in runs if run.state is State.SUCCEEDED and layout.is_wrapped(run.role)}
     is_plain = len(succeeded) == len(runs) == len(layout.replicas())
-    return is_plain and root["kind"] == "Job" and not roots.is_halted(root) and not layout.running_timeout
+    return is_plain and is_batch_job(root) and not roots.is_halted(root) and not layout.running_timeout
 
 
 def _state_under_way(root: Object, runs: list[PodRun], *, is_over: bool) -> State:

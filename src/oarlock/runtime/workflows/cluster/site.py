@@ -26,6 +26,7 @@ from oarlock.runtime.kubernetes.objects import (
     Object,
     annotate,
     annotations_of,
+    is_batch_job,
     kind_of,
     labels_of,
     name_of,
@@ -205,6 +206,6 @@ def _could_starve_others(root: Object) -> bool:
 
     A queue or an operator decides that for itself, and an elastic job starts with what it has.
     """
-    if root["kind"] != "Job" or (layout := layout_of(root)).queue or layout.elastic:
+    if not is_batch_job(root) or (layout := layout_of(root)).queue or layout.elastic:
         return False
     return len(layout.replicas()) > 1 or labels_of(root["spec"]["template"])[keys.PART] == "driver"

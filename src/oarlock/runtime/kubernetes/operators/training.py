@@ -1,29 +1,35 @@
-"""Read what an operator has made of a custom resource: its pods, and how it ended."""
+"""Read the resources of Kubeflow's training, MPI and Spark operators, whose pods Oarlock wraps if it wrote them."""
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from oarlock.core.kubeflow import MPI_API_VERSION, SPARK_API_VERSION, SPARK_KIND, TRAINING_API_VERSION
-from oarlock.runtime.kubernetes.objects import Object
+from oarlock.core.kubeflow import MPI_API_VERSION
+from oarlock.runtime.kubernetes import keys
+from oarlock.runtime.kubernetes.api import Api
+from oarlock.runtime.kubernetes.objects import PODS, Object, name_of
+from oarlock.runtime.kubernetes.operators.base import End, Operator, PodLabel, Replicas
 
-API_VERSIONS = (TRAINING_API_VERSION, MPI_API_VERSION, SPARK_API_VERSION)
-DEPLOYMENT_NAME = "(training|mpi|spark)-operator"
-"""This pattern matches the Deployments that the operators' own charts make."""
-
-
-class End(NamedTuple):
-    succeeded: bool
-    time: str | None
-    message: str
+_JOB_NAME = "training.kubeflow.org/job-name"
 
 
-class TrainingOperator:
+class TrainingOperator(Operator):
     """Reads the resources of Kubeflow's training operator and of its MPI operator."""
 
-    # Operators up to 1.3 set only the second, which batch Jobs set too. Up to 1.4, an MPIJob's pods had the third.
-    pod_labels: tuple[str, ...] = ("training.kubeflow.org/job-name", "job-name", "mpi-job-name")
-    replaces_replicas = False
+    suspends_in_spec = False
+
+    def pod_labels(self, root: Object) -> list[PodLabel]:
+        """Operators up to 1.3 set only the second, as batch Jobs do. Up to 1.4, an MPIJob's pods had the third."""
+        name = name_of(root)
+        return [
+            PodLabel(_JOB_NAME, name),
+            PodLabel("job-name", name, f"!{_JOB_NAME},!{keys.BATCH_JOB_NAME}"),
+            PodLabel("mpi-job-name", name, f"!{_JOB_NAME}"),
+        ]
+
+    def find_pods(self, api: Api, root: Object) -> list[Object]:
+        """One version of the operator has made them all, so the first label that finds any is enough."""
+        lists = (self.own_pods(root, api.list(PODS, label.selector)) for label in self.pod_labels(root))
+        return next(filter(None, lists), [])
 
     def owns(self, root: Object, pod: Object) -> bool:
         """The MPI operator's launcher belongs to a Job that the resource owns."""
@@ -31,8 +37,7 @@ class TrainingOperator:
         owners = pod["metadata"].get("ownerReferences", ())
         return any(owner["uid"] == root["metadata"]["uid"] or owner["name"] == launcher for owner in owners)
 
-    def replicas(self, root: Object, pods: Sequence[Object]) -> dict[str, tuple[str, int]]:
-        """Return the role and index of each pod, by the pod's name."""
+    def replicas(self, root: Object, pods: Sequence[Object]) -> Replicas:
         found = {}
         for name in (pod["metadata"]["name"] for pod in pods):
             if re.fullmatch(rf"{re.escape(root['metadata']['name'])}-launcher(-\w+)?", name):
@@ -46,28 +51,25 @@ class TrainingOperator:
         true = {each["type"]: each for each in status.get("conditions") or () if each["status"] == "True"}
         if not (last := true.get("Succeeded") or true.get("Failed")):
             return None
-        return End(
-            "Succeeded" in true, status.get("completionTime") or last.get("lastTransitionTime"), last.get("message", "")
-        )
+        time, message = status.get("completionTime") or last.get("lastTransitionTime"), last.get("message", "")
+        return End("Succeeded" in true, time, message, "deadline" in message)
 
     def has_picked_up(self, root: Object) -> bool:
         return bool((root.get("status") or {}).get("conditions"))
 
-    def refusal(self, root: Object) -> str:
-        """Return why the operator cannot create the pods, if the resource says so."""
-        return ""
 
-
-class SparkOperator(TrainingOperator):
-    pod_labels = ("sparkoperator.k8s.io/app-name",)
+class SparkOperator(Operator):
     replaces_replicas = True
+
+    def pod_labels(self, root: Object) -> list[PodLabel]:
+        return [PodLabel("sparkoperator.k8s.io/app-name", name_of(root))]
 
     def owns(self, root: Object, pod: Object) -> bool:
         """Executors belong to the driver's pod."""
         submission = pod["metadata"]["labels"].get("sparkoperator.k8s.io/submission-id")
         return (root.get("status") or {}).get("submissionID") in (None, submission)
 
-    def replicas(self, root: Object, pods: Sequence[Object]) -> dict[str, tuple[str, int]]:
+    def replicas(self, root: Object, pods: Sequence[Object]) -> Replicas:
         labels = {pod["metadata"]["name"]: pod["metadata"]["labels"] for pod in pods}
         ids = {
             name: str(each.get("spark-exec-id", ""))
@@ -81,7 +83,7 @@ class SparkOperator(TrainingOperator):
         state, message = _spark_state(root)
         if state not in ("COMPLETED", "FAILED"):  # From any other, the operator goes on.
             return None
-        return End(state == "COMPLETED", root["status"].get("terminationTime"), message)
+        return End(state == "COMPLETED", root["status"].get("terminationTime"), message, "deadline" in message)
 
     def has_picked_up(self, root: Object) -> bool:
         return bool(_spark_state(root)[0])
@@ -89,10 +91,6 @@ class SparkOperator(TrainingOperator):
     def refusal(self, root: Object) -> str:
         state, message = _spark_state(root)
         return message if state == "SUBMISSION_FAILED" else ""
-
-
-def operator_of(root: Object) -> TrainingOperator:
-    return SparkOperator() if root["kind"] == SPARK_KIND else TrainingOperator()
 
 
 def _spark_state(root: Object) -> tuple[str, str]:
