@@ -29,6 +29,7 @@ RENAMED = {
     "--clean-task-policy": "clean_pod_policy",
     "--running-timeout": "active_deadline_seconds",
     "--ttl-after-finished": "ttl_seconds_after_finished",
+    "--enable-autoscaling": "enable_autoscaling",
 }
 _MOUNT_SOURCES = {"--data": "claim", "--data-dir": "host_path", "--config-file": "file"}
 

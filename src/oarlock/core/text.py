@@ -73,7 +73,7 @@ def masked_data(data: Any, within: str = "") -> Any:
     if isinstance(data, dict) and within == "env" and data.keys() == {"name", "value"}:
         return data | {"value": masked(str(data["name"]), str(data["value"]))}
     if isinstance(data, dict):
-        are_named = within in ("env", "envVars", "conf", "git")
+        are_named = within in ("env", "envVars", "env_vars", "conf", "git")
         if not within and data.get("notify"):  # A label or a variable may have that name too.
             data = data | {"notify": MASK}
         return {

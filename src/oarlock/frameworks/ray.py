@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.policy import Success
 from oarlock.core.text import join_words, pluralize, quote, spelling_hint
-from oarlock.core.values import whole_seconds
+from oarlock.core.values import parse_duration, parse_quantity
 from oarlock.frameworks.base import Framework, KindFlag, Resource, Wiring, address, replicas, requested
 from oarlock.job import ray
 from oarlock.job.model import Job
@@ -69,14 +69,13 @@ class Ray(Framework):
         if HEAD not in job.roles:
             raise InvalidJobError(("roles",), "has no head to run the command. Add 'head: {}'.")
         _check_groups(job)
-        _check_runtime_env(settings(job).runtime_env)
         if job.via == "operator":
             return
         if job.roles[HEAD].command is None:
             raise InvalidJobError(("command",), 'is missing. Give Ray\'s driver, such as "python train.py".')
         for name, role in job.roles.items():
             if name != HEAD and (role.command or role.args):
-                problem = "would never run, since a worker only serves Ray's tasks. Remove it."
+                problem = "would never run, since a worker only serves Ray's tasks. Use its group's setup instead."
                 raise InvalidJobError(("roles", name, "command" if role.command else "args"), problem)
         _check_entrypoint(job)
         yield from _check_fixed_size(job)
@@ -84,16 +83,17 @@ class Ray(Framework):
         yield from _operator_only_notices(settings(job))
 
     def wire(self, job: Job, role: str) -> Wiring:
-        own, nodes = settings(job), sum(_nodes(job, name) for name in job.roles)
+        nodes = sum(_nodes(job, name) for name in job.roles)
         oarlock_env: dict[str, Template] = {
             "RAY_ADDRESS": address(HEAD),
             "OARLOCK_RAY_HOST": (Host(numeric=True),),
             "OARLOCK_RAY_FOLDER": (Scratch(),),
             "OARLOCK_RAY_NODE": json.dumps({"params": _start_params(job, role), "keep": _given_variables(job, role)}),
         }
+        if setup := group_of(job, role).setup:
+            oarlock_env["OARLOCK_RAY_SETUP"] = " ".join(setup)
         if role == HEAD:
-            entrypoint = {"runtime_env": own.runtime_env, "resources": _held(job), "metadata": own.metadata}
-            oarlock_env["OARLOCK_RAY_ENTRYPOINT"] = json.dumps(entrypoint | {"nodes": nodes})
+            oarlock_env |= _entrypoint_variables(job, nodes)
         defaults = {"PYTHONUNBUFFERED": "1", "RAY_USAGE_STATS_ENABLED": "0", "RAY_COLOR_PREFIX": "0"}
         one_host = {
             "OARLOCK_RAY_ONE_HOST": str(nodes),
@@ -135,8 +135,18 @@ def _nodes(job: Job, role: str) -> int:
     return replicas(job, role) * group_of(job, role).hosts
 
 
-def _held(job: Job) -> dict[str, float]:
-    return {name: amount for name, amount in settings(job).entrypoint_resources.items() if amount}
+def held_by_command(job: Job) -> dict[str, float]:
+    amounts = {name: parse_quantity(str(amount)) for name, amount in settings(job).entrypoint_resources.items()}
+    return {name: amount for name, amount in amounts.items() if amount}
+
+
+def _entrypoint_variables(job: Job, nodes: int) -> dict[str, Template]:
+    runtime_env = dict(settings(job).runtime_env)
+    variables = runtime_env.pop("env_vars", None)
+    entrypoint = {"runtime_env": runtime_env, "resources": held_by_command(job), "metadata": settings(job).metadata}
+    # The job's variables may hold secrets, so they go under a name whose value is masked wherever it is shown.
+    hidden = {"OARLOCK_RAY_SECRET_VARS": json.dumps(variables)} if variables else {}
+    return {"OARLOCK_RAY_ENTRYPOINT": json.dumps(entrypoint | {"nodes": nodes}), **hidden}
 
 
 def _start_params(job: Job, name: str) -> dict[str, str]:
@@ -181,8 +191,8 @@ def _check_groups(job: Job) -> None:
             if not re.fullmatch(r"[a-z][a-z0-9_-]*", key):
                 problem = f"{quote(key)} is not the name of a flag. Write it without dashes, such as num-cpus."
                 raise InvalidJobError((*path, "start_params", key), problem)
-        if name == HEAD and group != ray.Group(start_params=group.start_params):
-            raise InvalidJobError(path, "sizes the head, of which there is always one. Keep only start_params.")
+        if name == HEAD and group != ray.Group(start_params=group.start_params, setup=group.setup):
+            raise InvalidJobError(path, "is for workers: there is always one head. Keep only start_params and setup.")
         if group.max_replicas and (group.min_replicas or 0) > group.max_replicas:
             problem = f"{group.min_replicas} is above the most, {group.max_replicas}. Lower it."
             raise InvalidJobError((*path, "min_replicas"), problem)
@@ -191,23 +201,10 @@ def _check_groups(job: Job) -> None:
             raise InvalidJobError((*path, "hosts"), problem)
 
 
-def _check_runtime_env(runtime_env: JsonObject) -> None:
-    path, variables = ("ray", "runtime_env"), runtime_env.get("env_vars") or {}
-    if not isinstance(variables, dict):
-        raise InvalidJobError((*path, "env_vars"), f"{quote(variables)} is not a mapping. Write NAME: VALUE.")
-    for name, value in variables.items():
-        if not isinstance(value, str):
-            raise InvalidJobError((*path, "env_vars", name), f"{quote(value)} is not text. Put it in quotes.")
-    try:
-        json.dumps(runtime_env)
-    except (TypeError, ValueError):
-        raise InvalidJobError(path, "has a value that JSON cannot hold, such as a date. Put it in quotes.") from None
-
-
 def _check_entrypoint(job: Job) -> None:
     """The command runs on the head, whereas the operator would run it on any node that has what it asks for."""
     params = _start_params(job, HEAD)
-    for name, amount in _held(job).items():
+    for name, amount in held_by_command(job).items():
         if name in ("CPU", "GPU"):
             offered = params.get(f"num-{name.lower()}s", "" if name == "CPU" else "0")
             is_short = offered.isdigit() and int(offered) < amount
@@ -244,12 +241,12 @@ def _node_notices(job: Job) -> Iterator[str]:
 
 
 def _operator_only_notices(own: ray.Ray) -> Iterator[str]:
-    if not own.shutdown_after_finished or whole_seconds(own.cluster_ttl):
+    if not own.shutdown_after_finished or parse_duration(own.cluster_ttl) > parse_duration(ray.Ray().cluster_ttl):
         yield "Ray's cluster ends with the job, whose logs stay. Only --via operator keeps a cluster for longer."
     is_bounded = any(group.min_replicas or group.max_replicas for group in own.groups.values())
     given = {
         "Ray version": own.version,
-        "head service type": own.head_service_type not in (None, "ClusterIP"),
+        "head service type": own.head_service_type != "ClusterIP",
         "autoscaler settings": not own.autoscaler.enabled and (is_bounded or own.autoscaler != ray.Autoscaler()),
     }
     if unused := [name for name, value in given.items() if value]:

@@ -42,7 +42,7 @@ def start_actor(resources: dict[str, float]) -> Any:
     offered = next(node["Resources"] for node in ray.nodes() if node["NodeID"] == here)
     for name, amount in resources.items():
         if amount > offered.get(name, 0):
-            sys.exit(f"oarlock: cannot run the command: it asks for {amount:g} {name}, and the head has fewer")
+            sys.exit(f"oarlock: cannot run Ray's driver: it asks for {amount:g} {name}. Give the head as much")
     others = {name: amount for name, amount in resources.items() if name not in ("CPU", "GPU")}
     return ray.remote(
         num_cpus=resources.get("CPU", 0),
@@ -54,6 +54,8 @@ def start_actor(resources: dict[str, float]) -> Any:
 
 def main(descriptor: int) -> None:
     settings = json.loads(os.environ["OARLOCK_RAY_ENTRYPOINT"])
+    if variables := os.environ.get("OARLOCK_RAY_SECRET_VARS"):
+        settings["runtime_env"]["env_vars"] = json.loads(variables)
     if tuple(map(int, ray.__version__.split(".")[:2])) < _FIRST_WITH_TOKENS:
         print(f"oarlock: Ray {ray.__version__} has no tokens, so whoever reaches its ports can run code in this job")
     sys.stdin.read()  # It ends once the head's node is up.
@@ -63,7 +65,11 @@ def main(descriptor: int) -> None:
     env, folder, runtime_env, actor = dict(os.environ), None, {}, None
     if settings["runtime_env"] or settings["resources"]:
         actor = start_actor(settings["resources"])
-        own, folder, runtime_env = ray.get(actor.surroundings.remote())
+        try:
+            own, folder, runtime_env = ray.get(actor.surroundings.remote())
+        except ray.exceptions.RuntimeEnvSetupError as error:
+            print(error, flush=True)  # Its last line has the cause, such as pip's own error.
+            sys.exit(f"oarlock: cannot set up Ray's runtime environment: {str(error).strip().splitlines()[-1].strip()}")
         if "GPU" not in settings["resources"]:  # Ray hides the GPUs from an actor that asks for none.
             asked = runtime_env.get("env_vars", {})
             own = {name: value for name, value in own.items() if name in asked or "VISIBLE_DEVICES" not in name}

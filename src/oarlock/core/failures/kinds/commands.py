@@ -54,8 +54,15 @@ KINDS = (
     Kind(
         "launcher-unavailable",
         Cause.MISSING_COMMAND,
-        "oarlock cannot run spark|oarlock cannot run the mpi agent",
+        "oarlock cannot run spark|oarlock cannot run ray|oarlock cannot run the mpi agent",
         "Do as that line says, and submit it again.",
+        weight=Weight.FINAL,
+    ),
+    Kind(
+        "ray-runtime-env",
+        Cause.SETUP,
+        "oarlock cannot set up ray",
+        "Fix the job's ray.runtime_env, or a RayJob's runtimeEnvYAML. Each node must reach what it installs or fetches.",
         weight=Weight.FINAL,
     ),
     Kind(

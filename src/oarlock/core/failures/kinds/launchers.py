@@ -21,6 +21,13 @@ KINDS = (
         "Leave out -np, or raise --workers or --slots-per-worker.",
     ),
     Kind(
+        "horovod-without-gloo",
+        Cause.ERROR,
+        "gloo support is required to use elastic training|gloo support has not been built",
+        "This Horovod was built without Gloo, as conda-forge's is. Build it with HOROVOD_WITH_GLOO=1, or run a "
+        "horovodjob, which can use MPI.",
+    ),
+    Kind(
         "mpi-root-flag",
         Cause.ERROR,
         "unrecognized argument allow run as root",
@@ -50,10 +57,18 @@ KINDS = (
         regex=r"(?i)segm|sigsegv|-11\b|free|corrupted|floating",
     ),
     Kind(
+        "ray-worker-died",
+        Cause.ERROR,
+        "workercrashederror|nodediederror|node it was running on is dead",
+        "The process or the node that ran a task of Ray's died, often for lack of memory. Raise --memory, or run "
+        "fewer tasks at once by asking Ray for more CPUs for each.",
+        weight=Weight.VAGUE,
+    ),
+    Kind(
         "worker-died",
         Cause.ERROR,
         "dataloader worker * exited unexpectedly|brokenprocesspool|terminatedworkererror|has abruptly died|"
-        "actor died unexpectedly|workercrashederror|worker died unexpectedly|python worker exited unexpectedly|"
+        "actor died unexpectedly|worker died unexpectedly|python worker exited unexpectedly|"
         "executorlostfailure|missing an output location for shuffle",
         "A worker process died, often for lack of memory. Raise --memory or --share-memory, or run with no workers "
         "(num_workers=0) to see its error.",
@@ -83,7 +98,8 @@ KINDS = (
         "trainingfailederror|tuneerror|py4jjavaerror|pythonexception|sparkuserappexception|"
         "exception thrown in awaitresult|instantiationexception|exceptiongroup|datasetgenerationerror|"
         "engine core initialization failed|terminate called|process abort signal|sigabrt|fatal python error aborted|"
-        "exits with return code|failed exitcode|check failure stack trace|checkpointexception|remotetraceback",
+        "exits with return code|failed exitcode|check failure stack trace|checkpointexception|remotetraceback|"
+        "horovod detected that one or more processes exited",
         weight=Weight.ECHO,
     ),
 )
