@@ -8,6 +8,14 @@ import json
 import pytest
 
 from oarlock import Client, JobExistsError, JobNotFoundError, JobStateError, Schedule, State
+from oarlock.backends.kubernetes.connection.access import open_api
+from oarlock.backends.kubernetes.submission import create_all
+from oarlock.backends.protocols import Cluster
+from oarlock.core.records import encode
+from oarlock.runtime.kubernetes import keys, roots
+from oarlock.runtime.kubernetes.objects import kind_of
+from oarlock.runtime.kubernetes.records import Layout, RoleLayout
+from oarlock.runtime.workflows.cluster.child import ClusterChild
 from tests.cluster import plain_operators as made
 from tests.cluster.crds import crd, defined
 from tests.cluster.operator import resource, set_condition
@@ -113,6 +121,28 @@ def test_volcano_and_arenas_own_kinds(cluster):
         assert "Name:" in oarlock("get", "deep", "-T", "dp").stdout
         oarlock("delete", "vc", "mpi", "deep")
         assert names(cluster, f"{volcano},mpijobs,trainingjobs,pods,configmaps") in ([], ["kube-root-ca.crt"])
+
+
+@pytest.mark.alone
+def test_a_resource_of_ours_whose_pods_are_plain(cluster):
+    """The root is made here, with no more of Oarlock's than every such root has."""
+    api, labels = open_api(Cluster()), {keys.JOB: "job", keys.ID: "job-1", keys.WORKFLOW_ID: "flow"}
+    layout = Layout("job-1", "jobset", "operator", [RoleLayout("a", 1, 0, False)], "main", grace=1)
+    metadata = {"labels": labels, "annotations": {keys.LAYOUT: encode(layout)}}
+    root = made.jobset("job", replicated_job("a"), metadata=metadata)
+    with defined(crd(made.JOBSET, "JobSet")):
+        created = create_all(api, [root, manifest("ConfigMap", "job-1", metadata={"labels": labels})], api.delete)
+        assert created["metadata"]["generation"] == 1 and keys.SUBMITTING not in created["metadata"]["annotations"]
+        cluster.create(jobset_pod("job", "a", command="echo up; sleep 600"), validate="false")
+        cluster.until_up()
+        child = ClusterChild(api, "job", kind_of(root), "flow", None, lambda: None, is_awaited=False)
+        assert child.observe().state is State.RUNNING  # This is how a pipeline sees it.
+
+        assert cluster.client.stop("job", grace=1).state is State.STOPPED
+        assert roots.is_finished(resource(cluster, "jobset")) and cluster.lines()[0] == "up"
+        cluster.create(jobset_pod("job", "a", index=1), validate="false")
+        cluster.client.delete("job")
+        assert names(cluster, "jobsets,pods") == [] and cluster.objects() == []
 
 
 @pytest.mark.alone

@@ -121,7 +121,9 @@ READINGS = {
 
 @pytest.mark.parametrize("expected", READINGS)
 def test_the_state_and_the_replicas(expected):
+    root, status, *_ = (*READINGS[expected], None)
     assert summary(read(*READINGS[expected])) == expected
+    assert roots.is_finished(stored(root, status)) == ("SUCCEEDED" in expected)  # A cron's tick goes by this.
 
 
 RAY_FAILED = {"jobDeploymentStatus": "Failed", "jobStatus": "FAILED", "reason": "AppFailed"}
