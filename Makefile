@@ -5,7 +5,7 @@ export PATH := $(BIN):$(PATH)
 unexport PYTHONDONTWRITEBYTECODE # The tests start Oarlock thousands of times.
 
 PYTEST := $(BIN)/pytest --dist worksteal
-SLOW := .venv/.dev .venv/.frameworks .venv/.openmpi .venv/.server .venv/.serving
+SLOW := .venv/.dev .venv/.frameworks .venv/.openmpi .venv/.server .venv/.serving .venv/.horovod
 SLOW += .venv-mlflow/.installed .venv-paddle2/.installed .venv-submarine/.installed
 export TESTCLUSTER_MOUNT := $(CURDIR)/.venv
 
@@ -23,6 +23,7 @@ test-frameworks: $(SLOW)
 # Needs root, on Linux. With GOGC, Kubernetes' programs spend memory to save CPU time.
 test-cluster: export GOGC := 400
 test-cluster: .venv/.dev .venv/.frameworks .venv/.openmpi .venv/.server .venv/.serving .venv/.wheels .venv-mlflow/.installed
+test-cluster: .venv/.horovod
 	$(CLUSTER) install
 	$(CLUSTER) with $(PYTEST) -m "cluster and not slow and not alone and not nodes" --numprocesses 5
 	$(CLUSTER) with $(PYTEST) -m "cluster and slow and not alone" --numprocesses 2
@@ -81,6 +82,17 @@ chaos: .venv/.dev
 
 .venv/.openmpi: requirements/openmpi.txt .venv/.installed
 	$(BIN)/pip install --quiet --prefix .venv/openmpi --ignore-installed --no-warn-script-location --requirement $<
+	@touch $@
+
+# Horovod needs an older PyTorch, so it has an environment of its own.
+.venv/.horovod:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/horovod --channel conda-forge --override-channels \
+	  python=3.9 horovod=0.28.1 'pytorch=2.1.*=cpu_generic*' 'numpy<2'
+	@touch $@
+
+# Elastic Horovod needs Gloo, which that build lacks. This takes some minutes, so the tests can also do without it.
+.venv/.horovod-gloo: .venv/.horovod
+	tests/slow/build_horovod.sh $(CURDIR)/.venv/horovod/bin/python $(CURDIR)/.venv/horovod-gloo
 	@touch $@
 
 # A sweep's pod installs Optuna, and the test cluster reaches no registry.

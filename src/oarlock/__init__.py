@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         RayJobBuilder,
         SparkJobBuilder,
         TFJobBuilder,
+        VolcanoJobBuilder,
         XGBoostJobBuilder,
     )
     from oarlock.client.crons import Crons
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from oarlock.job.schedule import Schedule
     from oarlock.job.serving import KServe, ModelServer, Notebook, Probe, Service, TensorFlowServing, Triton
     from oarlock.job.serving_status import Endpoint, Instance, ServiceFailedError, ServiceStatus
+    from oarlock.job.sets import JobSet, Trainer, Volcano
     from oarlock.job.status import (
         Check,
         CronStatus,
@@ -122,6 +124,7 @@ __all__ = [
     "JobFailedError",
     "JobHandle",
     "JobNotFoundError",
+    "JobSet",
     "JobStateError",
     "JobStatus",
     "JobUse",
@@ -184,10 +187,13 @@ __all__ = [
     "TensorBoard",
     "TensorFlowServing",
     "Toleration",
+    "Trainer",
     "Trial",
     "Triton",
     "Use",
     "User",
+    "Volcano",
+    "VolcanoJobBuilder",
     "WaitTimeoutError",
     "WorkflowFailedError",
     "XGBoostJobBuilder",

@@ -16,8 +16,9 @@ from tests.cluster.support import IMAGE, PATH
 from tests.manual import PAGES, blocks, commands
 from tests.server.support import Server
 from tests.slow.examples import assert_demo_has_run, assert_one_good_model, rank_results
+from tests.slow.horovod import HOROVOD
 from tests.slow.spark import QUICK_JVM, build_pi, link_spark
-from tests.support import EXAMPLES, PATIENCE, ROOT, need_module, need_program, write_files
+from tests.support import EXAMPLES, PATIENCE, ROOT, LocalSite, need_module, need_program, write_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -44,6 +45,8 @@ HERE = {
     r"^make test": f"make --dry-run --directory {shlex.quote(str(ROOT))} test",
     r"^pip install -e( '?)\.": r"pip install\1oarlock",
     r"^pip install": "pip install --dry-run --no-index",
+    r"^micromamba create .*": "true",  # The Makefile has made that environment.
+    r"^micromamba run -n horovod (\S+)": rf"PATH={HOROVOD}/bin:$PATH {LocalSite.programs}/\1",
     r"^oarlock submit sparkjob": rf"\g<0> {QUICK_JVM}",
 }
 LINK = "http://127.0.0.1:8642/t/TOKEN/"

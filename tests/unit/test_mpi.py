@@ -71,6 +71,7 @@ def agent():
     """Runs a command through a worker's agent, with some key."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         environment = os.environ | {"OARLOCK_MPI_PORT": str(probe.getsockname()[1]), "OARLOCK_JOB_KEY": "right"}
+        environment["OARLOCK_MPI_FOLDER"] = "."
     program = [sys.executable, SCRIPTS / "mpi_agent.py"]
 
     def call(*words, key="right"):
@@ -88,7 +89,7 @@ def agent():
 
 def test_the_agent_passes_on_output_and_the_exit_code(agent):
     done = agent("run", "-x", "-o", "Option=1", "127.0.0.1", "echo", "$WHOSE", ">&2;", "exit 3")
-    assert (done.returncode, done.stdout) == (3, "the worker's\n")
+    assert (done.returncode, done.stderr) == (3, "the worker's\n")
 
 
 def test_the_agent_runs_nothing_without_the_jobs_key(agent):

@@ -149,8 +149,17 @@ def signal_name(exit_code: int | None) -> str | None:
 
 def clean_lines(lines: Sequence[str]) -> list[str]:
     """Return the lines that are not empty, without control codes and secrets."""
-    clean = (without_secrets(printable(line[:4000])).rstrip() for line in lines)
+    clean = (without_secrets(printable(_with_one_label(line[:4000]))).rstrip() for line in lines)
     return [line for line in clean if line]
+
+
+def _with_one_label(line: str) -> str:
+    """Mend a line that was printed in pieces, before each of which MPICH has put the rank, as horovodrun has it do."""
+    if not (found := re.match(r"\[\d{1,4}\] ", line)):
+        return line
+    label, text = found[0], line[found.end() :]
+    is_in_pieces = text.endswith(label) or f"{label}: " in text or re.match(rf"[\w.]+: {re.escape(label)}", text)
+    return label + text.replace(label, "") if is_in_pieces else line
 
 
 def last_lines(lines: Sequence[str], error: str = "") -> tuple[str, ...]:

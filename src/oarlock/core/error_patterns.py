@@ -119,6 +119,9 @@ def failed_rank(lines: Sequence[str]) -> int | None:
     if named := re.search(_NAMED_RANK, text):
         return int(next(filter(None, named.groups())))
     # MPICH lists wait statuses by host. It kills the other ranks with signal 9, so that one tells nothing.
-    listed = "".join(re.findall(r"Exit codes: (.*)", text)[-1:])
+    listed = "".join(re.findall(r"Exit codes: (.*(?:\n\[[\w.-]+\] [0-9,]+$)*)", text, re.MULTILINE)[-1:])
     codes = re.findall(r"[0-9]+", re.sub(r"\[.*?\]", " ", listed))
-    return next((rank for rank, code in enumerate(codes) if code not in ("0", "9")), None)
+    failed = [rank for rank, code in enumerate(codes) if code not in ("0", "9")]
+    # Horovod's ranks all fail once one has, so the label of the first error must tell which that was.
+    root = failures.root.own_error(lines) if len(failed) > 1 else None
+    return next((rank for rank in failed if root and str(rank) == root.process), failed[0] if failed else None)

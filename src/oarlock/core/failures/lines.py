@@ -8,10 +8,13 @@ from typing import NamedTuple
 _MAX_LENGTH = 2000
 _MAX_PREFIXES = 5
 _BAR_END = r"(?:it|[bB]|examples|batch|step|samples)/s[^\]\[]{0,200}\]|s/(?:it|batch|step)[^\]\[]{0,200}\]"
+# pdsh puts a pod's name first, as an operator gives it, or as Oarlock does, with the job's id for its domain.
+_POD = r"[a-z0-9-]{1,63}-(?:worker-\d{1,4}(?:\.[a-z0-9.-]{1,150})?|\d{1,4}\.[a-z0-9-]{1,57}-[0-9a-f]{5})"
 _PROCESS = (
     r"\[(?:rank|default)(\d+)\]:|\[\d+,(\d+)\] ?<std(?:err|out)>:|\[(\d{1,4})\](?:<std(?:err|out)>:| )|"
+    r"\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}\[(\d{1,4})\]<std(?:err|out)>:|"  # horovodrun can put the time first.
     r"\((?:[\w.:=-]{1,60} ){0,3}pid=(\d+)[^)]{0,60}\)| {0,3}(\d{1,4}):(?= |$)|"
-    r"(\d+\.\d+\.\d+\.\d+|(?:worker|node|gpu|host)[\w.-]{0,40}\d):(?= |$)"
+    rf"(\d+\.\d+\.\d+\.\d+|(?:worker|node|gpu|host)[\w.-]{{0,40}}\d|{_POD}):(?= |$)"
 )
 _LEVELS = "DEBUG|INFO|WARN(?:ING)?|ERROR|CRITICAL|FATAL"
 _TIME = r"(?:\d\d(?:\d\d)?[-/])?\d\d[-/]\d\d(?:\d\d)?[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"

@@ -27,7 +27,7 @@ _LAUNCHER = (
     r"failed \(exitcode: |ChildFailedError|exits with return code|Killing subprocess|Process(Raised|Exited)Exception|"
     r"closing signal SIG|Terminating process \d|returned non-zero exit status|died with <Signals|MPI_ABORT|"
     r"Primary job +terminated|(mpirun|mpiexec|prterun) (detected|noticed)|BAD TERMINATION|Child process with PID|"
-    r"^Abort\(\d+\) on node"
+    r"^Abort\(\d+\) on node|^Process \d+ exit with status code"
 )
 _PROGRESS = r"(?i)\b(?:epoch|step|iter(?:ation)?|batch|loss)\b\W{1,4}\d|\d%\|"
 _SUMMARY = "wandb:"  # It lists the last metrics as it shuts down.

@@ -117,7 +117,8 @@ KINDS = (
         "xlaruntimeerror unavailable|jaxruntimeerror unavailable|failed to recv|distnetworkerror failed to send|"
         "detected fatal errors|another task died|other end is likely closed|poll error condition|"
         "oarlock lost the worker|lost communication with a remote daemon|no route to host|"
-        "unable to reliably start one or more daemons|nccl communicator was aborted|fetchfailedexception",
+        "unable to reliably start one or more daemons|nccl communicator was aborted|fetchfailedexception|"
+        "horovod has been shut down",
         weight=Weight.GENERAL,
     ),
     Kind(
