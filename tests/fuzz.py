@@ -29,7 +29,7 @@ from oarlock.core.results import read_file
 from oarlock.core.stack_groups import REPORT_PREFIX
 from oarlock.core.workflows.space import parse_parameter
 from oarlock.formats.document import parse_documents
-from oarlock.formats.files import SubmarineInputs, entries_from_documents
+from oarlock.formats.files import FileInputs, entries_from_documents
 from oarlock.formats.submarine import parse_resources
 from oarlock.frameworks.planning import make_plan
 from oarlock.job import options
@@ -58,7 +58,7 @@ PIECES = [
 
 
 def job_file(text):
-    for entry in entries_from_documents(parse_documents(text.encode(), "file"), "file", SubmarineInputs()):
+    for entry in entries_from_documents(parse_documents(text.encode(), "file"), "file", FileInputs()):
         with entry.locating_errors():
             if entry.is_pipeline:
                 ancestors_in_order(entry.read_pipeline().steps)

@@ -36,6 +36,8 @@ if checkpoint.exists():
     optimizer.load_state_dict(saved["optimizer"])
     done = saved["epoch"]
     print(f"rank={rank} resumed_after_epoch={done}")
+if rank == 0:
+    print(f"starting at epoch {done + 1} with {size} ranks")
 model = nn.parallel.DistributedDataParallel(network)
 
 

@@ -1,17 +1,18 @@
 """The examples, trained for real."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from oarlock import RunPolicy, State, load_job
+from oarlock import Elastic, RunPolicy, State, load_job
 from tests.cluster.ticks import make_tick_due, start_tick
 from tests.schedules import NEVER
 from tests.slow.examples import assert_demo_has_run, assert_one_good_model, rank_results, submit_example
-from tests.support import EXAMPLES, ROOT, eventually, need, need_module, oarlock, states
+from tests.support import EXAMPLES, ROOT, eventually, need, need_module, oarlock, roles, states
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +21,8 @@ pytestmark = pytest.mark.slow
     ("module", "file", "ranks"),
     [
         ("torch", "pytorch/job.yaml", 3),
+        ("torch", "pytorch/trainjob.yaml", 2),
+        ("torch", "pytorch/volcano.yaml", 2),
         ("jax", "jax/job.yaml", 2),
         ("tensorflow", "tensorflow/job.yaml", 2),
         ("paddle", "paddle/job.yaml", 2),
@@ -127,6 +130,27 @@ def test_an_elastic_job_finishes_after_losing_a_worker(site):
     output = "\n".join(site.lines(all=True))
     assert "resumed_after_epoch" in output
     assert_one_good_model(output, 2)
+
+
+@pytest.mark.timeout(600)
+def test_torchrun_goes_from_two_to_three_to_one_replica_from_its_checkpoint(site):
+    elastic = Elastic(min_replicas=1, max_replicas=3, rdzv_conf={"last_call_timeout": "2"})
+    fields = {"roles": roles(worker=2), "elastic": elastic}
+    job = site.client.submit(pytorch_example(site, "elastic.yaml", "torchrun train.py --epochs 100000", **fields))
+
+    def epoch_with(ranks, after):
+        """Wait until that many ranks have trained beyond an epoch, and return the one that they began with."""
+        pattern = rf"(?s)starting at epoch (\d+) with {ranks} ranks\n(?:(?!starting).)*?\nepoch=(\d+) "
+        trained = lambda: re.findall(pattern, "\n".join([*site.lines(), ""]))  # noqa: E731
+        return eventually(lambda: next((int(start) for start, _ in trained() if int(start) > after), None), every=1)
+
+    with_two = epoch_with(2, after=0)
+    job.scale(workers=3)
+    with_three = epoch_with(3, after=with_two + 1)
+    job.scale(workers=1)
+    epoch_with(1, after=with_three + 1)
+    status = job.get()
+    assert (status.attempt, status.failures, states(status)) == (1, (), {"worker-0": "RUNNING"})
 
 
 def test_torchrun_with_two_nodes_of_four_processes(site):

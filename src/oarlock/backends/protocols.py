@@ -100,6 +100,9 @@ class Submitter(Protocol):
         Each setting is honoured, named in a notice, or refused with `InvalidJobError`.
         """
 
+    def training_runtime(self, kind: str, name: str, notify: Notify) -> dict[str, Any] | None:
+        """Return the runtime that a TrainJob names, if the backend keeps one of that kind and name."""
+
     def submitted(self, name: str, notify: Notify) -> Job:
         """Return the job as it was submitted, even if another tool did that."""
 

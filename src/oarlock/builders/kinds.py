@@ -52,6 +52,10 @@ class RayJobBuilder(JobBuilder, kind="rayjob"):
     """Build a Ray job."""
 
 
+class VolcanoJobBuilder(JobBuilder, kind="volcanojob"):
+    """Build a job of Volcano's tasks."""
+
+
 class PlainJobBuilder(JobBuilder, kind="job"):
     """Build a job of one replica, for a script that belongs to no framework."""
 

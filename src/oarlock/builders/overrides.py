@@ -18,6 +18,7 @@ from oarlock.frameworks.planning import with_defaults
 from oarlock.job.model import Job, Role
 from oarlock.job.queue import with_queue_from_labels
 from oarlock.job.reading import read_job
+from oarlock.job.renaming import with_hosts_renamed
 from oarlock.job.template import escape_references
 
 _OPPOSITES = {"minimize": "maximize", "maximize": "minimize"}
@@ -47,6 +48,8 @@ class Overrides:
         if job.conventions == "kubernetes":
             self._escape = lambda text: escape_references(text) if isinstance(text, str) else text
         job = with_queue_from_labels(job)  # So --queue-name overrides a label of the file too.
+        if isinstance(name := next((value for flag, value in self._given if flag.path == ("name",)), None), str):
+            job = with_hosts_renamed(job, name)
         data = msgspec.to_builtins(with_defaults(job) if job.roles else job)
         if self._command:
             self._set_command(data)

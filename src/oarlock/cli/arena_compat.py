@@ -10,9 +10,7 @@ import click
 
 from oarlock.core.text import printable, quote
 
-UNSUPPORTED_COMMANDS = {
-    "llm": "'oarlock serve --help' shows how to serve a model.",
-}
+UNSUPPORTED_COMMANDS = {"llm": "'oarlock serve --help' shows how to serve a model."}
 """This maps each of Arena's commands that Oarlock lacks to a hint for the user."""
 
 ALIASES = {"ls": "list", "log": "logs", "del": "delete"}

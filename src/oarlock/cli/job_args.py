@@ -11,10 +11,11 @@ from oarlock.builders.batch import LocatedJob, check_names
 from oarlock.builders.flags import JobFlag, job_flags
 from oarlock.builders.overrides import Overrides, join_shell_words
 from oarlock.cli.arena_compat import Command
+from oarlock.cli.client import open_client
 from oarlock.cli.messages import notify
-from oarlock.core.errors import InvalidInputError, InvalidJobError
+from oarlock.core.errors import InvalidInputError, OarlockError
 from oarlock.core.text import join_words, quote
-from oarlock.frameworks import FRAMEWORKS, UNSUPPORTED_ARENA_KINDS, find_framework, framework_for
+from oarlock.frameworks import FRAMEWORKS, find_framework, framework_for
 from oarlock.frameworks.base import Framework
 from oarlock.frameworks.plain import Plain
 from oarlock.job.model import Job
@@ -28,17 +29,20 @@ _file_option = click.option(
     "-f",
     "--file",
     type=click.Path(allow_dash=True, readable=False),
-    help="A job file, Kubeflow manifests, or a Submarine spec or template; - for stdin. Flags override it.",
+    help="A job file of Oarlock, Kubeflow, JobSet, KubeRay, Volcano, Arena or Submarine; - for stdin. Flags win.",
 )
 _template_option = click.option(
     "--stored-template", metavar="NAME", help="A Submarine template that the server has stored."
 )
 _param_option = click.option("--param", metavar="NAME=VALUE", multiple=True, help="Fills a template. Repeatable.")
+_runtime_option = click.option(
+    "--runtime", metavar="FILE", help="A TrainJob's runtime, unless its own file, the cluster or Oarlock has that."
+)
 
 
 def file_option(command: Callable[..., None]) -> Callable[..., None]:
-    """Add -f, --stored-template and --param. The command gets the last two among its `**flags`."""
-    return _file_option(_template_option(_param_option(command)))
+    """Add -f, --runtime, --stored-template and --param. The command gets all but the first among its `**flags`."""
+    return _file_option(_runtime_option(_template_option(_param_option(command))))
 
 
 def flag_option(flag: JobFlag) -> click.Option:
@@ -64,12 +68,6 @@ class JobCommand(Command):
         ctx.meta["oarlock.arguments"] = tuple(args)
         framework = ctx.meta["oarlock.framework"] = find_framework(self.kind or self._kind_word(ctx, args))
         self._choose_flags(framework)
-        # Report the unsupported kind before its flags are refused.
-        if args and not self.kind and args[0].lower() in UNSUPPORTED_ARENA_KINDS:
-            try:
-                framework_for(args[0])
-            except InvalidJobError as error:
-                raise InvalidInputError(error.problem) from None
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
@@ -152,7 +150,23 @@ def entries_from_args(file: str | None, flags: Mapping[str, Any]) -> "list[FileE
     template = flags["stored_template"]
     if (template and file) or (flags["param"] and not template and not file):
         raise click.UsageError("--param fills one template. Give either -f FILE or --stored-template NAME.")
-    return builders.read_entries(file or template, bool(template), flags["param"]) if file or template else []
+    if flags["runtime"] and not file:
+        raise click.UsageError("--runtime completes a TrainJob's file. Give that with -f FILE.")
+    if not file and not template:
+        return []
+    return builders.read_entries(file or template, bool(template), flags["param"], flags["runtime"], _cluster_runtime)
+
+
+def _cluster_runtime(kind: str, name: str, namespace: str | None) -> dict[str, Any] | None:
+    """A command that only prints asks the cluster too, but does without one that it cannot reach."""
+    ctx = click.get_current_context()
+    try:
+        return open_client().training_runtime(kind, name, namespace)
+    except OarlockError as error:
+        if ctx.params.get("dry_run") is False:
+            raise
+        notify(f"The cluster was not asked for the runtime {name}: {error}")
+        return None
 
 
 def jobs_from_args(

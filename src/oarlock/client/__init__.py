@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from oarlock.client.reruns import Changes as Changes
     from oarlock.client.reruns import next_name as next_name
     from oarlock.client.reruns import prepare_rerun as prepare_rerun
+    from oarlock.client.scaling import scaled_replicas as scaled_replicas
     from oarlock.client.serving.diagnosis import explain_services as explain_services
     from oarlock.client.serving.notebooks import Notebooks as Notebooks
     from oarlock.client.serving.services import Services as Services
@@ -56,6 +57,7 @@ else:
             "oarlock.client.models.api": "Models",
             "oarlock.client.port_forward": "forward_port wait_for_server",
             "oarlock.client.reruns": "Changes next_name prepare_rerun",
+            "oarlock.client.scaling": "scaled_replicas",
             "oarlock.client.serving.diagnosis": "explain_services",
             "oarlock.client.serving.notebooks": "Notebooks",
             "oarlock.client.serving.services": "Services",

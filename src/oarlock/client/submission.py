@@ -15,7 +15,7 @@ from oarlock.core.states import State
 from oarlock.core.text import Notify
 from oarlock.frameworks.planning import for_dry_run, make_plan
 from oarlock.job.cluster import Pod
-from oarlock.job.companions import left_out_notice, moved_to, namespace_of
+from oarlock.job.companions import left_out_notice, mounted_config_maps, moved_to, namespace_of, without_operators_own
 from oarlock.job.evaluation import Evaluation
 from oarlock.job.model import Job, Mount
 from oarlock.job.paths import anchor_paths
@@ -48,12 +48,18 @@ class Planner(msgspec.Struct, frozen=True):
             objects = [moved_to(each, chosen) if namespace_of(each) == job.namespace else each for each in job.objects]
             job = replace(job, namespace=chosen, objects=objects)
         if job.objects and self.arena is None:
-            self.notify(left_out_notice(job.objects, "A local run"))
-            job = replace(job, objects=[])
+            job = self._with_only_mounted_objects(job)
         plan = self.plan_quietly(job)
         for notice in plan.notices:
             self.notify(notice)
         return plan
+
+    def _with_only_mounted_objects(self, job: Job) -> Job:
+        templates = filter(None, [job.template, *(role.template for role in job.roles.values())])
+        mounted = [item for template in templates for _, _, item in mounted_config_maps(template, job.objects)]
+        if others := [each for each in without_operators_own(job.objects) if each not in mounted]:
+            self.notify(left_out_notice(others, "A local run"))
+        return replace(job, objects=[each for each in job.objects if each in mounted])
 
     def plan_dry_run(self, job: Job) -> Plan:
         """Plan a job that is only to be shown, and so must not hold its secrets."""

@@ -102,6 +102,12 @@ def is_awaited(replica: Replica) -> bool:
     return not replica.state.finished and not replica.serves
 
 
+def awaited_roles(policy: Policy, replicas: Sequence[Replica]) -> list[str]:
+    """Return the roles that are running, and must succeed before another one starts."""
+    awaited = {name for role in policy.roles for name in role.after_success_of}
+    return sorted(awaited.intersection(each.role for each in replicas if each.state is State.RUNNING))
+
+
 def only_servers_left(replicas: Sequence[Replica]) -> bool:
     """Return whether every replica that trains has succeeded, while a server is still up.
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from oarlock.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from oarlock.formats.arena.reader import read_arena as read_arena
     from oarlock.formats.manifests import is_meant_as_job as is_meant_as_job
     from oarlock.formats.manifests import read_manifest as read_manifest
     from oarlock.formats.resource_layout import job_kind_of as job_kind_of
@@ -21,6 +22,7 @@ else:
         __name__,
         {
             "oarlock.formats.resource_layout": "job_kind_of layout_of_resource",
+            "oarlock.formats.arena.reader": "read_arena",
             "oarlock.formats.manifests": "is_meant_as_job read_manifest",
             "oarlock.formats.submarine": "read_spec",
             "oarlock.formats.submarine_stored": "fill_template parse_template_request",

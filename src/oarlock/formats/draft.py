@@ -10,6 +10,9 @@ from oarlock.job.model import Job
 from oarlock.job.reading import read_job
 from oarlock.job.schema import JsonObject
 
+FindRuntime = Callable[[str, str, str | None], JsonObject | None]
+"""Returns the manifest of a TrainJob's runtime, given its kind, its name and the TrainJob's namespace."""
+
 
 class Draft:
     """A draft holds unchecked fields of a job file, and remembers where in the original each came from."""
@@ -51,6 +54,15 @@ class Draft:
 
     def add_notice(self, origin: FieldPath, notice: str) -> None:
         self.notices.append((origin, notice))
+
+    def needs_operator(self, origin: FieldPath, why: str) -> None:
+        """Record a field that has no equal. The job is refused when it is planned, unless its operator is to run it."""
+        self.set(("needs_operator", field_name(origin)), origin, why)
+
+    def move_origins(self, field: FieldPath, origin: FieldPath) -> None:
+        """Record that a field, with all that is in it, comes from another place."""
+        self._origins = {each: old for each, old in self._origins.items() if each[: len(field)] != field}
+        self._origins[field] = origin
 
     def add_unknown_field_notice(self, origin: FieldPath, known: Iterable[str]) -> None:
         meant = near_match(str(origin[-1]), known)

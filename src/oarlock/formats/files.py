@@ -14,9 +14,9 @@ from oarlock.core.text import Notify, field_name, log_notice, match_spelling, qu
 from oarlock.formats import jobfile, pipeline_file
 from oarlock.formats.companions import companion_data, split_documents
 from oarlock.formats.document import Document, read_documents
-from oarlock.formats.draft import Draft
+from oarlock.formats.draft import Draft, FindRuntime
 from oarlock.frameworks.planning import checked_job
-from oarlock.job.companions import read_companion
+from oarlock.job.companions import RUNTIME_KINDS, read_companion
 from oarlock.job.model import Job
 from oarlock.job.paths import anchor_paths
 from oarlock.job.pipeline import Pipeline
@@ -24,22 +24,36 @@ from oarlock.job.reading import read_job
 from oarlock.job.schema import JsonObject
 
 
-def load_jobs(file: str | os.PathLike[str], *, notify: Notify = log_notice, via: str | None = None) -> list[Job]:
-    """Read and check job files, Kubeflow manifests or Submarine specs. Relative paths start at the file's folder.
+def load_jobs(
+    file: str | os.PathLike[str],
+    *,
+    notify: Notify = log_notice,
+    via: str | None = None,
+    runtime: str | os.PathLike[str] | FindRuntime | None = None,
+) -> list[Job]:
+    """Read and check job files, or those of other projects. Relative paths start at the file's folder.
 
-    `via` acts as --via does, so with "operator" it accepts what only an operator can run.
+    `via` acts as --via does, so with "operator" it accepts what only an operator can run. `runtime` is a file that has
+    a TrainJob's runtime, or a client's `training_runtime`, which finds it in a cluster.
     """
+    inputs = FileInputs(find_runtime=runtime) if callable(runtime) else FileInputs(runtime_file=runtime)
     jobs = []
-    for entry in open_entries(os.fspath(file)):
+    for entry in open_entries(os.fspath(file), inputs):
         with entry.locating_errors():
             job = entry.read(notify)
             jobs.append(checked_job(replace(job, via=via or job.via)))
     return jobs
 
 
-def load_job(file: str | os.PathLike[str], *, notify: Notify = log_notice, via: str | None = None) -> Job:
+def load_job(
+    file: str | os.PathLike[str],
+    *,
+    notify: Notify = log_notice,
+    via: str | None = None,
+    runtime: str | os.PathLike[str] | FindRuntime | None = None,
+) -> Job:
     """Read and check a file that holds exactly one job, as `load_jobs` does."""
-    job, *more = load_jobs(file, notify=notify, via=via)
+    job, *more = load_jobs(file, notify=notify, via=via, runtime=runtime)
     if more:
         raise InvalidInputError(f"{file}: holds {len(more) + 1} jobs. Read it with load_jobs.")
     return job
@@ -52,19 +66,19 @@ def load_pipeline(file: str | os.PathLike[str]) -> Pipeline:
         return entry.read_pipeline()
 
 
-class SubmarineInputs(NamedTuple):
-    """A Submarine spec or template may refer to these parameters, stored templates and stored environments."""
+class FileInputs(NamedTuple):
+    """A file may refer to these: Submarine's parameters, templates and environments, and a TrainJob's runtimes."""
 
     params: Mapping[str, str] = {}
     stored: Callable[[Literal["template", "environment"]], Iterable[JsonObject]] = lambda _: ()
+    runtime_file: str | os.PathLike[str] | None = None
+    find_runtime: FindRuntime = lambda *_: None
 
 
 class FileEntry:
     """An entry is one job of a file. It is parsed but not yet checked, since flags may still complete it."""
 
-    def __init__(
-        self, document: Document, folder: Path, inputs: SubmarineInputs, beside: Sequence[Document] = ()
-    ) -> None:
+    def __init__(self, document: Document, folder: Path, inputs: FileInputs, beside: Sequence[Document] = ()) -> None:
         self._beside, self._companions = beside, list(beside)
         self._document, self._folder, self._inputs = document, folder, inputs
         self._within: FieldPath = ()
@@ -97,16 +111,42 @@ class FileEntry:
         if self.is_pipeline:
             raise InvalidJobError((), "is a pipeline. Start it with 'oarlock pipeline run -f FILE'.")
         data = self._expand_template(data)
-        self._is_foreign = _is_wandb(data) or any(match_spelling(key, data) for key in ("apiVersion", "meta", "spec"))
+        if self._inputs.runtime_file and not match_spelling("TrainJob", [str(data.get("kind"))]):
+            notify(f"{self._location(())}: is not a TrainJob, so --runtime is not used for it.")
+        is_manifest = any(match_spelling(key, data) for key in ("apiVersion", "meta", "spec"))
+        self._is_foreign = is_manifest or _is_wandb(data) or _is_arenas(data)
         if not self._is_foreign:
             if (key := match_spelling("objects", data)) and isinstance(data[key], list):
                 listed = [self._document.part((key, at)) for at in range(len(data[key]))]
                 self._companions, data = [*listed, *self._beside], data | {key: None}
             return anchor_paths(jobfile.read_fields(data, kind), self._folder)
-        self._draft = formats.read_wandb(data, kind) if _is_wandb(data) else _read_foreign(data, self._inputs)
+        self._draft = self._read_foreign(data, kind)
         for origin, notice in self._draft.notices:
             notify(f"{self._location(origin)}: {notice}")
         return anchor_paths(read_job(self._draft.fields), self._folder)
+
+    def _read_foreign(self, data: JsonObject, kind: str | None) -> Draft:
+        if _is_arenas(data):
+            return formats.read_arena(data)
+        if _is_wandb(data):
+            return formats.read_wandb(data, kind)
+        if match_spelling("apiVersion", data) or match_spelling("kind", data):
+            return formats.read_manifest(data, find_runtime=self._find_runtime)
+        return formats.read_spec(data, lambda: self._inputs.stored("environment"))
+
+    def _find_runtime(self, kind: str, name: str, namespace: str | None) -> JsonObject | None:
+        """A runtime's own file wins over the TrainJob's, and both win over the cluster."""
+        file = self._inputs.runtime_file
+        given = [item for each in read_documents(os.fspath(file)) for item in _items(each)] if file else []
+        for document in (*given, *self._beside):
+            data = document.data
+            is_runtime = isinstance(data, dict) and data.get("kind") in RUNTIME_KINDS
+            if is_runtime and isinstance(data.get("metadata"), dict) and data["metadata"].get("name") == name:
+                return dict(data)
+        if file:
+            problem = f"{quote(name)} is not the name of a runtime in {file}. Make the two agree."
+            raise InvalidJobError(("spec", "runtimeRef", "name"), problem)
+        return self._inputs.find_runtime(kind, name, namespace)
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:
@@ -154,7 +194,7 @@ def _location_in(document: Document, path: FieldPath, *, as_written: bool = True
     return f"{source}: {field_name(written if as_written else path)}".removesuffix(": ")
 
 
-def open_entries(file: str, inputs: SubmarineInputs = SubmarineInputs()) -> list[FileEntry]:  # noqa: B008 (immutable)
+def open_entries(file: str, inputs: FileInputs = FileInputs()) -> list[FileEntry]:  # noqa: B008 (immutable)
     return entries_from_documents(read_documents(file), file, inputs)
 
 
@@ -165,7 +205,7 @@ def open_pipeline(file: str) -> FileEntry:
     return entry
 
 
-def entries_from_documents(documents: list[Document], file: str, inputs: SubmarineInputs) -> list[FileEntry]:
+def entries_from_documents(documents: list[Document], file: str, inputs: FileInputs) -> list[FileEntry]:
     if not (items := [item for document in documents for item in _items(document)]):
         raise InvalidInputError(f"{file}: is empty. A job file starts with 'version: {jobfile.VERSION}'.")
     return [FileEntry(job, Path(file).parent, inputs, beside) for job, beside in split_documents(items)]
@@ -184,8 +224,5 @@ def _is_wandb(data: Mapping[str, Any]) -> bool:
     return not is_ours_or_a_manifest and any(match_spelling(key, data) for key in ("parameters", "program", "method"))
 
 
-def _read_foreign(data: Mapping[str, Any], inputs: SubmarineInputs) -> Draft:
-    if match_spelling("apiVersion", data) or match_spelling("kind", data):
-        return formats.read_manifest(data)
-
-    return formats.read_spec(data, lambda: inputs.stored("environment"))
+def _is_arenas(data: Mapping[str, Any]) -> bool:
+    return bool(match_spelling("framework", data)) and not any(match_spelling(key, data) for key in ("kind", "spec"))

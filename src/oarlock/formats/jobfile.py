@@ -74,12 +74,13 @@ def job_schema() -> dict[str, Any]:
         for field in definition["properties"].values():
             if field.get("default") in (None, {}, []) or "$ref" in field:
                 field.pop("default", None)
-            if field.get("type") == "object" and "$ref" not in field["additionalProperties"]:
+            if field.get("additionalProperties", {}).get("type") == "string":
                 field["additionalProperties"] = {"type": ["string", "number", "boolean"]}
     job = definitions.pop("Job")
     fields = job["properties"]
     fields["kind"]["enum"] = [name for each in FRAMEWORKS for name in (each.kind, *each.aliases)]
-    fields["roles"]["propertyNames"] = {"enum": sorted({role for each in FRAMEWORKS for role in each.roles})}
+    fixed = [each for each in FRAMEWORKS if not each.has_free_roles]
+    roles = {"propertyNames": {"enum": sorted({role for each in fixed for role in each.roles})}}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **job,
@@ -89,5 +90,7 @@ def job_schema() -> dict[str, Any]:
             **fields,
         },
         "required": ["version", *job["required"]],
+        "if": {"properties": {"kind": {"enum": [name for each in fixed for name in (each.kind, *each.aliases)]}}},
+        "then": {"properties": {"roles": roles}},
         "$defs": definitions,
     }

@@ -13,7 +13,7 @@ from oarlock.core.text import MASKED_URL, Notify, join_words, match_spelling, qu
 from oarlock.core.values import NAME_PATTERN, parse_cpu, parse_memory, path_in_output
 from oarlock.frameworks import FRAMEWORKS, framework_for
 from oarlock.frameworks.base import Framework, Wiring, refuse_unless_operator, replicas
-from oarlock.job.companions import check_distinct
+from oarlock.job.companions import check_distinct, without_operators_own
 from oarlock.job.model import Job, Mount, Resources, Role
 from oarlock.job.plan import SET_BY_BACKENDS, Plan, RolePlan
 from oarlock.job.queue import with_queue_from_labels
@@ -40,6 +40,7 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
     _check_mounts(job)
     _check_sync(job)
     _check_secrets(job)
+    job = job if via == "operator" else replace(job, objects=without_operators_own(job.objects))
     check_distinct(job.objects)
 
     roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
@@ -52,7 +53,7 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
             ("via",), f"no operator runs {framework.plural}. Leave this out, to use built-in objects."
         )
     for field, why in job.needs_operator.items() if via != "operator" else ():
-        raise InvalidJobError(("needs_operator", field), f"{why} Change that, or give --via operator in a cluster.")
+        raise InvalidJobError(("needs_operator", field), f"{why} Change that, or use --via operator in a cluster.")
     notices = [*role_notices, *framework.check(resolved), *_unused_setting_notices(job)]
     wirings = {role: framework.wire(resolved, role) for role in roles}
     plan = Plan(
@@ -311,7 +312,7 @@ def _plan_role(job: Job, framework: Framework, name: str, wiring: Wiring) -> Rol
 
 def _unused_setting_notices(job: Job) -> Iterator[str]:
     for name, role in job.roles.items():
-        if role != Role(replicas=0) and not role.replicas:
+        if role != Role(replicas=0) and not role.replicas and not (job.ray and job.ray.autoscaler.enabled):
             yield f"The {name} role has no replicas, so its settings have no effect."
         if role.affinity.policy == "none" and role.affinity.constraint == "required":
             yield f"The {name} role has no affinity policy, so its constraint has no effect."

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from oarlock.core.errors import FieldPath, InvalidJobError
-from oarlock.core.policy import Quorum, Success
+from oarlock.core.policy import Quorum, Scaling, Success
 from oarlock.core.values import parse_processes, parse_quantity
 from oarlock.frameworks.base import (
     LOOPBACK_INTERFACE,
@@ -61,12 +61,12 @@ class PyTorch(Framework):
         elif "master" not in job.roles and replicas(job) > 1:
             yield "With no master and no elastic policy, replicas get no rank or address. Add a master role."
         for role in job.roles:
-            if _requested_nproc(job) == "gpu" and not _gpus(job.roles[role].resources):
+            if _requested_nproc(job) == "gpu" and not gpu_count(job.roles[role].resources):
                 yield refuse_unless_operator(
                     job, ("nproc_per_node",), f"'gpu' gives the {role} no process. Give it GPUs."
                 )
         notices = (
-            launcher_notices(job, role, processes=self.processes(job, name), gpus=_gpus(role.resources))
+            launcher_notices(job, role, processes=self.processes(job, name), gpus=gpu_count(role.resources))
             for name, role in job.roles.items()
         )
         yield from dict.fromkeys(chain.from_iterable(notices))
@@ -75,7 +75,7 @@ class PyTorch(Framework):
         operator: dict[str, Template] = {"PYTHONUNBUFFERED": "1", "PET_NPROC_PER_NODE": str(_nproc(job, role))}
         defaults: dict[str, Template] = {}
         # LOCAL_RANK tells Lightning that all of the replica's processes are started already. torchrun sets its own.
-        if (_nproc(job, role) if job.nproc_per_node else _gpus(job.roles[role].resources)) < 2:
+        if (_nproc(job, role) if job.nproc_per_node else gpu_count(job.roles[role].resources)) < 2:
             defaults["LOCAL_RANK"] = "0"
         # Left alone, gloo and torchrun go by the machine's host name, which on a laptop may not resolve.
         one_host: dict[str, Template] = {"GLOO_SOCKET_IFNAME": LOOPBACK_INTERFACE}
@@ -115,6 +115,13 @@ class PyTorch(Framework):
             return None
         return Quorum("worker", min(_bounds(job, job.elastic)[0], replicas(job)) - replicas(job, "master"))
 
+    def scaling(self, job: Job) -> Scaling | None:
+        """Worker 0 holds the rendezvous, so it always stays."""
+        if not job.elastic or job.elastic.standalone:
+            return None
+        least, most = (bound - replicas(job, "master") for bound in _bounds(job, job.elastic))
+        return Scaling("worker", max(least, 1), max(most, 1))
+
     def resource_fields(self, job: Job) -> dict[str, object]:
         fields: dict[str, object] = {"nprocPerNode": None if job.nproc_per_node is None else str(_requested_nproc(job))}
         if elastic := job.elastic:
@@ -151,7 +158,7 @@ class PyTorch(Framework):
         own = job.roles[role]
         if job.nproc_per_node or may_use_torchrun(own):
             return _nproc(job, role)
-        return max(_gpus(own.resources), 1) if uses_accelerate(own) else 1
+        return max(gpu_count(own.resources), 1) if uses_accelerate(own) else 1
 
 
 def _requested_nproc(job: Job) -> str | int:
@@ -163,10 +170,10 @@ def _nproc(job: Job, role: str) -> int:
     requested, resources = _requested_nproc(job), job.roles[role].resources
     if isinstance(requested, int):
         return requested
-    return (_gpus(resources) if requested != "cpu" else 0) or int(resources.max_cpus or 0) or 1
+    return (gpu_count(resources) if requested != "cpu" else 0) or int(resources.max_cpus or 0) or 1
 
 
-def _gpus(resources: Resources) -> int:
+def gpu_count(resources: Resources) -> int:
     """Count a replica's GPUs, of any vendor."""
     others = (amount for name, amount in resources.devices.items() if re.fullmatch(_GPU_DEVICES, name))
     return (resources.gpus or 0) + sum(int(parse_quantity(amount)) for amount in others)

@@ -1,24 +1,27 @@
 """Check and name a job's companions: the other Kubernetes objects in its file, such as a claim or a ConfigMap.
 
-They are never stored with the job, so that a Secret's values are kept in that Secret alone.
+They are not stored with the job, so that a Secret's values are kept in that Secret alone. Only a local job keeps the
+ConfigMaps that it mounts.
 """
 
 import base64
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
 from oarlock.core.text import join_words, quote
 from oarlock.core.values import as_text, parse_namespace
 from oarlock.job.kubernetes_schema import SERVER_SET_METADATA
 from oarlock.job.schema import STRING_MAP, JsonObject, as_mapping, validate
+from oarlock.job.template import containers
 
 _FORMS = {
     "apiVersion": (r"([a-z0-9][-a-z0-9.]*/)?[a-z][a-z0-9]*", "v1 or apps/v1"),
     "kind": (r"[A-Za-z][-A-Za-z0-9]*", "ConfigMap"),
     "name": (r"(?!\.\.?$)[-\w.:@]{1,253}", "my-data"),
 }
+RUNTIME_KINDS = ("ClusterTrainingRuntime", "TrainingRuntime")
 TEXT_FIELDS = {"ConfigMap": ("data", "binaryData"), "Secret": ("data", "stringData")}
 """In these fields of those kinds, every value is text."""
 
@@ -75,6 +78,24 @@ def check_distinct(objects: Iterable[JsonObject]) -> None:
     for at, item in enumerate(objects):
         if seen.setdefault((item["apiVersion"], namespace_of(item), title(item)), item) != item:
             raise InvalidJobError(("objects", at), f"is a second {title(item)}. Keep one of the two.")
+
+
+def mounted_config_maps(
+    template: JsonObject, objects: Iterable[JsonObject]
+) -> Iterator[tuple[JsonObject, JsonObject, JsonObject]]:
+    """Yield each mount of a ConfigMap that is among the objects, with its volume's source and that ConfigMap."""
+    by_name = {each["metadata"]["name"]: each for each in objects if each["kind"] == "ConfigMap"}
+    volumes = {each.get("name"): each.get("configMap", {}) for each in template.get("spec", {}).get("volumes", ())}
+    for mount in (mount for container in containers(template) for mount in container.get("volumeMounts", ())):
+        source = volumes.get(mount.get("name"), {})
+        if source.get("name") in by_name and "mountPath" in mount:
+            yield mount, source, by_name[source["name"]]
+
+
+def without_operators_own(objects: Iterable[JsonObject]) -> list[JsonObject]:
+    """Leave out a TrainJob's runtimes and Volcano's queues. A cluster knows those kinds only if it has the operator."""
+    others = (each for each in objects if each["kind"] not in RUNTIME_KINDS)
+    return [each for each in others if not each["apiVersion"].startswith("scheduling.volcano.sh/")]
 
 
 def is_secret(item: JsonObject) -> bool:

@@ -18,7 +18,7 @@ _PULL_POLICY = ("Always", "IfNotPresent", "Never")
 SERVER_SET_METADATA = dict.fromkeys(
     ("creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"), IGNORED
 )
-_METADATA = object_of(
+METADATA = object_of(
     "name namespace", labels=STRING_MAP, annotations=STRING_MAP, finalizers=[str], **SERVER_SET_METADATA
 )
 
@@ -108,7 +108,7 @@ _PROJECTION = object_of(
         "certificateChainPath credentialBundlePath keyPath keyType signerName", maxExpirationSeconds=int
     ),
 )
-_CLAIM = object_of(
+CLAIM = object_of(
     "storageClassName volumeAttributesClassName volumeMode volumeName",
     accessModes=[str],
     dataSource=object_of("apiGroup kind name"),
@@ -123,7 +123,7 @@ _VOLUME = object_of(
     emptyDir=object_of("medium", sizeLimit=parse_quantity),
     hostPath=object_of("path type"),
     persistentVolumeClaim=object_of("claimName", readOnly=bool),
-    ephemeral=object_of(volumeClaimTemplate=object_of(metadata=_METADATA, spec=_CLAIM)),
+    ephemeral=object_of(volumeClaimTemplate=object_of(metadata=METADATA, spec=CLAIM)),
     configMap=_FILES | object_of(defaultMode=int),
     secret=object_of("secretName", defaultMode=int, items=_ITEMS, optional=bool),
     downwardAPI=_DOWNWARD | object_of(defaultMode=int),
@@ -224,7 +224,7 @@ POD = object_of(
     setHostnameAsFQDN=bool,
     shareProcessNamespace=bool,
 )
-POD_TEMPLATE = object_of(metadata=_METADATA, spec=POD)
+POD_TEMPLATE = object_of(metadata=METADATA, spec=POD)
 
 _TARGET = object_of("type", averageUtilization=int, averageValue=parse_quantity, value=parse_quantity)
 _METRIC_SOURCE = object_of(metric=object_of("name", selector=_SELECTOR), target=_TARGET)
@@ -292,7 +292,7 @@ OPERATOR_FIELDS = (
     | MPI_OPERATOR_FIELDS
     | SPARK_OPERATOR_FIELDS
 )
-_SHARED_SECTIONS = ("runPolicy", "elasticPolicy", "restartPolicy", "driver", "executor")
+_SHARED_SECTIONS = ("runPolicy", "elasticPolicy", "restartPolicy", "driver", "executor", "rayClusterSpec")
 
 
 def operator_field_names(fields: JsonObject) -> list[str]:

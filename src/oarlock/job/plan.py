@@ -122,6 +122,8 @@ class RolePlan(msgspec.Struct, frozen=True, kw_only=True):
     """Its working folder in a cluster, under Arena's conventions. None leaves that to the image."""
     account: str | None = None
     """This replaces the job's service account."""
+    share_memory: str | None = None
+    """The size of its /dev/shm in a cluster, unless the job gives one."""
     bursts: bool = False
     """Whether its cpu is only a request."""
     joins: str | None = None

@@ -10,6 +10,7 @@ from oarlock.job import options
 from oarlock.job.companions import read_companion
 from oarlock.job.kubernetes_schema import OPERATOR_FIELDS, POD_TEMPLATE
 from oarlock.job.options import Flag, checked, read_by, with_schema
+from oarlock.job.resource_fields import RESOURCE_FIELDS
 
 MAX_REPLICAS = 10_000
 
@@ -36,7 +37,7 @@ NotifyUrl = Annotated[str, checked(values.parse_secret_url, "[Hh][Tt][Tt][Pp][Ss
 Namespace = Annotated[str, checked(values.parse_namespace)]
 FolderName = Annotated[str, checked(values.parse_folder_name)]
 PodTemplate = Annotated[dict[str, Any], with_schema(POD_TEMPLATE)]
-OperatorFields = Annotated[dict[str, Any], with_schema(OPERATOR_FIELDS)]
+OperatorFields = Annotated[dict[str, Any], with_schema(OPERATOR_FIELDS | RESOURCE_FIELDS)]
 Companion = Annotated[dict[str, Any], read_by(read_companion)]
 RestartPolicy = Literal["Never", "OnFailure", "Always", "ExitCode"]
 

@@ -16,7 +16,7 @@ from oarlock.client.jobs import Client
 from oarlock.core.errors import InvalidInputError
 from oarlock.core.text import MASK, Notify
 from oarlock.formats.document import Document
-from oarlock.formats.files import SubmarineInputs, entries_from_documents
+from oarlock.formats.files import FileInputs, entries_from_documents
 from oarlock.job.status import CronStatus, JobStatus
 from oarlock.server.answers import Answers
 from oarlock.server.notebook_links import NotebookLinks
@@ -67,7 +67,7 @@ class ServerContext:
     def read(self, documents: list[Document], source: str, notify: Notify) -> list[LocatedJob]:
         """Read the jobs in the documents. Relative paths start at the server's working folder."""
         jobs = []
-        for entry in entries_from_documents(documents, source, SubmarineInputs(stored=self.catalog.specs)):
+        for entry in entries_from_documents(documents, source, FileInputs(stored=self.catalog.specs)):
             with entry.locating_errors():
                 jobs.append(LocatedJob(job := entry.read(notify), entry.locating_errors))
                 if re.search(

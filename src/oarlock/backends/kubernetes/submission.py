@@ -24,7 +24,9 @@ from oarlock.core.errors import (
     JobStateError,
     OarlockError,
 )
+from oarlock.core.kubeflow import TRAINER_API_VERSION
 from oarlock.core.text import Notify
+from oarlock.core.values import parse_object_name
 from oarlock.formats.document import to_yaml
 from oarlock.formats.manifests import job_from_kubeflow
 from oarlock.job.model import Job
@@ -36,6 +38,7 @@ from oarlock.runtime.kubernetes.api import Api, ApiError, in_parallel, together
 from oarlock.runtime.kubernetes.objects import (
     SECRETS,
     SERVICE_ACCOUNTS,
+    Kind,
     Object,
     is_batch_job,
     job_end,
@@ -96,6 +99,16 @@ class KubernetesSubmitter:
         mode.after_submit(api, root, notify)
         objects = JobObjects(plan.name, root, layout, [])
         return status_of(objects, mode.observe(objects), dict)
+
+    def training_runtime(self, kind: str, name: str, notify: Notify) -> Object | None:
+        runtimes = Kind(TRAINER_API_VERSION, f"{kind.lower()}s", namespaced=not kind.startswith("Cluster"))
+        try:
+            return self._namespace.api.get(runtimes, parse_object_name(name))
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            notify(f"You may not read {runtimes.plural}, so the cluster's own {name}, if it has one, is not used.")
+            return None
 
     def submitted(self, name: str, notify: Notify) -> Job:
         objects = self._namespace.inventory.find(name)

@@ -47,6 +47,12 @@ class LocalControl:
                 return
 
     @as_backend_errors()
+    def scale(self, name: str, replicas: int) -> None:
+        from oarlock.backends.local.scaling import scale  # noqa: PLC0415 (the other verbs need no plan)
+
+        scale(self._store, self._jobs.find(name), name, replicas)
+
+    @as_backend_errors()
     def delete(self, name: str, *, purge: bool = False) -> None:
         delete(self._store, self._jobs.find(name))
 

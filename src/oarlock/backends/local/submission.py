@@ -50,6 +50,9 @@ class LocalSubmitter:
             raise JobExistsError.of_job(plan.name)
         return create_job(self._store, plan, environment, contents.write, replace=replace)
 
+    def training_runtime(self, kind: str, name: str, notify: Notify) -> dict[str, Any] | None:
+        return None
+
     @as_backend_errors()
     def submitted(self, name: str, notify: Notify) -> Job:
         return read_plan(self._jobs.find(name)).job

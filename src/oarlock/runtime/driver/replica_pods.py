@@ -60,8 +60,10 @@ class ReplicaPods:
             keys.OPERATOR_INDEX: run.index,
         }
         pod["metadata"]["labels"] |= {label: str(number) for label, number in numbers.items()}
-        # Each attempt has host names of its own, since DNS caches would go on giving the last one's addresses.
-        pod["spec"]["hostname"] = f"a{run.attempt}-{run.name}"
+        # Each attempt has host names of its own, since DNS caches would go on giving the last one's addresses. But a
+        # job that writes its addresses out needs fixed ones, and its templates then have all but the index.
+        stem = pod["spec"].get("hostname", f"a{run.attempt}-{run.role}")
+        pod["spec"]["hostname"] = f"{stem}-{run.index}"
         if seconds := self._config.policy.running_timeout:
             pod["spec"].setdefault("activeDeadlineSeconds", int(seconds + _POD_DEADLINE_MARGIN))
         return pod

@@ -85,7 +85,7 @@ class Driver:
             self.wake_at = now + _SUBMITTING_SECONDS
             return None
         progress, request, patch = progress_of(root), _request_of(root), Object()
-        progress.replicas = progress.replicas or {role.name: role.replicas for role in self._layout.roles}
+        progress = self._resized(progress, root)
         runs, pods = self._observer.runs(progress, request, now), self._observer.pods
         self.logs.follow_going_pods(runs, pods)
         progress.ended_runs = history.with_runs(progress.ended_runs, runs)
@@ -112,6 +112,14 @@ class Driver:
         self._carry_out(actions, runs)
 
         return self._conclude(root, request, runs, now)
+
+    def _resized(self, progress: Progress, root: Object) -> Progress:
+        """Give the progress, and the layout that the driver's parts share, the size that the job is to have now."""
+        self._layout.roles = layout_of(root).roles
+        progress.replicas = progress.replicas or {role.name: role.replicas for role in self._layout.roles}
+        for role in (role for role in self._layout.roles if role.replicas != progress.replicas[role.name]):
+            progress = lifecycle.resize(progress, role.name, role.replicas)
+        return progress
 
     def _conclude(self, root: Object, request: State | None, runs: list[PodRun], now: float) -> State | None:
         """End a step. Return the verdict if the driver's work is done."""

@@ -35,7 +35,10 @@ class RoleLayout(NamedTuple):
 
 @dataclass
 class Layout:
-    """What a client needs in order to read a job's status. It is written at submission and never changes."""
+    """What a client needs in order to read a job's status. It is written at submission and never changes.
+
+    If the job has been scaled since, `layout_of` gives the number of replicas that it has now.
+    """
 
     id: str
     """This also names the job's ConfigMap, Secret and Service. It is empty for a resource that another tool made."""
@@ -59,6 +62,10 @@ class Layout:
     """The queue that the job was submitted to."""
     origin: dict[str, Any] | None = None
     """Where its code came from, and the job that it is a rerun of."""
+    scaled_role: str | None = None
+    """The role that its driver can scale."""
+    awaited_roles: list[str] = field(default_factory=list)
+    """The roles that must succeed before others start."""
     version: int = VERSION
 
     def is_wrapped(self, role: str) -> bool:
@@ -137,7 +144,12 @@ def layout_of(root: Object) -> Layout:
             raise BackendError(f"Job {name_of(root)} was submitted by a newer Oarlock. Upgrade this one.")
         if data.get("tensorboard"):  # Release 0.1.0 had a flag for its one service.
             data["services"] = {"tensorboard": 6006}
-        return decode(Layout, data)
+        layout = decode(Layout, data)
+        if size := annotations_of(root).get(keys.SIZE):
+            layout.roles = [
+                role._replace(replicas=int(size)) if role.name == layout.scaled_role else role for role in layout.roles
+            ]
+        return layout
     except (ValueError, LookupError, TypeError):
         raise _damaged(root, keys.LAYOUT) from None
 

@@ -44,7 +44,7 @@ _NOTIFY_KEY = "notify.json"
 class DriverMode(RunMode):
     name = "driver"
     deletes_stopped_pods = False
-    has_runner = runs_our_code = True
+    has_runner = runs_our_code = can_scale = True
     identity_fields = {
         "OARLOCK_ROLE": label_field(keys.ROLE),
         "OARLOCK_INDEX": label_field(keys.INDEX),
@@ -90,11 +90,18 @@ class DriverMode(RunMode):
         return {key: text.encode() for key, text in files.items()}
 
     def host(self, context: RenderContext, role: str, index: int | None) -> str:
-        return f"a${{OARLOCK_ATTEMPT}}-{role}-{'${OARLOCK_INDEX}' if index is None else index}.{context.id}"
+        plan = context.plan
+        stem = plan.host_stem(plan.role(role)) if plan.domain else f"a${{OARLOCK_ATTEMPT}}-{role}"
+        return f"{stem}-{'${OARLOCK_INDEX}' if index is None else index}.{context.subdomain}"
+
+    def adapt_pod(self, context: RenderContext, role: RolePlan, pod: PodDraft) -> None:
+        if context.plan.domain:
+            pod.spec["hostname"] = context.plan.host_stem(role)
 
     def declared_value(self, context: RenderContext, role: RolePlan, name: str, value: Template) -> str | list[str]:
         if render.container_env.needs_a_value_per_replica(role, value):
-            return [render.container_env.value_text(context, role, value, index) for index in range(role.replicas)]
+            indexes = range(context.plan.most_replicas(role))
+            return [render.container_env.value_text(context, role, value, index) for index in indexes]
         return render.container_env.value_text(context, role, value)
 
     def script_settings(self, context: RenderContext, role: RolePlan) -> Iterator[str]:

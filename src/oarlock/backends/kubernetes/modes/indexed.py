@@ -60,11 +60,14 @@ def why_not_indexed(plan: Plan) -> str | None:
         "--starting-timeout": timeout_seconds(run.starting_timeout),
         "--stall-timeout": timeout_seconds(run.stall_timeout),
         "--role-sequence": plan.job.placement.role_sequence,
+        "roles that wait for each other": any(role.after for role in plan.job.roles.values()),
+        "host names that its file defines": plan.domain,
         "--clean-task-policy All": plan.clean_policy == "All",
         "the restart policy Always": lead.restart_policy == "Always",
         "replicas that may be lost": plan.quorum,
         "servers that decide success": lead.serves and len(plan.roles) > 1,
-        "its rule for success": plan.success.needs == "all" and lead.replicas > 1 and len(plan.roles) > 1,
+        "its rule for success": not plan.success.role
+        or (plan.success.needs == "all" and lead.replicas > 1 and len(plan.roles) > 1),
         "variables that one pod template cannot declare": render.container_env.needs_a_template_per_pod(plan),
     }
     return next((words for words, holds in obstacles.items() if holds), None)

@@ -49,8 +49,16 @@ class OperatorMode(RunMode):
     def adapt_plan(self, plan: Plan) -> Plan:
         return plan.for_operator()
 
+    def wraps_commands(self, plan: Plan) -> bool:
+        return not render.custom_resource.has_plain_pods(plan)
+
     def check(self, context: RenderContext) -> Iterator[str]:
         plan = context.plan
+        if not self.wraps_commands(plan):
+            render.custom_resource.check_plain(plan.job)
+        elif ordered := next((name for name, role in plan.job.roles.items() if role.after), None):
+            problem = "is not known to the operator. Drop it, or --via operator."
+            raise InvalidJobError(("roles", ordered, "after"), problem)
         for field in ("starting_timeout", "stall_timeout"):
             if timeout_seconds(getattr(context.job.run, field)):
                 raise InvalidJobError(("run", field), "is not known to the operator. Drop it, or --via operator.")

@@ -4,15 +4,20 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from oarlock.backends.kubernetes.render import evaluation
+from oarlock.backends.kubernetes.render import evaluation, gang
 from oarlock.backends.kubernetes.render.context import RenderContext
 from oarlock.backends.kubernetes.render.folders import shared_path
 from oarlock.core.errors import InvalidJobError
 from oarlock.core.text import join_words, quote
 from oarlock.core.values import path_in_output
+from oarlock.formats.pod_writer import PodDraft
 from oarlock.job.model import Job
+from oarlock.job.plan import Plan
+from oarlock.job.resource_fields import ONLY_FOR_OPERATORS
 from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
 
+MAX_HOST_NAME_LENGTH = 63
+_KUBEFLOW_FIELDS = ("managedBy", "metrics", "mainContainer", "sshAuthMountPath")
 _OUR_POD_FIELDS = ("hostname", "hostnameOverride", "subdomain")
 
 
@@ -54,7 +59,7 @@ def late_model_notices(job: Job) -> Iterator[str]:
 
 def _check_pods(context: RenderContext) -> None:
     job = context.job
-    for role in context.plan.roles:
+    for role in context.plan.roles if context.mode.wraps_commands(context.plan) else ():
         if not role.image:
             raise InvalidJobError(
                 job.path_of(role.name, "image"),
@@ -96,6 +101,8 @@ def _check_placement(context: RenderContext) -> None:
         raise InvalidJobError(
             ("placement", "gang"), "starts all roles together, and role_sequence one by one. Drop one."
         )
+    if gang.group_kind(context) and any(role.after for role in context.job.roles.values()):
+        raise InvalidJobError(("placement", "gang"), "starts all roles together, but some wait for others. Drop it.")
 
 
 def check_without_operator(context: RenderContext, *, sets_host_names: bool) -> Iterator[str]:
@@ -106,14 +113,33 @@ def check_without_operator(context: RenderContext, *, sets_host_names: bool) -> 
             if key in role.template.get("spec", ()):
                 problem = "is set for each replica, so that its peers find it. Remove it, or use --via operator."
                 raise InvalidJobError((*job.path_of(role.name, "template"), "spec", key), problem)
+    for role in plan.roles:
+        if plan.domain and len(host := f"{plan.host_stem(role)}-{role.replicas - 1}") > MAX_HOST_NAME_LENGTH:
+            problem = f"makes the host name {quote(host)} longer than {MAX_HOST_NAME_LENGTH} characters. Shorten it."
+            raise InvalidJobError(("name",), problem)
+    if not job.storage and (unshared := _unshared_folders(plan)):
+        yield (
+            f"Without --storage, each pod has its own {join_words(unshared)}, "
+            "so what one role puts there does not reach the others."
+        )
     if job.placement.kube_queue:
         yield "The job starts at once: --queue is for kube-queue, under --via operator. Kueue's is --queue-name."
     policy = (job.operator_fields or {}).get("runPolicy", {})
     if "schedulingPolicy" in policy and not job.placement.gang:
-        yield "schedulingPolicy is used with --via operator, or with --gang and the --scheduler that is to apply it."
+        yield (
+            f"The job's schedulingPolicy ({join_words(policy['schedulingPolicy']) or 'empty'}) is used only with "
+            "--via operator, or with --gang and the --scheduler that is to apply it."
+        )
     if "minResources" in policy.get("schedulingPolicy", ()) and job.placement.scheduler == "volcano":
         yield "Volcano may count minResources against its queue until the job is deleted. Add --ttl-after-finished."
     fields = job.operator_fields or {}
     given = [*policy, *fields.get("elasticPolicy", ()), *fields]
-    if unused := [key for key in given if key in ("managedBy", "metrics", "mainContainer", "sshAuthMountPath")]:
+    if unused := [key for key in given if key in (*_KUBEFLOW_FIELDS, *ONLY_FOR_OPERATORS)]:
         yield f"Only --via operator uses the job's {join_words(unused)}."
+
+
+def _unshared_folders(plan: Plan) -> list[str]:
+    pods = ((role, PodDraft(role.template, role.container)) for role in plan.roles)
+    mounted = [mount.path for mount in plan.job.mounts if mount.path]
+    unshared = (path for role, pod in pods for path in role.shared_folders if not pod.mount_holding(path))
+    return sorted({path for path in unshared if not any(map(PurePosixPath(path).is_relative_to, mounted))})

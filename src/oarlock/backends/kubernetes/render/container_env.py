@@ -52,7 +52,7 @@ def declare_variables(pod: PodDraft, context: RenderContext, role: RolePlan) -> 
         values = {
             name: context.mode.declared_value(context, role, name, templates[name])
             for name in templates
-            if name in names
+            if name in names and name not in context.mode.identity_fields
         }
         declared = [{"name": name, "value": value} for name, value in values.items() if value is not None]
         put_variables(container, first=[*identity(context), *declared])

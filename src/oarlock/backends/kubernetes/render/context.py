@@ -54,7 +54,13 @@ class RenderContext(NamedTuple):
     @property
     def has_peer_services(self) -> bool:
         """Whether the job gets the headless Services by which its replicas find each other."""
-        return self.mode.connects_replicas and self.plan.size > 1
+        plan = self.plan
+        return self.mode.connects_replicas and bool(plan.domain or sum(map(plan.most_replicas, plan.roles)) > 1)
+
+    @property
+    def subdomain(self) -> str:
+        """The name of the Service that gives each replica its address."""
+        return self.plan.domain or self.id
 
     def host(self, role: str, index: int | None) -> str:
         """Return shell text for a replica's host. A job's only replica gets no Service, and so has no name in DNS."""
@@ -87,6 +93,7 @@ class Renderer(ABC):
     connects_replicas = True
     """Whether Oarlock gives the replicas their addresses and their labels, and has them wait for each other."""
     creates_pod_group = True
+    can_scale = False
     has_output = True
     """Whether what the replicas write to their output folder is meant to be kept."""
     index_variable = "OARLOCK_INDEX"
@@ -96,6 +103,10 @@ class Renderer(ABC):
 
     def adapt_plan(self, plan: Plan) -> Plan:
         return plan
+
+    def wraps_commands(self, plan: Plan) -> bool:
+        """Return whether run.sh starts the replicas' commands."""
+        return True
 
     @abstractmethod
     def check(self, context: RenderContext) -> Iterator[str]:

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 
 from oarlock.backends.kubernetes.render.context import RenderContext
+from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.formats.manifests import operator_notices, write_resource
 from oarlock.formats.pod_writer import PodDraft
+from oarlock.job.model import Job
+from oarlock.job.plan import Plan
 from oarlock.runtime.kubernetes.objects import Object
 
 
@@ -17,6 +20,20 @@ def root(context: RenderContext, pods: dict[str, PodDraft]) -> Object:
 
 def notices(context: RenderContext) -> Iterator[str]:
     yield from operator_notices(context.plan, context.served_version)
+
+
+def has_plain_pods(plan: Plan) -> bool:
+    return RESOURCES[plan.job.kind].has_plain_pods
+
+
+def check_plain(job: Job) -> None:
+    """Refuse the settings that take something of Oarlock's in the pods."""
+    needed: dict[FieldPath, object] = {(field,): getattr(job, field) for field in ("code", "requirements", "storage")}
+    needed |= {("mounts", at): mount.file for at, mount in enumerate(job.mounts)}
+    needed["tensorboard", "enabled"] = job.tensorboard.enabled
+    for field in (field for field, value in needed.items() if value):
+        problem = f"needs Oarlock's own start script, which a {job.kind} under its operator lacks. Drop one of the two."
+        raise InvalidJobError(field, problem)
 
 
 def has_fixed_container_name(context: RenderContext) -> bool:

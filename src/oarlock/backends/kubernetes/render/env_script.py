@@ -15,7 +15,7 @@ from oarlock.core.errors import InvalidJobError
 from oarlock.core.stack_groups import OFF
 from oarlock.core.values import whole_seconds
 from oarlock.formats.pod_writer import WORK, spare_folder, working_folder
-from oarlock.job.plan import SET_BY_BACKENDS, Host, IfFirst, Index, Part, Port, RolePlan, Template, Uid
+from oarlock.job.plan import SET_BY_BACKENDS, Host, IfFirst, Index, Part, Plan, Port, RolePlan, Template, Uid
 
 _MAX_COUNTED = 20  # More addresses than this may not fit a DNS answer.
 _MAX_VARIABLE_LENGTH = 120 * 1024
@@ -49,7 +49,7 @@ def _settings(context: RenderContext) -> dict[str, object]:
         requirements = f"{WORK}/{Path(job.requirements).relative_to(str(job.code))}" if inside else "/none"
     return {
         "service": context.id,
-        "lead": "" if job.placement.role_sequence else context.host(plan.roles[0].name, 0),
+        "lead": "" if _starts_in_turn(plan) else context.host(plan.roles[0].name, 0),
         "hosts": f'"{" ".join(_named_peers(context))}"',
         "peers_patience": 30 if restartable else 600,  # The peers of a replica that is restarted may have finished.
         "finish_timeout": whole_seconds(job.run.finish_timeout),
@@ -107,7 +107,7 @@ def _named_peers(context: RenderContext) -> Iterator[str]:
     if plan.job.pod.host_network or any(role.template.get("spec", {}).get("hostNetwork") for role in plan.roles):
         replicas = islice(plan.replicas(), min(plan.least, _MAX_COUNTED))
         hosts = (context.host(role.name, index) for role, index in replicas)
-        yield from ["localhost"] if plan.job.placement.role_sequence else hosts
+        yield from ["localhost"] if _starts_in_turn(plan) else hosts
 
 
 def _peers(context: RenderContext, role: RolePlan) -> int:
@@ -118,7 +118,17 @@ def _peers(context: RenderContext, role: RolePlan) -> int:
     if sequence:  # Earlier roles may have finished, and later ones wait for this one.
         together = [role] if role.name in sequence else [each for each in plan.roles if each.name not in sequence]
         return min(sum(each.replicas for each in together), _MAX_COUNTED)
+    if _starts_in_turn(plan):  # It sees the roles that start with it, and the servers that started before it.
+        own = plan.job.roles[role.name].after
+        earlier = [each for each in plan.roles if each.serves and own.get(each.name) == "Ready"]
+        together = [each for each in plan.roles if plan.job.roles[each.name].after == own]
+        is_awaited = any(role.name in plan.waits_of(each.name, "Complete") for each in plan.roles)
+        return min(sum(each.replicas for each in ([role] if is_awaited else [*earlier, *together])), _MAX_COUNTED)
     return min(plan.least, _MAX_COUNTED)
+
+
+def _starts_in_turn(plan: Plan) -> bool:
+    return bool(plan.job.placement.role_sequence) or any(role.after for role in plan.job.roles.values())
 
 
 def _value(context: RenderContext, role: RolePlan, template: Template) -> str:

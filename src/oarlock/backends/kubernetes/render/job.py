@@ -79,7 +79,12 @@ def _layout(plan: Plan, mode: Renderer) -> Layout:
         mode=mode.name,
         roles=[
             RoleLayout(
-                role.name, role.replicas, role.resources.gpus or 0, role.serves, role.restart_policy, role.has_command
+                role.name,
+                role.replicas,
+                role.resources.gpus or 0,
+                role.serves,
+                role.restart_policy,
+                wrapped=role.has_command and mode.wraps_commands(plan),
             )
             for role in plan.roles
         ],
@@ -94,6 +99,8 @@ def _layout(plan: Plan, mode: Renderer) -> Layout:
         priority=job.placement.priority,
         queue=job.placement.queue_name,
         services={service.name: service.port for service in plan.services},
+        scaled_role=plan.scaling.role if plan.scaling and mode.can_scale else None,
+        awaited_roles=sorted({name for role in plan.roles for name in plan.waits_of(role.name, "Complete")}),
         evaluation=to_builtins(job.evaluation.without_credentials()) if job.evaluation else None,
     )
 
@@ -146,7 +153,7 @@ def _peer_services(context: RenderContext) -> list[Object]:
     }
     if context.has_peer_services:  # One names every pod, ready or not. The other lists the pods that are running.
         ports = [{"name": f"p{number}", "port": number + 1} for number in range(_PROBE_PORTS)]
-        specs[context.id] = {"ports": ports}
+        specs[context.subdomain] = {"ports": ports}
         specs[f"{context.id}-up"] = {"ports": ports, "publishNotReadyAddresses": _is_ready_late(context.plan)}
         if context.mode.lead_waits_for_peers:  # The first cannot serve, since Kubernetes leaves finished pods in it.
             specs[f"{context.id}-left"] = {"publishNotReadyAddresses": _is_ready_late(context.plan)}

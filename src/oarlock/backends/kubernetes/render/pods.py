@@ -40,7 +40,7 @@ def replica_pod(context: RenderContext, role: RolePlan, payload: Payload) -> Pod
     pod.spec["restartPolicy"] = "Never"
     pod.spec.setdefault("enableServiceLinks", False)  # A Service named master would set MASTER_PORT.
     if context.has_peer_services:
-        pod.spec["subdomain"] = context.id
+        pod.spec["subdomain"] = context.subdomain
         if pod.spec.get("hostNetwork"):  # It would use the node's DNS, which does not know its peers.
             pod.spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
     if context.mode.connects_replicas or job.run.node_timeout:  # An operator waits for ever for an evicted pod.

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from oarlock.backends.local import machine
-from oarlock.backends.local.machine import gpus
+from oarlock.backends.local.machine import gpus, stand_ins
 from oarlock.backends.local.machine.launch import POOL_VARIABLE
 from oarlock.backends.local.machine.pod_template import check_template
 from oarlock.config import Config
@@ -20,6 +20,7 @@ from oarlock.job.kubernetes_schema import operator_field_names
 from oarlock.job.model import Job
 from oarlock.job.passed_variables import passed_values
 from oarlock.job.plan import Need, Plan
+from oarlock.job.resource_fields import TRAINJOB
 
 MAX_REPLICAS = 256
 
@@ -37,10 +38,8 @@ def check_plan(
 ) -> dict[str, str]:
     """Refuse the job or give its notices. Return the environment to store with it."""
     job = plan.job
-    if plan.size > MAX_REPLICAS:
-        largest = max(plan.roles, key=lambda role: role.replicas)
-        problem = f"gives the job {plan.size:,} replicas, and one machine runs {MAX_REPLICAS} at most. Use fewer."
-        raise InvalidJobError(("roles", largest.name, "replicas"), problem)
+    check_size(plan)
+    notices = list(stand_ins.check(plan))
     unused = [*_unused_settings(plan), *_check_templates(plan, code, submitter)]
     _check_folders(job, code, Path(submitter["PWD"]))
     for need in plan.needs:
@@ -53,7 +52,7 @@ def check_plan(
     environment = {name: value for name, value in submitter.items() if name != POOL_VARIABLE}
     configured = config.get("gpus")
     if plan.gpus:
-        environment[POOL_VARIABLE] = ",".join(_check_gpus(plan, gpus.gpu_pool(configured, submitter)))
+        environment[POOL_VARIABLE] = ",".join(check_gpus(plan, gpus.gpu_pool(configured, submitter)))
     elif gpus.has_gpus(configured, submitter):
         environment[POOL_VARIABLE] = ""
         if any(gpus.VISIBLE in role.env for role in plan.roles):
@@ -64,11 +63,16 @@ def check_plan(
         notify(f"A local run does not use the job's {join_words(dict.fromkeys(unused))}.")
     if job.sync and job.sync.root:
         notify(f"Locally, {job.sync.root} in the command and the variables is changed to where the code is fetched.")
-    if plan.named_hosts():
-        notify(
-            "Locally, the replicas' host names in the command and the variables are changed to the loopback address."
-        )
+    for notice in notices:
+        notify(notice)
     return environment
+
+
+def check_size(plan: Plan) -> None:
+    if plan.size > MAX_REPLICAS:
+        largest = max(plan.roles, key=lambda role: role.replicas)
+        problem = f"gives the job {plan.size:,} replicas, and one machine runs {MAX_REPLICAS} at most. Use fewer."
+        raise InvalidJobError(("roles", largest.name, "replicas"), problem)
 
 
 def _folder_of(working_dir: str | None, code: Path | None, submitter: Mapping[str, str]) -> Path:
@@ -96,7 +100,7 @@ def _check_templates(plan: Plan, code: Path | None, submitter: Mapping[str, str]
             path = ("working_dir",) if job.working_dir else job.path_of(role.name, "template")
             problem = f"{quote(str(here))} is not a folder on this machine. If it is the image's, give --working-dir."
             raise InvalidJobError(path, problem)
-        yield from check_template(plan, role, submitter, here)
+        yield from check_template(plan, role, submitter, here, stand_ins.moved_paths(plan, role))
 
 
 def _check_folders(job: Job, code: Path | None, here: Path) -> None:
@@ -143,7 +147,7 @@ def _check_mounts(job: Job) -> None:
         raise InvalidJobError(("mounts", at), problem)
 
 
-def _check_gpus(plan: Plan, pool: list[str]) -> list[str]:
+def check_gpus(plan: Plan, pool: list[str]) -> list[str]:
     for role in (role for role in plan.roles if role.resources.gpus):
         own = plan.job.roles[role.name]
         if gpus.VISIBLE in role.env:
@@ -172,7 +176,9 @@ def _unused_settings(plan: Plan) -> Iterator[str]:
         }
         given |= {"devices": role.resources.devices, "affinity": role.affinity != Affinity()}
         yield from (name for name, value in given.items() if value)
-    operators = [name for name in operator_field_names(job.operator_fields or {}) if name != "apiVersion"]
+    operators = [
+        name for name in operator_field_names(job.operator_fields or {}) if name not in ("apiVersion", *TRAINJOB)
+    ]
     given = asdict(job.placement) | asdict(job.pod) | {"storage": job.storage, "via": job.via != "jobs"}
     given |= {"clean_task_policy": job.run.clean_task_policy == "All", "sync image": job.sync and job.sync.image}
     given |= {"recover": job.run.recover, "node_timeout": job.run.node_timeout}

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from oarlock.backends.local.machine import LOOPBACK
+from oarlock.backends.local.machine import LOOPBACK, stand_ins
 from oarlock.backends.local.machine.pod_template import expand_like_kubelet
 from oarlock.backends.local.state.folder import JobFolder
 from oarlock.core.states import replica_name
@@ -73,7 +73,7 @@ def setup_steps(plan: Plan, folder: JobFolder, submitter: Mapping[str, str]) -> 
 
 def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], allocation: Allocation) -> Iterator[Launch]:
     ports = {(role.name, index): port for (role, index), port in zip(plan.replicas(), allocation.ports, strict=True)}
-    free_gpus = iter(allocation.gpus)
+    free_gpus, plan = iter(allocation.gpus), stand_ins.on_loopback(plan)
 
     def fill(part: Part, role: str, index: int) -> str:
         match part:
@@ -108,6 +108,7 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], alloca
             "OARLOCK_OUTPUT_DIR": str(folder.output),
             "OARLOCK_LOGDIR": shared_path(plan.logdir, plan, folder, submitter),
         }
+        variables |= {"HOSTNAME": f"{plan.host_stem(role)}-{index}"} if plan.domain else {}
         variables |= {KEY_VARIABLE: allocation.key} if role.scripts else {}
         variables |= {"OARLOCK_JUDGE": _results_checker()} if plan.job.evaluation else {}
         cwd, argv = working_folder(plan, folder, submitter, role), role.command(str(SCRIPTS))
@@ -115,6 +116,7 @@ def launches(plan: Plan, folder: JobFolder, submitter: Mapping[str, str], alloca
         places = {plan.job.sync and plan.job.sync.root: str(cwd / "code"), role.scratch: scratch}
         moved = {there: here for there, here in places.items() if there}
         moved |= {path: f"{scratch}/{view}" for path, view in role.scratch_views.items()}
+        moved |= {path: str(stand_ins.place_of(folder, path)) for path in stand_ins.moved_paths(plan, role)}
         if plan.expands or role.template or moved:
             argv, variables = expand_like_kubelet(plan, role, index, variables, submitter, moved)
         else:

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from oarlock.backends.local.machine import LOOPBACK
@@ -19,12 +19,17 @@ _DOWNWARD = ("fieldRef", "resourceFieldRef")
 _HONOURED = ("name", "env", "envFrom", "workingDir", "volumeMounts", "containers", "initContainers", "volumes")
 
 
-def check_template(plan: Plan, role: RolePlan, submitter: Mapping[str, str], here: Path) -> Iterator[str]:
-    """Refuse what only a cluster can do, and yield the names of the fields that a local run can do without."""
+def check_template(
+    plan: Plan, role: RolePlan, submitter: Mapping[str, str], here: Path, moved: Sequence[str]
+) -> Iterator[str]:
+    """Refuse what only a cluster can do, and yield the names of the fields that a local run can do without.
+
+    Something stands in for the paths in `moved`.
+    """
     job, main = plan.job, role.main
     path = (*job.path_of(role.name, "template"), "spec")
     within = (*path, "containers", next((at for at, each in enumerate(containers(role.template)) if each is main), 0))
-    _check_command(plan, role, here)
+    _check_command(plan, role, here, moved)
     for at, step in enumerate(containers(role.template, "initContainers")):
         if "restartPolicy" not in step:
             problem = f"{quote(step.get('name'))} needs its image. Do its work first and remove it, {_IN_A_CLUSTER}."
@@ -35,7 +40,7 @@ def check_template(plan: Plan, role: RolePlan, submitter: Mapping[str, str], her
         if not any(isinstance(each, dict) and each.get("optional") for each in source.values()):
             problem = f"needs a cluster. Export its variables and mark it optional: true, {_IN_A_CLUSTER}."
             raise InvalidJobError((*within, "envFrom", at), problem)
-    if mounts := list(_check_mounts(role, (*within, "volumeMounts"))):
+    if mounts := list(_check_mounts(role, (*within, "volumeMounts"), moved)):
         yield f"volumes (this machine's own {join_words(mounts)} stand in)"
     yield from (
         f"sidecar {each.get('name')}" for each in (*role.sidecars, *containers(role.template, "initContainers"))
@@ -43,7 +48,7 @@ def check_template(plan: Plan, role: RolePlan, submitter: Mapping[str, str], her
     yield from (key for key in (*role.template.get("spec", ()), *main) if key not in _HONOURED)
 
 
-def _check_command(plan: Plan, role: RolePlan, here: Path) -> None:
+def _check_command(plan: Plan, role: RolePlan, here: Path, moved: Sequence[str]) -> None:
     path, image = (
         plan.job.path_of(role.name, "command"),
         f"the image {quote(role.image)}" if role.image else "its image",
@@ -58,7 +63,8 @@ def _check_command(plan: Plan, role: RolePlan, here: Path) -> None:
     for at, word in enumerate(role.argv[:2]):
         is_program = at == 0 or word.endswith((".py", ".sh"))
         is_relative = "/" not in word if at == 0 else plan.job.sync is not None
-        is_fetched = plan.job.sync and plan.job.sync.root and word.startswith(plan.job.sync.root)
+        roots = [*moved, *([plan.job.sync.root] if plan.job.sync and plan.job.sync.root else ())]
+        is_fetched = word.startswith(tuple(roots))
         if is_program and not is_relative and not is_fetched and "$" not in word and not (here / word).exists():
             fix = f"Give its folder with --code. If it is in {image}, give a COMMAND that is here, {_IN_A_CLUSTER}."
             raise InvalidJobError(path, f"{quote(word)} is not on this machine. {fix}")
@@ -80,9 +86,11 @@ def _check_variable(
             raise InvalidJobError(path, f"comes from a cluster's {source}. Locally, export {name} instead.")
 
 
-def _check_mounts(role: RolePlan, path: FieldPath) -> Iterator[str]:
+def _check_mounts(role: RolePlan, path: FieldPath, moved: Sequence[str]) -> Iterator[str]:
     for at, mount in enumerate(role.main.get("volumeMounts", ())):
         target = mount.get("mountPath", "")
+        if any(Path(each).is_relative_to(target) for each in moved):
+            continue
         if not os.path.exists(target) and target != "/dev/shm":  # noqa: PTH110 (never raises)
             problem = f"a local run cannot mount anything at {quote(target)}. Put the data there, {_IN_A_CLUSTER}."
             raise InvalidJobError((*path, at), problem)

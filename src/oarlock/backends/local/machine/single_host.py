@@ -1,4 +1,4 @@
-"""Merge a role that exists only to put processes on other machines into the role that starts those processes."""
+"""Fit a plan's roles to one machine, where no image runs and no role is needed just to reach another machine."""
 
 from msgspec.structs import replace
 
@@ -7,7 +7,12 @@ from oarlock.job.plan import Plan, RolePlan
 
 
 def for_single_host(plan: Plan) -> Plan:
-    roles = {role.name: role for role in plan.roles}
+    roles = {
+        role.name: role
+        if role.has_command or not role.one_host_scripts
+        else replace(role, scripts=role.one_host_scripts)
+        for role in plan.roles
+    }
     for role in plan.roles:
         if role.joins:
             host = roles[role.joins]

@@ -14,6 +14,9 @@ from oarlock.core.errors import BackendError
 MARKER = "OARLOCK_RUN_ID"
 """Every process of a job has this variable. It starts with the job's uid, or for a service with the folder's key."""
 
+SCALE = "scale"
+"""This request tells a supervisor to read the job's size again."""
+
 
 @contextmanager
 def as_backend_errors() -> Iterator[None]:
@@ -64,6 +67,8 @@ class JobFolder:
         self.supervisor_log = path / "supervisor.log"
         self.notification = path / "notification"  # What became of it, once its sender has finished.
         self.setup_log = path / "setup.log"
+        self.mounts = path / "mounts"  # What stands in for folders that a cluster would mount.
+        self.size = path / "size"  # How many replicas the role that was scaled has now.
         self.packages = path / "packages"
         self.deleting = path / "deleting"  # This tells its workflow that a stop is only the first step of that.
         self.set_up = path / "set-up"  # This exists once the code is fetched and the requirements are installed.

@@ -25,13 +25,19 @@ def write_plan(folder: JobFolder, plan: Plan, environment: dict[str, str]) -> No
     folder.output.mkdir(mode=0o700)
 
 
+def write_size(folder: JobFolder, replicas: int) -> None:
+    write_private(folder.size, str(replicas).encode())
+
+
 def read_plan(folder: JobFolder) -> Plan:
+    """Return the plan, with as many replicas as the job has been scaled to."""
     file = folder.path / "plan.json"
     try:
         stored = msgspec.json.decode(file.read_bytes(), type=_StoredPlan)
         if stored.version > VERSION:
             raise BackendError(f"{file} was written by a newer Oarlock. Upgrade this one.")
-        return msgspec.json.decode(stored.plan, type=Plan)
+        plan = msgspec.json.decode(stored.plan, type=Plan)
+        return plan.resized(msgspec.json.decode(folder.size.read_bytes(), type=int)) if folder.size.exists() else plan
     except msgspec.DecodeError as error:
         raise BackendError(f"{file} is damaged ({error}). Delete the job.") from None
 

@@ -166,20 +166,25 @@ class Store:
         self.write(("DELETE FROM jobs WHERE folder = ?", (folder.key,)))
 
     def claim_gpus(self, folder: JobFolder, pool: Sequence[str], wanted: int) -> GpuClaim:
-        """Join the queue, and take all the GPUs wanted or none. Jobs are served in the order they asked."""
+        """Join the queue, and take all the GPUs wanted or none. Jobs are served in the order they asked.
+
+        A job that holds some already keeps the first of those, and gets or gives up the difference.
+        """
         with self._transaction() as db:
             join = "INSERT INTO gpu_queue (folder, pool) SELECT ?1, ?2 WHERE ?1 NOT IN (SELECT folder FROM gpu_queue)"
             db.execute(join, (folder.key, ",".join(pool)))
             rows = db.execute("SELECT folder, name, pool, held FROM gpu_queue JOIN jobs USING (folder) ORDER BY ticket")
             free, holders, ahead, passed = list(pool), [], [], False
+            own: list[str] = []
             for key, name, their_pool, held in rows.fetchall():
                 passed = passed or key == folder.key
                 if held and set(held.split(",")) & set(pool):
                     free = [device for device in free if device not in held.split(",")]
                     holders.append(name)
+                    own = held.split(",") if key == folder.key else own
                 elif not held and not passed and set(their_pool.split(",")) & set(pool):
                     ahead.append(name)
-            devices = free[:wanted] if len(free) >= wanted and not ahead else []
+            devices = [*own, *free][:wanted] if len(own) + (0 if ahead else len(free)) >= wanted else own
             if devices:
                 db.execute("UPDATE gpu_queue SET held = ? WHERE folder = ?", (",".join(devices), folder.key))
             return GpuClaim(devices, len(free), holders, ahead)

@@ -9,6 +9,7 @@ from oarlock.backends.local.machine import LOOPBACK
 from oarlock.backends.local.machine.launch import Launch
 from oarlock.backends.local.state.folder import JobFolder
 from oarlock.backends.local.supervisor.commands import Command, CommandRunner
+from oarlock.backends.local.supervisor.local_status import pending_replicas
 from oarlock.core.blame import describe_exit, signal_name
 from oarlock.core.job_state import LifecycleState, ReplicaRun, replica_state
 from oarlock.core.policy import backoff_seconds, should_restart
@@ -19,8 +20,10 @@ from oarlock.job.status import JobStatus, ReplicaStatus
 
 
 class _Replica:
-    def __init__(self, status: ReplicaStatus, restart_policy: str, launch: Launch, log: LogWriter) -> None:
-        self.status, self.restart_policy, self.launch, self.log = status, restart_policy, launch, log
+    def __init__(self, status: ReplicaStatus, restart_policy: str, log: LogWriter) -> None:
+        self.status, self.restart_policy, self.log = status, restart_policy, log
+        self.launch: Launch | None = None
+        """A replica that scaling has added lacks this until its GPUs are free."""
         self.run: ReplicaRun | None = None
         self.command: Command | None = None
 
@@ -28,18 +31,41 @@ class _Replica:
 class Attempt:
     """Keeps `status.replicas` true to the processes."""
 
-    def __init__(
-        self, plan: Plan, folder: JobFolder, status: JobStatus, commands: CommandRunner, launches: Iterable[Launch]
-    ) -> None:
-        self._commands = commands
-        self._replicas = {
-            launch.name: _Replica(
-                replica, role.restart_policy, launch, LogWriter(folder.log(status.attempt, launch.name))
-            )
-            for replica, (role, _), launch in zip(status.replicas, plan.replicas(), launches, strict=True)
-        }
+    def __init__(self, plan: Plan, folder: JobFolder, status: JobStatus, commands: CommandRunner) -> None:
+        self._folder, self._status, self._commands = folder, status, commands
+        self._replicas: dict[str, _Replica] = {}
+        self._scaled_away: set[str] = set()
         self._just_ended: list[_Replica] = []
         self._changed_at = time.monotonic()
+        self.resize(plan)
+
+    def resize(self, plan: Plan) -> None:
+        wanted = {each.name: each for each in pending_replicas(plan)}
+        for name in (name for name in wanted if name not in self._replicas):
+            log = LogWriter(self._folder.log(self._status.attempt, name))
+            self._replicas[name] = _Replica(wanted[name], plan.role(wanted[name].role).restart_policy, log)
+        self._scaled_away = self._replicas.keys() - wanted.keys()
+        for name in self._scaled_away:
+            self._replicas[name].launch = None
+        self._list_replicas()
+
+    @property
+    def is_shrinking(self) -> bool:
+        """Whether a replica that was scaled away still has processes."""
+        return any(self._replicas[name].command for name in self._scaled_away)
+
+    @property
+    def lacks_launches(self) -> bool:
+        return any(not each.launch for name, each in self._replicas.items() if name not in self._scaled_away)
+
+    def add_launches(self, launches: Iterable[Launch]) -> None:
+        for launch in launches:
+            self._replicas[launch.name].launch = self._replicas[launch.name].launch or launch
+
+    def _list_replicas(self) -> None:
+        """A replica that was scaled away is listed until it has ended."""
+        listed = (each for name, each in self._replicas.items() if each.command or name not in self._scaled_away)
+        self._status.replicas = tuple(each.status for each in listed)
 
     @property
     def last_output(self) -> float:
@@ -54,11 +80,13 @@ class Attempt:
 
     def create(self, run: ReplicaRun) -> None:
         """There is nothing to make before a process starts, so this only notes the run."""
-        self._replicas[run.name].run = ReplicaRun(run.role, run.index, run.attempt, run.restarts, held=True, live=True)
-        self._commands.wake()
+        if (replica := self._replicas[run.name]).launch:
+            replica.run = ReplicaRun(run.role, run.index, run.attempt, run.restarts, held=True, live=True)
+            self._commands.wake()
 
     def start(self, run: ReplicaRun) -> None:
         replica = self._replicas[run.name]
+        assert replica.launch
         command = replica.command = self._commands.start(replica.launch, replica.log)
         self._changed_at = time.monotonic()
         run.held, run.state, run.started_at = False, State.RUNNING, command.started_at
@@ -78,13 +106,15 @@ class Attempt:
 
     def report(self, state: LifecycleState, backoff_limit: int) -> None:
         """Bring the replicas' statuses and logs up to date with what a step has decided."""
-        for replica in self._replicas.values():
+        for replica in (each for name, each in self._replicas.items() if name not in self._scaled_away):
             its_state = replica_state(replica.run, replica.restart_policy, state) if replica.run else State.PENDING
             replica.status.state = State.STOPPED if its_state is State.PENDING and state.verdict else its_state
         while self._just_ended:
             replica = self._just_ended.pop()
             status, code = replica.status, replica.status.exit_code or 0
-            if state.restarts.get(status.name, 0) > status.restarts:
+            if status.name in self._scaled_away:
+                replica.log.note(f"{status.name} was scaled away")
+            elif state.restarts.get(status.name, 0) > status.restarts:
                 pause = backoff_seconds(status.restarts)
                 replica.log.note(f"{status.name} {describe_exit(status)}, and restarts in {pause:g}s")
             elif (
@@ -115,3 +145,5 @@ class Attempt:
         status.state, status.cause, status.exit_code, status.signal = run.state, run.cause, code, signal_name(code)
         status.ended_at, status.pid = command.ended_at, None
         self._just_ended.append(replica)
+        if status.name in self._scaled_away:
+            self._list_replicas()

@@ -12,7 +12,7 @@ from contextlib import suppress
 from oarlock.backends.local.logs.log_file import LogWriter
 from oarlock.backends.local.machine.launch import Launch
 from oarlock.backends.local.machine.process_tree import STRAY, ProcessTracker, memory_above, send
-from oarlock.backends.local.state.folder import MARKER, JobFolder
+from oarlock.backends.local.state.folder import MARKER, SCALE, JobFolder
 
 _CHUNK = 2**20
 _DEFAULT_PIPE_SIZE = 2**16
@@ -49,6 +49,8 @@ class CommandRunner:
         self.grace = grace
         self.requests: list[str] = []
         """Lines from the control pipe, and the names of signals that tell the supervisor to end."""
+        self.is_scaled = False
+        """Whether the job's size may have changed. The supervisor resets this."""
         self._uid, self._environment = uid, environment
         self._tracker = ProcessTracker(folder.processes)
         self._commands: list[Command] = []
@@ -158,7 +160,9 @@ class CommandRunner:
             verb, _, grace = request.partition(" ")
             if grace:
                 self.set_grace(float(grace))
-            if verb not in self.requests:
+            if verb == SCALE:
+                self.is_scaled = self.is_woken = True
+            elif verb not in self.requests:
                 self.requests.append(verb)
                 self.is_woken = True
 

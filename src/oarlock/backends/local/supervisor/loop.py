@@ -16,7 +16,7 @@ import oarlock.core.failures.root  # noqa: F401
 from oarlock.backends import status as statuses
 from oarlock.backends.local import supervisor
 from oarlock.backends.local.logs.log_file import tail
-from oarlock.backends.local.machine import services
+from oarlock.backends.local.machine import services, stand_ins
 from oarlock.backends.local.machine.free_ports import reserve_ports
 from oarlock.backends.local.machine.launch import POOL_VARIABLE, Allocation, Launch, launches
 from oarlock.backends.local.machine.open_files import allow_open_files
@@ -34,6 +34,7 @@ from oarlock.core.blame import DEEP_LINES, TAIL_LINES, find_buried_error
 from oarlock.core.errors import BackendError
 from oarlock.core.job_state import LifecycleState, Phase
 from oarlock.core.lifecycle import Action, BeginAttempt, CreateRun, EndAttempt, Observed, StartRun, StopRun
+from oarlock.core.policy import awaited_roles
 from oarlock.core.reasons import Code, Reason, describe
 from oarlock.core.states import Cause, State
 from oarlock.core.values import parse_duration
@@ -73,7 +74,8 @@ class Supervisor:
         so_far = LifecycleState(plan.replica_counts, attempt=status.attempt, failure_count=status.failed_attempts)
         self._state = lifecycle.start(so_far, time.monotonic())
         self._attempt: Attempt | None = None
-        self._attempt_resources = ExitStack()
+        self._attempt_resources, self._ports = ExitStack(), ExitStack()
+        self._allocation = Allocation(status.uid, 0, [], [], "")
         self._job_failure: Failure | None = None
         self._stacks: hangs.Reports | None = None
         self._stall: Failure | None = None
@@ -134,17 +136,32 @@ class Supervisor:
             self._stall = statuses.attempt_failure(status.attempt, found)
 
     def _observe(self) -> Observed:
-        requests = self._commands.requests
-        if not requests:
-            self._setup.advance()
+        requests, attempt = self._commands.requests, self._attempt
+        if self._commands.is_scaled:
+            self._commands.is_scaled = False
+            self._resize()
+        runs = attempt.observe() if attempt else ()
+        if not requests and not (attempt and attempt.is_shrinking):  # What is scaled away holds its GPUs until it ends.
+            self._setup.advance(self._plan.gpus)
+            if attempt and attempt.lacks_launches and self._setup.is_ready:
+                self._allocate(attempt)
         is_signalled = any(each not in _REQUESTS for each in requests)
         return Observed(
-            runs=self._attempt.observe() if self._attempt else (),
+            runs=runs,
             ready=self._setup.is_ready,
             request=next((state for verb, state in _REQUESTS.items() if verb in requests), None),
             error=Cause.SETUP if self._setup.failure else Cause.SUPERVISOR_LOST if is_signalled else None,
             last_output=self._attempt.last_output if self._attempt and self._policy.stall_timeout else None,
         )
+
+    def _resize(self) -> None:
+        plan = self._plan = read_plan(self._folder)
+        for role, replicas in plan.replica_counts.items():
+            self._state = lifecycle.resize(self._state, role, replicas)
+        if self._attempt:
+            self._attempt.resize(plan)
+        else:
+            self._status.replicas = pending_replicas(plan)
 
     def _carry_out(self, actions: list[Action]) -> None:
         for action in actions:
@@ -167,13 +184,23 @@ class Supervisor:
         plan, status = self._plan, self._status
         status.attempt, status.replicas = number, pending_replicas(plan)
         self._folder.attempt(number).mkdir(mode=0o700, exist_ok=True)
-        ports = self._attempt_resources.enter_context(reserve_ports(plan.size))
-        allocation = Allocation(status.uid, number, ports, self._setup.gpus, os.urandom(16).hex())
-        commands = map(self._with_stack_hook, launches(plan, self._folder, self._submitter, allocation))
+        stand_ins.make_folders(plan, self._folder)
+        self._allocation = Allocation(status.uid, number, [], [], os.urandom(16).hex())
         self._stacks = self._stall = None
-        self._attempt = Attempt(plan, self._folder, status, self._commands, commands)
+        self._attempt_resources.enter_context(self._ports)
+        self._attempt = Attempt(plan, self._folder, status, self._commands)
         self._attempt_resources.callback(self._attempt.close)
+        self._allocate(self._attempt)
         status.started_at = status.started_at or time.time()
+
+    def _allocate(self, attempt: Attempt) -> None:
+        """Give the replicas their ports and GPUs. Those that scaling adds come last, so the others keep theirs."""
+        plan, ports = self._plan, self._allocation.ports
+        if len(ports) < plan.size:
+            ports = [*ports, *self._ports.enter_context(reserve_ports(plan.size - len(ports)))]
+        self._allocation = self._allocation._replace(ports=ports, gpus=self._setup.gpus)
+        own = self._allocation._replace(ports=ports[: plan.size])
+        attempt.add_launches(map(self._with_stack_hook, launches(plan, self._folder, self._submitter, own)))
 
     def _with_stack_hook(self, launch: Launch) -> Launch:
         folder = self._folder.stacks(self._status.attempt, launch.name)
@@ -210,6 +237,10 @@ class Supervisor:
             return State.PENDING, Reason.of(Code.RETRYING, failure=status.failures[-1].message, **counts)
         if state.phase is Phase.WAITING:
             return self._setup.waiting
+        if state.verdict is None and not self._setup.is_ready:  # Replicas that were added wait for GPUs.
+            return State.RUNNING, self._setup.waiting[1]
+        if state.verdict is None and (awaited := awaited_roles(self._policy, status.replicas)):
+            return State.RUNNING, Reason.of(Code.WAITING_FOR_STEPS, steps=awaited)
         if state.verdict is None or (state.phase, state.verdict) == (Phase.FINISHING, State.FAILED):
             return State.RUNNING, statuses.running_reason(status.replicas, may_lose_replicas=not state.verdict)
         if state.phase is Phase.FINISHING:

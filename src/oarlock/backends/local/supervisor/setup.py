@@ -43,10 +43,11 @@ class Setup:
         """The job's state and reason until it is ready."""
         self.poll_at: float | None = None
 
-    def advance(self) -> None:
-        if not self.is_ready and not self.failure:
+    def advance(self, gpus: int) -> None:
+        """`gpus` is how many the job is to hold, which changes when it is scaled."""
+        if not self.failure and (not self.is_ready or gpus != len(self.gpus)):
             self._has_files = self._has_files or self._run_steps()
-            self.is_ready = self._has_files and self._claim_gpus()
+            self.is_ready = self._has_files and self._claim_gpus(gpus)
 
     def _run_steps(self) -> bool:
         """Start the next step if the last one has succeeded. Return whether all of them have."""
@@ -80,18 +81,19 @@ class Setup:
         reason = Reason.of(Code.SETUP_FAILED, purpose=_PURPOSES[command.launch.name], message=error)
         return job_failure(0, Cause.SETUP, reason, lines)
 
-    def _claim_gpus(self) -> bool:
-        if not (wanted := self._plan.gpus):
+    def _claim_gpus(self, wanted: int) -> bool:
+        if not wanted:
             return True
         if self.poll_at:
             recovery.clean_up(self._store)  # Their holder may have lost its supervisor, and no command may come.
         pool = self._submitter[POOL_VARIABLE].split(",")
         claim = self._store.claim_gpus(self._folder, pool, wanted)
-        self.gpus, self.poll_at = claim.devices, None if claim.devices else time.monotonic() + _GPU_POLL_SECONDS
+        lacking = wanted - len(claim.devices)
+        self.gpus, self.poll_at = claim.devices, time.monotonic() + _GPU_POLL_SECONDS if lacking else None
         counts = {"free": claim.free, "held": len(pool) - claim.free, "total": len(pool)}
         others = {"holders": claim.holders, "ahead": claim.ahead}
         self.waiting = (
             State.QUEUING,
-            Reason.of(Code.WAITING_FOR_GPUS, wanted=pluralize(wanted, "GPU"), **counts, **others),
+            Reason.of(Code.WAITING_FOR_GPUS, wanted=pluralize(lacking, "GPU"), **counts, **others),
         )
-        return bool(claim.devices)
+        return not lacking

@@ -1,0 +1,1 @@
+"""Read the job files of Arena v2."""
