@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 TF, PYTORCH, MPI, SPARK = "tfjob", "pytorchjob", "mpijob", "sparkjob"
 TRAINING = (TF, PYTORCH, MPI)
+RAY = "rayjob"
+DEEPSPEED, HOROVOD, ET = SSH_LAUNCHED = "deepspeedjob", "horovodjob", "etjob"
 SOURCE = "https://127.0.0.1:9/a"
 OPERATOR = "--via operator"
 
@@ -56,6 +58,85 @@ def role_effects(role):
 
 def switch(kinds, flag, fragment, beside=""):
     return Effect(kinds, flag, "true", fragment, beside, "false")
+
+
+def ray_effects():
+    def effect(flag, value, fragment, default=None, beside="--worker-replicas 1"):
+        return Effect((RAY,), flag, value, fragment, f"{OPERATOR} {beside}", default)
+
+    def head(spec):
+        return {"headGroupSpec": {"template": {"spec": spec}}}
+
+    def workers(spec):
+        return {"workerGroupSpecs": [{"template": {"spec": spec}}]}
+
+    def autoscaler(name, value, fields, default=None):
+        return effect(f"--autoscaler-{name}", value, {"autoscalerOptions": fields}, default)
+
+    hook = container(lifecycle={"preStop": {"exec": {"command": ["/bin/sh", "-c", "sync"]}}})
+    for role, within in (("head", head), ("worker", workers)):
+        yield effect(f"--{role}-image", "other", within(container(image="other")))
+        yield effect(f"--{role}-cpu", "3", within(request("cpu", "3")))
+        yield effect(f"--{role}-memory", "3Gi", within(request("memory", "3Gi")))
+        yield effect(f"--{role}-gpu", "2", within(limit("nvidia.com/gpu", "2")), "0")
+    yield from (
+        Effect((RAY,), "--workers", "2", {"completions": 3}),
+        Effect((RAY,), "--worker-replicas", "2", {"completions": 3}, default="0"),
+        Effect((RAY,), "--worker-num-of-hosts", "2", {"completions": 5}, "--worker-replicas 2", "1"),
+        Effect((RAY,), "--pre-stop-command", "sync", hook, default="'ray stop'"),
+        Effect((RAY,), "--share-memory", "1Gi", {"medium": "Memory", "sizeLimit": "1Gi"}),
+        switch((RAY,), "--gang", {"kind": "PodGroup", "spec": {"minMember": 3}}, "--workers 2"),
+        effect("--worker-min-replicas", "3", {"minReplicas": 3, "maxReplicas": 3}),
+        effect("--worker-max-replicas", "3", {"minReplicas": 1, "maxReplicas": 3}, "0"),
+        effect("--retry", "2", {"backoffLimit": 2}, "0"),
+        effect("--active-deadline-seconds", "7m", {"activeDeadlineSeconds": 420}, "0s"),
+        effect("--ttl-after-finished", "7m", {"ttlSecondsAfterFinished": 420}, "10s"),
+        effect(
+            "--shutdown-after-finished", "true", {"shutdownAfterJobFinishes": True}, None, "--shutdown-after-finished=0"
+        ),
+        effect("--suspend", "true", {"suspend": True}, "false"),
+        effect("--ray-version", "2.52.0", {"rayVersion": "2.52.0"}),
+        effect("--head-service-type", "NodePort", {"serviceType": "NodePort"}, "ClusterIP"),
+        effect("--enable-autoscaling", "true", {"enableInTreeAutoscaling": True}, "false"),
+        autoscaler("cpu", "2", {"resources": {"limits": {"cpu": "2", "memory": "512Mi"}}}, "500m"),
+        autoscaler("memory", "1Gi", {"resources": {"requests": {"cpu": "500m", "memory": "1Gi"}}}, "512Mi"),
+        autoscaler("image", "other", {"image": "other"}),
+        autoscaler("image-pull-policy", "Never", {"imagePullPolicy": "Never"}, "IfNotPresent"),
+        autoscaler("idle-timeout-seconds", "5", {"idleTimeoutSeconds": 5}, "60"),
+        autoscaler("upscaling-mode", "Aggressive", {"upscalingMode": "Aggressive"}, "Default"),
+    )
+
+
+def ssh_launched_effects():
+    def pod(role, **fields):
+        return {"metadata": {"labels": {"oarlock/role": role}} | fields.pop("metadata", {}), **fields}
+
+    def restarted(role):
+        return {"roles": [[role, "OnFailure"]]}
+
+    def variable(text):
+        return {"variables.sh": f"*export {text}\n*"}
+
+    both, driver = (DEEPSPEED, ET), "--via driver"
+    for role in ("launcher", "worker"):
+        yield Effect(both, f"--{role}-annotation", "a=b", pod(role, metadata={"annotations": {"a": "b"}}), driver)
+    yield from (
+        Effect(SSH_LAUNCHED, "--workers", "3", variable("workers=3"), default="1"),
+        Effect(SSH_LAUNCHED, "--cpu", "3", request("cpu", "3")),
+        Effect(SSH_LAUNCHED, "--memory", "3Gi", request("memory", "3Gi")),
+        Effect(SSH_LAUNCHED, "--retry", "2", {"retries": 2}, driver, "0"),
+        switch(SSH_LAUNCHED, "--gang", {"kind": "PodGroup"}, "--workers 3"),
+        Effect(both, "--launcher-selector", "a=b", pod("launcher", spec={"nodeSelector": {"a": "b"}}), driver),
+        Effect(both, "--job-restart-policy", "OnFailure", restarted("launcher"), driver),
+        Effect(both, "--job-backoff-limit", "2", {"backoff_limit": 2}, f"{driver} --job-restart-policy OnFailure", "6"),
+        Effect(both, "--ssh-secret", "keys", "--ssh-secret has no effect"),
+        Effect((HOROVOD,), "--ssh-port", "1234", variable("OARLOCK_MPI_PORT=1234"), default="0"),
+        Effect((ET,), "--worker-restart-policy", "OnFailure", restarted("worker")),
+        Effect((ET,), "--min-workers", "2", {"quorum": ["worker", 2]}, "--workers 2", "1"),
+        Effect((ET,), "--max-workers", "3", variable("maxWorkers=3"), default="1000"),
+        Effect((ET,), "--max-wait-time", "420", {"starting_timeout": 420}, default="0"),
+        switch((ET,), "--spot-instance", "--spot-instance has no effect"),
+    )
 
 
 EFFECTS = [
@@ -137,5 +218,8 @@ EFFECTS = [
     Effect((SPARK,), "--executor-cpu-request", "2", {"executor": {"cores": 2}}, OPERATOR, "1"),
     Effect((SPARK,), "--executor-memory-request", "2g", {"executor": {"memory": "2048m"}}, OPERATOR, "500m"),
     *(effect for role in ("chief", "worker", "ps", "evaluator") for effect in role_effects(role)),
+    *ray_effects(),
+    *ssh_launched_effects(),
 ]
+EFFECTS += [effect._replace(kinds=(RAY, *SSH_LAUNCHED)) for effect in EFFECTS if set(TRAINING) <= set(effect.kinds)]
 EFFECT_OF = {(kind, effect.flag): effect for effect in EFFECTS for kind in effect.kinds}

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 URL = "https://127.0.0.1:9/a"
+POD_ANNOTATIONS = "template.metadata.annotations"
 
 
 class Case(NamedTuple):
@@ -65,6 +66,15 @@ def role_cases(kind, role, *beside):
     ]
 
 
+def ray(flag, value, field, **options):
+    return text(flag, value, field, kind="rayjob", **options)
+
+
+SHUTDOWN = switch("--shutdown-after-finished", "enable_shutdown_after_finished", "", kind="rayjob")
+NO_SHUTDOWN = SHUTDOWN._replace(
+    flag=f"{SHUTDOWN.flag}=false", text="", method="shutdown_after_job_finishes", argument=False
+)
+RAY_WORKERS = ray("--worker-replicas", 3, "roles.worker.replicas")
 SYNC = text("--sync-source", URL, "sync.source")
 SCHEDULE = text("--schedule", "@daily", "schedule.cron")
 TENSORBOARD = switch("--tensorboard", "enable_tensorboard", "tensorboard.enabled")
@@ -209,8 +219,41 @@ CASES = [
     *role_cases("tfjob", "evaluator", EVALUATOR),
     *role_cases("pytorchjob", "master"),
     *role_cases("mpijob", "launcher"),
+    text("--ssh-secret", "keys", "remote_shell.secret", kind="deepspeedjob"),
+    text("--ssh-port", 1234, "roles.worker.port", kind="horovodjob"),
+    text("--job-restart-policy", "OnFailure", "roles.launcher.restart_policy", kind="deepspeedjob"),
+    text("--job-backoff-limit", 2, "run.backoff_limit", kind="deepspeedjob"),
+    *(
+        pair(f"--{role}-annotation", f"{role}_annotations", "a", "b", f"roles.{role}.{POD_ANNOTATIONS}", kind="etjob")
+        for role in ("launcher", "worker")
+    ),
+    text("--min-workers", 1, "elastic.min_replicas", kind="etjob"),
+    text("--max-workers", 2, "elastic.max_replicas", kind="etjob"),
+    text("--worker-restart-policy", "Always", "roles.worker.restart_policy", kind="etjob"),
+    text("--max-wait-time", "7m", "run.starting_timeout", kind="etjob"),
+    switch("--spot-instance", "enable_spot_instance", "remote_shell.spot_instance", kind="etjob"),
     *role_cases("sparkjob", "driver"),
     *role_cases("sparkjob", "executor"),
+    *role_cases("rayjob", "head"),
+    RAY_WORKERS,
+    ray("--head-gpu", 2, "roles.head.resources.gpus"),
+    ray("--worker-gpu", 2, "roles.worker.resources.gpus", beside=(RAY_WORKERS,)),
+    ray("--active-deadline-seconds", "7m", "run.running_timeout"),
+    ray("--worker-min-replicas", 2, "ray.groups.worker.min_replicas"),
+    ray("--worker-max-replicas", 2, "ray.groups.worker.max_replicas"),
+    ray("--worker-num-of-hosts", 2, "ray.groups.worker.hosts"),
+    ray("--pre-stop-command", "sync", "ray.pre_stop_command"),
+    ray("--ray-version", "2.52.0", "ray.version"),
+    ray("--ttl-after-finished", "7m", "ray.cluster_ttl", method="ttl_seconds_after_finished"),
+    ray("--head-service-type", "NodePort", "ray.head_service_type"),
+    switch("--enable-autoscaling", "enable_autoscaling", "ray.autoscaler.enabled", kind="rayjob"),
+    ray("--autoscaler-cpu", "2", "ray.autoscaler.cpu"),
+    ray("--autoscaler-memory", "1Gi", "ray.autoscaler.memory"),
+    ray("--autoscaler-image", "other", "ray.autoscaler.image"),
+    ray("--autoscaler-image-pull-policy", "Never", "ray.autoscaler.image_pull_policy"),
+    ray("--autoscaler-idle-timeout-seconds", 5, "ray.autoscaler.idle_timeout_seconds"),
+    ray("--autoscaler-upscaling-mode", "Aggressive", "ray.autoscaler.upscaling_mode"),
+    SHUTDOWN._replace(fields={"ray.shutdown_after_finished": None}, beside=(NO_SHUTDOWN,)),
 ]
 
 

@@ -34,6 +34,8 @@ BY_FLAG = {
     "--deadline": "2999-01-01T00:00:00Z",
     "--require": "a>1",
     "--model-job": "job",
+    "--job-restart-policy": "OnFailure",
+    "--worker-restart-policy": "OnFailure",
 }
 
 
@@ -49,4 +51,5 @@ def value_for(flag, kind=None):
 def required_flags(flag, kind):
     """Return the other flags, with values, that must be given beside this one."""
     needed = {"--schedule": "@yearly"} if flag.path[0] == "schedule" else {}
+    needed |= {"--workers": "2"} if flag.name == "--min-workers" else {}
     return needed | ({"--model-name": "m", "--model-path": "p"} if kind == "evaluatejob" else {})

@@ -1,5 +1,6 @@
 """Arena's flags and command lines work under `alias arena='oarlock --on kubernetes'`."""
 
+import base64
 import json
 import re
 import shlex
@@ -12,6 +13,8 @@ from hypothesis import strategies as st
 from oarlock import InvalidInputError
 from oarlock.backends.kubernetes.modes.driver import sample_pods
 from oarlock.client.arena_settings import parse_settings
+from oarlock.core.policy import Policy
+from oarlock.runtime.kubernetes.keys import DRIVER_CONFIG_KEY
 from tests.cli.arena_flags import EFFECT_OF
 from tests.fragments import contains
 
@@ -22,11 +25,16 @@ def main_container(arena, line):
 
 
 def objects_and_notices(arena, line):
-    """Return what a submit would create, with the pods that its driver would, and its notices."""
+    """Return what a submit would create, with its driver's pods and policy, and its notices."""
     result = arena(f"submit --dry-run -o json {line}")
     objects = json.loads(result.stdout)["items"]
     is_driven = contains(objects[0], {"serviceAccountName": "oarlock-driver"})
-    return objects + (sample_pods(objects) if is_driven else []), result.stderr
+    return objects + ([*sample_pods(objects), drivers_policy(objects)] if is_driven else []), result.stderr
+
+
+def drivers_policy(objects):
+    orders = next(each["data"][DRIVER_CONFIG_KEY] for each in objects if DRIVER_CONFIG_KEY in each.get("data", ()))
+    return Policy(*json.loads(base64.b64decode(orders))[2])._asdict()
 
 
 @pytest.mark.parametrize(("kind", "flag"), EFFECT_OF)

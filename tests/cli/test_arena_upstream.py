@@ -138,6 +138,10 @@ def test_each_flag_has_a_known_effect_in_every_spelling_and_its_default_has_none
     value = OTHER_VALUES.get(ours.name, value_for(ours)) or "true"
     if (kind, ours.name) == ("mpijob", "--clean-task-policy"):  # Its default is All.
         value, base = "None", f"{base} --via driver"
+    if kind == "rayjob" and name.startswith("worker-") and name != "worker-replicas":
+        base += " --worker-replicas 1"
+    base += " --shutdown-after-finished=false" if name == "shutdown-after-finished" else ""
+    base += " --workers 2" if name == "min-workers" else ""
     base += " 1"  # A command, or Spark's argument.
     before, changed = sent(base), sent(f"{base} --{name}={value}")
     assert (kind, ours.name) in EFFECT_OF
@@ -146,6 +150,8 @@ def test_each_flag_has_a_known_effect_in_every_spelling_and_its_default_has_none
     if flag["shorthand"]:
         assert sent(f"{base} -{flag['shorthand']} {value}") == changed == sent(f"{base} -{flag['shorthand']}={value}")
     is_the_operators = name == "driver-service-account"
+    if (kind, name) in (("rayjob", "workers"), ("rayjob", "shutdown-after-finished")):
+        return  # Arena's rayjob ignores --workers, and the other's default is what has just been given.
     if flag["default"] != [] and f"{ours.name} " not in base and not is_the_operators:
         assert sent(f"{base} --{name}={shlex.quote(str(flag['default']))}") == before
 

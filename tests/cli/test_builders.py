@@ -8,7 +8,7 @@ import yaml
 
 import oarlock
 from oarlock import Client, InvalidJobError, Mount, PyTorchJobBuilder, TFJobBuilder, load_job
-from oarlock.builders.base import flags_of, method_name, takes_mapping
+from oarlock.builders.base import RENAMED, flags_of, method_name, takes_mapping
 from tests.cli.flag_fields import CASES, changed_fields
 from tests.cli.flag_values import required_flags, value_for
 
@@ -60,7 +60,7 @@ def test_each_method_changes_the_job_just_as_its_flag_does(builder, cli):
     def start():
         built = builder().name("job").command(["1"]).sync_source("https://127.0.0.1:9/a")
         for name, value in base.items():
-            getattr(built, name[2:].replace("-", "_"))(value)
+            getattr(built, RENAMED.get(name) or name[2:].replace("-", "_"))(value)
         return built
 
     for flag in flags_of(builder._kind):
@@ -69,6 +69,10 @@ def test_each_method_changes_the_job_just_as_its_flag_does(builder, cli):
             continue  # It refuses those values.
         if builder._kind == "job" and flag.name in ("--workers", "--via"):
             continue  # So does this kind.
+        if builder._kind == "etjob" and flag.name in ("--via", "--max-restarts", "--launcher-is-worker"):
+            continue  # And this one.
+        if flag.name == "--shutdown-after-finished":
+            continue  # It is on already.
         text, built = value_for(flag, builder._kind), start()
         before = built.elastic("1:1").build() if flag.name == "--max-restarts" else built.build()
         if takes_mapping(flag):

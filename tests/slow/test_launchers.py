@@ -1,7 +1,6 @@
 """The real deepspeed and horovodrun, with no SSH server. Locally, test_manual.py also trains their examples."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -50,12 +49,12 @@ def test_horovod_trains_on_the_workers_and_a_ranks_error_is_named(site):
 @pytest.fixture
 def elastic():
     """The flags and the command for an elastic job, which uses real collectives if Horovod has been built for them."""
-    flags, code = horovod_flags(), write_files("code", {"bin/.keep": ""})
+    flags = horovod_flags()
     if WITH_GLOO.exists():
-        shutil.copy(PROGRAMS / "elastic_with_gloo.py", code / "count.py")
+        write_files("code", {"count.py": (PROGRAMS / "elastic_with_gloo.py").read_text()})
         return [*flags, "-e", f"PYTHONPATH={WITH_GLOO}", "--code=code"]
     program = (PROGRAMS / "elastic_without_gloo.py").read_text()
-    write_files(code, {"count.py": program, "bin/horovodrun": f"#!{HOROVOD}/bin/python\n{program}"})
+    code = write_files("code", {"count.py": program, "bin/horovodrun": f"#!{HOROVOD}/bin/python\n{program}"})
     (code / "bin/horovodrun").chmod(0o755)
     return ["-e", flags[1].replace("=", "=bin:"), "--code=code"]
 
@@ -63,7 +62,7 @@ def elastic():
 @pytest.mark.timeout(600)
 def test_elastic_horovodrun_follows_scaleout_and_scalein(site, elastic):
     def sizes():
-        assert not site.client.get("job").state.finished or site.client.get("job").state is State.SUCCEEDED
+        assert (status := site.client.get("job")).state is not State.FAILED, status.reason
         return re.findall(r"size=(\d) after=(\d)", "\n".join(site.lines("launcher-0")))
 
     command = "cat /etc/edl/hostfile /job/hostfile; echo from $minWorkers to $maxWorkers; horovodrun -np $workers "
@@ -76,7 +75,7 @@ def test_elastic_horovodrun_follows_scaleout_and_scalein(site, elastic):
     status = site.client.wait("job", timeout=PATIENCE)
 
     assert sizes()[-1][0] == "1"
-    assert (status.attempt, status.failures, list(states(status))) == (1, [], ["launcher-0", "worker-0"])
+    assert (status.attempt, status.failures, list(states(status))) == (1, (), ["launcher-0", "worker-0"])
     lines = site.lines("launcher-0")
     joined = dict(re.findall(r"oarlock: (worker-\d) has joined as (\S+)", "\n".join(lines)))
     assert len(set(joined.values())) == 3

@@ -166,6 +166,11 @@ def test_the_first_ranks_error_is_found_behind_a_launchers_prefixes(prefix, echo
     assert next(find_errors([*lines, *report])).line == "Boom.Odd: x"
 
 
+def test_horovodruns_report_does_not_hide_a_timeout():
+    lines = ["[0]<stderr>:  what():  [http_store.cc:54] Wait timeout after 30 seconds for key(s): 2.", *HOROVODS_REPORT]
+    assert next(find_errors(lines)).kind == "timeout"
+
+
 def test_an_error_that_mpich_labelled_in_pieces_is_mended_and_names_the_rank():
     lines = [
         *(f"[1] {line}" for line in (*TRACEBACK, "ValueError[1] : [1] bad batch[1] ")),

@@ -41,7 +41,11 @@ class ElasticTraining(SSHLaunched):
             ("roles", "worker", "restart_policy"),
             "When a worker that ends is replaced. Default: Never.",
         ),
-        KindFlag(Flag("--max-wait-time", "DURATION"), ("run", "starting_timeout"), "As --starting-timeout."),
+        KindFlag(
+            Flag("--max-wait-time", "DURATION", lambda text: f"{text}s" if text.isdigit() else text),
+            ("run", "starting_timeout"),
+            "As --starting-timeout. A number alone is seconds.",
+        ),
         KindFlag(Flag("--spot-instance"), ("remote_shell", "spot_instance"), "For Arena's scripts. It has no effect."),
     )
 
@@ -65,8 +69,13 @@ class ElasticTraining(SSHLaunched):
             "OARLOCK_MPI_LAUNCHER": (Host("launcher"),),
             "OARLOCK_MPI_PORT": (Port("launcher"),),
         }
-        bounds = {"minWorkers": str(least), "maxWorkers": str(most)}
-        return Wiring({**wiring.operator, **own}, {**wiring.defaults, **bounds})
+        defaults = {
+            "minWorkers": str(least),
+            "maxWorkers": str(most),
+            # The ranks abort if a new one takes longer to start up, and Horovod's own 30 seconds are often too few.
+            "HOROVOD_GLOO_TIMEOUT_SECONDS": "120",
+        }
+        return Wiring({**wiring.operator, **own}, {**wiring.defaults, **defaults})
 
     def adjust_role(self, job: Job, role: RolePlan) -> RolePlan:
         role = super().adjust_role(job, role)

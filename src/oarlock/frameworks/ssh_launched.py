@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from oarlock.frameworks.base import KindFlag, Wiring
 from oarlock.frameworks.mpi import MPI
-from oarlock.job.model import Job, Role
+from oarlock.job.model import Job, Role, RunPolicy
 from oarlock.job.options import Flag, parse_pair
 from oarlock.job.plan import RolePlan
 from oarlock.job.schema import JsonObject
@@ -42,7 +42,9 @@ class SSHLaunched(MPI):
 
     def normalize(self, job: Job) -> Job:
         roles = {name: _with_jobs_template(role, job.template) for name, role in job.roles.items()}
-        return super().normalize(replace(job, roles=roles))
+        is_default = job.run.backoff_limit == RunPolicy().max_restarts  # Arena's scripts may write that out.
+        run = replace(job.run, backoff_limit=None) if is_default else job.run
+        return super().normalize(replace(job, roles=roles, run=run))
 
     def check(self, job: Job) -> Iterator[str]:
         yield from super().check(job)

@@ -20,4 +20,4 @@ def count_ranks(state):
 
 
 hvd.init()
-count_ranks(hvd.elastic.ObjectState(bcast_object=hvd.broadcast_object, get_rank=hvd.rank, size=0))
+count_ranks(hvd.elastic.TorchState(size=0))

@@ -5,25 +5,29 @@ it meets the other ranks at horovodrun's rendezvous again and again, where real 
 """
 
 import os
-import sys
 import time
 from pathlib import Path
 from urllib.request import urlopen
 
-if "HOROVOD_RANK" not in os.environ:
+
+def launch():
     from horovod.runner import launch
 
     launch.gloo_built = lambda verbose: True
-    sys.exit(launch.run_commandline())
+    launch.run_commandline()
 
-url = "http://{GLOO_RENDEZVOUS_ADDR}:{GLOO_RENDEZVOUS_PORT}/rank_and_size/{HOSTNAME}:{LOCAL_RANK}".format(
-    **{name.removeprefix("HOROVOD_"): value for name, value in os.environ.items() if name.startswith("HOROVOD_")}
-)
-last = Path(os.environ["OARLOCK_OUTPUT_DIR"], "size")
-size = None
-while size not in (1, -1):
-    time.sleep(0.3)
-    rank, size = map(int, urlopen(url).read().split(b",")[:2])
-    if rank == 0 and str(size) != (before := last.read_text() if last.exists() else "0"):
-        last.write_text(str(size))
-        print(f"size={size} after={before}")
+
+def count_ranks():
+    url = "http://{HOROVOD_GLOO_RENDEZVOUS_ADDR}:{HOROVOD_GLOO_RENDEZVOUS_PORT}"
+    url += "/rank_and_size/{HOROVOD_HOSTNAME}:{HOROVOD_LOCAL_RANK}"
+    last, size = Path(os.environ["OARLOCK_OUTPUT_DIR"], "size"), None
+    while size not in (1, -1):
+        time.sleep(0.3)
+        rank, size = map(int, urlopen(url.format(**os.environ)).read().split(b",")[:2])
+        if rank == 0 and str(size) != (before := last.read_text() if last.exists() else "0"):
+            last.write_text(str(size))
+            print(f"size={size} after={before}")
+
+
+if __name__ == "__main__":
+    count_ranks() if "HOROVOD_RANK" in os.environ else launch()

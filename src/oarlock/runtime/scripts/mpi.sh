@@ -69,6 +69,7 @@ offer "$folder/hydra.conf" HYDRA_CONFIG_FILE
 
 if [ "$OARLOCK_MPI_HOSTS" != localhost ]; then
   unset OARLOCK_REPLICA # MPICH would pass the launcher's value on to every rank.
+  rm -f "$folder/lost" # A launcher that is restarted gives its hosts the same names again.
   [ -z "$OARLOCK_MPI_LEAST" ] || exec "$python" -BEs "$scripts/elastic_hosts.py" launcher "$@"
   "$python" -I "$scripts/mpi_agent.py" await $OARLOCK_MPI_HOSTS || exit
 fi

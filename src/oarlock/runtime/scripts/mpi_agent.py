@@ -171,8 +171,8 @@ class Server(socketserver.ThreadingTCPServer):
 
 
 def serve(command: "list[str]", server: Server) -> int:
-    say("ready for the launcher. What its ranks print is in the launcher's log")
     if not command:
+        say("ready for the launcher. What its ranks print is in the launcher's log")
         server.serve_forever()
     in_background(server.serve_forever)
     return exit_code(subprocess.call(command))

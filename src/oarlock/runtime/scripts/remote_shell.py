@@ -5,6 +5,7 @@ This runs under the job's own Python, which may be old and has only its standard
 """
 
 import contextlib
+import fcntl
 import getopt
 import os
 import queue
@@ -25,6 +26,7 @@ else:
 SSH_OPTIONS = "1246ACGKMNTVXYafgknqstvxyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
 SSH_ONLY = ("-D", "-f", "-G", "-L", "-N", "-O", "-R", "-s", "-W", "-w")  # These ask for more than a command's run.
 PDSH_OPTIONS = "SNKbkf:l:R:t:w:x:"
+BETWEEN_LOSSES = 2
 LINGER = 10  # Once one of pdsh's hosts has failed, the others have this many seconds to print their own errors.
 
 
@@ -91,7 +93,22 @@ def ssh(words: "list[str]") -> int:
     try:
         return agent.run(host, command, has_input=has_input)
     except OSError as error:
+        if host in agent.elastic_hosts():
+            wait_for_turn(host)
         return agent.report_lost(host, error)
+
+
+def wait_for_turn(host: str) -> None:
+    """Have an elastic job's lost hosts reported one by one, each after the launcher has seen it leave the host file.
+
+    Horovod blames a loss that it hears of while it regroups on the new group, and may then give up.
+    """
+    with (agent.folder() / "lost").open("a+") as reported:
+        fcntl.flock(reported, fcntl.LOCK_EX)
+        reported.seek(0)
+        if host not in reported.read().split():
+            time.sleep(BETWEEN_LOSSES)
+            print(host, file=reported)
 
 
 class PrefixedLines:

@@ -27,7 +27,7 @@ SWITCHES = (
     *("--gloo", "--mpi", "--verbose", "--disable-cache", "--autotune", "--tcp", "-cb", "--check-build"),
 )
 ARENA_SCRIPTS = ("/usr/local/bin/discover_hosts.sh", "/etc/edl/discover_hosts.sh")
-REPLICA_VARIABLES = ("HOSTNAME", "OARLOCK_POD_IP", "OARLOCK_REPLICA", "OARLOCK_STACKS_DIR")
+REPLICA_VARIABLES = ("HOSTNAME", "OARLOCK_POD_IP", "OARLOCK_REPLICA")
 SIOCGIFADDR = 0x8915
 
 
@@ -124,6 +124,8 @@ def keep_variables_from_ranks() -> None:
         key.touch(0o600)
         key.write_text(os.environ.pop("OARLOCK_JOB_KEY"))
     if not has_one_host():
+        if "OARLOCK_POD_IP" not in os.environ:  # Only pods have this folder at the same path.
+            os.environ.pop("OARLOCK_STACKS_DIR", None)
         for name in REPLICA_VARIABLES:
             os.environ.pop(name, None)
         if not os.environ.get("CUDA_VISIBLE_DEVICES"):  # The launcher has no GPUs, which would hide the workers' too.

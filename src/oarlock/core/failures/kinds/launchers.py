@@ -81,7 +81,7 @@ KINDS = (
         "see * logs above|see * error above|see above for",
         'A child process failed, and printed its own error before this one. Find it with "oarlock logs".',
         weight=Weight.VAGUE,
-        regex=r"(Error|Exception): ",
+        regex=r"(Error|Exception): (?!Horovod detected)",
     ),
     Kind(
         "told-to-stop",
