@@ -66,3 +66,52 @@ COMPLETES_IT = [{"event": "TaskCompleted", "action": "CompleteJob"}]
 
 def loaded(*documents, **options):
     return load_job(save(*documents), **{"notify": quiet} | options)
+
+
+SAMPLE_FILES = [
+    [
+        jobset(
+            replicated("a", "ping job-b-0-0.peers", 2, job={"activeDeadlineSeconds": 9}),
+            replicated("b", replicas=2, dependsOn=after("a", "Ready"), job={"activeDeadlineSeconds": 9}),
+            network={"subdomain": "peers"},
+            coordinator={"replicatedJob": "a", "podIndex": 1},
+            successPolicy={"operator": "Any", "targetReplicatedJobs": ["b"]},
+            failurePolicy={"maxRestarts": 1, "rules": [{"action": "RestartJobSet"}]},
+        )
+    ],
+    [
+        runtime(
+            replicated("launcher", step="trainer"), replicated("node", None), policy={"mpi": {"numProcPerNode": 2}}
+        ),
+        trainjob(
+            runtime="own",
+            numNodes=2,
+            env=[{"name": "A", "value": "1"}],
+            spec={
+                "initializer": {"dataset": {"storageUri": "hf://a/b", "secretRef": {"name": "token"}}},
+                "podTemplateOverrides": [{"targetJobs": [{"name": "node"}], "spec": {"nodeSelector": {"a": "b"}}}],
+            },
+        ),
+    ],
+    [
+        volcano(
+            task("master", policies=COMPLETES_IT, dependsOn={"name": ["worker"]}),
+            task("worker", "sshd -D", 2),
+            minAvailable=2,
+            queue="team",
+            plugins={"pytorch": ["--port=1234"], "ssh": []},
+            policies=[{"event": "PodEvicted", "action": "RestartJob"}],
+            volumes=[{"mountPath": "/data", "volumeClaimName": "work"}],
+        )
+    ],
+    [
+        arena(
+            worker={"replicas": 2, "resources": {"cpu": 1}},
+            envs={"A": 1, "B": {"secret": "s", "key": "k"}},
+            storages=[{"name": "data", "pvc": "work", "mount_path": "/data"}],
+            init=[{"name": "first", "image": IMAGE, "run": "true"}],
+            scheduling={"affinity": {"policy": "spread", "rules": [{"topology_key": "a", "match_labels": {"a": "b"}}]}},
+        )
+    ],
+]
+"""The documents of one file of each format, with many of its fields."""

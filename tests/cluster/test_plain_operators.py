@@ -16,11 +16,14 @@ from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.objects import kind_of
 from oarlock.runtime.kubernetes.records import Layout, RoleLayout
 from oarlock.runtime.workflows.cluster.child import ClusterChild
+from tests import resources
 from tests.cluster import plain_operators as made
 from tests.cluster.crds import crd, defined
 from tests.cluster.operator import resource, set_condition
 from tests.cluster.plain_operators import jobset_pod, owned_by, pod, replicated_job, set_status, template, true
 from tests.cluster.support import installed, manifest
+from tests.cluster.validation import convert
+from tests.manifests import save
 from tests.support import PATIENCE, eventually, oarlock, oarlock_json, states
 
 pytestmark = pytest.mark.cluster
@@ -84,6 +87,27 @@ def test_trainjob_jobset_and_rayjob(cluster):
 
         oarlock("delete", "set", "ray", "train")
         assert names(cluster, "trainjobs,rayjobs,pods") == ["another-head"]
+        check_what_oarlock_writes(cluster)
+
+
+def check_what_oarlock_writes(cluster):
+    """This is part of the test above, since the real CRDs are slow to install."""
+    files = [file for file in resources.UPSTREAM_FILES if "/jobset/" in str(file) or "/trainer/" in str(file)]
+    files += [save(*each, file=f"{at}.yaml") for at, each in enumerate(resources.SAMPLE_FILES[:2])]
+    written = [convert("-f", file, "--to=kubeflow", "--via=operator") for file in files]
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": written})
+    accepted = cluster.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", input=listed)
+    assert len(accepted.splitlines()) == len(files) > 8
+
+    with defined(crd("trainer.kubeflow.org/v1alpha1", "TrainingRuntime")):
+        own = resources.trainjob("echo $JAX_PROCESS_ID of $JAX_NUM_PROCESSES", "own", numNodes=1)
+        own["spec"]["runtimeRef"]["kind"] = "TrainingRuntime"
+        file = save(resources.runtime(policy={"jax": {}}), own)
+        oarlock("submit", "-f", file, "--via=operator", "--workers=2")
+        assert resource(cluster, "trainjob", "job")["spec"]["trainer"]["numNodes"] == 2
+        assert (cluster.client.get("job").kind, names(cluster, "trainingruntimes")) == ("trainjob", ["own"])
+        oarlock("submit", "-f", save(own), "--replace", "--wait")  # Its runtime is now the cluster's.
+        assert (cluster.lines(), names(cluster, "trainjobs")) == (["0 of 1"], [])
 
 
 @pytest.mark.alone

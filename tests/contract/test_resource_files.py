@@ -91,19 +91,20 @@ def test_the_nodes_never_start_if_an_initializer_fails(site):
 
 def test_volcanos_plugins_give_hosts_and_a_remote_shell_and_one_task_completes_the_job(site):
     master = """
-        mkdir -p "$OARLOCK_OUTPUT_DIR/sshd"; /usr/sbin/sshd;
+        mkdir -p /var/run/sshd && /usr/sbin/sshd || exit
         echo "$VC_MPI_WORKER_NUM $VK_TASK_INDEX"
         test "$MPI_HOST" = "$(tr '\\n' , </etc/volcano/mpi_worker.host)" || exit
         for host in $(cat /etc/volcano/mpi_worker.host); do ssh -o StrictHostKeyChecking=no "$host" echo reached; done
     """
     manifest = volcano(
-        task("mpi-worker", "/usr/sbin/sshd -D", 2),
+        task("mpi-worker", "echo prepared; /usr/sbin/sshd -De", 2),
         task("master", master, policies=COMPLETES_IT, dependsOn={"name": ["mpi-worker"]}),
         plugins={"env": [], "mpi": ["--worker=mpi-worker"]},
     )
     status = submit(site, manifest).wait(timeout=PATIENCE)
     assert states(status) == {"master-0": "SUCCEEDED", "mpi-worker-0": "STOPPED", "mpi-worker-1": "STOPPED"}
     assert site.lines() == ["2 0", "reached", "reached"]
+    assert site.lines("mpi-worker-1")[0] == "prepared"
 
 
 def test_arenas_volcanojob_has_a_role_for_each_task_and_why_names_the_one_that_failed(site):

@@ -21,8 +21,6 @@ pytestmark = pytest.mark.slow
     ("module", "file", "ranks"),
     [
         ("torch", "pytorch/job.yaml", 3),
-        ("torch", "pytorch/trainjob.yaml", 2),
-        ("torch", "pytorch/volcano.yaml", 2),
         ("jax", "jax/job.yaml", 2),
         ("tensorflow", "tensorflow/job.yaml", 2),
         ("paddle", "paddle/job.yaml", 2),
@@ -96,6 +94,14 @@ def test_paddle_2_with_a_parameter_server(local):
     )
     assert sorted((end["rank"], end["ranks"]) for end in ends) == [("0", "2"), ("1", "2")]  # The server trains nothing.
     assert all(float(end["accuracy"]) > 0.7 for end in ends)
+
+
+@pytest.mark.cluster  # Locally, test_manual.py trains these.
+@pytest.mark.parametrize("file", ["trainjob.yaml", "volcano.yaml"])
+def test_a_trainjob_and_a_volcano_job_train_with_no_operator(cluster, file):
+    need_module("torch")
+    done = submit_example(cluster, f"pytorch/{file}", "--follow", f"--code={EXAMPLES / 'pytorch'}")
+    assert_one_good_model(done.stdout, 2)
 
 
 def pytorch_example(site, file, command, **fields):

@@ -354,3 +354,40 @@ def test_a_job_that_waits_for_a_replica_to_start_has_not_stalled(rules, stalls):
 def test_silent_servers_that_outlast_the_training_do_not_turn_a_success_into_a_stall():
     job = Job({"ps": 1, "worker": 1}, serves=["ps"], stall_timeout=5).exit("worker-0").observe(last_output=1000.0)
     assert job.wait(600).ends == [SUCCEEDED]
+
+
+def ordered(success=Success(""), **waits):  # noqa: B008 (immutable)
+    """Return a job of the roles a, b and c, whose last two wait as given."""
+    job = Job({"a": 2, "b": 1, "c": 1}, success, ready=False, retries=1)
+    job.policy = job.policy._replace(roles=tuple(RolePolicy(role, **waits.get(role, {})) for role in "abc"))
+    job.observed = job.observed._replace(ready=True)
+    return job.settle()
+
+
+def live(job):
+    return sorted(run.name for run in job.runs if run.live)
+
+
+def test_a_role_starts_once_those_that_it_waits_for_have_started_or_succeeded():
+    job = ordered(b={"after_success_of": ("a",)}, c={"after_start_of": ("b",)})
+    assert live(job.exit("a-0")) == ["a-1"]
+    assert live(job.exit("a-1")) == ["b-0", "c-0"]
+    assert live(job.exit("b-0", 1).wait(10)) == ["a-0", "a-1"], "a retry begins at the start"
+
+
+@pytest.mark.parametrize(
+    ("needs", "exits", "verdict"),
+    [
+        ("all", ["a-0", "a-1"], None),
+        ("all", ["a-0", "a-1", "b-0"], SUCCEEDED),
+        ("any", ["a-0"], None),
+        ("any", ["a-0", "a-1"], SUCCEEDED),
+        ("any", ["b-0"], SUCCEEDED),
+        ("any", ["c-0"], None),
+    ],
+)
+def test_with_no_role_named_those_that_do_not_serve_decide(needs, exits, verdict):
+    job = ordered(Success("", needs), c={"serves": True})
+    for name in exits:
+        job.exit(name)
+    assert job.state.verdict is verdict

@@ -1,5 +1,6 @@
 """A Volcano job's tasks are its roles. Its plugins decide which variables, host files and addresses they get."""
 
+import copy
 import re
 from collections.abc import Iterator
 
@@ -14,6 +15,7 @@ from oarlock.job import sets
 from oarlock.job.model import Job, Resources
 from oarlock.job.options import Flag
 from oarlock.job.plan import Host, Index, Part, Port, RolePlan, Scratch, Template
+from oarlock.job.template import training_container
 
 SCHEDULER = "volcano"
 _SCHEDULING = ("operator_fields", "runPolicy", "schedulingPolicy")
@@ -24,7 +26,10 @@ _DEFAULT_ARGUMENTS = {
     "mpi": {"master": "master", "worker": "worker", "port": "22"},
 }
 _AGENT_PORT = "9999"
-_SSHD = r"(?:/usr/sbin/sshd|(?<![\w/])sshd(?= |;|$)|service sshd? (?:re)?start|/etc/init\.d/ssh (?:re)?start)[^;&|\n]*"
+_PROGRAM = r"(?:exec +)?(?<![\w/.-])(?:/usr/sbin/)?sshd(?![\w/.-])"
+_LAST_SSHD = rf"{_PROGRAM}[^;&|\n]{{0,200}} -\w{{0,9}}D[^;&|\n]{{0,200}}[;\s]{{0,99}}$"
+_STEPS_FOR_SSHD = rf"{_PROGRAM}|(?:service |/etc/init\.d/)sshd? (?:re)?start|mkdir -p (?:/var)?/run/sshd"
+_SSHD = rf"(?:(?<=[;&|\n])|^) *(?:{_STEPS_FOR_SSHD})[^;&|\n]*"
 
 
 class Volcano(Tasks):
@@ -70,6 +75,8 @@ class Volcano(Tasks):
                 (*_SCHEDULING, "minAvailable"),
                 f"{least} is not from 0 to the job's {replicas(job)} replicas. Lower it.",
             )
+        if _settings(job).task_name != sets.Volcano().task_name and not _has_arena_tasks(job):
+            yield "The job's tasks have names of their own, so task_name is not used."
         unwrapped = [name for name, role in job.roles.items() if role.command is None]
         if job.via != "operator" and _has_addresses(job) and unwrapped:
             yield f"With no command, {join_words(unwrapped)} gets neither /etc/volcano nor ssh, only the variables."
@@ -118,6 +125,12 @@ class Volcano(Tasks):
         return Wiring(variables, {"PYTHONUNBUFFERED": "1"}, one_host)
 
     def adjust_role(self, job: Job, role: RolePlan) -> RolePlan:
+        if port := _settings(job).task_port:
+            pod = copy.deepcopy(role.template)
+            if (main := training_container(pod, role.container)) is None:
+                pod.setdefault("spec", {}).setdefault("containers", []).insert(0, main := {"name": role.container})
+            main.setdefault("ports", []).append({"containerPort": port})
+            role = replace(role, template=pod)
         if job.via == "operator":
             return role
         plugins = _settings(job).plugins
@@ -128,9 +141,8 @@ class Volcano(Tasks):
             role = as_under_its_operator(role, marks, ("volcano.sh/task-index",))
         if "OARLOCK_TASKS" in role.env:
             role = replace(role, scripts=["volcano.sh"], scratch="/etc/volcano")
-        if "OARLOCK_MPI_PART" in role.env:  # Oarlock's agent takes the place of the sshd that the command starts.
-            argv = [re.sub(_SSHD, "true", word) for word in role.argv]
-            role = replace(role, scripts=[*role.scripts, *MPI_SCRIPTS], argv=argv)
+        if "OARLOCK_MPI_PART" in role.env:
+            role = replace(role, scripts=[*role.scripts, *MPI_SCRIPTS], argv=_without_sshd(role.argv), arguments=0)
         return role
 
     def serves(self, job: Job, role: str) -> bool:
@@ -167,11 +179,19 @@ def _has_ssh(job: Job) -> bool:
     return bool(_settings(job).plugins.keys() & {"ssh", "mpi"})
 
 
+def _without_sshd(argv: list[str]) -> list[str]:
+    """Put Oarlock's agent in the place of an sshd in the foreground. Where the command goes on, that runs already."""
+    agent = 'exec sh "$OARLOCK_AGENT"'
+    if argv[0].endswith("sshd"):
+        return ["sh", "-c", agent]
+    return [re.sub(_SSHD, "true", re.sub(_LAST_SSHD, agent, word)) for word in argv]
+
+
 def _only_runs_sshd(job: Job, role: str) -> bool:
-    """Return whether the command ends in an sshd in the foreground, and has nothing else to do but prepare for it."""
+    """Return whether the command ends in an sshd in the foreground, so that all before only prepares for it."""
     own = job.roles[role]
     text = " ".join([own.command] if isinstance(own.command, str) else [*(own.command or ()), *(own.args or ())])
-    return bool(re.search(r"\bsshd\b[^;&|\n]* -\w*D[^;&|\n]*[;\s]*$", text))
+    return bool(re.search(_LAST_SSHD, text))
 
 
 def _arguments(job: Job, plugin: str) -> dict[str, str]:

@@ -54,5 +54,5 @@ class Volcano(Model, frozen=True, kw_only=True):
         "task"
     )
     task_port: Annotated[
-        PortNumber, option("The port that those tasks' containers declare.", Flag("--task-port", "PORT"))
-    ] = 2222
+        PortNumber | None, option("A port for the tasks' containers to declare.", Flag("--task-port", "PORT"))
+    ] = None
