@@ -1,4 +1,6 @@
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -44,11 +46,22 @@ def clean_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("OARLOCK_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("ARENA_CONFIG", str(tmp_path / "no-arena-settings"))
+    monkeypatch.setenv("RAY_START_HOOK", "only_in_a_network_namespace.hook")  # With this, `ray start` fails at once.
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("PATH", f"{LocalSite.programs}{os.pathsep}{os.environ['PATH']}")
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
+
+
+@pytest.fixture
+def small_disk(clean_environment):
+    need(os.geteuid() == 0, "root, to mount a small disk")
+    home = Path(os.environ["OARLOCK_HOME"])
+    home.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", home], check=True)
+    yield home
+    subprocess.run(["umount", "--lazy", home], check=True)
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import os
 import signal
 import sqlite3
-import subprocess
 import time
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from oarlock import Cause, Client, Mount, Schedule
 from tests.chaos.run import Chaos
 from tests.cluster.faults import FaultyServer
 from tests.cluster.support import FLAGS, OWN_KINDS
-from tests.support import eventually, need
+from tests.support import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
@@ -81,16 +80,6 @@ class LocalChaos(Chaos):
         """A full disk may keep an attempt from starting, and a scheduler may die before a run has its supervisor."""
         was_full = any(began < job.ended_at and job.created_at < ended for began, ended in self.full_since)
         return super().was_harmed(job) or (job.failure.cause is Cause.SUPERVISOR_LOST and (was_full or bool(job.cron)))
-
-
-@pytest.fixture
-def small_disk(clean_environment):
-    need(os.geteuid() == 0, "root, to mount a small disk")
-    home = Path(os.environ["OARLOCK_HOME"])
-    home.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", home], check=True)
-    yield home
-    subprocess.run(["umount", "--lazy", home], check=True)
 
 
 def test_on_this_machine(small_disk, local):

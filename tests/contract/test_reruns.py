@@ -1,6 +1,8 @@
 """A rerun changes what it is told to, and nothing else."""
 
 import base64
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -81,3 +83,14 @@ def test_files_stay_as_they_were_shipped_unless_a_flag_names_them(cluster):
     write_files(".", {"b": "new b\n"})
     oarlock("rerun", "job", files[1], "--wait")
     assert cluster.lines(name="job-2") == ["old a", "new b"]
+
+
+def test_reruns_at_once_each_get_a_name_of_their_own(site):
+    job, together = site.submit("true", kind="job", run={"suspend": True}), threading.Barrier(3)
+
+    def rerun(_):
+        together.wait()
+        return job.rerun(changes={"run": {"suspend": True}}).name
+
+    with ThreadPoolExecutor(3) as pool:
+        assert sorted(pool.map(rerun, range(3))) == ["job-2", "job-3", "job-4"]

@@ -36,6 +36,7 @@ from oarlock.config import Config, parse_backend
 from oarlock.core.errors import (
     BackendError,
     InvalidInputError,
+    JobExistsError,
     JobNotFoundError,
     JobStateError,
     ServiceError,
@@ -48,6 +49,7 @@ from oarlock.job.status import Check, CronStatus, Event, JobFailedError, JobStat
 if TYPE_CHECKING:
     from oarlock.core.measures import Better
     from oarlock.job.model import Job
+    from oarlock.job.plan import Plan
     from oarlock.job.provenance import Provenance
     from oarlock.job.usage import Claim, JobUse, Node
 
@@ -130,8 +132,7 @@ class Client:
         if plan.job.schedule:
             scoped.crons._create(plan.job, self._planner.plan_quietly, replace=replace)
             return JobHandle(scoped, scoped.crons.get(plan.name))
-        scoped._keep_models_of(plan.name if replace else None)
-        return JobHandle(scoped, scoped._backend.submitter.start(plan, self._notify, replace=replace))
+        return scoped._start(plan, replace=replace)
 
     def dry_run(self, job: Job) -> builtins.list[dict[str, Any]]:
         """Return what `submit` would start, as plain data. Nothing is created or contacted."""
@@ -387,10 +388,15 @@ class Client:
         fields as a job file does, or is the whole new `Job`. `fresh` names files, the code folder or passed variables
         to read anew. The output folder starts empty, or with `keep_output` as a copy of the old job's.
         """
-        job, original = self._prepare_rerun(name, new_name or (name if replace else None), changes, fresh, keep_output)
-        plan = self._planner.plan(job)
-        self._keep_models_of(plan.name if replace else None)
-        return JobHandle(self, self._backend.submitter.start(plan, self._notify, replace=replace, like=original))
+        new_name, lost = new_name or (name if replace else None), list[str]()
+        while True:
+            job, original = self._prepare_rerun(name, new_name, changes, fresh, keep_output, lost)
+            try:
+                return self._start(self._planner.plan(job), replace=replace, like=original)
+            except JobExistsError:  # If nobody asked for that name, another rerun has taken it meanwhile.
+                if new_name:
+                    raise
+                lost.append(str(job.name))
 
     def dry_rerun(
         self,
@@ -453,9 +459,10 @@ class Client:
 
         return Scope(self._backend, self._on, self._notify, lambda: self._planner, backend_for, self.why)
 
-    def _keep_models_of(self, replaced: str | None) -> None:
+    def _start(self, plan: Plan, *, replace: bool, like: Original | None = None) -> JobHandle:
         with suppress(JobNotFoundError):
-            keep_models(self._backend, self._notify, [self.get(replaced)] if replaced else [])
+            keep_models(self._backend, self._notify, [self.get(plan.name)] if replace else [])
+        return JobHandle(self, self._backend.submitter.start(plan, self._notify, replace=replace, like=like))
 
     def _name_if_still(self, name: str, uid: str | None) -> str:
         """Return the name. If a uid is given, raise unless the job of that name still has it."""
@@ -481,11 +488,12 @@ class Client:
         changes: client.Changes | None,
         fresh: Sequence[str | os.PathLike[str]],
         keep_output: bool,
+        taken: Sequence[str] = (),
     ) -> tuple[Job, Original]:
         if new_name is not None:
             checked_name(new_name, "new_name")
         old, status = self.job(name), self.get(name)
-        new_name = new_name or client.next_name(name, {each.name for each in self.list()})
+        new_name = new_name or client.next_name(name, {*taken, *(each.name for each in self.list())})
         job, original = client.prepare_rerun(old, status, new_name, changes, fresh, self._notify, keep=keep_output)
         return client.resolve_model_again(old, job, self._backend, self._notify), original
 

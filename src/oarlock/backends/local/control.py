@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from oarlock.backends.local import supervisor
 from oarlock.backends.local.jobs import LocalJobs
+from oarlock.backends.local.state import spare_room
 from oarlock.backends.local.state.folder import JobFolder, Lock, as_backend_errors, open_private
 from oarlock.backends.local.state.store import Store
 from oarlock.backends.local.supervisor import recovery
@@ -43,6 +44,7 @@ class LocalControl:
                 if (status := store.status(folder)) and status.state is State.SUSPENDED:
                     set_state(status, State.PENDING, Reason(Code.RESUMING))
                     store.save(folder, status)
+                    spare_room.keep_for_status(folder)
                     spawn_supervisor(folder, lock)
                 return
 

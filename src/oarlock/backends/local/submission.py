@@ -14,6 +14,7 @@ from oarlock.backends.local.machine.checks import check_plan, submitter_environm
 from oarlock.backends.local.machine.launch import Allocation, launches, setup_steps
 from oarlock.backends.local.machine.single_host import for_single_host
 from oarlock.backends.local.machine.snapshot import copy_tree
+from oarlock.backends.local.state import spare_room
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
 from oarlock.backends.local.state.plan_file import read_environment, read_plan, write_plan
 from oarlock.backends.local.state.store import Statement, Store, is_supervised
@@ -102,6 +103,7 @@ def create_job(
     with store.add_folder(folder, timeout_seconds(plan.job.run.ttl_after_finished)) as lock:
         try:
             write_plan(folder, plan, environment)
+            spare_room.keep_for_status(folder)
             fill(folder, environment)
             if plan.job.code:
                 copy_tree(folder.code, folder.work)

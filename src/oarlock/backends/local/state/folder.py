@@ -69,6 +69,8 @@ class JobFolder:
         self.setup_log = path / "setup.log"
         self.mounts = path / "mounts"  # What stands in for folders that a cluster would mount.
         self.size = path / "size"  # How many replicas the role that was scaled has now.
+        self.status_room = path / "status-room"  # Until it ends, this keeps room for the next.
+        self.status_aside = path / "status"  # Its last status, for as long as the database has no room for that.
         self.packages = path / "packages"
         self.deleting = path / "deleting"  # This tells its workflow that a stop is only the first step of that.
         self.set_up = path / "set-up"  # This exists once the code is fetched and the requirements are installed.
@@ -128,6 +130,12 @@ class JobFolder:
         with suppress(OSError), os.fdopen(os.open(self.control, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as pipe:
             pipe.write(f"{request}\n".encode())
 
+    def remove_bulk(self) -> None:
+        """Remove the job's code, output and logs, but not what says how it ended."""
+        for path in self.path.glob("*/"):
+            if path.is_dir():
+                JobFolder(path).remove()
+
     def remove(self) -> None:
         # This loads shutil and its three compression libraries, which `list` has no use for.
         from oarlock.runtime.change_storage import remove_folder  # noqa: PLC0415
@@ -143,6 +151,10 @@ def open_private(file: Path) -> int:
 def write_private(file: Path, content: bytes) -> None:
     """Write aside and rename, so that no reader sees half of it."""
     draft = file.with_suffix(f".draft-{os.getpid()}")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
-        stream.write(content)
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
+            stream.write(content)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
     draft.replace(file)

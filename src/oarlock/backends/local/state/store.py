@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from oarlock.backends.local.state import spare_room
 from oarlock.backends.local.state.folder import JobFolder, Lock
 from oarlock.core.errors import BackendError, JobExistsError, JobNotFoundError
 from oarlock.core.states import State
@@ -87,11 +88,17 @@ class Store:
 
     def status(self, folder: JobFolder) -> JobStatus | None:
         rows = self.read("SELECT status FROM jobs WHERE folder = ? AND name IS NOT NULL", folder.key)
-        return _decode(rows[0][0]) if rows else None
+        return self._current(folder.key, rows[0][0]) if rows else None
 
     def all(self, prefix: str = "") -> list[JobStatus]:
-        query = "SELECT status FROM jobs WHERE " + ("name >= ?1 AND name < ?1 || '~'" if prefix else "name IS NOT NULL")
-        return [_decode(status) for (status,) in self.read(query, *filter(None, [prefix]))]
+        wanted = "name >= ?1 AND name < ?1 || '~'" if prefix else "name IS NOT NULL"
+        rows = self.read(f"SELECT folder, status FROM jobs WHERE {wanted}", *filter(None, [prefix]))
+        return [self._current(key, status) for key, status in rows]
+
+    def _current(self, key: str, stored: bytes) -> JobStatus:
+        status = _decode(stored)
+        aside = None if status.state.finished else spare_room.read_aside(self.folder(key))
+        return _decode(aside) if aside else status
 
     def needs_scheduler(self) -> bool:
         return bool(self.read("SELECT 1 FROM crons WHERE until > ? LIMIT 1", time.time()))
@@ -110,6 +117,7 @@ class Store:
         """Create the store, if it is not there."""
         with self._session():
             (self.root / "jobs").mkdir(mode=0o700, exist_ok=True)
+            spare_room.keep_for_database(self.root)
 
     @contextmanager
     def folders_locked(self) -> Iterator[None]:
@@ -153,8 +161,16 @@ class Store:
                 db.execute(*along_with)
 
     def save(self, folder: JobFolder, status: JobStatus) -> None:
-        with self._transaction() as db:
-            self._save(db, folder, status)
+        """If the disk is full, the status of a job that has ended or is suspended waits in the job's folder."""
+        try:
+            with self._transaction() as db:
+                self._save(db, folder, status)
+        except BackendError:
+            if is_supervised(status) or not spare_room.put_aside(folder, msgspec.json.encode(status)):
+                raise
+            return
+        for file in (folder.status_aside, *[folder.status_room] * status.state.finished):
+            file.unlink(missing_ok=True)
 
     def unpublish(self, folder: JobFolder) -> None:
         """Take the job's name away, which is the first step of removing it."""
@@ -228,10 +244,18 @@ class Store:
     def _session(self) -> Iterator[sqlite3.Connection]:
         with self._mutex:
             try:
-                self._connection = self._connection or self._connect()
+                self._connection = self._connection or self._connect_even_if_full()
                 yield self._connection
             except sqlite3.Error as error:
                 raise BackendError(f"Cannot use the job database {self._file}: {error}.") from error
+
+    def _connect_even_if_full(self) -> sqlite3.Connection:
+        """Even to read, the first connection makes two files beside the database."""
+        try:
+            return self._connect()
+        except sqlite3.OperationalError:
+            spare_room.give_to_database(self.root)
+            return self._connect()
 
     @contextmanager
     def _exclusively(self) -> Iterator[None]:

@@ -4,16 +4,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
 from oarlock.backends.local import supervisor
+from oarlock.backends.local.state import spare_room
 from oarlock.backends.local.state.folder import JobFolder, Lock, open_private
 from oarlock.backends.local.state.store import Store, is_supervised
+from oarlock.core.errors import BackendError
 from oarlock.job.status import JobStatus
 
 
 def clean_up(store: Store) -> None:
     for folder in store.due():
         with suppress(PermissionError), _unattended(folder) as unattended:  # One stuck file must not fail the command.
-            if unattended and (checked_status(store, folder) is None or store.is_due(folder)):
+            if unattended and (checked_status(store, folder) is None or _has_expired(store, folder)):
                 remove_job(store, folder)
+
+
+def _has_expired(store: Store, folder: JobFolder) -> bool:
+    return store.is_due(folder) and not folder.status_aside.exists()
 
 
 def revive_scheduler(store: Store) -> None:
@@ -47,12 +53,19 @@ def checked_status(store: Store, folder: JobFolder) -> JobStatus | None:
     if status and is_supervised(status):
         supervisor.leftovers.fail_lost_job(store, folder, status)
         supervisor.notifier.announce(folder, status)
+    elif status and folder.status_aside.exists():
+        store.save(folder, status)
     return status
 
 
 def remove_job(store: Store, folder: JobFolder) -> None:
     """Remove the job with its services and files. The caller holds its lock."""
-    store.unpublish(folder)
+    try:
+        store.unpublish(folder)
+    except BackendError:  # The disk may be full, and deleting is the way to make room.
+        spare_room.give_to_database(store.root)
+        folder.remove_bulk()
+        store.unpublish(folder)
     if folder.has_service_logs():
         supervisor.leftovers.kill_services(folder)
     folder.remove()
