@@ -189,3 +189,12 @@ def test_the_help_sums_each_command_up_as_the_command_does(cli):
     summaries = re.findall(r"(?m)^  (\w+) {2,}(.*)", cli("--help").stdout)
     assert len(summaries) > 20
     assert [name for name, summary in summaries if summary not in cli(f"{name} --help").stdout] == []
+
+
+@pytest.mark.parametrize("closed", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_a_closed_stream_is_no_error(local, closed):
+    script = (
+        f"o='{sys.executable} -m oarlock'; $o submit job --name job --follow 'echo hi' {closed} && $o logs job {closed}"
+    )
+    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr, local.lines()) == (0, False, ["hi"])

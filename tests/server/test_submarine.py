@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oarlock import InvalidInputError
+from oarlock import InvalidInputError, job_from_submarine
 from oarlock.formats.submarine_stored import checked_environment, checked_template, fill_template
 from tests.cluster.support import IMAGE
 from tests.server.support import Server
@@ -89,6 +89,13 @@ def test_the_envelope_and_bad_input(server, local):
     assert "oarlock tensorboard" in server.result("GET /experiment/tensorboard", 404)
     server.result("PUT /experiment", 405)
     assert local.client.list() == []
+
+
+def test_experiments_may_share_a_name_and_names_that_are_not_latin_stay_apart(server):
+    ids = {server.result("POST /experiment", json=spec(name="训练"))["experimentId"] for _ in range(2)}
+    assert {each["experimentId"] for each in server.result("GET /experiment")} == ids and len(ids) == 2
+    names = {job_from_submarine(spec(name=name)).name for name in ("训练", "обучение", "训练-v2", "обучение-v2")}
+    assert len(names) == 4
 
 
 def test_a_spec_that_was_submitted_from_a_file_is_an_experiment_too(server):

@@ -130,7 +130,16 @@ def oarlock() -> None:
     """
 
 
+def _open_closed_streams() -> None:
+    """Put the null device behind a stream that was closed, as by `>&-`, before a file of ours takes its descriptor."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            os.set_inheritable(descriptor := os.open(os.devnull, os.O_RDWR), True)
+            setattr(sys, name, os.fdopen(descriptor, "r" if name == "stdin" else "w"))
+
+
 def main() -> None:
+    _open_closed_streams()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # A log may hold what the terminal's encoding lacks.

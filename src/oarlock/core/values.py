@@ -71,10 +71,12 @@ def parse_name(text: str) -> str:
 
 
 def to_valid_name(text: str) -> str:
-    """Return the valid job name that is nearest to the text."""
-    unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
-    mended = re.sub(r"[^a-z0-9]+", "-", unaccented.lower()).strip("-")
-    return (mended if mended[:1].isalpha() else f"job-{mended}")[:MAX_NAME_LENGTH].rstrip("-")
+    """Return the valid job name that is nearest to the text. A hash stands for letters that are not Latin."""
+    unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).lower()
+    mended = re.sub(r"[^a-z0-9]+", "-", unaccented).strip("-")
+    has_lost_letters = any(each.isalnum() and not each.isascii() for each in unaccented)
+    suffix = f"-{zlib.crc32(unaccented.encode(errors='replace')) >> 8:06x}" if has_lost_letters else ""
+    return (mended if mended[:1].isalpha() else f"job-{mended}")[: MAX_NAME_LENGTH - len(suffix)].rstrip("-") + suffix
 
 
 def name_with_suffix(name: str, suffix: str, room: int = 0) -> str:
