@@ -103,9 +103,12 @@ def builder_stub():
         return f"    def {method_name(flag)}(self, value: {kind} | None) -> Self: ..."
 
     builders = {
-        name: list(map(method, flags_of(each._kind))) for name, each in vars(kinds).items() if hasattr(each, "_kind")
+        name: list(dict.fromkeys(map(method, flags_of(each._kind))))
+        for name, each in vars(kinds).items()
+        if hasattr(each, "_kind")
     }
     builders["EvaluateJobBuilder"].append("    def gpu(self, value: int | None) -> Self: ...")
+    builders["RayJobBuilder"].append("    def shutdown_after_job_finishes(self, value: bool) -> Self: ...")
     del builders["CronTFJobBuilder"]
     shared = [line for line in next(iter(builders.values())) if all(line in each for each in builders.values())]
     classes = ["\n".join(["class _Shared(JobBuilder):", *shared])]

@@ -110,6 +110,7 @@ def test_every_flag_changes_the_job(cli, local, monkeypatch, flag):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
     monkeypatch.setenv("SPARK_HOME", str(write_files("spark", {"bin/spark-submit": "", "bin/java": ""}).absolute()))
     monkeypatch.setenv("JAVA_HOME", os.environ["SPARK_HOME"])
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{write_files('spark/bin', {'ray': ''}).absolute()}")
     for program in Path("spark/bin").iterdir():  # They are only looked for: the job stays suspended.
         program.chmod(0o755)
     kind = next(framework.kind for framework in FRAMEWORKS if flag.applies_to(framework))

@@ -51,6 +51,11 @@ class SparkJobBuilder(JobBuilder, kind="sparkjob"):
 class RayJobBuilder(JobBuilder, kind="rayjob"):
     """Build a Ray job."""
 
+    def shutdown_after_job_finishes(self, value: bool) -> Self:
+        """Set --shutdown-after-finished, which is on unless this turns it off."""
+        self._values["shutdown_after_finished"] = value
+        return self
+
 
 class VolcanoJobBuilder(JobBuilder, kind="volcanojob"):
     """Build a job of Volcano's tasks."""

@@ -151,7 +151,7 @@ def write_pod(
     }
     merge_into(draft.spec, spec)
     folders = [each for each in (working_folder(job, role), spare_folder(job, role) if has_script else None) if each]
-    _write_mounts(draft, job, folders)
+    _write_mounts(draft, job, role, folders)
     if job.sync:
         _write_sync(draft, plan, role, secrets, folders)
     return draft
@@ -238,10 +238,10 @@ def _variables(job: Job, values: Mapping[str, str], secrets: SecretKeys) -> Iter
     yield from ({"name": name, "value": value} for name, value in values.items() if name not in hidden)
 
 
-def _write_mounts(draft: PodDraft, job: Job, working_folders: list[str]) -> None:
-    has_default = job.conventions == "arena" and not draft.mount_holding("/dev/shm")
+def _write_mounts(draft: PodDraft, job: Job, role: RolePlan, working_folders: list[str]) -> None:
+    has_default = (role.share_memory or job.conventions == "arena") and not draft.mount_holding("/dev/shm")
     if not job.pod.host_ipc and (job.pod.share_memory or has_default):
-        memory = {"medium": "Memory", "sizeLimit": job.pod.share_memory or "2Gi"}
+        memory = {"medium": "Memory", "sizeLimit": job.pod.share_memory or role.share_memory or "2Gi"}
         draft.mount("oarlock-shm", {"emptyDir": memory}, "/dev/shm")
     if any(folder.startswith(WORK) for folder in working_folders):
         draft.mount("oarlock-work", {"emptyDir": {}}, WORK)

@@ -13,15 +13,17 @@ from oarlock.core.text import join_words, pluralize, quote, spelling_hint
 from oarlock.core.values import parse_duration, parse_quantity
 from oarlock.frameworks.base import Framework, KindFlag, Resource, Wiring, address, replicas, requested
 from oarlock.job import ray
+from oarlock.job.kubernetes_schema import operator_field_names
 from oarlock.job.model import Job
 from oarlock.job.options import Flag
-from oarlock.job.plan import Host, Need, RolePlan, Scratch, Template
+from oarlock.job.plan import Host, Need, Port, RolePlan, Scratch, Template
 from oarlock.job.schema import JsonObject
 from oarlock.job.template import containers, training_container, variable_names
 from oarlock.job.types import MAX_REPLICAS
 
 HEAD = "head"
-USUAL_PRE_STOP = "ray stop"
+_MAX_NAME_LENGTH_IN_KUBERAY = 47
+_LEAST_SHARED_MEMORY = 2 * 2**30
 _SET_BY_OARLOCK = ("address", "block", "head", "node-ip-address", "port", "temp-dir")
 _LEAST_MEMORY = {HEAD: 2**30, "worker": 2**29}
 
@@ -39,7 +41,7 @@ class Ray(Framework):
     default_workers = 0
     single_roles = (HEAD,)
     command_roles = (HEAD,)
-    resource = Resource("RayJob", "", "ray", "gcs-server", 6379, has_plain_pods=True)
+    resource = Resource("RayJob", "", "ray", None, 6379, has_plain_pods=True)
     options = ("ray",)
     has_arena_variables = False
     flags = (
@@ -70,6 +72,7 @@ class Ray(Framework):
             raise InvalidJobError(("roles",), "has no head to run the command. Add 'head: {}'.")
         _check_groups(job)
         if job.via == "operator":
+            _check_for_operator(job)
             return
         if job.roles[HEAD].command is None:
             raise InvalidJobError(("command",), 'is missing. Give Ray\'s driver, such as "python train.py".')
@@ -78,14 +81,17 @@ class Ray(Framework):
                 problem = "would never run, since a worker only serves Ray's tasks. Use its group's setup instead."
                 raise InvalidJobError(("roles", name, "command" if role.command else "args"), problem)
         _check_entrypoint(job)
+        _check_probes(job)
         yield from _check_fixed_size(job)
         yield from _node_notices(job)
-        yield from _operator_only_notices(settings(job))
+        yield from _operator_only_notices(job)
 
     def wire(self, job: Job, role: str) -> Wiring:
         nodes = sum(_nodes(job, name) for name in job.roles)
         oarlock_env: dict[str, Template] = {
             "RAY_ADDRESS": address(HEAD),
+            "FQ_RAY_IP": (Host(HEAD),),  # KubeRay sets this and the next.
+            "RAY_PORT": (Port(HEAD),),
             "OARLOCK_RAY_HOST": (Host(numeric=True),),
             "OARLOCK_RAY_FOLDER": (Scratch(),),
             "OARLOCK_RAY_NODE": json.dumps({"params": _start_params(job, role), "keep": _given_variables(job, role)}),
@@ -104,12 +110,22 @@ class Ray(Framework):
         return Wiring(oarlock_env, defaults, one_host)
 
     def adjust_role(self, job: Job, role: RolePlan) -> RolePlan:
-        return replace(
+        by_operator, pre_stop = job.via == "operator", settings(job).pre_stop_command
+        is_arenas = job.conventions == "arena"
+        # Without the operator, Ray's node ends with its replica, so the usual hook is not needed.
+        has_hook = pre_stop != ray.Ray().pre_stop_command or (by_operator and is_arenas)
+        role = replace(
             role,
             replicas=_nodes(job, role.name),
             scripts=["ray.sh", "ray_replica.py", "ray_node.py", "ray_entrypoint.py"],
-            template=_with_pre_stop(role, settings(job).pre_stop_command),
+            template=_with_pre_stop(role, pre_stop) if has_hook else role.template,
         )
+        if is_arenas or not by_operator:  # Ray's object store is in /dev/shm, which KubeRay would provide.
+            size = max(role.resources.max_memory or 0, _LEAST_SHARED_MEMORY)
+            role = replace(role, share_memory=f"{size // 2**30}Gi")
+        if by_operator:  # Ray's images cannot enter /root, and tasks there would each start a thread on every CPU.
+            role = replace(role, home=None, processes=math.ceil(role.resources.max_cpus or 1))
+        return role
 
     def needs(self, job: Job) -> Iterator[Need]:
         if not job.requirements:
@@ -173,10 +189,7 @@ def _given_variables(job: Job, name: str) -> list[str]:
     return [each for each in (*role.env, *job.pass_env, *variable_names(main)) if each.endswith("_THREADS")]
 
 
-def _with_pre_stop(role: RolePlan, command: str | None) -> JsonObject:
-    """Add the hook to the role's template. Ray's node ends with its replica, so the usual one is not needed."""
-    if command in (None, USUAL_PRE_STOP):
-        return role.template
+def _with_pre_stop(role: RolePlan, command: str) -> JsonObject:
     hook = {"preStop": {"exec": {"command": ["/bin/sh", "-c", command]}}}
     main = {"name": role.container} | role.main | {"lifecycle": role.main.get("lifecycle", {}) | hook}
     listed = [main if each is role.main else each for each in containers(role.template)]
@@ -199,6 +212,23 @@ def _check_groups(job: Job) -> None:
         if _nodes(job, name) > MAX_REPLICAS:
             problem = f"gives the job {_nodes(job, name):,} nodes, and it may have {MAX_REPLICAS:,}. Use fewer."
             raise InvalidJobError((*path, "hosts"), problem)
+
+
+def _check_for_operator(job: Job) -> None:
+    if len(job.name or "") > _MAX_NAME_LENGTH_IN_KUBERAY:
+        problem = f"{quote(job.name)} is longer than the {_MAX_NAME_LENGTH_IN_KUBERAY} characters that KubeRay takes."
+        raise InvalidJobError(("name",), f"{problem} Shorten it.")
+    if (job.run.suspend or job.placement.queue_name) and not settings(job).shutdown_after_finished:
+        problem = "is off, and KubeRay can suspend or queue only a job whose cluster it may remove. Turn it on."
+        raise InvalidJobError(("ray", "shutdown_after_finished"), problem)
+
+
+def _check_probes(job: Job) -> None:
+    main = training_container(job.roles[HEAD].template or {}, Ray.resource.container) or {}
+    probes = str([probe for key, probe in main.items() if key.endswith("Probe")])
+    if re.search(r"\b8265\b", probes) and group_of(job, HEAD).start_params.get("include-dashboard") != "true":
+        problem = "has a probe of Ray's dashboard, which is off. Remove it, or start the head with include-dashboard."
+        raise InvalidJobError(job.path_of(HEAD, "template"), problem)
 
 
 def _check_entrypoint(job: Job) -> None:
@@ -233,6 +263,8 @@ def _node_notices(job: Job) -> Iterator[str]:
         params, least = group_of(job, name).start_params, _LEAST_MEMORY[HEAD if name == HEAD else "worker"]
         if replaced := [key for key in params if key in _SET_BY_OARLOCK and key not in ("block", "head")]:
             yield f"Oarlock sets Ray's {join_words(replaced)} for the {name}, in place of the job's own value."
+        if role.port and name != HEAD:
+            yield f"Ray's workers take free ports, so the {name}'s port is not used."
         if (role.resources.max_memory or least) < least:
             yield f"Ray's own processes may not fit into the {name}'s memory. Give it {least // 2**20}Mi or more."
     params = group_of(job, HEAD).start_params
@@ -240,14 +272,17 @@ def _node_notices(job: Job) -> Iterator[str]:
         yield "Ray's dashboard is off, unless the head's start parameters have include-dashboard: 'true'."
 
 
-def _operator_only_notices(own: ray.Ray) -> Iterator[str]:
+def _operator_only_notices(job: Job) -> Iterator[str]:
+    own = settings(job)
     if not own.shutdown_after_finished or parse_duration(own.cluster_ttl) > parse_duration(ray.Ray().cluster_ttl):
         yield "Ray's cluster ends with the job, whose logs stay. Only --via operator keeps a cluster for longer."
-    is_bounded = any(group.min_replicas or group.max_replicas for group in own.groups.values())
+    bounds = ((name, each) for name, group in own.groups.items() for each in (group.min_replicas, group.max_replicas))
+    is_bounded = any(bound and bound != replicas(job, name) for name, bound in bounds)
     given = {
         "Ray version": own.version,
         "head service type": own.head_service_type != "ClusterIP",
         "autoscaler settings": not own.autoscaler.enabled and (is_bounded or own.autoscaler != ray.Autoscaler()),
+        **dict.fromkeys(operator_field_names(job.operator_fields or {}), True),
     }
     if unused := [name for name, value in given.items() if value]:
         yield f"Only --via operator uses the job's {join_words(unused)}."

@@ -87,9 +87,9 @@ class Ray(Model, frozen=True, kw_only=True):
     metadata: Annotated[dict[NonEmpty, str], option("The metadata of the command's job in Ray.")] = {}
     groups: Annotated[dict[NonEmpty, Group], option("More settings for the nodes of each role.")] = {}
     pre_stop_command: Annotated[
-        NonEmpty | None,
+        NonEmpty,
         option("Shell text that a cluster runs in a pod before it stops it.", Flag("--pre-stop-command", "COMMAND")),
-    ] = None
+    ] = "ray stop"
     version: Annotated[
         NonEmpty | None, option("The version of Ray that the operator is told.", Flag("--ray-version", "X.Y.Z"))
     ] = None

@@ -31,7 +31,13 @@ _LONGEST_FOLDER = 36  # A socket's path may have 103 bytes on macOS and 107 on L
 _OPEN_FILES = 65536
 _LEAST_OBJECT_STORE = 80 * 2**20
 _OBJECT_STORE_SHARE = 0.3
-_ANY_PORT = ("min-worker-port", "max-worker-port", "dashboard-agent-listen-port")
+# With a small share of a busy machine, Ray's processes take longer to start than they wait for each other.
+_PATIENCE = {
+    "RAY_raylet_start_wait_time_s": "300",
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_worker_register_timeout_seconds": "300",
+}
+_WORKER_PORTS = ("min-worker-port", "max-worker-port")
 _TAKE_A_TRUTH_VALUE = ("include-dashboard", "include-log-monitor", "log-color")
 
 
@@ -41,17 +47,14 @@ def say(text: str) -> None:
 
 def start_params(given: dict[str, str], *, is_head: bool, nodes_here: int | None) -> dict[str, str]:
     """Complete the job's parameters of `ray start`. `nodes_here` is given if all nodes share this machine."""
-    params = dict.fromkeys(_ANY_PORT, "0")
-    if "min-worker-port" in given or "max-worker-port" in given:
-        params = {"dashboard-agent-listen-port": "0"}
-    if is_head:
-        params["include-dashboard"] = "false"
-    if nodes_here is None:
-        return {**params, **given}
+    params = {"include-dashboard": "false"} if is_head else {}
+    if nodes_here is None:  # Ray's own range for its workers' ports might hold the head's.
+        free_ports = {} if given.keys() & _WORKER_PORTS else dict.fromkeys(_WORKER_PORTS, "0")
+        return {**params, **free_ports, **given}
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     params.update({"num-cpus": str(max(cores // nodes_here, 1)), "memory": str(memory // nodes_here)})
-    params.update(dict.fromkeys(_ANY_PORT, "0"))
+    params.update(dict.fromkeys((*_WORKER_PORTS, "dashboard-agent-listen-port"), "0"))
     fixed = [name for name in given if name.endswith(("-port", "-port-list", "-host"))]
     if fixed:
         say(f"on one machine, Ray takes free ports on loopback, so it does not get the job's {', '.join(fixed)}")
@@ -125,7 +128,8 @@ class Replica:
     def report_lost_node(self) -> None:
         time.sleep(0.5)  # The node may only have been the first to get a SIGTERM.
         if not self.is_told_to_end:
-            print(*(self.folder / "node.log").read_text(errors="replace").splitlines()[-60:], sep="\n")
+            for log in (*self.folder.glob("session_latest/logs/raylet.err"), self.folder / "node.log"):
+                print(*log.read_text(errors="replace").splitlines()[-40:], sep="\n")
             say(f"Ray's node has ended by itself. Its logs are in {self.folder}/session_latest/logs")
             sys.exit(1)
 
@@ -138,6 +142,7 @@ class Replica:
         params["temp-dir"] = short_path(self.folder, self.cleanup)
         # Ray tells each task how many threads it may use, unless a variable already says so for the whole replica.
         env = {key: each for key, each in os.environ.items() if not key.endswith("_THREADS") or key in settings["keep"]}
+        env = {**_PATIENCE, **env}
         if params.get("memory", "").isdigit():  # Ray would take that share of the whole machine.
             size = max(int(int(params["memory"]) * _OBJECT_STORE_SHARE), _LEAST_OBJECT_STORE)
             env.setdefault("RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES", str(size))
