@@ -1,5 +1,6 @@
 """Take out of pod templates what a job has fields for. The rest stays, as the roles' `template`."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -126,12 +127,12 @@ def _read_container(draft: Draft, role: str, container: _Located, port: str | No
 
 def _take_variables(main: JsonObject) -> dict[str, str]:
     """Remove and return the plain variables at the end of `env`. Others stay, as order decides what $(NAME) is."""
-    names, variables, taken = variable_names(main), main.pop("env", []), dict[str, str]()
+    uses, variables, taken = Counter(variable_names(main)), main.pop("env", []), dict[str, str]()
     while variables and "valueFrom" not in variables[-1]:
         name = variables[-1].get("name", "")
-        if names.count(name) > 1 or not VARIABLE_NAME.fullmatch(name):
+        if uses[name] > 1 or not VARIABLE_NAME.fullmatch(name):
             break
-        taken = {name: variables.pop().get("value", "")} | taken
+        taken[name] = variables.pop().get("value", "")
     if variables:
         main["env"] = variables
-    return taken
+    return dict(reversed(taken.items()))
