@@ -12,7 +12,7 @@ from tests.cluster.resource_checks import (
 )
 from tests.cluster.support import installed, manifest
 from tests.cluster.validation import accepted_by_both_routes
-from tests.support import eventually
+from tests.support import ROOT, eventually, oarlock, upstream_jobs
 
 pytestmark = [pytest.mark.cluster, pytest.mark.alone]
 
@@ -32,6 +32,18 @@ def test_training_operator_1_9(cluster):
 def test_mpi_operator(cluster):
     with installed("mpi-operator/v0.8.0"):
         check_mpi_job(cluster, "kubeflow.org/v2beta1")
+
+
+def test_kuberay(cluster):
+    files = [ROOT / "tests/data/manifests/ray/groups.yaml", *upstream_jobs("kuberay/*/*", "rayClusterSpec:")]
+    flags = "--image a --workers 2 --gpus 1 --enable-autoscaling --worker-max-replicas 4 --autoscaler-cpu 1 --retry 1"
+    with installed("kuberay/v1.7.0"):
+        assert accepted_by_both_routes(cluster, files) > 20
+        oarlock("submit", "rayjob", "--name=job", "--via=operator", "--head-port=7000", *flags.split(), "a && b")
+        (made,) = cluster.objects("rayjobs")
+        assert made["spec"]["entrypoint"] == "sh -c 'a && b'"
+        assert [each.name for each in cluster.client.get("job").replicas][:2] == ["submitter-0", "head-0"]
+        cluster.client.delete("job")
 
 
 def test_spark_operator_and_the_gang_schedulers(cluster):

@@ -35,7 +35,7 @@ spec:
           containers:
           - name: ray-head
             command: [export, PREPARED=yes]
-            resources: {requests: {cpu: 100m}}
+            resources: {requests: {cpu: 400m}}
             volumeMounts: [{name: code, mountPath: /home/ray/code}]
           volumes: [{name: code, configMap: {name: code}}]
     workerGroupSpecs: WORKERS
@@ -65,7 +65,7 @@ data:
     ENDING
 """
 SMALL_WORKER = """[{groupName: small, replicas: 1, template: {spec: {containers: [
-      {name: ray-worker, resources: {requests: {cpu: 100m}, limits: {memory: 700Mi}}}]}}}]"""
+      {name: ray-worker, resources: {requests: {cpu: 400m}, limits: {memory: 700Mi}}}]}}}]"""
 SURVEY = """
 import json, os, subprocess, sys, psutil
 listening = [each.laddr for each in psutil.net_connections() if each.status == psutil.CONN_LISTEN]
@@ -137,7 +137,7 @@ def test_two_jobs_at_once_on_this_machine(local, monkeypatch, tmp_path):
 
 @pytest.mark.cluster
 def test_the_example_trains_as_one_indexed_job(cluster):
-    submit_example(cluster, "ray/job.yaml", "--wait")
+    submit_example(cluster, "ray/job.yaml", "--wait", "--cpu=400m")  # With less, Ray may not start in time.
     assert_trained_on_both_nodes(cluster.lines())
     assert [each["spec"]["completionMode"] for each in cluster.objects("jobs")] == ["Indexed"]
     assert [file.name for file in cluster.client.cp("job", destination="out").iterdir()] == ["model.npy"]

@@ -9,11 +9,11 @@ from oarlock.core.kubeflow import RAY_API_VERSION
 from oarlock.core.text import quote
 from oarlock.core.values import parse_quantity, to_valid_name
 from oarlock.formats.document import parse_documents
-from oarlock.formats.draft import Draft
+from oarlock.formats.draft import Draft, FindRuntime
 from oarlock.formats.metadata import read_metadata, read_resource, read_seconds, read_suspend
 from oarlock.formats.pod_reader import read_pods
 from oarlock.formats.resources import rayjob_writer
-from oarlock.formats.resources.base import FindRuntime, ResourceFormat, keep_rest
+from oarlock.formats.resources.base import ResourceFormat, keep_rest
 from oarlock.frameworks.ray import HEAD, Ray
 from oarlock.job.kubernetes_schema import POD_TEMPLATE
 from oarlock.job.ray_fields import CLUSTER, HEAD_GROUP, RAYJOB, WORKER_GROUP

@@ -57,6 +57,12 @@ KINDS = (
         regex=r"(?i)segm|sigsegv|-11\b|free|corrupted|floating",
     ),
     Kind(
+        "ray-slow-start",
+        Cause.ERROR,
+        "current node timed out during startup",
+        "Ray gives a node 30 seconds to start. Raise --cpu, or run it on a machine that is less busy.",
+    ),
+    Kind(
         "ray-worker-died",
         Cause.ERROR,
         "workercrashederror|nodediederror|node it was running on is dead",
