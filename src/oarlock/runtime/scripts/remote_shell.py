@@ -187,7 +187,7 @@ def pdsh(words: "list[str]") -> int:
     if re.match(r"pkill -f .*deepspeed\.launcher\.launch", text):
         return 0
 
-    codes: queue.Queue[int] = queue.Queue()
+    codes = queue.Queue()  # type: queue.Queue[int]
     for position, host in enumerate(hosts):
         prefix = "" if "-N" in given else host + ": "
         agent.in_background(run_one, host, for_host(text, host, position), prefix, codes)
