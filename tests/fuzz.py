@@ -12,6 +12,8 @@ import sys
 import traceback
 import zlib
 
+import yaml
+
 from oarlock import InvalidInputError, Job
 from oarlock.backends.kubernetes.connection import no_proxy, oidc, proxy
 from oarlock.client.workflows.graph import ancestors_in_order
@@ -37,6 +39,7 @@ from oarlock.job.serving import parse_probe_option
 from tests.failure_logs import CASES
 from tests.manifests import application, role
 from tests.manifests import resource as manifest
+from tests.resources import SAMPLE_FILES
 from tests.support import EXAMPLES, ROOT
 from tests.unit.metric_logs import SAMPLES
 
@@ -128,6 +131,7 @@ FILES = [
 ]
 FILES += [json.dumps(each, indent=1) for each in (application(), CRON, TEMPLATE)]
 FILES += [file.read_text() for file in sorted(ROOT.glob("tests/data/sweeps/*"))]
+FILES += [yaml.safe_dump_all(each) for each in SAMPLE_FILES]
 PARSERS = {
     job_file: FILES,
     parameter: ["1e-5..1e-2:log", "2..9:3", "0..1:0.25", "a,b"],

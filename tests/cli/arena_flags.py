@@ -139,6 +139,26 @@ def ssh_launched_effects():
     )
 
 
+def volcano_effects():
+    def effect(flag, value, fragment, default=None):
+        return Effect(("volcanojob",), flag, value, fragment, OPERATOR, default)
+
+    return [
+        effect("--name", "other", {"kind": "Job", "metadata": {"name": "other"}}),
+        effect("--label", "a=b", {"kind": "Job", "metadata": {"labels": {"a": "b"}}}),
+        effect("--annotation", "a=b", {"kind": "Job", "metadata": {"annotations": {"a": "b"}}}),
+        effect("--task-images", "x,y", {"tasks": [{"name": "task-1", "template": {"spec": container(image="y")}}]}),
+        effect("--task-name", "part", {"tasks": [{"name": "part-0"}]}, "task"),
+        effect("--task-replicas", "2", {"tasks": [{"replicas": 2}]}, "1"),
+        effect("--task-cpu", "3", request("cpu", "3")),
+        effect("--task-memory", "3Gi", request("memory", "3Gi")),
+        effect("--task-port", "1234", container(ports=[{"containerPort": 1234}])),
+        effect("--min-available", "0", {"minAvailable": 0}, "1"),
+        effect("--queue", "team", {"queue": "team"}),
+        effect("--scheduler-name", "other", {"schedulerName": "other"}, "volcano"),
+    ]
+
+
 EFFECTS = [
     Effect((*TRAINING, SPARK), "--name", "other", {"kind": "Job", "metadata": {"name": "other"}}),
     Effect((*TRAINING, SPARK), "--image", "other", container(image="other")),
@@ -219,6 +239,7 @@ EFFECTS = [
     Effect((SPARK,), "--executor-memory-request", "2g", {"executor": {"memory": "2048m"}}, OPERATOR, "500m"),
     *(effect for role in ("chief", "worker", "ps", "evaluator") for effect in role_effects(role)),
     *ray_effects(),
+    *volcano_effects(),
     *ssh_launched_effects(),
 ]
 EFFECTS += [effect._replace(kinds=(RAY, *SSH_LAUNCHED)) for effect in EFFECTS if set(TRAINING) <= set(effect.kinds)]

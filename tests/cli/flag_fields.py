@@ -66,6 +66,29 @@ def role_cases(kind, role, *beside):
     ]
 
 
+def volcano_cases():
+    def case(flag, value, field, **options):
+        return text(flag, value, field, kind="volcanojob", beside=(one_task,), **options)
+
+    one_task, policy = text("--image", "a", "image"), "operator_fields.runPolicy.schedulingPolicy"
+    images = {"roles.task-0.image": "b", "resources.cpu": "250m", "resources.memory": "128Mi"}
+    renamed = {"roles.task-0.replicas": None, "roles.part-0.replicas": 1, "volcano.task_name": "part"}
+    return [
+        case("--task-replicas", 2, "roles.task-0.replicas"),
+        case("--task-cpu", "3", "resources.cpu"),
+        case("--task-memory", "3Gi", "resources.memory"),
+        case("--task-port", 1234, "volcano.task_port"),
+        case("--scheduler-name", "other", "placement.scheduler"),
+        case("--min-available", 1, f"{policy}.minAvailable"),
+        case("--queue", "team", f"{policy}.queue"),
+        case("--task-name", "part", "")._replace(fields=renamed),
+        case("--task-images", "b", "")._replace(argument=["b"], fields=images),
+        case("--plugin", "env", "", method="plugins")._replace(
+            argument={"env": []}, fields={"volcano.plugins.env": []}
+        ),
+    ]
+
+
 def ray(flag, value, field, **options):
     return text(flag, value, field, kind="rayjob", **options)
 
@@ -234,6 +257,7 @@ CASES = [
     switch("--spot-instance", "enable_spot_instance", "remote_shell.spot_instance", kind="etjob"),
     *role_cases("sparkjob", "driver"),
     *role_cases("sparkjob", "executor"),
+    *volcano_cases(),
     *role_cases("rayjob", "head"),
     RAY_WORKERS,
     ray("--head-gpu", 2, "roles.head.resources.gpus"),

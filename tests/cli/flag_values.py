@@ -16,12 +16,12 @@ VALUES = {
     "FILE": "/usr/bin/env",
     "REGEX": "(?P<a>.)",
     "UID": "1000",
-    "ROLE,ROLE": "w",
     "NAME=SECRET/KEY": "HOME=a/b",
     "JVM-SIZE": "1g",
     "X.Y.Z": "4.0.0",
     "MODEL:VERSION": "other:2",
     "CLAIM:PATH": "a:/a",
+    "PLUGIN[=ARGUMENTS]": "env",
 }
 BY_FLAG = {
     "--device": "example.org/fpga=1",
@@ -41,8 +41,8 @@ BY_FLAG = {
 
 def value_for(flag, kind=None):
     """Return a valid value that is not the flag's default."""
-    if flag.name == "--role-sequence" and kind == "sparkjob":
-        return "executor"
+    if flag.name == "--role-sequence":
+        return {"sparkjob": "executor", "volcanojob": "task-0"}.get(kind, "w")
     metavar = flag.flag.metavar
     value = VALUES.get(metavar, metavar.split("|")[-1].lower()) if metavar else ""
     return BY_FLAG.get(flag.name, value)

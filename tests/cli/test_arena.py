@@ -161,26 +161,9 @@ def test_prune_needs_an_age(arena):
     assert "'--since'" in arena("prune -A", code=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("line", "said"),
-    [
-        ("llm", "llm command. 'oarlock serve --help' shows how to serve a model."),
-        ("scalein et", "scalein command. Oarlock has no etjob to scale."),
-        ("scaleout etjob", "scaleout command. Oarlock has no etjob to scale."),
-    ],
-)
-def test_a_command_that_we_lack_is_named_whatever_its_flags(arena, line, said):
-    assert arena(f"{line} --name a --max-workers 2", code=2).stderr == f"Error: Oarlock does not have Arena's {said}\n"
-
-
-@pytest.mark.parametrize(
-    "words", ["horovodjob horovod hj", "etjob et", "deepspeedjob dp", "rayjob rj", "volcanojob vj"]
-)
-def test_a_kind_that_we_lack_is_named_in_full_beside_those_that_we_have(arena, words):
-    ours = "tfjob, pytorchjob, xgboostjob, paddlejob, jaxjob, mpijob, sparkjob, evaluatejob and job"
-    for word in words.split():
-        said = arena(f"submit {word} --name a --max-workers 2", code=2).stderr
-        assert said == f"Error: Oarlock does not have Arena's {words.split()[0]}. It runs {ours}.\n"
+def test_the_one_command_that_we_lack_is_named_whatever_its_flags(arena):
+    said = "Error: Oarlock does not have Arena's llm command. 'oarlock serve --help' shows how to serve a model.\n"
+    assert arena("llm --name a --max-workers 2", code=2).stderr == said
 
 
 def test_aliases_and_global_flags_in_any_position(arena, sent):

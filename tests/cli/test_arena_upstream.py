@@ -1,7 +1,6 @@
 """These tests go through Arena's own list of flags and its documented command lines, which are in ../shared."""
 
 import json
-import re
 import shlex
 from functools import reduce
 from pathlib import Path
@@ -14,7 +13,7 @@ from oarlock.cli.main import oarlock
 from oarlock.frameworks import find_framework
 from tests.cli.arena_flags import EFFECT_OF
 from tests.cli.flag_values import value_for
-from tests.support import UPSTREAM, found_or_skipped
+from tests.support import UPSTREAM, found_or_skipped, need_shared
 
 FLAGS = json.loads((UPSTREAM / "arena-flags.json").read_text()) if UPSTREAM.exists() else {"commands": {}}
 LINES = [json.loads(line) for file in UPSTREAM.glob("arena-commands.jsonl") for line in file.read_text().splitlines()]
@@ -28,6 +27,7 @@ OTHER_VALUES = {
 VERBS = ("list", "get", "logs", "attach", "delete", "prune")
 VERBS += tuple(f"{group} {verb}" for group in ("cron", "evaluate") for verb in ("list", "get", "delete"))
 VERBS += ("cron suspend", "cron resume", "top node", "top job", "data list")
+VERBS += ("logviewer", "whoami", "scalein etjob", "scaleout etjob")
 
 
 def is_our_kind(command):
@@ -55,19 +55,18 @@ def test_every_other_documented_line_gets_as_far_as_the_cluster(arena, line):
     assert expected in arena(shlex.join(line["argv"][1:]), code=None).stderr
 
 
-NOT_LACKING = (*VERBS, "submit", "cron", "evaluate", "top", "data", "version", "completion")
-NOT_LACKING += tuple(name for name in FLAGS["commands"] if name.startswith(("serve", "model")))
+def test_the_tests_here_leave_out_no_documented_line(arena):
+    need_shared(UPSTREAM)
+    for line in LINES:
+        if not is_our_kind(command := line["command"]) and command not in VERBS and not is_for_models(command):
+            result = arena(shlex.join(line["argv"][1:]), code=None)
+            assert result.exit_code == 0 or command == "llm", (line, result.output)
 
 
-@pytest.mark.parametrize(
-    "name", found_or_skipped(name for name in FLAGS["commands"] if not is_our_kind(name) and name not in NOT_LACKING)
-)
-def test_every_command_and_kind_that_we_lack_is_named(arena, name):
-    start, _, last = name.rpartition(" ")
-    lacking = f"{last}. It runs tfjob" if start == "submit" else f"{name.split()[0]} command. "
-    for word in (last, *FLAGS["commands"][name]["aliases"]):
-        said = arena(f"{start} {word} --name a --max-workers 2", code=2).stderr
-        assert re.fullmatch(rf"Error: Oarlock does not have Arena's {re.escape(lacking)}.+\n", said), said
+@pytest.mark.parametrize("name", found_or_skipped(name for name in FLAGS["commands"] if name.startswith("submit ")))
+def test_each_kind_has_arenas_name_and_aliases(name):
+    for word in (kind := name.split()[1], *FLAGS["commands"][name]["aliases"]):
+        assert find_framework(word).kind == kind
 
 
 def is_for_models(command):
@@ -124,8 +123,9 @@ def flags_of(*commands):
 def test_each_flag_has_a_known_effect_in_every_spelling_and_its_default_has_none(sent, case):
     """test_arena.py checks the value that each of those effects puts in the objects."""
     command, flag = case
-    ours = next(each for each in job_flags() if each.name == f"--{flag.get('replaced_by', flag['name'])}")
     kind, name = command.split()[1], flag["name"]
+    own = (each for each in job_flags() if each.applies_to(find_framework(kind)))
+    ours = next(each for each in own if each.name == f"--{flag.get('replaced_by', name)}")
     base = f"{kind} --name job --image a"
     base += " --sync-source https://127.0.0.1:9/a" if "sync" in name else ""
     base += " --tensorboard" if ours.name in ("--logdir", "--tensorboard-image") else ""
@@ -142,6 +142,7 @@ def test_each_flag_has_a_known_effect_in_every_spelling_and_its_default_has_none
         base += " --worker-replicas 1"
     base += " --shutdown-after-finished=false" if name == "shutdown-after-finished" else ""
     base += " --workers 2" if name == "min-workers" else ""
+    base = f"{kind} --name job --via operator" if kind == "volcanojob" else base
     base += " 1"  # A command, or Spark's argument.
     before, changed = sent(base), sent(f"{base} --{name}={value}")
     assert (kind, ours.name) in EFFECT_OF
@@ -152,8 +153,11 @@ def test_each_flag_has_a_known_effect_in_every_spelling_and_its_default_has_none
     is_the_operators = name == "driver-service-account"
     if (kind, name) in (("rayjob", "workers"), ("rayjob", "shutdown-after-finished")):
         return  # Arena's rayjob ignores --workers, and the other's default is what has just been given.
+    default = ",".join(flag["default"]) if isinstance(flag["default"], list) else str(flag["default"])
+    if ours.name in ("--queue", "--task-port") and kind == "volcanojob":
+        return  # Only what is given is written: Volcano has the same default queue, and a port need not be declared.
     if flag["default"] != [] and f"{ours.name} " not in base and not is_the_operators:
-        assert sent(f"{base} --{name}={shlex.quote(str(flag['default']))}") == before
+        assert sent(f"{base} --{name}={shlex.quote(default)}") == before
 
 
 @pytest.mark.parametrize("case", flags_of("cron tfjob", "evaluate model"))
@@ -178,14 +182,18 @@ def test_cron_and_evaluate_take_each_of_their_flags_into_the_job(cli, case):
 def test_the_other_commands_take_each_of_their_flags(arena, case):
     command, flag = case
     values = {"type": "TF", "output": "yaml", "since": "5m", "since-time": "2026-01-01T00:00:00Z", "tail": "3"}
-    values["gpu-mode"] = "e"
+    values |= {"gpu-mode": "e", "count": "2", "retry": "1", "timeout": "1m"}
     value = "true" if flag["type"] == "bool" else values.get(flag["name"], "a")
     start = (
         command
         if command.endswith("list") or (command == "top job" and flag["name"] != "instance")
+        else f"{command} --name job"
+        if command.startswith("scale")
         else "prune -s 1h"
         if command == "prune"
         else f"{command} job"
     )
     for spelling in filter(None, (f"-{flag['name']}", flag["shorthand"])):
-        assert "No kubeconfig was found" in arena(f"{start} -{spelling}={value}", code=None).stderr
+        is_refused = command.startswith("scale") and flag["name"] in ("script", "env")
+        expected = "runs no script" if is_refused else "No kubeconfig was found"
+        assert expected in arena(f"{start} -{spelling}={value}", code=None).stderr

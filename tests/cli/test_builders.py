@@ -73,6 +73,8 @@ def test_each_method_changes_the_job_just_as_its_flag_does(builder, cli):
             continue  # And this one.
         if flag.name == "--shutdown-after-finished":
             continue  # It is on already.
+        if flag.name == "--plugin":
+            continue  # Its method takes lists, as its row of CASES shows.
         text, built = value_for(flag, builder._kind), start()
         before = built.elastic("1:1").build() if flag.name == "--max-restarts" else built.build()
         if takes_mapping(flag):

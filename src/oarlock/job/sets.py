@@ -28,8 +28,7 @@ class Trainer(Model, frozen=True, kw_only=True):
     """These are the settings that a TrainJob takes from its runtime."""
 
     policy: Annotated[
-        Literal["torch", "jax", "xgboost", "mpi", "none"],
-        option("The framework whose variables the nodes get.", Flag("--ml-policy", "torch|jax|xgboost|mpi|none")),
+        Literal["torch", "jax", "xgboost", "mpi", "none"], option("The framework whose variables the nodes get.")
     ] = "torch"
 
 

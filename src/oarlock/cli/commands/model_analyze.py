@@ -92,7 +92,7 @@ def _add_analysis(verb: str, analysis: _Analysis) -> None:
         if flags["tensorboard"]:
             flags["logdir"] = flags["logdir"] or given.get("report-path")
         words = words or (text or _built_command(verb, analysis, given),)
-        jobs = jobs_from_args(("job", *words), None, flags | {"stored_template": None, "param": ()})
+        jobs = jobs_from_args(("job", *words), None, flags | {"stored_template": None, "runtime": None, "param": ()})
         submit_jobs([each._replace(job=_in_images_folder(each.job)) for each in jobs], output, **how)
 
     command.params += [click.Option([f"--{name}"], metavar="VALUE", help="As in Arena.") for name in own]
