@@ -90,11 +90,6 @@ chaos: .venv/.dev
 	  python=3.9 horovod=0.28.1 'pytorch=2.1.*=cpu_generic*' 'numpy<2'
 	@touch $@
 
-# Elastic Horovod needs Gloo, which that build lacks. This takes some minutes, so the tests can also do without it.
-.venv/.horovod-gloo: .venv/.horovod
-	tests/slow/build_horovod.sh $(CURDIR)/.venv/horovod/bin/python $(CURDIR)/.venv/horovod-gloo
-	@touch $@
-
 # A sweep's pod installs Optuna, and the test cluster reaches no registry.
 .venv/.wheels: .venv/.installed
 	$(BIN)/pip download --quiet --dest .venv/wheels optuna

@@ -3,8 +3,6 @@
 from tests.support import ROOT, need
 
 HOROVOD = (ROOT / ".venv/horovod").resolve()  # A container has no link to it.
-WITH_GLOO = HOROVOD.with_name("horovod-gloo")
-"""`make .venv/.horovod-gloo` builds this one. It is optional."""
 
 
 def horovod_flags():

@@ -7,7 +7,7 @@ import pytest
 
 from oarlock import State
 from tests.slow.examples import assert_one_good_model, submit_example
-from tests.slow.horovod import HOROVOD, WITH_GLOO, horovod_flags
+from tests.slow.horovod import HOROVOD, horovod_flags
 from tests.support import EXAMPLES, PATIENCE, eventually, need_module, oarlock, states, write_files
 
 pytestmark = pytest.mark.slow
@@ -48,12 +48,9 @@ def test_horovod_trains_on_the_workers_and_a_ranks_error_is_named(site):
 
 @pytest.fixture
 def elastic():
-    """The flags and the command for an elastic job, which uses real collectives if Horovod has been built for them."""
+    """The flags for an elastic job. Its ranks are stand-ins, since conda-forge's Horovod lacks Gloo."""
     flags = horovod_flags()
-    if WITH_GLOO.exists():
-        write_files("code", {"count.py": (PROGRAMS / "elastic_with_gloo.py").read_text()})
-        return [*flags, "-e", f"PYTHONPATH={WITH_GLOO}", "--code=code"]
-    program = (PROGRAMS / "elastic_without_gloo.py").read_text()
+    program = (PROGRAMS / "elastic_horovod.py").read_text()
     code = write_files("code", {"count.py": program, "bin/horovodrun": f"#!{HOROVOD}/bin/python\n{program}"})
     (code / "bin/horovodrun").chmod(0o755)
     return ["-e", flags[1].replace("=", "=bin:"), "--code=code"]

@@ -1,4 +1,4 @@
-"""This does what elastic_with_gloo.py does, with a Horovod that was built without Gloo.
+"""Prints the number of ranks whenever it changes, until one is left, with a Horovod that was built without Gloo.
 
 As the launcher, it is the real horovodrun, less its check for Gloo. As a rank, it stands in for Horovod's collectives:
 it meets the other ranks at horovodrun's rendezvous again and again, where real ranks do so only after a change.
