@@ -62,7 +62,7 @@ KINDS = (
         "ray-runtime-env",
         Cause.SETUP,
         "oarlock cannot set up ray",
-        "Fix the job's ray.runtime_env, or a RayJob's runtimeEnvYAML. Each node must reach what it installs or fetches.",
+        "Fix the job's ray.runtime_env, or a RayJob's runtimeEnvYAML. Each node must reach what it names.",
         weight=Weight.FINAL,
     ),
     Kind(
