@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from oarlock.core.states import Cause
 from oarlock.frameworks.planning import make_plan
 from oarlock.job.plan import SCRIPTS
 from oarlock.job.reading import read_job
+from oarlock.runtime.scripts import ray_replica
 from oarlock.runtime.scripts.ray_replica import as_flags, start_params
 from tests.failure_logs import blame_logs, traceback
 from tests.fragments import contains
@@ -76,6 +78,30 @@ def test_nodes_on_one_machine_share_it_and_take_no_fixed_port(capsys):
     assert {value for name, value in shared.items() if name.endswith(("port", "host"))} == {"0"}
     assert (shared["num-cpus"], int(shared["memory"])) == ("1", int(alone["memory"]) // 4096)
     assert "metrics-export-port, min-worker-port, dashboard-host" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("error", "failures", "starts", "is_up"),
+    [
+        ("The current node timed out during startup.", 2, 3, True),
+        ("No node info found for head node in GCS.", 9, 5, False),
+        ("No such option: --a", 9, 1, False),
+    ],
+)
+def test_only_a_node_that_was_too_slow_is_started_again(monkeypatch, error, failures, starts, is_up):
+    """A script stands in for `ray start`."""
+    node = f"""
+print(file=open("starts", "a"), flush=True)
+if len(open("starts").read()) <= {failures}:
+    raise SystemExit({error!r})
+open("ray_current_cluster", "w")
+"""
+    monkeypatch.setattr(ray_replica, "_HERE", write_files(".", {"ray_node.py": node}))
+    monkeypatch.setattr(ray_replica.signal, "signal", lambda *_: None)
+    monkeypatch.setenv("OARLOCK_RAY_FOLDER", ".")
+    with ExitStack() as cleanup:
+        ray_replica.Replica(cleanup).bring_up([], {})
+    assert (len(Path("starts").read_text()), Path("ray_current_cluster").exists()) == (starts, is_up)
 
 
 @pytest.mark.parametrize(("text", "size"), [("", "2Gi"), ("resources: {memory: 32Gi}", "32Gi")])

@@ -58,7 +58,6 @@ def main(descriptor: int) -> None:
         settings["runtime_env"]["env_vars"] = json.loads(variables)
     if tuple(map(int, ray.__version__.split(".")[:2])) < _FIRST_WITH_TOKENS:
         print(f"oarlock: Ray {ray.__version__} has no tokens, so whoever reaches its ports can run code in this job")
-    sys.stdin.read()  # It ends once the head's node is up.
     ray.init(runtime_env=settings["runtime_env"] or None, logging_level="error", log_to_driver=False)
     wait_for_nodes(settings["nodes"])
 

@@ -31,12 +31,8 @@ _LONGEST_FOLDER = 36  # A socket's path may have 103 bytes on macOS and 107 on L
 _OPEN_FILES = 65536
 _LEAST_OBJECT_STORE = 80 * 2**20
 _OBJECT_STORE_SHARE = 0.3
-# With a small share of a busy machine, Ray's processes take longer to start than they wait for each other.
-_PATIENCE = {
-    "RAY_raylet_start_wait_time_s": "300",
-    "RAY_agent_register_timeout_ms": "300000",
-    "RAY_worker_register_timeout_seconds": "300",
-}
+_STARTS = 5
+_TOO_SLOW = "current node timed out during startup|No node info found for head node"
 _WORKER_PORTS = ("min-worker-port", "max-worker-port")
 _TAKE_A_TRUTH_VALUE = ("include-dashboard", "include-log-monitor", "log-color")
 
@@ -75,6 +71,21 @@ def as_flags(params: dict[str, str]) -> Iterator[str]:
             yield f"--{name}={value.lower()}"
         elif value.lower() == "true":
             yield f"--{name}"
+
+
+def largest_object_store(memory: str) -> int | None:
+    """Ray would take its share of the whole machine's memory, and move to disk if /dev/shm is too small for that."""
+    sizes = [int(memory) * _OBJECT_STORE_SHARE] if memory.isdigit() else []
+    with suppress(OSError):
+        if (room := shutil.disk_usage("/dev/shm").free * 0.9) > _LEAST_OBJECT_STORE:
+            sizes.append(room)
+    return max(int(min(sizes)), _LEAST_OBJECT_STORE) if sizes else None
+
+
+def kill_with_children(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def short_path(folder: Path, cleanup: ExitStack) -> str:
@@ -142,24 +153,28 @@ class Replica:
         params["temp-dir"] = short_path(self.folder, self.cleanup)
         # Ray tells each task how many threads it may use, unless a variable already says so for the whole replica.
         env = {key: each for key, each in os.environ.items() if not key.endswith("_THREADS") or key in settings["keep"]}
-        env = {**_PATIENCE, **env}
-        if params.get("memory", "").isdigit():  # Ray would take that share of the whole machine.
-            size = max(int(int(params["memory"]) * _OBJECT_STORE_SHARE), _LEAST_OBJECT_STORE)
+        if size := largest_object_store(params.get("memory", "")):
             env.setdefault("RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES", str(size))
         self.cleanup.callback(self.remove_bulky_files)
-        with (self.folder / "node.log").open("wb") as log:
-            self.node = self.start("ray_node.py", *as_flags(params), env=env, stdout=log, stderr=log)
+        self.bring_up(list(as_flags(params)), env)
+
+    def bring_up(self, flags: Sequence[str], env: dict[str, str]) -> None:
+        """Return once the node is up, or has failed. On a busy machine it may miss deadlines that Ray has fixed."""
+        log, is_up = self.folder / "node.log", (self.folder / "ray_current_cluster").exists
+        for starts_left in reversed(range(_STARTS)):
+            with log.open("wb") as output:
+                node = self.start("ray_node.py", *flags, env=env, stdout=output, stderr=output)
+            self.wait_until(lambda node=node: is_up() or node.poll() is not None)  # type: ignore[misc]
+            if is_up() or not starts_left or not re.search(_TOO_SLOW, log.read_text(errors="replace")):
+                break
+            say("Ray's node was too slow to start, and starts again")
+            kill_with_children(node)
+        self.node = node
 
     def start(self, script: str, *arguments: str, **options: Any) -> subprocess.Popen[bytes]:
         """Start one of our scripts. It is killed at the end with all that it started, as Ray takes long to stop."""
         process = subprocess.Popen([sys.executable, str(_HERE / script), *arguments], start_new_session=True, **options)
-
-        def kill() -> None:
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-
-        self.cleanup.callback(kill)
+        self.cleanup.callback(kill_with_children, process)
         return process
 
     def remove_bulky_files(self) -> None:
@@ -178,12 +193,10 @@ class Replica:
 
     def prepare_command(self) -> Any:
         """Return the command's variables and folder, once the cluster is ready for it."""
-        answer, descriptor = os.pipe()
-        helper = self.start("ray_entrypoint.py", str(descriptor), stdin=subprocess.PIPE, pass_fds=[descriptor])
-        os.close(descriptor)
         self.wait_until((self.folder / "ray_current_cluster").exists)
-        if helper.stdin:
-            helper.stdin.close()
+        answer, descriptor = os.pipe()
+        helper = self.start("ray_entrypoint.py", str(descriptor), pass_fds=[descriptor])
+        os.close(descriptor)
         self.wait_until(lambda: select.select([answer], [], [], 0)[0])
         with os.fdopen(answer) as lines:
             line = lines.readline()
