@@ -301,6 +301,12 @@ def test_another_name_moves_the_addresses_and_their_subdomain():
     assert (plan.domain, plan.roles[0].argv[-1]) == ("next", "ping next-a-0-0.next.team $N-a-0-1.next")
 
 
+@pytest.mark.parametrize(("written", "expected"), [("auto", None), (2, "2")])
+def test_arena_v2s_processes_per_node_may_be_left_to_pytorch(written, expected):
+    file = arena(worker={"replicas": 1}) | {"framework": {"name": "pytorch", "options": {"nproc_per_node": written}}}
+    assert loaded(file).nproc_per_node == expected
+
+
 def test_arena_v2s_own_keys_reach_the_pods():
     rule = {"match_labels": {"pool_name": "a"}, "weight": 5}
     file = arena(

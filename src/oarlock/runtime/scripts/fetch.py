@@ -37,7 +37,7 @@ def from_s3(source: str, folder: Path, is_model: bool, ignored: "list[str]") -> 
     )
     for item in storage.Bucket(bucket).objects.filter(Prefix=prefix):
         name = item.key[len(prefix) :].lstrip("/") or Path(item.key).name
-        if item.key.endswith("/") or ".." in Path(name).parts or any(fnmatch.fnmatch(name, each) for each in ignored):
+        if item.key.endswith("/") or ".." in Path(name).parts or any(fnmatch.fnmatch(item.key, p) for p in ignored):
             continue
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         item.Object().download_file(str(folder / name))
