@@ -59,8 +59,8 @@ data:
     def fill():
         rows = []
         while True:
-            rows.append(b"1" * 50_000_000)
-            time.sleep(0.05)
+            rows.append(b"1" * 3_000_000)  # Ray must notice before the kernel does.
+            time.sleep(0.1)
 
     ENDING
 """
