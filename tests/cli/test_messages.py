@@ -15,6 +15,7 @@ from oarlock import Diagnosis, JobStatus, ReplicaStatus, State
 from oarlock.cli.main import oarlock as root
 from oarlock.cli.suggestions import with_flags
 from oarlock.cli.views.jobs import diagnosis_with_flags, status_line
+from oarlock.cli.views.progress import showing_progress
 from oarlock.cli.views.serializers import to_json
 from oarlock.core.text import printable, quote
 from oarlock.formats.document import to_yaml
@@ -128,6 +129,15 @@ def test_progress_counts_failed_replicas_only_if_the_job_goes_on_without_them(co
     fields = {"name": "job", "uid": "1", "kind": "jaxjob", "backend": "local", "created_at": 0}
     status = JobStatus(**fields, state=State.RUNNING, reason_code=code, replicas=replicas)
     assert status_line(status, counts=True) == f"job is RUNNING{counts}"
+
+
+def test_an_image_that_cannot_be_pulled_is_reported_once_and_with_advice(capsys):
+    fields = {"name": "job", "uid": "1", "kind": "jaxjob", "backend": "kubernetes", "created_at": 0, "replicas": ()}
+    with showing_progress(beside_logs=False) as progress:
+        for reason in ("not found", "backing off", "not found"):
+            progress(JobStatus(**fields, state=State.PENDING, reason_code="HelperImagePull", reason=reason))
+    said, advice = capsys.readouterr().err.splitlines()
+    assert said == "job is PENDING: not found" and advice.startswith("Try: Set OARLOCK_HELPER_IMAGE")
 
 
 @given(st.text() | st.text("é学🙂 \\\n\x1b\x7f\x85\x9b\xa0\u2028\u202e\u2066\ufeff"))

@@ -23,12 +23,13 @@ def submit(site, *documents, **changes):
 
 def test_a_jobset_orders_its_jobs_names_its_pods_and_restarts_as_a_whole(site):
     labels = [
-        from_field(name, f"metadata.labels['jobset.sigs.k8s.io/{name}']") for name in ("job-index", "coordinator")
+        from_field(name, f"metadata.labels['jobset.sigs.k8s.io/{name}']")
+        for name in ("job-index", "coordinator", "restart-attempt")
     ]
     labels = [each | {"name": each["name"].replace("-", "_")} for each in labels]
     index = from_field("POD", "metadata.annotations['batch.kubernetes.io/job-completion-index']")
     work = f"""
-        cat "$OARLOCK_OUTPUT_DIR/prepared" && echo "$HOSTNAME is $job_index $POD $JOB_COMPLETION_INDEX"
+        cat "$OARLOCK_OUTPUT_DIR/prepared" && echo "$HOSTNAME is $job_index $POD $JOB_COMPLETION_INDEX $restart_attempt"
         {RESOLVE} job-leader-0-0.peers job-workers-1-0.peers $coordinator && sleep 2 && test $OARLOCK_ATTEMPT = 2
     """
     manifest = jobset(
@@ -48,7 +49,7 @@ def test_a_jobset_orders_its_jobs_names_its_pods_and_restarts_as_a_whole(site):
         "leader-0": "STOPPED",
         **dict.fromkeys(("workers-0-0", "workers-1-0", "prepare-0"), "SUCCEEDED"),
     }
-    assert site.lines("workers-1-0") == ["prepared 2", "job-workers-1-0 is 1 0 0", "resolved 3"]
+    assert site.lines("workers-1-0") == ["prepared 2", "job-workers-1-0 is 1 0 0 1", "resolved 3"]
 
 
 @pytest.mark.local_only  # The test above has the addresses in a cluster, and test_resource_formats.py their renaming.

@@ -23,6 +23,7 @@ def test_it_grows_and_shrinks_without_a_failure_and_a_retry_keeps_the_size(site)
     assert [each["status"] for each in oarlock_json("scaleout", "--name=job")["instances"]] == ["Running"] * 2
     status = job.get()
     assert (status.lead.started_at, status.attempt, status.failures, status.reason) == (first.started_at, 1, (), "")
+    assert "restarted" not in str(job.why())
 
     for replica in ("worker-1", "worker-0"):
         site.kill(replica)

@@ -48,7 +48,8 @@ def step_command(name: str, direction: int, summary: str) -> click.Command:
         if retry:
             notify("--retry has no effect: the job goes on trying to reach its new size.")
         client = open_client(kind=kind) if kind else open_client()
-        show_scaled(_await_start(client, client.scale(job, by=direction * count), timeout), output)
+        status = client.scale(job, by=direction * count)
+        show_scaled(_await_start(client, status, timeout) if direction > 0 else status, output)
 
     return command
 

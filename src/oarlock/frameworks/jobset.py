@@ -11,8 +11,10 @@ from oarlock.frameworks.tasks import Tasks, as_under_its_operator
 from oarlock.job import sets
 from oarlock.job.model import Job, Role
 from oarlock.job.plan import Index, RolePlan
+from oarlock.runtime.kubernetes import keys
 
 LABEL = "jobset.sigs.k8s.io/"
+_VARYING_MARKS = {keys.COMPLETION_INDEX: keys.OPERATOR_INDEX, f"{LABEL}restart-attempt": keys.EARLIER_ATTEMPTS}
 _MAX_JOBS = 100  # Each is a role, and a driver holds a pod template for each role.
 
 
@@ -79,7 +81,7 @@ class JobSet(Tasks):
             "coordinator": own.coordinator and f"{job.name}-{own.coordinator}.{domain}",
         }
         given = {LABEL + key: str(value) for key, value in marks.items() if value is not None}
-        marked = as_under_its_operator(role, given, ("batch.kubernetes.io/job-completion-index",))
+        marked = as_under_its_operator(role, given, _VARYING_MARKS)
         return replace(marked, host=f"{name}-{position}")
 
 

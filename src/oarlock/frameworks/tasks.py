@@ -13,7 +13,6 @@ from oarlock.frameworks.base import Framework
 from oarlock.job.model import Job
 from oarlock.job.plan import RolePlan
 from oarlock.job.schema import JsonObject
-from oarlock.job.template import OPERATOR_LABEL
 
 _MAX_LABEL_LENGTH = 63
 
@@ -50,14 +49,15 @@ def text_of(job: Job) -> str:
     return msgspec.json.encode([job.roles, job.env]).decode()
 
 
-def as_under_its_operator(role: RolePlan, marks: dict[str, str], index_marks: tuple[str, ...]) -> RolePlan:
+def as_under_its_operator(role: RolePlan, marks: dict[str, str], varying: dict[str, str]) -> RolePlan:
     """Give a role's pods their operator's labels and annotations, which programs read through the downward API.
 
-    `index_marks` are those that hold a pod's index. They differ between pods, so references go to Oarlock's own.
+    The marks in `varying` differ between a role's pods, so references to each go to that label of Oarlock's own.
     """
     text = msgspec.json.encode(role.template).decode()
-    for field in (f"{holder}['{mark}']" for holder in ("labels", "annotations") for mark in index_marks):
-        text = text.replace(f"metadata.{field}", f"metadata.labels['{OPERATOR_LABEL}replica-index']")
+    for mark, own in varying.items():
+        for holder in ("labels", "annotations"):
+            text = text.replace(f"metadata.{holder}['{mark}']", f"metadata.labels['{own}']")
     template: JsonObject = msgspec.json.decode(text)
     metadata = template.setdefault("metadata", {})
     labels = {key: value for key, value in marks.items() if len(value) <= _MAX_LABEL_LENGTH}

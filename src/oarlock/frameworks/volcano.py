@@ -16,6 +16,7 @@ from oarlock.job.model import Job, Resources
 from oarlock.job.options import Flag
 from oarlock.job.plan import Host, Index, Part, Port, RolePlan, Scratch, Template
 from oarlock.job.template import training_container
+from oarlock.runtime.kubernetes import keys
 
 SCHEDULER = "volcano"
 _SCHEDULING = ("operator_fields", "runPolicy", "schedulingPolicy")
@@ -138,7 +139,7 @@ class Volcano(Tasks):
         role = replace(role, port=role.port or int(next(iter(ports), 0)))
         if self.domain(job) or "volcano.sh/" in str(role.template):
             marks = {"volcano.sh/job-name": str(job.name), "volcano.sh/task-spec": role.name}
-            role = as_under_its_operator(role, marks, ("volcano.sh/task-index",))
+            role = as_under_its_operator(role, marks, {"volcano.sh/task-index": keys.OPERATOR_INDEX})
         if "OARLOCK_TASKS" in role.env:
             role = replace(role, scripts=["volcano.sh"], scratch="/etc/volcano")
         if "OARLOCK_MPI_PART" in role.env:

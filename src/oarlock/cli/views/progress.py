@@ -9,9 +9,11 @@ from oarlock.cli import views
 from oarlock.cli.messages import print_stderr
 from oarlock.cli.suggestions import with_flags
 from oarlock.cli.views.jobs import status_line
+from oarlock.core.reasons import Code, Reason, hint
 from oarlock.job.status import JobStatus
 
 Progress = Callable[[JobStatus], None]
+_IMAGE_PULLS = (Code.IMAGE_PULL, Code.HELPER_IMAGE_PULL)
 
 
 @contextmanager
@@ -24,13 +26,15 @@ def showing_progress(*, beside_logs: bool) -> Iterator[Progress]:
 
 
 def _plain_lines(*, counts: bool) -> Progress:
-    last_line = ""
+    last_news = ""
 
     def progress(status: JobStatus) -> None:
-        nonlocal last_line
-        line = status_line(status, counts=counts)
-        if line != last_line and not status.state.finished and status.reason_code != "Starting":
-            print_stderr(last_line := line)
+        nonlocal last_news
+        line, code = status_line(status, counts=counts), status.reason_code
+        news = code if code in _IMAGE_PULLS else line  # The kubelet words its tries and its pauses differently.
+        if news != last_news and not status.state.finished and code != Code.STARTING:
+            print_stderr(f"{line}\nTry: {hint(Reason(Code(code)))}" if code in _IMAGE_PULLS else line)
+            last_news = news
 
     return progress
 

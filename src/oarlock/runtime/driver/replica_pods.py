@@ -55,6 +55,7 @@ class ReplicaPods:
         pod["metadata"] |= {"name": self._config.pod_name(run), "ownerReferences": [self._owner]}
         numbers = {
             keys.ATTEMPT: run.attempt,
+            keys.EARLIER_ATTEMPTS: run.attempt - 1,
             keys.RESTARTS: run.restarts,
             keys.INDEX: run.index,
             keys.OPERATOR_INDEX: run.index,

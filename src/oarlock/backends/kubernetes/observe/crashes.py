@@ -19,6 +19,8 @@ def crashes(objects: JobObjects, observed: ObservedState) -> Iterator[str]:
     restarted = sorted((run for run in observed.latest if run.restarts), key=lambda run: -run.restarts)
     for run in restarted[:_MAX_NAMED] if not observed.verdict else ():
         last = _last_failure(objects, observed, run)
+        if not last and run.role == objects.layout.scaled_role:  # It was scaled away, and has come back.
+            continue
         how = f" The last time, {_describe(last)}" if last else ""
         yield f"{run.name} has been restarted {pluralize(run.restarts, 'time')}.{how}"
 

@@ -13,6 +13,7 @@ from oarlock.core.values import parse_quantity
 from oarlock.job.plan import SCRIPTS, Plan, RolePlan
 from oarlock.job.schema import JsonObject
 from oarlock.job.template import OPERATOR_LABEL, containers, expand
+from oarlock.runtime.kubernetes import keys
 
 _IN_A_CLUSTER = "or run the job with --on kubernetes"
 _DOWNWARD = ("fieldRef", "resourceFieldRef")
@@ -78,7 +79,7 @@ def _check_variable(
         raise InvalidJobError((*path, "name"), "is not a variable's name. Give it one, with no '='.")
     for source, reference in variable.get("valueFrom", {}).items():
         if source in _DOWNWARD:
-            if _downward(plan, role, 0, source, reference) is None:
+            if _downward(plan, role, 0, 1, source, reference) is None:
                 raise InvalidJobError(
                     (*path, "valueFrom"), "names nothing that the downward API has. Check its spelling."
                 )
@@ -106,7 +107,7 @@ def expand_like_kubelet(
     moved: Mapping[str, str],
 ) -> tuple[list[str], dict[str, str]]:
     """Return a replica's command and variables as the kubelet would make them. `given` wins over the template."""
-    variables, hosts = dict(given), plan.named_hosts()
+    variables, hosts, attempt = dict(given), plan.named_hosts(), int(given["OARLOCK_ATTEMPT"])
 
     def resolved(text: str, *, expands: bool) -> str:
         """Replace the folders and host names that mean something only in a cluster."""
@@ -120,7 +121,8 @@ def expand_like_kubelet(
         name = variable["name"]
         value: str | None = resolved(variable.get("value", ""), expands=True)
         for source, reference in variable.get("valueFrom", {}).items():
-            value = _downward(plan, role, index, source, reference) if source in _DOWNWARD else submitter.get(name)
+            is_downward = source in _DOWNWARD
+            value = _downward(plan, role, index, attempt, source, reference) if is_downward else submitter.get(name)
         if name not in given and value is not None:
             variables[name] = value
     inherited = (*plan.job.secret_env, *getattr(plan.job, "pass_env", ()))  # A plan of release 0.1.0 lacks the field.
@@ -131,13 +133,13 @@ def expand_like_kubelet(
     return argv, ({"HOSTNAME": _pod_name(plan, role, index)} if plan.expands else {}) | variables
 
 
-def _downward(plan: Plan, role: RolePlan, index: int, source: str, reference: JsonObject) -> str | None:
+def _downward(plan: Plan, role: RolePlan, index: int, attempt: int, source: str, reference: JsonObject) -> str | None:
     if source == "resourceFieldRef":
         return _amount(role, reference.get("resource", ""), parse_quantity(str(reference.get("divisor", 1))) or 1)
     job, field, metadata = plan.job, reference.get("fieldPath", ""), role.template.get("metadata", {})
     if entry := re.fullmatch(r"metadata\.(labels|annotations)\['(.*)'\]", field):
         its = {"job-name": plan.name, "replica-type": role.name, "replica-index": str(index)}
-        held = getattr(job, entry[1]) | metadata.get(entry[1], {})
+        held = getattr(job, entry[1]) | metadata.get(entry[1], {}) | {keys.EARLIER_ATTEMPTS: attempt - 1}
         return str((held | {OPERATOR_LABEL + key: value for key, value in its.items()}).get(entry[2], ""))
     return {
         "metadata.name": _pod_name(plan, role, index),
