@@ -9,19 +9,25 @@ SLOW := .venv/.dev .venv/.frameworks .venv/.openmpi .venv/.server .venv/.serving
 SLOW += .venv-mlflow/.installed .venv-paddle2/.installed .venv-submarine/.installed
 export TESTCLUSTER_MOUNT := $(CURDIR)/.venv
 
+# See tests/rare_gc.py. The demo and the benchmarks run without it.
+RARE_GC := .venv/.rare-gc .venv-mlflow/.rare-gc .venv-paddle2/.rare-gc
+test: export TEST_RARE_GC := 1
+test-%: export TEST_RARE_GC := 1
+
 .PHONY: demo test test-frameworks test-cluster test-cluster-alone test-cluster-nodes test-all lint docs bench chaos
 
 demo: .venv/.demo
 	OARLOCK_ON=local examples/demo.sh
 
-test: .venv/.dev
+test: .venv/.dev .venv/.rare-gc
 	$(PYTEST) -m "not slow and not cluster" --numprocesses 4
 
-test-frameworks: $(SLOW)
+test-frameworks: $(SLOW) $(RARE_GC)
 	$(PYTEST) -m "slow and not cluster" --numprocesses 2
 
 # Needs root, on Linux. With GOGC, Kubernetes' programs spend memory to save CPU time.
 test-cluster: export GOGC := 400
+test-cluster: .venv/.rare-gc .venv-mlflow/.rare-gc
 test-cluster: .venv/.dev .venv/.frameworks .venv/.openmpi .venv/.server .venv/.serving .venv/.wheels .venv-mlflow/.installed
 test-cluster: .venv/.horovod
 	$(CLUSTER) install
@@ -93,6 +99,11 @@ chaos: .venv/.dev
 # A sweep's pod installs Optuna, and the test cluster reaches no registry.
 .venv/.wheels: .venv/.installed
 	$(BIN)/pip download --quiet --dest .venv/wheels optuna
+	@touch $@
+
+$(RARE_GC): %/.rare-gc: %/.installed tests/rare_gc.py
+	folder=$$($*/bin/python -c 'import site; print(site.getsitepackages()[0])') && cp tests/rare_gc.py "$$folder" && \
+	  echo 'import os; os.environ.get("TEST_RARE_GC") and __import__("rare_gc")' >"$$folder/rare_gc.pth"
 	@touch $@
 
 .venv-%/.installed: requirements/%.txt

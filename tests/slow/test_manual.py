@@ -139,7 +139,8 @@ def test_the_readmes_path_to_a_served_model_needs_only_the_edit_role_and_one_cla
     assert not cluster.objects("roles", "app.kubernetes.io/managed-by")
 
 
-def test_the_readmes_job_file_and_program(local):
+def test_the_readmes_job_file_and_program(local, monkeypatch):
+    monkeypatch.delenv("TEST_RARE_GC", raising=False)  # One training run exits exactly as a reader's does.
     (job,), (program,) = (blocks(language, "README.md") for language in ("yaml", "python"))
     Path("job.yaml").write_text(job)
     example = load_job("examples/pytorch/job.yaml")  # test_examples.py trains it.
