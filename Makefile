@@ -25,8 +25,9 @@ test: .venv/.dev .venv/.rare-gc
 test-frameworks: $(SLOW) $(RARE_GC)
 	$(PYTEST) -m "slow and not cluster" --numprocesses 2
 
-# Needs root, on Linux. With GOGC, Kubernetes' programs spend memory to save CPU time.
+# Needs root, on Linux. Kubernetes' programs save CPU time by spending memory, and by running one thread at a time.
 test-cluster: export GOGC := 400
+test-cluster: export GOMAXPROCS := 1
 test-cluster: .venv/.rare-gc .venv-mlflow/.rare-gc
 test-cluster: .venv/.dev .venv/.frameworks .venv/.openmpi .venv/.server .venv/.serving .venv/.wheels .venv-mlflow/.installed
 test-cluster: .venv/.horovod

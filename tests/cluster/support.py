@@ -1,20 +1,23 @@
 """Each test gets a namespace of its own in the test cluster."""
 
 import errno
+import http.client
 import json
 import os
 import socket
+import ssl
 import subprocess
-from contextlib import contextmanager
-from functools import partial
+from contextlib import closing, contextmanager
+from functools import cache, partial
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 import yaml
 from msgspec.structs import replace
 
 from oarlock import Client, Pod
+from tests.cluster.faults import API_SERVER
 from tests.support import UPSTREAM, LocalSite, eventually, need, need_shared
 
 IMAGE = "test.local/host:1"
@@ -22,6 +25,8 @@ FLAGS = ["--image", IMAGE, "--image-pull-policy", "IfNotPresent"]
 PATH = f"{LocalSite.programs}:/usr/local/bin:/usr/bin"  # Every container sees this environment.
 CRDS = UPSTREAM / "crds"
 OWN_KINDS = "jobs,deployments,pods,services,configmaps,secrets"
+API_VERSIONS = {"cronjobs": "batch/v1", "jobs": "batch/v1", "deployments": "apps/v1"}
+API_VERSIONS |= dict.fromkeys(("pods", "services", "configmaps", "secrets"), "v1")
 
 
 def cluster_folder():
@@ -34,6 +39,28 @@ def kubectl(kubeconfig, *arguments, check=True, input=None):
     done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, input=input)
     assert not check or done.returncode == 0, done.stderr
     return done.stdout
+
+
+@cache
+def admins_tls():
+    tls = ssl.create_default_context(cafile=cluster_folder() / "ca.crt")
+    tls.load_cert_chain(cluster_folder() / "admin.crt", cluster_folder() / "admin.key")
+    return tls
+
+
+@contextmanager
+def admins_requests():
+    """Give a function that makes requests as the admin. Starting kubectl costs far more than a request does."""
+
+    def request(method, path, body=None):
+        connection.request(method, path, body and json.dumps(body), {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        text = response.read()
+        assert response.status < 300, text
+        return json.loads(text)
+
+    with closing(http.client.HTTPSConnection(*API_SERVER, context=admins_tls())) as connection:
+        yield request
 
 
 class ClusterSite(LocalSite):
@@ -61,12 +88,16 @@ class ClusterSite(LocalSite):
         access = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
         volume = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(self.volume)}, **access}
         claim = {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": self.namespace, **access}
-        self.create(
-            manifest("PersistentVolume", self.namespace, spec=volume),  # First, or its claim is bound 15 s later.
-            manifest("Namespace", self.namespace),
-            manifest("PersistentVolumeClaim", "work", spec=claim),
-            validate="false",  # Spares every test the download of the whole schema.
-        )
+        with admins_requests() as request:
+            # The volume comes first, or its claim is bound 15 s later.
+            request("POST", "/api/v1/persistentvolumes", manifest("PersistentVolume", self.namespace, spec=volume))
+            request("POST", "/api/v1/namespaces", manifest("Namespace", self.namespace))
+            eventually(lambda: request("GET", self.path("serviceaccounts"))["items"])  # No pod can do without one.
+            request("POST", self.path("persistentvolumeclaims"), manifest("PersistentVolumeClaim", "work", spec=claim))
+
+    def path(self, kind):
+        version = API_VERSIONS.get(kind, "v1")
+        return f"/{'api' if version == 'v1' else 'apis'}/{version}/namespaces/{self.namespace}/{kind}"
 
     def write_kubeconfig(self, user=None, name="kubeconfig", **cluster):
         config = yaml.safe_load((self.folder / "kubeconfig").read_text())
@@ -88,12 +119,21 @@ class ClusterSite(LocalSite):
     def kubectl(self, *arguments, **options):
         return kubectl(self.kubeconfig, *arguments, **options)
 
-    def create(self, *items, validate="strict"):
+    def create(self, *items):
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
-        self.kubectl("create", f"--validate={validate}", "-f", "-", input=listed)
+        self.kubectl("create", "--validate=strict", "-f", "-", input=listed)
 
     def objects(self, kinds=OWN_KINDS, selector="oarlock/job"):
-        return json.loads(self.kubectl("get", kinds, "-l", selector, "-o", "json"))["items"]
+        if not API_VERSIONS.keys() >= set(kinds.split(",")):
+            return json.loads(self.kubectl("get", kinds, "-l", selector, "-o", "json"))["items"]
+        found = []
+        with admins_requests() as request:
+            for kind in kinds.split(","):
+                listed = request("GET", f"{self.path(kind)}?{urlencode({'labelSelector': selector})}")
+                for item in listed["items"]:  # They get the form that kubectl gives them.
+                    item["metadata"].pop("managedFields", None)
+                    found.append({"apiVersion": listed["apiVersion"], "kind": listed["kind"][: -len("List")], **item})
+        return found
 
     def job(self, command=None, **fields):
         pod = replace(fields.pop("pod", Pod()), image_pull_policy="IfNotPresent")
@@ -165,7 +205,9 @@ class ClusterSite(LocalSite):
 
     def clean_up(self):
         """End what runs. The namespace goes with the cluster, since deleting one takes hundreds of requests."""
-        self.kubectl("delete", "cronjobs,jobs,deployments,pods", "--all", "--grace-period=1", "--wait=false")
+        with admins_requests() as request:
+            for kind in ("cronjobs", "jobs", "deployments", "pods"):
+                request("DELETE", f"{self.path(kind)}?propagationPolicy=Background&gracePeriodSeconds=1")
 
 
 def manifest(kind, name, api_version="v1", **fields):
