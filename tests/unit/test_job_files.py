@@ -1,7 +1,6 @@
 import json
 from pathlib import Path
 
-import jsonschema
 import msgspec
 import pytest
 import yaml
@@ -26,6 +25,14 @@ roles:
     replicas: 2
     restart_policy: OnFailure
 """
+
+
+@pytest.fixture(scope="module")
+def jsonschema():
+    """Beside JupyterLab's packages this takes seconds to import, which every test process would pay to collect."""
+    import jsonschema
+
+    return jsonschema
 
 
 def load(content):
@@ -146,7 +153,7 @@ JOBS = st.builds(
 
 
 @given(JOBS)
-def test_a_job_survives_yaml_and_json(job):
+def test_a_job_survives_yaml_and_json(jsonschema, job):
     assert load(dump_job(job)) == job
     assert load(json.dumps({"version": 1, **msgspec.to_builtins(job)})) == job
     jsonschema.Draft202012Validator(SCHEMA).validate(yaml.safe_load(dump_job(job)))
@@ -184,7 +191,7 @@ SCHEMA = job_schema()
     sorted(set(EXAMPLES.glob("*/*.yaml")) - set(EXAMPLES.glob("pipeline/*"))),
     ids=lambda file: f"{file.parent.name}/{file.name}",
 )
-def test_examples_fit_the_schema_and_plan_without_a_notice(file):
+def test_examples_fit_the_schema_and_plan_without_a_notice(jsonschema, file):
     if "apiVersion" not in (data := yaml.safe_load(file.read_text())):
         jsonschema.validate(data, SCHEMA)
     assert make_plan(load_job(file)).notices == []
@@ -193,7 +200,7 @@ def test_examples_fit_the_schema_and_plan_without_a_notice(file):
 @pytest.mark.parametrize(
     "wrong", ["nmae: x", "name: X", "run: {retry: -1}", "resources: {memory: 4GB}", "roles: {boss: {}}"]
 )
-def test_the_schema_finds_mistakes(wrong):
+def test_the_schema_finds_mistakes(jsonschema, wrong):
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(START + wrong), SCHEMA)
