@@ -5,7 +5,7 @@ import pytest
 
 from oarlock import Cause, State
 from tests.evaluations import submit_evaluation
-from tests.support import PATIENCE, oarlock, oarlock_json, write_files
+from tests.support import PATIENCE, local_row, oarlock, oarlock_json, write_files
 
 
 def test_the_command_gets_arenas_variables_and_its_results_are_kept(site):
@@ -34,6 +34,7 @@ def test_a_missed_requirement_fails_it_with_no_client_attached(site):
     assert (results.values, results.missed) == ({"acc": 0.85, "loss": 1}, {"acc>=0.9": "it is 0.85"})
 
 
+@pytest.mark.local_only  # The test of old results has a missing result in the cluster.
 def test_missing_results_are_said_to_be_so_and_meet_no_requirement(site):
     submit_evaluation(site, "true", metrics_path="none.json", require=["loss<1"])
     submit_evaluation(site, "echo '{' >bad.json", name="bad", metrics_path="bad.json")
@@ -43,7 +44,7 @@ def test_missing_results_are_said_to_be_so_and_meet_no_requirement(site):
     assert data["metrics"] is None and data["problem"].startswith("bad.json is not valid JSON at line 2")
 
 
-@pytest.mark.parametrize("length", [512 * 1024, 512 * 1024 + 1])
+@pytest.mark.parametrize("length", [512 * 1024, local_row(512 * 1024 + 1)])
 def test_results_come_back_up_to_the_stated_size(site, length):
     text = f"json.dumps(dict(a=1, b=os.urandom(260000).hex())).ljust({length})"
     program = f"import json, os; open('m.json', 'w').write({text})"
@@ -66,6 +67,7 @@ def test_the_model_comes_from_another_job_and_old_results_never_pass_for_new(sit
     assert "is as it was before the command ran" in site.until_state(State.FAILED, "old").reason
 
 
+@pytest.mark.local_only  # The test before it finds a job's model in the cluster.
 def test_a_rerun_looks_for_its_model_job_again(site):
     train = 'echo "$MODEL" >"$OARLOCK_OUTPUT_DIR/model"'
     site.run(train, name="train", env={"MODEL": "acc,1"})
@@ -102,6 +104,7 @@ def test_an_images_own_command_has_its_results_read_from_a_volume(cluster):
     assert "No results will be kept" in oarlock("evaluate", "model", *line, "--metrics-path=/a", "--dry-run").stderr
 
 
+@pytest.mark.local_only  # The diagnosis needs only the two jobs' states.
 def test_why_blames_a_model_job_that_had_not_finished(site):
     site.submit("true", name="train", run={"suspend": True})
     job = submit_evaluation(site, 'cat "$MODEL_PATH"', model_job="train", model_path="model.pt")

@@ -44,7 +44,7 @@ raise ConnectionResetError(104, "Connection reset by peer")
 """
 
 
-@pytest.mark.parametrize("exit_takes", ["0", "0.5", "600"])
+@pytest.mark.parametrize("exit_takes", ["0", local_row("0.5"), "600"])
 def test_the_replica_that_failed_first_is_named_even_if_its_peers_exit_sooner(site, exit_takes):
     """jobset#466"""
     # Without a driver, Kubernetes deletes a replica that hangs, and its log can be read only until the pod has gone.
@@ -54,9 +54,7 @@ def test_the_replica_that_failed_first_is_named_even_if_its_peers_exit_sooner(si
     assert "the loss is NaN" in failure.message
     assert failure.last_lines == ("ValueError: the loss is NaN",)
     assert set(failure.casualties) <= {"worker-0", "worker-1"}
-    # Of exits within a second, a kubelet may report any first.
-    too_close = ("0",) if site.client.get("job").backend == "local" else ("0", "0.5")
-    assert failure.casualties or exit_takes in too_close
+    assert failure.casualties or exit_takes == "0"
 
 
 def test_out_of_memory_shows_in_the_list_and_the_log(site):
@@ -72,7 +70,7 @@ def test_out_of_memory_shows_in_the_list_and_the_log(site):
 @pytest.mark.parametrize(
     ("command", "cause", "said"),
     [
-        ("python -c 'import no_such_module'", Cause.MISSING_MODULE, "no_such_module"),
+        local_row("python -c 'import no_such_module'", Cause.MISSING_MODULE, "no_such_module"),
         local_row("python -m no_such_module", Cause.MISSING_MODULE, "no_such_module"),
         local_row("no-such-command --flag", Cause.MISSING_COMMAND, "no-such-command"),
         (["no-such-command", "--flag"], Cause.MISSING_COMMAND, "no-such-command"),

@@ -40,7 +40,8 @@ SUCCESSES = {
 
 
 @pytest.mark.parametrize(
-    "decided_by", [local_row(each) if each.startswith(("xgboost", "paddle")) else each for each in SUCCESSES]
+    "decided_by",
+    [local_row(each) if each.startswith(("xgboost", "paddle", "chief", "mpi")) else each for each in SUCCESSES],
 )
 def test_it_succeeds_when_the_replicas_that_decide_have(site, decided_by):
     manifest, deciding = SUCCESSES[decided_by]
@@ -51,7 +52,7 @@ def test_it_succeeds_when_the_replicas_that_decide_have(site, decided_by):
 
 @pytest.mark.parametrize(
     ("policy", "code", "restarts"),
-    [local_row("Never", 1, 0), local_row("OnFailure", 1, 1), ("ExitCode", 1, 0), ("ExitCode", 137, 1)],
+    [local_row("Never", 1, 0), local_row("OnFailure", 1, 1), ("ExitCode", 1, 0), local_row("ExitCode", 137, 1)],
 )
 def test_it_fails_with_a_worker_that_its_restart_policy_gives_up_on(site, policy, code, restarts):
     master, worker = role(command=IDLE, policy=policy), role(command=f"sleep 1; exit {code}", policy=policy)

@@ -47,6 +47,7 @@ def test_a_cluster_starts_no_pod_for_files_without_a_reason(cluster):
     assert values(cluster.client.metrics("job", source="files")) == {"hidden": [2]}
 
 
+@pytest.mark.local_only  # test_notify.py uses a job's pattern in the cluster.
 def test_a_job_keeps_its_pattern_and_another_can_replace_it(site):
     site.run("echo 'after 5 rounds we are 0.25 off'", metric_patterns=[r"(?P<step>\d+) rounds we are (?P<gap>\S+)"])
     gap = site.client.metrics("job")["gap"]

@@ -60,6 +60,7 @@ def test_deleting_by_selector_spares_a_job_that_took_a_shown_name(site):
     assert {job.name: job.state for job in site.client.list()} == dict.fromkeys(["taken", "later"], State.SUSPENDED)
 
 
+@pytest.mark.local_only  # test_verbs.py copies from the cluster.
 def test_cp_does_what_it_looks_like(site):
     site.run("cd $OARLOCK_OUTPUT_DIR; echo weights > model.pt; echo notes > log")
     assert oarlock("cp", "job:model.pt", "best.pt").stdout == "best.pt\n"

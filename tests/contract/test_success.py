@@ -9,7 +9,7 @@ AFTER_PEERS = 'until [ -e "$OARLOCK_OUTPUT_DIR/ready" ]; do sleep 0.1; done'
 READY = 'touch "$OARLOCK_OUTPUT_DIR/ready"'
 
 
-@pytest.mark.parametrize("kind", ["tfjob", "paddlejob", *map(local_row, ["pytorchjob", "xgboostjob", "jaxjob"])])
+@pytest.mark.parametrize("kind", ["paddlejob", *map(local_row, ["tfjob", "pytorchjob", "xgboostjob", "jaxjob"])])
 def test_a_job_of_one_replica_needs_only_a_command(site, kind):
     status = site.run('echo "$OARLOCK_JOB $OARLOCK_ATTEMPT"', kind=kind)
     assert (status.state, status.kind, status.lead.exit_code) == (State.SUCCEEDED, kind, 0)

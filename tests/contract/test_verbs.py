@@ -78,6 +78,7 @@ def test_a_replica_that_ignores_sigterm_is_killed_after_the_grace_period(site):
     assert job.stop().lead.signal == "SIGKILL"
 
 
+@pytest.mark.local_only  # tests/cluster/test_lifecycle.py resumes jobs with and without a driver.
 def test_resuming_is_a_new_attempt_that_costs_no_retry(site):
     command = "echo up; case $OARLOCK_ATTEMPT in 1) sleep 600;; 2) exit 1;; esac"
     job = site.submit(command, master=1, worker=1, run={"retry": 1})
@@ -100,6 +101,7 @@ def test_a_job_may_be_created_suspended_and_stopped_unstarted(site):
     assert site.lines() == []
 
 
+@pytest.mark.local_only  # test_reruns.py and test_provenance.py have snapshots in the cluster.
 def test_code_is_a_snapshot_and_rerun_uses_it_again(site):
     code = write_files("project", {"main.sh": "echo first; ls; touch litter", ".gitignore": "*.bin", "big.bin": ""})
     job = site.submit("sh main.sh", code="project", run={"suspend": True})
@@ -130,6 +132,7 @@ def test_cp_copies_files_and_folders_from_the_output_folder(site):
         site.client.cp("job", destination="model")
 
 
+@pytest.mark.local_only  # tests/cluster/test_lifecycle.py deletes running jobs.
 def test_delete_stops_a_running_job_and_frees_its_name(site):
     job = site.submit(FOREVER)
     site.until_up()

@@ -4,7 +4,7 @@ import pytest
 
 from oarlock import Schedule, State
 from tests.server.browsing import catch_up, changes_sent, go, hold, lose_next_answer, press, until
-from tests.support import FOREVER
+from tests.support import FOREVER, local_row
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +16,7 @@ def toast(page):
     return page.locator("#toast").get_by_role("alert")
 
 
-@pytest.mark.parametrize("label", ["Stop", "Delete"])
+@pytest.mark.parametrize("label", [local_row("Stop"), "Delete"])
 def test_a_question_closes_on_back_and_when_its_job_is_replaced(page, expect, site, label):
     site.submit("true", **HELD)
     sent, dialog = changes_sent(page), page.get_by_role("dialog")
@@ -35,6 +35,7 @@ def test_a_question_closes_on_back_and_when_its_job_is_replaced(page, expect, si
     assert sent == [] and site.client.get("job").uid == new.uid
 
 
+@pytest.mark.local_only  # The next test replaces a cron in the cluster.
 def test_a_question_about_a_schedule_closes_when_that_is_replaced(page, expect, site):
     site.submit("true", schedule=YEARLY)
     go(page, "#/schedules")
@@ -48,7 +49,7 @@ def test_a_question_about_a_schedule_closes_when_that_is_replaced(page, expect, 
 @pytest.mark.parametrize(
     ("address", "fields", "labels"),
     [
-        ("#/jobs/job", HELD, ["Resume", "Stop", "Rerun", "Delete"]),
+        local_row("#/jobs/job", HELD, ["Resume", "Stop", "Rerun", "Delete"]),
         ("#/schedules", {"schedule": YEARLY}, ["Run now", "Suspend", "Delete"]),
     ],
     ids=["job", "cron"],
@@ -99,7 +100,7 @@ def test_a_double_click_or_a_held_key_presses_once(page, expect, local):
 
 @pytest.mark.parametrize(
     ("address", "fields", "label"),
-    [("#/jobs/job", HELD, "Rerun"), ("#/schedules", {"schedule": Schedule(cron="@yearly")}, "Run now")],
+    [("#/jobs/job", HELD, "Rerun"), local_row("#/schedules", {"schedule": Schedule(cron="@yearly")}, "Run now")],
     ids=["rerun", "run now"],
 )
 def test_a_button_whose_answer_is_lost_starts_one_job(page, expect, site, address, fields, label):

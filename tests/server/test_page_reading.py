@@ -17,6 +17,7 @@ def evaluate(site, name, accuracy, **evaluation):
     submit_evaluation(site, f"echo accuracy,{accuracy} >$METRICS_PATH", name=name, **evaluation).wait(check=False)
 
 
+@pytest.mark.local_only  # The contract reads results in the cluster.
 def test_results_have_the_command_lines_digits_and_its_warning(page, expect, site):
     evaluate(site, "one", 0.998952, dataset_path="/data/a")
     evaluate(site, "two", 0.998954, dataset_path="/data/b")
@@ -122,6 +123,7 @@ def test_evaluations_that_are_ticked_among_the_jobs_have_their_results_compared(
         page.go_back()
 
 
+@pytest.mark.local_only  # The contract reads what ran in the cluster.
 def test_a_jobs_page_shows_what_it_ran(page, expect, site):
     write_files("project", {"main.py": "print('<b>')"})
     site.run("python main.py '<b>' --token hunter2", code="project")

@@ -7,7 +7,7 @@ import pytest
 from oarlock import Schedule, dump_job
 from tests.server.browsing import catch_up, changes_sent, go, hold, lose_next_answer, press, until
 from tests.server.support import Server
-from tests.support import FOREVER
+from tests.support import FOREVER, local_row
 
 pytestmark = pytest.mark.slow
 
@@ -69,7 +69,7 @@ def test_the_question_names_every_job_and_schedule_of_a_file_and_closes_on_back(
     assert [each.uid for each in (*local.client.list(), *local.client.crons.list())] == old
 
 
-@pytest.mark.parametrize("reloads", [False, True], ids=["at once", "after a reload"])
+@pytest.mark.parametrize("reloads", [local_row(False), True], ids=["at once", "after a reload"])
 def test_a_lost_answer_is_unknown_and_trying_again_makes_no_second_job(page, expect, site, reloads):
     fill(page, nameless(site))
     lose_next_answer(page, "**/v1/jobs")
