@@ -22,6 +22,7 @@ ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "examples"
 UPSTREAM, RUNS = ROOT.parent / "shared/upstream", ROOT.parent / "shared/reference/operator-runs"
 PATIENCE = int(os.environ.get("TEST_PATIENCE", 120))  # Only a test that fails waits this many seconds.
+POLL = 0.2 if os.environ.get("TESTCLUSTER") else 0.03  # A cluster changes more slowly, and each look at it costs more.
 
 FOREVER = "echo up; sleep 600"
 
@@ -64,7 +65,7 @@ def need_program(name):
     need(shutil.which(name), name)
 
 
-def eventually(condition, every=0.03):
+def eventually(condition, every=POLL):
     """Return the first true value of `condition()`, polling less often as time passes to spare the CPU."""
     began = time.monotonic()
     while not (value := condition()):

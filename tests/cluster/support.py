@@ -92,7 +92,7 @@ class ClusterSite(LocalSite):
             # The volume comes first, or its claim is bound 15 s later.
             request("POST", "/api/v1/persistentvolumes", manifest("PersistentVolume", self.namespace, spec=volume))
             request("POST", "/api/v1/namespaces", manifest("Namespace", self.namespace))
-            eventually(lambda: request("GET", self.path("serviceaccounts"))["items"])  # No pod can do without one.
+            eventually(lambda: request("GET", self.path("serviceaccounts"))["items"], 0.02)  # Every pod needs one.
             request("POST", self.path("persistentvolumeclaims"), manifest("PersistentVolumeClaim", "work", spec=claim))
 
     def path(self, kind):
