@@ -18,6 +18,7 @@ def submit(site, command, **fields):
     return site.submit(command, code=str(code), run={"grace_period": "10s"}, **fields)
 
 
+@pytest.mark.local_only  # In the cluster, the contract takes stacks, and a test below has those of torchrun.
 def test_stacks_name_the_sleeping_rank_under_torchrun(site):
     job = submit(site, "torchrun train.py 1 600", master=1, nproc_per_node=3)
     site.until_up()
