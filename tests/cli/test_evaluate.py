@@ -72,7 +72,7 @@ def test_versions_stand_side_by_side_in_order_with_differences_and_the_best(cli,
         ("--model-name m --model-path p --require 'a>1' --image a", "--require: cannot fail an image's own command"),
         ("--model-name m --model-path p --metrics-path s3://a true", "--metrics-path: 's3://a' is a URL"),
         ("--model-name m --model-path p --model-job none true", "--model-job: No job on this machine is named 'none'"),
-        ("--model-name m --model-path p --via operator true", "--via: no operator runs evaluatejobs"),
+        ("--model-name m --model-path p --via operator true", "--via: Oarlock gives evaluatejobs to no operator"),
         ("--model-name m --model-path p --workers 2 true", "--workers: 2 is too many"),
     ],
 )

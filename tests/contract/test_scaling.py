@@ -17,7 +17,7 @@ def running(count):
 def test_it_grows_and_shrinks_without_a_failure_and_a_retry_keeps_the_size(site):
     job = site.submit(WORKER, worker=1, elastic=RANGE, run={"retry": 1})
     first = site.until_up().lead
-    assert oarlock("scale", "job", "--workers=3").stdout == "job has 3 replicas.\n"
+    assert oarlock("scale", "job", "--workers=3").stdout == "job is scaled to 3 workers.\n"
     assert site.until_line("up", "worker-2") == "up 1:3"
     assert states(job.scale(workers=1)) == running(1)
     assert [each["status"] for each in oarlock_json("scaleout", "--name=job")["instances"]] == ["Running"] * 2
@@ -43,6 +43,8 @@ def test_a_master_counts_as_a_worker_and_the_rendezvous_host_stays(local):
             InvalidInputError, match=f"workers: {workers} is outside the range of job job, which is 2 to 3"
         ):
             job.scale(workers=workers)
+    with pytest.raises(InvalidInputError, match=r"Job job has 2 workers and may have 2 to 3, so it cannot lose 5"):
+        job.scale(by=-5)
     job.suspend()
     with pytest.raises(JobStateError, match="oarlock resume job"):
         job.scale(by=1)

@@ -87,8 +87,8 @@ def test_an_added_framework_needs_no_other_list(local):
         return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
 
     assert "ringjob" in run("submit --help").partition("Options:")[0]
-    assert "no operator runs ringjobs" in run("submit ringjob --on=kubernetes --image=a --via=operator --dry-run id")
-    assert "no operator runs ringjobs" in run("convert ringjob --image=a --to=kubeflow id")
+    assert "ringjobs to no operator" in run("submit ringjob --on=kubernetes --image=a --via=operator --dry-run id")
+    assert "no custom resource for ringjobs" in run("convert ringjob --image=a --to=kubeflow id")
     run("cron ringjob --schedule=@daily --suspend id")
     assert "RingJob" in run("cron list")
 

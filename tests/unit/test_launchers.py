@@ -93,7 +93,7 @@ def test_splitting_a_command_line_loses_no_word(words):
         (ETJobBuilder().max_workers(10_000), r"max_workers\(\): 10,000 is too many"),
         (ETJobBuilder().max_restarts(1), r"max_restarts\(\): is for torchrun"),
         (ETJobBuilder().enable_launcher_is_worker(), "is not for an etjob"),
-        (ETJobBuilder().via("operator"), "no operator runs etjobs"),
+        (ETJobBuilder().via("operator"), "gives etjobs to no operator"),
         (DeepSpeedJobBuilder().job_restart_policy("Often"), r"job_restart_policy\(\): 'Often' is not one"),
     ],
 )

@@ -161,7 +161,13 @@ def test_what_has_no_equal_is_refused_by_its_line_and_reaches_the_operator_as_wr
     [
         ([jobset()], "spec.replicatedJobs: is missing"),
         ([jobset(A, A)], r"replicatedJobs\[1\].name: 'a' is used twice"),
-        ([jobset(replicated("a", dependsOn=after("c")))], r"dependsOn\[0\]: 'c' is not one of the job's roles"),
+        ([jobset(replicated("a", replicas=2, dependsOn=after("c")))], r"dependsOn\[0\].name: 'c' is not a replicated"),
+        ([volcano(task("a"), policies=[{"event": "TaskCompleted", "action": "Complete"}])], "mean 'CompleteJob'"),
+        ([volcano(task("a"), policies=[RESTART | {"events": ["PodFail"]}])], "mean 'PodFailed'"),
+        ([volcano(task("a"), plugins={"shh": []})], "mean 'ssh'"),
+        ([volcano(task("a")) | {"apiVersion": "batch/v1"}], "if its apiVersion is batch.volcano.sh/v1alpha1"),
+        ([trainjob(runtime="torch-distribute")], "mean 'torch-distributed'"),
+        ([arena(worker={"resources": {"gpu": 1}})], "worker.resources.gpu: is not a resource"),
         ([jobset(replicated("a", dependsOn=after("b")), replicated("b", dependsOn=after("a")))], "in a circle"),
         ([jobset(A, successPolicy={"targetReplicatedJobs": ["aa"]})], "'aa' is not a replicated job"),
         ([jobset(replicated("a", replicas=2), replicated("a-1"))], "both make the role a-1"),
@@ -293,6 +299,40 @@ def test_locally_an_address_that_a_shell_works_out_is_refused_by_name():
     hosts = "export TF_CONFIG=$(sed s/$/:2222/ /etc/volcano/a.host)"
     with pytest.raises(InvalidJobError, match="builds TF_CONFIG from Volcano's host lists and a fixed port"):
         launched(volcano(task("a", hosts, 2), plugins={"svc": []}))
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        ("job-a-0-0.job.team.svc job-a-0-$i.job", []),
+        ("job-a-0.job", ["No replica has the address 'job-a-0.job'. Their host names are job-a-0-0."]),
+        (
+            "job-a-0-0.job.other",
+            ["The address 'job-a-0-0.job.other' is not in team, where the job runs. Leave out .other."],
+        ),
+    ],
+)
+def test_an_address_that_would_not_resolve_gets_a_notice(address, expected):
+    notices = []
+    Client("kubernetes", namespace="team", notify=notices.append).dry_run(
+        loaded(jobset(replicated("a", f"ping {address}")))
+    )
+    assert [each for each in notices if "address" in each] == expected
+
+
+def test_locally_an_initializer_is_refused_a_source_that_it_cannot_fetch():
+    with pytest.raises(InvalidJobError, match="fetches 'gs://a', and only hf:// and s3://"):
+        launched(trainjob(spec={"initializer": {"model": {"storageUri": "gs://a"}}}))
+
+
+def test_a_trainjob_for_its_operator_names_what_it_cannot_hold_and_takes_no_scripts():
+    job, notices = loaded(trainjob(), via="operator"), []
+    job = replace(job, run=replace(job.run, retry=2), placement=replace(job.placement, selector={"a": "b"}))
+    objects = Client("kubernetes", notify=notices.append).dry_run(job)
+    assert notices == [
+        "A TrainJob has no field for the job's selector and retry. Its runtime and patches decide instead."
+    ]
+    assert [each["data"] for each in objects if each["kind"] == "ConfigMap"] == [{}]
 
 
 def test_another_name_moves_the_addresses_and_their_subdomain():

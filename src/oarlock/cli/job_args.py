@@ -36,7 +36,7 @@ _template_option = click.option(
 )
 _param_option = click.option("--param", metavar="NAME=VALUE", multiple=True, help="Fills a template. Repeatable.")
 _runtime_option = click.option(
-    "--runtime", metavar="FILE", help="A TrainJob's runtime, unless its own file, the cluster or Oarlock has that."
+    "--runtime", metavar="FILE", help="A TrainJob's runtime, in place of any that its file or the cluster has."
 )
 
 

@@ -21,7 +21,8 @@ _POLL_SECONDS = 0.25
 
 
 def show_scaled(status: JobStatus, output: str) -> None:
-    show(output, lambda: job_data(status), lambda: f"{status.name} has {pluralize(len(status.replicas), 'replica')}.")
+    workers = sum(each.role != "launcher" for each in status.replicas)  # PyTorch counts its master as a worker.
+    show(output, lambda: job_data(status), lambda: f"{status.name} is scaled to {pluralize(workers, 'worker')}.")
 
 
 def step_command(name: str, direction: int, summary: str) -> click.Command:

@@ -2,7 +2,7 @@
 
 from oarlock.core.errors import InvalidInputError, JobStateError
 from oarlock.core.states import State
-from oarlock.core.text import quote
+from oarlock.core.text import pluralize, quote
 from oarlock.frameworks import framework_for
 from oarlock.job.model import Job
 from oarlock.job.status import JobStatus
@@ -24,6 +24,11 @@ def scaled_replicas(job: Job, status: JobStatus, workers: int | None, by: int | 
     others = framework.workers(job) - job.roles[scaling.role].replicas  # PyTorch counts its master as a worker.
     wanted = given + (0 if by is None else others + sum(each.role == scaling.role for each in status.replicas))
     least, most = scaling.least + others, scaling.most + others
+    if by is not None and not least <= wanted <= most:
+        raise InvalidInputError(
+            f"Job {name} has {pluralize(wanted - by, 'worker')} and may have {least} to {most}, so it cannot "
+            f"{'gain' if by > 0 else 'lose'} {abs(by)}. Stay within that range."
+        )
     if not least <= wanted <= most:
         raise InvalidInputError(
             f"workers: {wanted} is outside the range of job {name}, which is {least} to {most}. "

@@ -14,6 +14,7 @@ from oarlock.core.errors import InvalidJobError, JobNotFoundError, JobStateError
 from oarlock.core.states import State
 from oarlock.core.text import Notify
 from oarlock.frameworks.planning import for_dry_run, make_plan
+from oarlock.job.addresses import stray_addresses
 from oarlock.job.cluster import Pod
 from oarlock.job.companions import left_out_notice, mounted_config_maps, moved_to, namespace_of, without_operators_own
 from oarlock.job.evaluation import Evaluation
@@ -50,7 +51,7 @@ class Planner(msgspec.Struct, frozen=True):
         if job.objects and self.arena is None:
             job = self._with_only_mounted_objects(job)
         plan = self.plan_quietly(job)
-        for notice in plan.notices:
+        for notice in (*plan.notices, *(stray_addresses(plan, chosen or job.namespace) if plan.domain else ())):
             self.notify(notice)
         return plan
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from oarlock.core.errors import InvalidJobError
-from oarlock.core.kubeflow import SPARK_KIND
+from oarlock.core.kubeflow import SPARK_KIND, VOLCANO_API_VERSION
 from oarlock.core.text import Notify, join_words, log_notice, match_spelling, near_match, quote
 from oarlock.core.values import whole_seconds
 from oarlock.formats import scheduled
@@ -130,8 +130,13 @@ def _kind_of(manifest: object, known: Sequence[str] = _KINDS) -> str:
     if kind is None:
         raise InvalidJobError(("kind",), f"is missing. Use {kinds}.")
     is_another = str(kind).lower() in ("job", "mxjob", "cronjob", "scheduledsparkapplication")
-    meant = None if is_another else near_match(str(kind), [*known, *(each.kind for each in FORMATS.values())])
-    fix = f"Did you mean {meant!r}?" if meant else f"Apply it with kubectl, or put it in a file beside a {kinds}."
+    others = [each.kind for each in FORMATS.values() if each.kind != "Job"]
+    meant = None if is_another else near_match(str(kind), [*known, *others])
+    fix = f"Apply it with kubectl, or put it in a file beside a {join_words([*known, *others], 'or')}."
+    if meant:
+        fix = f"Did you mean {meant!r}?"
+    elif str(kind).lower() == "job":
+        fix += f" Volcano's Job is read if its apiVersion is {VOLCANO_API_VERSION}."
     raise InvalidJobError(("kind",), f"{quote(kind)} is not a kind of job that Oarlock reads. {fix}")
 
 

@@ -46,11 +46,11 @@ def make_plan(job: Job, *, for_operator: bool = False) -> Plan:
     roles = {role: _inherit(job, framework, role) for role in job.roles if replicas(job, role)}
     resolved = replace(job, roles=roles, via=via)
     if for_operator and not framework.resource.kind:
-        problem = f"no operator runs {framework.plural}, so they have no custom resource. Convert --to kubernetes."
+        problem = f"Oarlock has no custom resource for {framework.plural}. Convert --to kubernetes."
         raise InvalidJobError(("kind",), problem)
     if via == "operator" and not framework.resource.kind:
         raise InvalidJobError(
-            ("via",), f"no operator runs {framework.plural}. Leave this out, to use built-in objects."
+            ("via",), f"Oarlock gives {framework.plural} to no operator. Leave this out, to use built-in objects."
         )
     for field, why in job.needs_operator.items() if via != "operator" else ():
         raise InvalidJobError(("needs_operator", field), f"{why} Change that, or use --via operator in a cluster.")

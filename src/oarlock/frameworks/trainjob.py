@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from oarlock.core.errors import InvalidJobError
+from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.policy import Success
+from oarlock.core.text import quote
 from oarlock.core.values import parse_processes
 from oarlock.frameworks import jobset
 from oarlock.frameworks.base import LOOPBACK_INTERFACE, Resource, Wiring, address, replicas, requested
@@ -67,6 +68,13 @@ class TrainJob(jobset.JobSet):
         elif policy == "torch" and replicas(job, NODE) > 1 and not may_use_torchrun(job.roles[NODE]):
             yield "A TrainJob's nodes get torchrun's variables, but no RANK. Most programs need: torchrun train.py"
         yield from () if job.roles[trains].port else super().check(job)
+
+    def needs_cluster(self, job: Job) -> tuple[FieldPath, str] | None:
+        for name, role in job.roles.items():
+            uri = role.env.get("STORAGE_URI", "hf://")
+            if name in INITIALIZERS and role.command is None and not uri.startswith(("hf://", "s3://", "$")):
+                return ("roles", name, "env"), f"fetches {quote(uri)}, and only hf:// and s3:// are fetched locally."
+        return None
 
     def domain(self, job: Job) -> str | None:
         """Fixed addresses take a driver, and few TrainJobs use them."""

@@ -23,8 +23,13 @@ BATCH_JOB = object_of(
     podFailurePolicy=object_of(rules=[_POD_FAILURE_RULE]),
     successPolicy=object_of(rules=[object_of("succeededIndexes", succeededCount=int)]),
 )
+_RESTARTS = [f"Restart{what}{how}" for what in ("JobSet", "Job") for how in ("", "AndIgnoreMaxRestarts")]
 _FAILURE_RULE = object_of(
-    "name action", onJobFailureReasons=[str], onJobFailureMessagePatterns=[str], targetReplicatedJobs=[str]
+    "name",
+    action=("FailJobSet", *_RESTARTS),
+    onJobFailureReasons=[str],
+    onJobFailureMessagePatterns=[str],
+    targetReplicatedJobs=[str],
 )
 JOBSET = object_of(
     "managedBy",
@@ -37,7 +42,28 @@ JOBSET = object_of(
 )
 
 NETWORK_TOPOLOGY = object_of("mode highestTierName", highestTierAllowed=int)
-_POLICIES = [object_of("action event timeout", events=[str], exitCode=int)]
+_ACTIONS = (
+    "AbortJob",
+    "CompleteJob",
+    "RestartJob",
+    "RestartPartition",
+    "RestartPod",
+    "RestartTask",
+    "ResumeJob",
+    "TerminateJob",
+)
+_EVENTS = (
+    "*",
+    "PodEvicted",
+    "PodFailed",
+    "PodPending",
+    "PodRunning",
+    "TaskCompleted",
+    "TaskFailed",
+    "Unknown",
+    "JobUpdated",
+)
+_POLICIES = [object_of("timeout", action=_ACTIONS, event=_EVENTS, events=[_EVENTS], exitCode=int)]
 VOLCANO_TASK = object_of(
     "name topologyPolicy",
     minAvailable=int,

@@ -124,7 +124,7 @@ def _read_roles(draft: Draft, task: JsonObject, template: JsonObject) -> None:
     framework = framework_for(draft.fields["kind"])
     roles = {name: (task[name], (name,)) for name in _ROLES if name in task}
     if not roles:
-        raise InvalidJobError(("worker",), "is missing. Add it, with its replicas.")
+        raise InvalidJobError(("worker",), "is missing. Add it, in the singular, with its replicas.")
     lead = framework.roles[0]
     if lead in ("master", "launcher", "head") and lead not in roles:  # Without one, it is like the workers.
         like_workers = {key: each for key, each in task.get("worker", {}).items() if key != "replicas"}
@@ -142,6 +142,9 @@ def _read_roles(draft: Draft, task: JsonObject, template: JsonObject) -> None:
             amount = amounts.pop(key, None)
             is_kept = field != "gpus" or path == (name,) or framework.shares_gpus(name)
             draft.set((*here, "resources", field), (*path, "resources", key), amount if is_kept else None)
+        for key in (key for key in amounts if not re.search("/|^hugepages-|^ephemeral-storage$", key)):
+            problem = "is not a resource that Kubernetes knows. Use cpu, memory, or a full name such as nvidia.com/gpu."
+            raise InvalidJobError((*path, "resources", key), problem)
         pods.add_to_container(own, framework.resource.container, task.get("envs", {}) | role.get("envs", {}), amounts)
         draft.set((*here, "template"), ("storages",) if "storages" in task else path, own or None)
         for within, key in ((("containers", 0, "volumeMounts"), "storages"), (("initContainers",), "init")):

@@ -1,7 +1,7 @@
 """Read and write a JobSet. A TrainJob's runtime holds the spec of one too."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from graphlib import TopologicalSorter
 
 from oarlock.core.errors import FieldPath, InvalidJobError
@@ -121,8 +121,14 @@ def _read_order(draft: Draft, spec: JsonObject, jobs: _Jobs, path: FieldPath) ->
             draft.set(("roles", name, "after", before), (*path, "startupPolicy"), "Ready")
     for name, (job, where) in jobs.items():
         for at, each in enumerate(job.pop("dependsOn", ())):
-            field = ("roles", name, "after", each.get("name", ""))
-            draft.set(field, (*where, "dependsOn", at), each.get("status", "Ready"))
+            other = _known(each.get("name", ""), jobs, (*where, "dependsOn", at, "name"))
+            draft.set(("roles", name, "after", other), (*where, "dependsOn", at), each.get("status", "Ready"))
+
+
+def _known(name: str, jobs: Collection[str], path: FieldPath) -> str:
+    if name not in jobs:
+        raise InvalidJobError(path, f"{quote(name)} is not a replicated job. {spelling_hint(name, jobs)}")
+    return name
 
 
 def _read_deadline(draft: Draft, jobs: _Jobs) -> None:
@@ -140,9 +146,7 @@ def _read_deadline(draft: Draft, jobs: _Jobs) -> None:
 def _read_success(draft: Draft, policy: JsonObject, path: FieldPath) -> None:
     roles, targets = draft.fields["roles"], policy.get("targetReplicatedJobs", [])
     for at, name in enumerate(targets):
-        if name not in roles:
-            problem = f"{quote(name)} is not a replicated job. {spelling_hint(name, roles)}"
-            raise InvalidJobError((*path, "targetReplicatedJobs", at), problem)
+        _known(name, roles, (*path, "targetReplicatedJobs", at))
     for name in roles.keys() - targets if targets else ():
         draft.set(("roles", name, "serves"), (*path, "targetReplicatedJobs"), True)
     draft.set(("succeeds_with",), (*path, "operator"), "any" if policy.get("operator") == "Any" else None)

@@ -114,9 +114,11 @@ def _name_group(draft: Draft, name: str | None, origin: FieldPath, *, is_only: b
 def _read_size(draft: Draft, role: str, group: JsonObject, path: FieldPath) -> None:
     """As under KubeRay, the bounds win over the number of replicas."""
     least, most = group.pop("minReplicas", 0), group.pop("maxReplicas", None)
-    wanted = max(group.pop("replicas", 0), least)
-    wanted = 0 if group.get("suspend") else wanted if most is None else min(wanted, most)
-    draft.set(("roles", role, "replicas"), (*path, "replicas"), wanted)
+    written = group.pop("replicas", 0)
+    wanted = max(written, least) if most is None else min(max(written, least), most)
+    if written and written != wanted:
+        draft.add_notice((*path, "replicas"), f"{written} is outside the group's bounds, so it gets {wanted}.")
+    draft.set(("roles", role, "replicas"), (*path, "replicas"), 0 if group.get("suspend") else wanted)
     for field, key, value in (
         ("min_replicas", "minReplicas", least),
         ("max_replicas", "maxReplicas", None if most is None or most > MAX_REPLICAS else most),

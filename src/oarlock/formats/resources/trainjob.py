@@ -3,9 +3,11 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping
 
+from msgspec.structs import asdict
+
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.kubeflow import TRAINER_API_VERSION
-from oarlock.core.text import join_words, quote
+from oarlock.core.text import join_words, near_match, quote
 from oarlock.core.values import parse_processes, whole_seconds
 from oarlock.formats.draft import Draft, FindRuntime
 from oarlock.formats.metadata import read_metadata, read_resource, read_seconds, read_suspend
@@ -72,10 +74,9 @@ def _runtime(draft: Draft, spec: JsonObject, find_runtime: FindRuntime) -> JsonO
             return runtime
         draft.needs_operator(_REFERENCE, f"has no replicated job {min(lacking)}, which is what Oarlock runs of it.")
     elif name not in runtimes.SHIPPED:
-        why = (
-            f"{quote(name)} is not in this file, in the cluster, or among {join_words(runtimes.SHIPPED)}. "
-            "--runtime FILE gives another."
-        )
+        meant = near_match(name, runtimes.SHIPPED)
+        fix = f"Did you mean {meant!r}?" if meant else f"Oarlock has {join_words(runtimes.SHIPPED)}."
+        why = f"{quote(name)} is not in this file, nor in a cluster that is in use. {fix} --runtime FILE gives another."
         draft.needs_operator((*_REFERENCE, "name"), why)
     return copy.deepcopy(runtimes.shipped_spec(name if name in runtimes.SHIPPED else "torch-distributed"))
 
@@ -266,10 +267,13 @@ def _check_left_to_runtime(plan: Plan, notify: Callable[[str], None]) -> None:
     for field in ("mounts", "sync", "env_from_secrets"):
         if getattr(job, field):
             raise InvalidJobError((field,), f"is not a field of a TrainJob. {fix}")
-    placement, pod = job.placement, job.pod
-    is_from_flags = not plan.expands and (job.working_dir or job.run.retry or job.run.ttl_after_finished)
-    if is_from_flags or placement != Placement(queue_name=placement.queue_name) or pod != Pod():
-        notify("The runtime in the cluster decides where and how a TrainJob's pods run, and how they are retried.")
+    settings = asdict(job.placement) | asdict(job.pod)
+    usual = asdict(Placement(queue_name=job.placement.queue_name)) | asdict(Pod())
+    unused = [name for name, value in settings.items() if value != usual[name]]
+    unused += [name for name in ("retry", "ttl_after_finished") if getattr(job.run, name)]
+    unused += ["working_dir"] if job.working_dir and not plan.expands else []
+    if unused:
+        notify(f"A TrainJob has no field for the job's {join_words(unused)}. Its runtime and patches decide instead.")
 
 
 FORMAT = ResourceFormat("TrainJob", TRAINER_API_VERSION, read, write_spec, jobset.role_labels)

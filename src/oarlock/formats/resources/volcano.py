@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.core.kubeflow import VOLCANO_API_VERSION
+from oarlock.core.text import spelling_hint
 from oarlock.core.values import whole_seconds
 from oarlock.formats.draft import Draft, FindRuntime
 from oarlock.formats.metadata import read_metadata, read_resource, read_seconds
@@ -118,7 +119,7 @@ def _read_plugins(draft: Draft, plugins: JsonObject) -> None:
         if name in _PLUGINS:
             draft.set(("volcano", "plugins", name), ("spec", "plugins", name), plugins.pop(name))
         else:
-            fix = " A rayjob starts Ray's cluster." if name == "ray" else ""
+            fix = " A rayjob starts Ray's cluster." if name == "ray" else f" {spelling_hint(name, _PLUGINS)}"
             draft.needs_operator(("spec", "plugins", name), f"is a plugin that Oarlock does not have.{fix}")
             plugins[name] = plugins[name] or [""]  # An empty list would not be kept.
 

@@ -56,7 +56,9 @@ class RunMode(Renderer):
         if (kind := render.gang.group_kind(context)) and not api.call_unless_missing(
             "GET", f"/apis/{kind.api_version}"
         ):
-            problem = f"needs the PodGroup of {kind.api_version}, which the cluster lacks. Check --scheduler."
+            problem = (
+                f"needs the PodGroup of {kind.api_version}, which the cluster lacks. Drop --gang, or check --scheduler."
+            )
             raise InvalidJobError(("placement", "gang"), problem)
 
     def accounts(self) -> list[Account]:

@@ -33,7 +33,11 @@ def check_plan(context: RenderContext) -> Iterator[str]:
         yield "With host_ipc, /dev/shm is the node's, so share_memory is not used."
     if job.placement.gang and not job.placement.scheduler:
         yield "--gang without --scheduler works only where the default scheduler has the Coscheduling plugin."
-    if (job.run.retry or job.run.recover) and not job.storage and not job.mounts:
+    if (
+        (job.run.retry or job.run.recover)
+        and not (job.storage or job.mounts)
+        and context.mode.wraps_commands(context.plan)
+    ):
         yield "Without --storage, each attempt starts with an empty OARLOCK_OUTPUT_DIR."
     if _gives_a_model(context.job) and not job.storage:
         yield "Without --storage, the job's output does not outlive its pods, so no version of its model is made."

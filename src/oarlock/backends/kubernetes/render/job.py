@@ -116,7 +116,7 @@ def _objects(context: RenderContext, payload: Payload) -> list[Object]:
     secrets |= mode.secrets(context, pods)
     objects = [
         _root(context, pods),
-        _config_map(context, context.id, files),
+        _config_map(context, context.id, files if mode.wraps_commands(plan) else {}),  # Logs are saved in it too.
         _config_map(context, context.code_config_map, code) if code else None,
         *payload.secrets(context, secrets),
         *_peer_services(context),
