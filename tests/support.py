@@ -76,8 +76,9 @@ def eventually(condition, every=POLL):
 
 
 def is_alive(process):
+    """A process shows as a zombie once its main thread has ended. Its files stay open until the others have too."""
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.NoSuchProcess:
         return False
 

@@ -39,6 +39,7 @@ def test_quick_commands_import_no_heavy_library(command):
 
 
 FRAMEWORK_WORDS = {framework.kind.removesuffix("job") for framework in FRAMEWORKS} - {"evaluate", ""}
+FRAMEWORK_WORDS -= {"volcano"}  # It is also a scheduler, which --gang knows.
 FRAMEWORK_WORDS |= {"tensorflow", "torch", "torchrun", "xgb", "dmlc", "mpirun", "pyspark"}
 
 

@@ -15,6 +15,7 @@ from oarlock import (
     InvalidJobError,
     Job,
     Role,
+    TensorBoard,
     job_from_kubeflow,
     kubeflow_manifest,
     load_job,
@@ -381,10 +382,11 @@ def test_arena_v2s_own_keys_reach_the_pods():
     assert preferred["preference"] == {"matchExpressions": [{"key": "pool_name", "operator": "NotIn", "values": ["a"]}]}
 
 
-@pytest.mark.parametrize("field", ["code", "storage"])
+@pytest.mark.parametrize("field", ["code", "storage", "tensorboard"])
 def test_a_resource_with_plain_pods_refuses_what_takes_oarlocks_script(field):
-    job = replace(loaded(jobset(A), via="operator"), **{field: "work" if field == "storage" else "."})
-    with pytest.raises(InvalidJobError, match=f"{field}: needs Oarlock's own start script"):
+    value = {"code": ".", "storage": "work", "tensorboard": TensorBoard(enabled=True)}[field]
+    job = replace(loaded(jobset(A), via="operator"), **{field: value})
+    with pytest.raises(InvalidJobError, match=f"{field}(.enabled)?: needs Oarlock's own start script"):
         Client("kubernetes", notify=quiet).dry_run(job)
 
 

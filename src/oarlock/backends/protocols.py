@@ -101,7 +101,7 @@ class Submitter(Protocol):
         """
 
     def training_runtime(self, kind: str, name: str, notify: Notify) -> dict[str, Any] | None:
-        """Return the runtime that a TrainJob names, if the backend keeps one of that kind and name."""
+        """Return the training runtime of that kind and name, if the backend keeps one."""
 
     def submitted(self, name: str, notify: Notify) -> Job:
         """Return the job as it was submitted, even if another tool did that."""

@@ -157,11 +157,11 @@ def entries_from_args(file: str | None, flags: Mapping[str, Any]) -> "list[FileE
     return builders.read_entries(file or template, bool(template), flags["param"], flags["runtime"], _cluster_runtime)
 
 
-def _cluster_runtime(kind: str, name: str, namespace: str | None) -> dict[str, Any] | None:
+def _cluster_runtime(name: str, kind: str, namespace: str | None) -> dict[str, Any] | None:
     """A command that only prints asks the cluster too, but does without one that it cannot reach."""
     ctx = click.get_current_context()
     try:
-        return open_client().training_runtime(kind, name, namespace)
+        return open_client().training_runtime(name, kind, namespace)
     except OarlockError as error:
         if ctx.params.get("dry_run") is False:
             raise

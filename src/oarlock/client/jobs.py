@@ -146,9 +146,12 @@ class Client:
             return scoped.crons._preview(plan.job, self._planner.plan_quietly)
         return scoped._backend.submitter.preview(plan, self._notify)
 
-    def training_runtime(self, kind: str, name: str, namespace: str | None = None) -> dict[str, Any] | None:
+    def training_runtime(
+        self, name: str, kind: str = "ClusterTrainingRuntime", namespace: str | None = None
+    ) -> dict[str, Any] | None:
         """Return a TrainingRuntime or ClusterTrainingRuntime, if there is a cluster and it shows one of that name."""
-        return self._for_namespace(namespace)._backend.submitter.training_runtime(kind, name, self._notify)
+        submitter = self._for_namespace(namespace)._backend.submitter
+        return submitter.training_runtime(kind, checked_name(name), self._notify)
 
     def list(
         self,

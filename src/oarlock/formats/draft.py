@@ -11,7 +11,7 @@ from oarlock.job.reading import read_job
 from oarlock.job.schema import JsonObject
 
 FindRuntime = Callable[[str, str, str | None], JsonObject | None]
-"""Returns the manifest of a TrainJob's runtime, given its kind, its name and the TrainJob's namespace."""
+"""Returns the manifest of a TrainJob's runtime, given its name, its kind and the TrainJob's namespace."""
 
 
 class Draft:

@@ -134,7 +134,7 @@ class FileEntry:
             return formats.read_manifest(data, find_runtime=self._find_runtime)
         return formats.read_spec(data, lambda: self._inputs.stored("environment"))
 
-    def _find_runtime(self, kind: str, name: str, namespace: str | None) -> JsonObject | None:
+    def _find_runtime(self, name: str, kind: str, namespace: str | None) -> JsonObject | None:
         """A runtime's own file wins over the TrainJob's, and both win over the cluster."""
         file = self._inputs.runtime_file
         given = [item for each in read_documents(os.fspath(file)) for item in _items(each)] if file else []
@@ -146,7 +146,7 @@ class FileEntry:
         if file:
             problem = f"{quote(name)} is not the name of a runtime in {file}. Make the two agree."
             raise InvalidJobError(("spec", "runtimeRef", "name"), problem)
-        return self._inputs.find_runtime(kind, name, namespace)
+        return self._inputs.find_runtime(name, kind, namespace)
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:

@@ -108,5 +108,6 @@ TRAINJOB = object_of(
 )
 
 ONLY_FOR_OPERATORS = JOBSET | VOLCANO
-"""A TrainJob's are not among these, since its job has been made from them too."""
+ALREADY_APPLIED = TRAINJOB
+"""A job has been made from these too, so it does not lack them when it runs without the operator."""
 RESOURCE_FIELDS = ONLY_FOR_OPERATORS | TRAINJOB | RAYJOB

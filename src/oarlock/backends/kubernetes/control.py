@@ -146,7 +146,7 @@ class KubernetesControl:
         def has_ended() -> bool:
             now = self._namespace.inventory.find(objects.name)
             pods = [pod for pod in now.pods if labels_of(pod).get(keys.PART) != "reader"]
-            if now.pod_selector != objects.pod_selector:  # A RayJob forgets its cluster before the pods have gone.
+            if now.pod_selector != objects.pod_selector:  # A resource may forget its pods before they have gone.
                 pods += api.list(PODS, objects.pod_selector)
             live = list(filter(is_live, pods))
             if grace is None:

@@ -67,7 +67,7 @@ def _runtime(draft: Draft, spec: JsonObject, find_runtime: FindRuntime) -> JsonO
     reference = spec.get("runtimeRef", {})
     if not (name := reference.get("name")):
         raise InvalidJobError((*_REFERENCE, "name"), "is missing. Name a runtime, such as torch-distributed.")
-    if found := find_runtime(reference.get("kind", "ClusterTrainingRuntime"), name, draft.fields.get("namespace")):
+    if found := find_runtime(name, reference.get("kind", "ClusterTrainingRuntime"), draft.fields.get("namespace")):
         runtime = runtimes.checked_spec(draft, found, _REFERENCE)
         jobs = _by_role(copy.deepcopy({"replicatedJobs": []} | runtime.get("template", {}).get("spec", {})))
         if not (lacking := {NODE, LAUNCHER if "mpi" in runtime.get("mlPolicy", ()) else NODE} - jobs.keys()):

@@ -44,7 +44,7 @@ if [ "$OARLOCK_MPI_HOSTS" != localhost ]; then
   offer true OMPI_MCA_orte_leave_session_attached # Without this, mpirun waits forever for a daemon that has died.
 fi
 
-if [ "$OARLOCK_MPI_PART" != launcher ]; then
+if [ "${OARLOCK_MPI_PART:-launcher}" != launcher ]; then
   [ "$OARLOCK_MPI_PART" = worker-with-command ] || set --
   [ -z "$OARLOCK_MPI_LEAST" ] || exec "$python" -BEs "$scripts/elastic_hosts.py" worker "$@"
   [ "$OARLOCK_MPI_HOSTS" = localhost ] || exec "$python" -I "$scripts/mpi_agent.py" serve "$@"

@@ -55,7 +55,7 @@ class OperatorMode(RunMode):
     def check(self, context: RenderContext) -> Iterator[str]:
         plan = context.plan
         if not self.wraps_commands(plan):
-            render.custom_resource.check_plain(plan.job)
+            render.custom_resource.check_plain(plan)
         elif ordered := next((name for name, role in plan.job.roles.items() if role.after), None):
             problem = "is not known to the operator. Drop it, or --via operator."
             raise InvalidJobError(("roles", ordered, "after"), problem)
@@ -185,6 +185,6 @@ def _job_failure(objects: JobObjects, latest: list[PodRun], end: End) -> JobFail
         return None
     if not (operator := plain_operator_of(objects.root)):
         return JobFailure(Cause.ERROR, Reason.of(Code.OPERATOR_FAILED, message=end.message.rstrip(".")))
-    first, *lines = end.message.splitlines() or ["the job has failed"]  # KubeRay goes on with the end of the log.
+    first, *lines = end.message.splitlines() or ["the job has failed"]  # The end of the log may follow.
     hint = next((error.hint for error in find_errors(lines) if error.hint), operator.failure_hint)
     return JobFailure(Cause.ERROR, Reason.of(Code.OPERATOR_SAYS, message=first.rstrip(".:")), lines or None, hint)

@@ -212,7 +212,7 @@ def _is_resource(root: Object) -> bool:
 
 
 def _outermost(resources: list[Object]) -> list[Object]:
-    """Leave out a resource that is part of another, as a TrainJob's JobSet is."""
+    """Leave out a resource that is part of another, whose operator has made it."""
     uids = {root["metadata"]["uid"] for root in resources}
     return [root for root in resources if not any(owner["uid"] in uids for owner in owners_of(root))]
 

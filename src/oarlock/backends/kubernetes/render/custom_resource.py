@@ -7,7 +7,6 @@ from oarlock.core.errors import FieldPath, InvalidJobError
 from oarlock.formats.kubeflow.resources import RESOURCES
 from oarlock.formats.manifests import operator_notices, write_resource
 from oarlock.formats.pod_writer import PodDraft
-from oarlock.job.model import Job
 from oarlock.job.plan import Plan
 from oarlock.runtime.kubernetes.objects import Object
 
@@ -26,11 +25,12 @@ def has_plain_pods(plan: Plan) -> bool:
     return RESOURCES[plan.job.kind].has_plain_pods
 
 
-def check_plain(job: Job) -> None:
+def check_plain(plan: Plan) -> None:
     """Refuse the settings that take something of Oarlock's in the pods."""
+    job = plan.job
     needed: dict[FieldPath, object] = {(field,): getattr(job, field) for field in ("code", "requirements", "storage")}
     needed |= {("mounts", at): mount.file for at, mount in enumerate(job.mounts)}
-    needed["tensorboard", "enabled"] = job.tensorboard.enabled
+    needed |= {(service.name, "enabled"): True for service in plan.services}
     for field in (field for field, value in needed.items() if value):
         problem = f"needs Oarlock's own start script, which a {job.kind} under its operator lacks. Drop one of the two."
         raise InvalidJobError(field, problem)

@@ -20,7 +20,7 @@ from oarlock.job.kubernetes_schema import operator_field_names
 from oarlock.job.model import Job
 from oarlock.job.passed_variables import passed_values
 from oarlock.job.plan import Need, Plan
-from oarlock.job.resource_fields import TRAINJOB
+from oarlock.job.resource_fields import ALREADY_APPLIED
 
 MAX_REPLICAS = 256
 
@@ -177,7 +177,7 @@ def _unused_settings(plan: Plan) -> Iterator[str]:
         given |= {"devices": role.resources.devices, "affinity": role.affinity != Affinity()}
         yield from (name for name, value in given.items() if value)
     operators = [
-        name for name in operator_field_names(job.operator_fields or {}) if name not in ("apiVersion", *TRAINJOB)
+        name for name in operator_field_names(job.operator_fields or {}) if name not in ("apiVersion", *ALREADY_APPLIED)
     ]
     given = asdict(job.placement) | asdict(job.pod) | {"storage": job.storage, "via": job.via != "jobs"}
     given |= {"clean_task_policy": job.run.clean_task_policy == "All", "sync image": job.sync and job.sync.image}
