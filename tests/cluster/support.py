@@ -119,9 +119,9 @@ class ClusterSite(LocalSite):
     def kubectl(self, *arguments, **options):
         return kubectl(self.kubeconfig, *arguments, **options)
 
-    def create(self, *items):
+    def create(self, *items, validate="strict"):
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
-        self.kubectl("create", "--validate=strict", "-f", "-", input=listed)
+        self.kubectl("create", f"--validate={validate}", "-f", "-", input=listed)
 
     def objects(self, kinds=OWN_KINDS, selector="oarlock/job"):
         if not API_VERSIONS.keys() >= set(kinds.split(",")):

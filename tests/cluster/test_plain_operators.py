@@ -95,6 +95,8 @@ def check_what_oarlock_writes(cluster):
     files = [file for file in resources.UPSTREAM_FILES if "/jobset/" in str(file) or "/trainer/" in str(file)]
     files += [save(*each, file=f"{at}.yaml") for at, each in enumerate(resources.SAMPLE_FILES[:2])]
     written = [convert("-f", file, "--to=kubeflow", "--via=operator") for file in files]
+    for each in written:
+        each["spec"].pop("podTemplateOverrides", None)  # It is passed on, for the earlier releases that have it.
     listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": written})
     accepted = cluster.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", input=listed)
     assert len(accepted.splitlines()) == len(files) > 8

@@ -207,6 +207,8 @@ def write_spec(plan: Plan, pods: Mapping[str, PodDraft], notify: Callable[[str],
         "ttlSecondsAfterFinished": whole_seconds(job.run.ttl_after_finished) or None,
     }
     rest = {key: copy.deepcopy(value) for key, value in (job.operator_fields or {}).items() if key in JOBSET}
+    for at, rule in enumerate(rest.get("failurePolicy", {}).get("rules", ())):
+        rule.setdefault("name", f"failurePolicyRule{at}")  # The CRD asks for it before the webhook would add this one.
     for entry in (entry for entry in rest.get("replicatedJobs", ()) if entry["name"] in jobs):
         if "backoffLimitPerIndex" in entry.get("template", {}).get("spec", ()):
             del jobs[entry["name"]]["template"]["spec"]["backoffLimit"]

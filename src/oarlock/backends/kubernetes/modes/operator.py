@@ -25,10 +25,18 @@ from oarlock.core.values import timeout_seconds, whole_seconds
 from oarlock.runtime.kubernetes import keys, roots
 from oarlock.runtime.kubernetes.api import Api
 from oarlock.runtime.kubernetes.history import with_recorded
-from oarlock.runtime.kubernetes.objects import Object, annotate, created_at, kind_of, name_of, timestamp
+from oarlock.runtime.kubernetes.objects import (
+    Object,
+    annotate,
+    created_at,
+    is_being_deleted,
+    kind_of,
+    name_of,
+    timestamp,
+)
 from oarlock.runtime.kubernetes.operators import operator_of, plain_operator_of
 from oarlock.runtime.kubernetes.operators.base import End
-from oarlock.runtime.kubernetes.pods import as_stopped, read_run
+from oarlock.runtime.kubernetes.pods import as_stopped, is_live, read_run, remove_pod
 from oarlock.runtime.kubernetes.records import PodRun, Progress, progress_of
 from oarlock.runtime.kubernetes.saved_logs import save_logs, saved_logs
 
@@ -149,6 +157,11 @@ class OperatorMode(RunMode):
             ended = [replace(run, pod=renamed.get(run.pod, run.pod)) for run in ended]
             progress = Progress(attempt=observed.attempt + 1, ended_runs=ended)
             changes = _with_attempt(root, progress.attempt, changes) | annotate({keys.PROGRESS: encode(progress)})
+        for pod in objects.pods:
+            if is_being_deleted(pod) and not is_live(
+                pod
+            ):  # Until it has gone, it would pass for a replica that failed.
+                remove_pod(api, pod)
         api.patch(root, changes)
 
 

@@ -172,9 +172,10 @@ class Inventory:
             try:
                 return self.api.list(kind, everywhere=everywhere)
             except ApiError as error:
-                if error.code != 403:
+                if error.code == 403:
+                    forbidden.append(plural_of(kind))
+                elif error.code != 404:  # Its CRD may have been removed since this client saw it.
                     raise
-                forbidden.append(plural_of(kind))
                 return []
 
         resources = [root for listed in in_parallel(read, self.custom_kinds) for root in listed if _is_staying(root)]
