@@ -20,8 +20,9 @@ from oarlock.backends.kubernetes.connection.access import open_api
 from oarlock.backends.protocols import Cluster
 from oarlock.runtime.kubernetes import api
 from tests.access.servers import EXPIRED, Certificates, Issuer
+from tests.cluster import crds
 from tests.cluster.faults import ConnectProxy
-from tests.cluster.support import FLAGS, IMAGE, kubectl
+from tests.cluster.support import FLAGS, IMAGE, kubectl, manifest
 from tests.support import FOREVER, PATIENCE, ROOT, eventually, oarlock, oarlock_json, write_files
 
 pytestmark = pytest.mark.cluster
@@ -223,6 +224,28 @@ def test_lists_are_paged_and_survive_an_expired_page(cluster, faulty, monkeypatc
     assert sum("continue=" in path for _, path in faulty.requests) == 2
     faulty.fault = lambda _, path: 410 if "continue=" in path else None
     assert len(names()) == 5
+
+
+@pytest.mark.alone
+def test_a_long_list_of_resources_comes_from_the_cache_unless_that_lacks_one(cluster, faulty, monkeypatch):
+    monkeypatch.setattr(api, "_SHORT_PAGE", 2)
+    with crds.defined(crds.crd("kubeflow.org/v1", "PyTorchJob"), crds.crd("kubeflow.org/v1", "MXJob")):
+        cluster.create(manifest("MXJob", "unknown", "kubeflow.org/v1"))
+        for number in range(4):
+            cluster.submit("true", name=f"job-{number}", via="operator", storage=None, **SUSPENDED)
+            assert len(names()) == number + 1
+        assert sum("resourceVersion=0" in path for _, path in faulty.requests) == 2
+        stale = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJobList", "metadata": {}, "items": []}
+        faulty.fault = lambda _, path: stale if "resourceVersion=0" in path else None
+        assert len(names()) == 4
+
+
+@pytest.mark.parametrize("verb", ["get", "logs"])
+def test_a_command_that_only_looks_finds_its_job_once(cluster, faulty, verb):
+    cluster.submit("true", **SUSPENDED)
+    faulty.requests.clear()
+    oarlock(verb, "job")
+    assert sum("/jobs?" in path for _, path in faulty.requests) == 1
 
 
 def test_an_answer_that_is_large_enough_to_come_compressed_is_read(cluster, monkeypatch):

@@ -1,3 +1,6 @@
+import os
+import random
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -5,8 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from oarlock import InvalidJobError
 from oarlock.backends.code import code_files
-from tests.support import git, write_files
+from oarlock.backends.kubernetes.render import archive
+from tests.support import git, quiet, write_files
 
 FILES = dict.fromkeys(["a.py", "a.log", "keep.log", "data/x.csv", "data/keep.log", "src/data/y", "src/b c.py"], "")
 PATTERNS = [
@@ -25,7 +30,7 @@ PATTERNS = [
 
 
 def names(folder):
-    return {str(file) for file in code_files(Path(folder).absolute())}
+    return set(code_files(Path(folder).absolute()))
 
 
 @settings(max_examples=60)
@@ -56,3 +61,39 @@ def test_in_a_repository_git_decides():
     Path("app/gone").unlink()
     assert names("app") == {"new", "forced.log", "lib/inner"}
     assert names("build") == {"out"}
+
+
+@given(
+    st.text(st.characters(codec="utf-8", min_codepoint=1), min_size=1, max_size=120),
+    st.integers(0, 0o107777),
+    st.integers(0, 2**34),
+    st.integers(-1, 2**34),
+)
+def test_a_header_is_the_one_that_tarfile_writes(name, mode, size, mtime):
+    entry = tarfile.TarInfo(name)
+    entry.mode, entry.size, entry.mtime = mode, size, mtime
+    assert archive.file_header(name, mode, size, mtime) == entry.tobuf(tarfile.GNU_FORMAT)
+
+
+def test_an_archive_gives_back_files_of_every_size_and_name():
+    files = {f"{'deep/' * (size % 30)}{size}": "x" * size for size in (0, 1, 511, 512, 513, 2**16, 2**16 + 1)}
+    with archive.unpacked(archive.pack(write_files("code", files), quiet).content) as found:
+        assert {name: file.open().read().decode() for name, file in found.items()} == files
+
+
+def test_too_much_code_is_refused_before_the_rest_is_read():
+    write_files("code", {"a": "", "b": ""})
+    Path("code/a").write_bytes(random.Random(0).randbytes(archive.MAX_CODE + 2**17))
+    os.truncate("code/b", 2**40)  # Packing this would take hours.
+    notices = []
+    with pytest.raises(InvalidJobError, match=r"over 8Mi compressed. It has 2 files, and the largest are 'b' \(1Ti\)"):
+        archive.pack(Path("code"), notices.append)
+    assert "includes 'b' (1Ti)" in notices[0]
+
+
+def test_a_file_that_changes_while_it_is_packed_is_refused(monkeypatch):
+    listed = code_files(write_files("code", {"log": "a"}))
+    monkeypatch.setattr(archive, "code_files", lambda _: listed)
+    Path("code/log").write_text("ab")
+    with pytest.raises(InvalidJobError, match="'log' changed while it was packed"):
+        archive.pack(Path("code"), quiet)

@@ -29,9 +29,12 @@ def test_a_quick_command_loads_nothing_that_submits_and_no_other_command(line):
     assert not loaded & {"oarlock.frameworks", "oarlock.formats", "oarlock.builders", "oarlock.job.model", "yaml"}
 
 
-@pytest.mark.parametrize("module", ["supervisor.loop", "scheduler"])
+@pytest.mark.parametrize("module", ["supervisor.loop", "scheduler", "run_workflow", "run_service"])
 def test_a_process_that_outlives_upgrades_has_loaded_all_that_commands_load_late(module):
     program = f"import sys, oarlock.backends.local.{module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert {f"oarlock.backends.local.{each}" for each in ("machine.services", "supervisor.leftovers")} <= set(loaded)
-    assert module == "scheduler" or "oarlock.core.failures.root" in loaded
+    assert (
+        f"oarlock.{'core.failures.root' if module == 'supervisor.loop' else 'backends.local.machine.snapshot'}"
+        in loaded
+    )

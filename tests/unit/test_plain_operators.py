@@ -233,6 +233,8 @@ class Listing:
         self.requests.append(f"{kind.api_version} {kind.plural}")
         return []
 
+    list_all = list
+
 
 @pytest.mark.parametrize(
     ("served", "more"),

@@ -1,83 +1,122 @@
-"""Choose the files of a `--code` folder: those that git would keep, less what `.oarlockignore` names."""
+"""Choose the files of a `--code` folder: those that git would keep, less what `.oarlockignore` names.
+
+A folder may have 100,000 files, so paths are plain text here. `pathlib` would take longer than the copying.
+"""
 
 import os
 import re
+import stat
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
 from pathspec import GitIgnoreSpec
 
-from oarlock.core.text import Notify, join_words, output_text, printable
+from oarlock.backends.snapshots import LARGE_FILE, Files
+from oarlock.core.errors import InvalidJobError
+from oarlock.core.text import Notify, format_bytes, join_words, output_text, printable, quote
 from oarlock.job.provenance import CodeRecord
 
-_Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
+_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
+"""Each .gitignore comes with the path of its folder. The deepest is first."""
+
 _NEVER_MISSED = (".git", "__pycache__")
 _MAX_NAMED, _MAX_RECORDED = 8, 50
 
 
-def code_files(folder: Path) -> list[Path]:
-    """Return its files and symbolic links, as relative paths. Raises `OSError` if one cannot be read."""
+def code_files(folder: Path) -> Files:
+    """Return its files and symbolic links, in the order of their paths. Raises `OSError` if one cannot be read."""
     ignored = _rules_in(folder / ".oarlockignore")
-    files = (file.relative_to(folder) for file in _kept_by_git(folder, ignored, folder))
-    return sorted(file for file in files if not ignored.match_file(file))
+    return dict(sorted(_kept_by_git(f"{folder}/", "", ignored)))
 
 
-def describe_snapshot(folder: Path, files: Sequence[Path], state: CodeRecord, notify: Notify) -> CodeRecord:
+@contextmanager
+def naming_unreadable_files(*errors: type[OSError]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        problem = f"cannot read {quote(str(error.filename))}. Make it readable, or name it in .oarlockignore."
+        raise InvalidJobError(("code",), problem) from None
+
+
+def largest_files(files: Files, *, from_size: int = 0) -> str:
+    sizes = sorted(((each.st_size, name) for name, each in files.items() if each.st_size >= from_size), reverse=True)
+    return join_words(f"{quote(name)} ({format_bytes(size)})" for size, name in sizes[:5])
+
+
+def warn_of_large_files(files: Files, way_out: str, notify: Notify) -> None:
+    if large := largest_files(files, from_size=LARGE_FILE):
+        notify(f"--code includes {large}, which takes time and room. Name data in .oarlockignore, {way_out}.")
+
+
+def describe_snapshot(folder: Path, files: Files, state: CodeRecord, notify: Notify) -> CodeRecord:
     """Say how much of the folder those files are, and add that to the record of its state in git."""
-    size, left_out = sum(os.lstat(folder / file).st_size for file in files), _left_out(folder, files)
+    size, left_out = sum(each.st_size for each in files.values()), _left_out(folder, files)
     top = join_words((path for path in left_out if "/" not in path[:-1]), most=_MAX_NAMED)
     record = replace(state, files=len(files), size=size, left_out=tuple(left_out[:_MAX_RECORDED]))
     notify(f"--code ships {record.amount()}." + (f" It leaves out {top}." if top else ""))
     return record
 
 
-def _left_out(folder: Path, files: Sequence[Path]) -> list[str]:
+def _left_out(folder: Path, files: Files) -> list[str]:
     """Return what lies beside the files and their folders. Nobody misses git's own folder, or compiled Python."""
-    folders = {above for parent in {file.parent for file in files} for above in (parent, *parent.parents)} | {Path()}
-    shipped = {str(path) for path in (*files, *folders)}
+    parents = {name.rpartition("/")[0] for name in files}
+    folders = {str(above) for parent in parents for above in (Path(parent), *Path(parent).parents)} | {"."}
     found = []
     for parent in folders:
-        prefix = f"{parent}/" if parent.parts else ""
-        with os.scandir(folder / parent) as entries:
-            others = (each for each in entries if prefix + each.name not in shipped and each.name not in _NEVER_MISSED)
-            found += [(len(parent.parts), prefix + each.name + "/" * each.is_dir()) for each in others]
-    found.sort(key=lambda each: (each[0], each[1].startswith("."), each[1]))
-    return [printable(output_text(os.fsencode(path))) for _, path in found]
+        prefix = "" if parent == "." else f"{parent}/"
+        paths = (prefix + each.name for each in os.scandir(folder / parent) if each.name not in _NEVER_MISSED)
+        found += [path + "/" * (folder / path).is_dir() for path in paths if path not in files and path not in folders]
+    found.sort(key=lambda path: (path[:-1].count("/"), path.startswith("."), path))
+    return [printable(output_text(os.fsencode(path))) for path in found]
 
 
-def _kept_by_git(folder: Path, ignored: GitIgnoreSpec, root: Path) -> Iterator[Path]:
-    listed = _ask_git(folder)
+def _kept_by_git(root: str, within: str, ignored: GitIgnoreSpec) -> Iterator[tuple[str, os.stat_result]]:
+    """`root` and `within`, which is a folder's path from there, end with a slash unless they are empty."""
+    listed = _ask_git(root + within)
     if not listed:  # There is no git or no repository, or the repository ignores the folder that the user named.
-        yield from _walk(folder, (), lambda path: ignored.match_file(f"{path.relative_to(root)}/"))
-    for path in listed:
-        if path.is_symlink() or path.is_file():
-            yield path
-        elif (path / ".git").exists():  # This is a submodule, or a repository within this one.
-            yield from _kept_by_git(path, ignored, root)
+        yield from _walk(root, within, (), ignored)
+    for path in (within + name.rstrip("/") for name in listed):
+        if ignored and ignored.match_file(path):
+            continue
+        try:
+            found = os.lstat(root + path)
+        except (FileNotFoundError, NotADirectoryError):  # It was deleted since it was committed.
+            continue
+        if stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode):
+            yield path, found
+        elif Path(root, path, ".git").exists():  # This is a submodule, or a repository within this one.
+            yield from _kept_by_git(root, f"{path}/", ignored)
 
 
-def _ask_git(folder: Path) -> list[Path]:
+def _ask_git(folder: str) -> set[str]:
     command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     try:
         listed = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=True)
     except (OSError, subprocess.CalledProcessError):
-        return []
-    return [folder / os.fsdecode(name) for name in set(listed.stdout.split(b"\0")) if name]
+        return set()
+    return set(os.fsdecode(listed.stdout).split("\0")) - {""}
 
 
-def _walk(folder: Path, rules: _Rules, skip: Callable[[Path], bool]) -> Iterator[Path]:
-    rules = ((folder, _rules_in(folder / ".gitignore")), *rules)
-    for path in folder.iterdir():
-        is_folder = path.is_dir() and not path.is_symlink()
-        verdicts = (spec.check_file(f"{path.relative_to(base)}{'/' * is_folder}").include for base, spec in rules)
-        if path.name == ".git" or next((each for each in verdicts if each is not None), False):
+def _walk(root: str, within: str, rules: _Rules, ignored: GitIgnoreSpec) -> Iterator[tuple[str, os.stat_result]]:
+    if own := _rules_in(Path(root, within, ".gitignore")):
+        rules = ((within, own), *rules)
+    for entry in list(os.scandir(root + within)):
+        is_folder = entry.is_dir(follow_symlinks=False)
+        path = within + entry.name + "/" * is_folder
+        if entry.name == ".git" or (rules and _is_ignored(path, rules)) or (ignored and ignored.match_file(path)):
             continue
-        if is_folder and not skip(path):
-            yield from _walk(path, rules, skip)
-        elif path.is_symlink() or path.is_file():
-            yield path
+        if is_folder:
+            yield from _walk(root, path, rules, ignored)
+        elif entry.is_symlink() or entry.is_file():
+            yield path, entry.stat(follow_symlinks=False)
+
+
+def _is_ignored(path: str, rules: _Rules) -> bool:
+    verdicts = (spec.check_file(path.removeprefix(base)).include for base, spec in rules)
+    return next((each for each in verdicts if each is not None), False)
 
 
 def _rules_in(file: Path) -> GitIgnoreSpec:

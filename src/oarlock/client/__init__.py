@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from oarlock.core.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from oarlock.backends.lookups import one_lookup as one_lookup
     from oarlock.client.arena_settings import read_arena_settings as read_arena_settings
     from oarlock.client.crons import Crons as Crons
     from oarlock.client.crons import new_cron as new_cron
@@ -46,6 +47,7 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
+            "oarlock.backends.lookups": "one_lookup",
             "oarlock.client.arena_settings": "read_arena_settings",
             "oarlock.client.crons": "Crons new_cron",
             "oarlock.client.diagnosis": "Diagnosis diagnose with_stacks",

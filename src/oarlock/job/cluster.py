@@ -1,12 +1,19 @@
 """Define the parts of a job that only a cluster acts on."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from oarlock.job import options
-from oarlock.job.options import Flag, option
+from oarlock.job.companions import read_companion
+from oarlock.job.kubernetes_schema import OPERATOR_FIELDS, POD_TEMPLATE
+from oarlock.job.options import Flag, option, read_by, with_schema
+from oarlock.job.resource_fields import RESOURCE_FIELDS
 from oarlock.job.types import LabelKey, Labels, Memory, Model, NonEmpty, ObjectName, pairs
+
+PodTemplate = Annotated[dict[str, Any], with_schema(POD_TEMPLATE)]
+OperatorFields = Annotated[dict[str, Any], with_schema(OPERATOR_FIELDS | RESOURCE_FIELDS)]
+Companion = Annotated[dict[str, Any], read_by(read_companion)]
 
 
 class Affinity(Model, frozen=True, kw_only=True):

@@ -8,11 +8,12 @@ from typing import Annotated, Literal
 
 from oarlock.core import values
 from oarlock.core.errors import FieldPath
+from oarlock.core.metrics.patterns import parse_metric_pattern
 from oarlock.job import options
-from oarlock.job.cluster import Affinity, Placement, Pod
+from oarlock.job.cluster import Affinity, Companion, OperatorFields, Placement, Pod, PodTemplate
 from oarlock.job.evaluation import Evaluation, parse_model
 from oarlock.job.launchers import MPI, RemoteShell, Spark
-from oarlock.job.options import Flag, option
+from oarlock.job.options import Flag, checked, option
 from oarlock.job.ray import Ray
 from oarlock.job.schedule import Schedule
 from oarlock.job.sets import JobSet, Trainer, Volcano
@@ -20,7 +21,6 @@ from oarlock.job.status import MODEL_NAME, MODEL_SOURCE
 from oarlock.job.sweep import Sweep
 from oarlock.job.types import (
     Command,
-    Companion,
     Count,
     Cpu,
     Devices,
@@ -30,7 +30,6 @@ from oarlock.job.types import (
     LabelKey,
     Labels,
     Memory,
-    MetricPattern,
     Model,
     MountPath,
     Name,
@@ -38,8 +37,6 @@ from oarlock.job.types import (
     NonEmpty,
     NotifyUrl,
     ObjectName,
-    OperatorFields,
-    PodTemplate,
     PortNumber,
     Positive,
     Processes,
@@ -351,7 +348,7 @@ class Job(Model, frozen=True, kw_only=True):
     sweep: Annotated[Sweep | None, option("Makes it a sweep, which runs the job with many settings.")] = None
     tensorboard: Annotated[TensorBoard, option("A TensorBoard for the job's logs.")] = TensorBoard()
     metric_patterns: Annotated[
-        list[MetricPattern],
+        list[Annotated[str, checked(parse_metric_pattern)]],
         option(
             "Regular expressions that find metrics in the log, with a group named for each metric.",
             Flag("--metric-pattern", "REGEX"),

@@ -1,16 +1,12 @@
-"""Define the types of a job's fields, each with its check."""
+"""Define the types of a job's fields, each with its check. A status has some of them, so this imports little."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from oarlock.core import values
-from oarlock.core.metrics.patterns import parse_metric_pattern
 from oarlock.job import options
-from oarlock.job.companions import read_companion
-from oarlock.job.kubernetes_schema import OPERATOR_FIELDS, POD_TEMPLATE
-from oarlock.job.options import Flag, checked, read_by, with_schema
-from oarlock.job.resource_fields import RESOURCE_FIELDS
+from oarlock.job.options import Flag, checked
 
 MAX_REPLICAS = 10_000
 
@@ -32,13 +28,9 @@ SecretKey = Annotated[str, checked(values.parse_secret_key)]
 VariableName = Annotated[str, checked(values.parse_variable_name)]
 Environment = dict[VariableName, str]
 Command = NonEmpty | list[str]
-MetricPattern = Annotated[str, checked(parse_metric_pattern)]
 NotifyUrl = Annotated[str, checked(values.parse_secret_url, "[Hh][Tt][Tt][Pp][Ss]?://[!-~]+")]
 Namespace = Annotated[str, checked(values.parse_namespace)]
 FolderName = Annotated[str, checked(values.parse_folder_name)]
-PodTemplate = Annotated[dict[str, Any], with_schema(POD_TEMPLATE)]
-OperatorFields = Annotated[dict[str, Any], with_schema(OPERATOR_FIELDS | RESOURCE_FIELDS)]
-Companion = Annotated[dict[str, Any], read_by(read_companion)]
 RestartPolicy = Literal["Never", "OnFailure", "Always", "ExitCode"]
 
 

@@ -95,7 +95,7 @@ class KubernetesJobs:
         if observed.lacks_replicas:
             with suppress(ApiError):  # A user who may only look still gets the status.
                 mode.resume(api, objects, observed)
-                observed = self._observe(objects := self._namespace.inventory.find(name))
+                observed = self._observe(objects := self._namespace.inventory.find_changed(name))
         if observed.has_lost_its_culprit and observed.verdict is State.FAILED and not observed.blames:
             observed = mode.observe(history_keeper.with_recalled_culprit(api, objects, observed))
         saved, fresh = self._log_ends(objects, observed)

@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+import msgspec
+
 from oarlock.backends.kubernetes.connection.access import open_api
 from oarlock.backends.kubernetes.observe.inventory import Inventory
 from oarlock.backends.kubernetes.render.context import Helper
@@ -28,7 +30,7 @@ class Namespace:
     @cached_property
     def api(self) -> Api:
         api = open_api(self._cluster)
-        api.on_warning = self.notify
+        api.on_warning, api.decode = self.notify, msgspec.json.decode
         return api
 
     @cached_property

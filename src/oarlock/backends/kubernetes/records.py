@@ -4,22 +4,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+import msgspec
 from msgspec import structs
 
 from oarlock.backends.kubernetes import modes
 from oarlock.backends.kubernetes.from_claim import OpenClaim
 from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
-from oarlock.backends.kubernetes.render.payload import stored_archive, stored_job, stored_origin
-from oarlock.backends.provenance import provenance_of
+from oarlock.backends.provenance import Program, provenance_of
 from oarlock.backends.snapshots import SnapshotFile
 from oarlock.core.errors import BackendError, OarlockError
 from oarlock.core.text import output_text
-from oarlock.job.model import Job
-from oarlock.job.provenance import CodeRecord, Provenance
-from oarlock.runtime.kubernetes import saved_software
+from oarlock.job.provenance import CodeRecord, Origin, Provenance
+from oarlock.runtime.kubernetes import keys, saved_software
 from oarlock.runtime.kubernetes.objects import SECRETS, secret_data
 from oarlock.runtime.kubernetes.pods import main_container
+from oarlock.runtime.kubernetes.records import Layout
 from oarlock.runtime.kubernetes.saved_logs import NODE_SECONDS
 
 _GLANCE_SECONDS = 2  # `get` may already have waited for a node that does not answer.
@@ -51,23 +51,30 @@ class KubernetesRecords:
 
     @contextmanager
     def snapshot(self, name: str) -> Iterator[dict[str, SnapshotFile]]:
-        from oarlock.backends.kubernetes.render import archive  # noqa: PLC0415 (`get` has no use for its slow imports)
+        from oarlock.backends.kubernetes.render import archive, payload  # noqa: PLC0415 (they would slow `get`)
 
         objects = self._namespace.inventory.find(name)
         data = secret_data(*self._namespace.api.list(SECRETS, objects.own_selector)) if objects.is_ours else {}
-        if not objects.is_ours or not stored_job(data, f"Job {name}").code:
+        if not objects.is_ours or not payload.stored_job(data, f"Job {name}").code:
             yield {}
             return
-        with archive.unpacked(stored_archive(data, name)) as files:
+        with archive.unpacked(payload.stored_archive(data, name)) as files:
             yield files
 
-    def _job(self, objects: JobObjects) -> Job | None:
+    def _job(self, objects: JobObjects) -> Program | None:
         """Return None if another tool made the job, or if the user may not read Secrets."""
-        with suppress(OarlockError):
+        with suppress(OarlockError, KeyError, msgspec.DecodeError):
             if objects.is_ours:
-                return stored_job(secret_data(self._namespace.api.get(SECRETS, objects.layout.id)), objects.name)
+                secret = secret_data(self._namespace.api.get(SECRETS, objects.layout.id))
+                return msgspec.json.decode(secret[keys.JOB_KEY], type=Program)
         return None
 
 
-def _image(job: Job | None, role: str) -> str | None:
+def stored_origin(layout: Layout) -> Origin:
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(layout.origin or {}, Origin)
+    return Origin()
+
+
+def _image(job: Program | None, role: str) -> str | None:
     return (job.roles[role].image or job.image) if job and role in job.roles else None

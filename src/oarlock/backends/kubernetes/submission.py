@@ -12,9 +12,10 @@ from oarlock.backends.kubernetes.namespace import Namespace
 from oarlock.backends.kubernetes.observe.inventory import no_namespace
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects
 from oarlock.backends.kubernetes.observe.status import status_of
+from oarlock.backends.kubernetes.records import stored_origin
 from oarlock.backends.kubernetes.render.accounts import Account
 from oarlock.backends.kubernetes.render.job import RenderedJob, render_job
-from oarlock.backends.kubernetes.render.payload import Earlier, stored_job, stored_origin
+from oarlock.backends.kubernetes.render.payload import Earlier, stored_job
 from oarlock.backends.protocols import Original
 from oarlock.core.errors import (
     BackendError,

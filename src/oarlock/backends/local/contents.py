@@ -2,19 +2,23 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from oarlock.backends.git_state import asking_git
-from oarlock.backends.local.machine.snapshot import copy_tree, files_to_copy, take_snapshot
+from oarlock.backends.local import machine
 from oarlock.backends.local.state.folder import JobFolder
 from oarlock.backends.local.state.plan_file import read_origin, write_origin
 from oarlock.backends.protocols import Original
 from oarlock.core.errors import JobStateError
-from oarlock.core.text import Notify
+from oarlock.core.text import Notify, join_words, quote
 from oarlock.job.model import Job
 from oarlock.job.provenance import CodeRecord, Origin
 from oarlock.runtime.change_storage import copy_folder
+
+if TYPE_CHECKING:
+    from oarlock.backends.snapshots import Files
 
 
 class Contents:
@@ -27,19 +31,25 @@ class Contents:
         self._snapshot = old if like and like.code else None
         self.code = self._snapshot.code if self._snapshot else Path(job.code) if job.code else None
         """This folder now has the files that the job will run in a copy of."""
+        if like and self._snapshot and (spoiled := machine.snapshot.spoiled_files(self._snapshot)):
+            raise JobStateError(
+                f"{like.name} has written into {join_words(map(quote, spoiled), most=5)}, of which its snapshot has no "
+                f"second copy because of the size. Take a new snapshot with --code {job.code}"
+            )
 
     def preview(self) -> None:
         if self.code and not self._snapshot:
-            self._describe(self.code, files_to_copy(self.code, self._state), CodeRecord())
+            self._describe(self.code, machine.snapshot.files_to_copy(self.code, self._state), CodeRecord())
 
     def write(self, folder: JobFolder, environment: Mapping[str, str]) -> None:
         like, old = self._like, self._old
         if self._snapshot:
-            copy_tree(self._snapshot.code, folder.code)
+            machine.snapshot.copy_snapshot(self._snapshot, folder, self._notify)
             record = read_origin(self._snapshot).code
         elif self.code:
             with asking_git(self.code, counts_new_files=True) as git:
-                record = self._describe(self.code, take_snapshot(self.code, folder, self._state), git())
+                files = machine.snapshot.take_snapshot(self.code, folder, self._state, self._notify)
+                record = self._describe(self.code, files, git())
         else:
             record = working_state(self._job, environment)
         if like and old and not self.code and not self._job.sync:
@@ -48,7 +58,7 @@ class Contents:
             self._copy_output(like.name, old, folder)
         write_origin(folder, Origin(code=record, rerun_of=like and like.name, kept_output=bool(like and like.output)))
 
-    def _describe(self, code: Path, files: list[Path], state: CodeRecord) -> CodeRecord:
+    def _describe(self, code: Path, files: "Files", state: CodeRecord) -> CodeRecord:
         from oarlock.backends.code import describe_snapshot  # noqa: PLC0415 (it imports pathspec, which is slow)
 
         return describe_snapshot(code, files, state, self._notify)
@@ -69,7 +79,7 @@ def copy_for_child(group: JobFolder, job: Job, folder: JobFolder, environment: M
     """Fill the folder of a group's child. Without a snapshot, it runs whatever the working folder has by now."""
     origin = read_origin(group)
     if job.code:
-        copy_tree(group.code, folder.code)
+        machine.snapshot.copy_snapshot(group, folder)
     write_origin(folder, origin if job.code else replace(origin, code=working_state(job, environment)))
 
 

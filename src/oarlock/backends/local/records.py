@@ -7,12 +7,14 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from oarlock.backends.local.jobs import LocalJobs
+from oarlock.backends.local.machine.snapshot import spoiled_files
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
 from oarlock.backends.local.state.plan_file import read_origin, read_plan, write_origin
-from oarlock.backends.provenance import provenance_of
+from oarlock.backends.provenance import Program, provenance_of
 from oarlock.backends.snapshots import SnapshotFile, link_content
 from oarlock.core.digests import digest_of_files
 from oarlock.core.text import output_text
@@ -28,7 +30,7 @@ class LocalRecords:
     def provenance(self, name: str, *, thorough: bool = False) -> Provenance:
         folder = self._jobs.find(name)
         status = self._jobs.status(folder, name)
-        job, origin = read_plan(folder).job, _with_digest(folder)
+        job, origin = msgspec.convert(read_plan(folder).job, Program, from_attributes=True), _with_digest(folder)
         return provenance_of(name, job, status.lead.role, origin, _packages(folder, status))
 
     @as_backend_errors()
@@ -44,7 +46,7 @@ class LocalRecords:
 def _with_digest(folder: JobFolder) -> Origin:
     """A snapshot never changes, so its digest is worked out when it is first asked for, and `submit` need not."""
     origin = read_origin(folder)
-    if origin.code.digest or not folder.code.is_dir():
+    if origin.code.digest or not folder.code.is_dir() or spoiled_files(folder):
         return origin
     files = dict(_files(folder.code))
     digest = digest_of_files((path, file.sha256()) for path, file in files.items())

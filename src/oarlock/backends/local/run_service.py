@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+import oarlock.backends.local.loaded_early  # noqa: F401
 from oarlock.backends.local.machine.open_files import allow_open_files
 from oarlock.backends.local.serving.folder import SPLIT, Record, ServiceFolder, desired_replicas, service_folders
 from oarlock.backends.local.serving.proxy import Proxy

@@ -11,10 +11,7 @@ import time
 from importlib.util import find_spec
 from pathlib import Path
 
-# Oarlock may be upgraded while this process runs, so it loads now what other commands load only when they need it.
-import oarlock.backends.local.machine.services
-import oarlock.backends.local.supervisor.leftovers
-import oarlock.backends.local.supervisor.notifier  # noqa: F401
+import oarlock.backends.local.loaded_early  # noqa: F401
 from oarlock.backends.local.state.store import Store
 from oarlock.backends.local.state.workflow_table import WorkflowTable
 from oarlock.backends.local.workflows.site import LocalSite

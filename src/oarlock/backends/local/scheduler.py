@@ -11,10 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-# Oarlock may be upgraded while this process runs, so it loads now what other commands load only when they need it.
-import oarlock.backends.local.machine.services
-import oarlock.backends.local.supervisor.leftovers
-import oarlock.backends.local.supervisor.notifier  # noqa: F401
+import oarlock.backends.local.loaded_early  # noqa: F401
 from oarlock.backends.local.groups import advance_group, runner_of
 from oarlock.backends.local.state.group_table import GroupTable
 from oarlock.backends.local.state.store import Store

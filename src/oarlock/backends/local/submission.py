@@ -13,7 +13,6 @@ from oarlock.backends.local.jobs import LocalJobs
 from oarlock.backends.local.machine.checks import check_plan, submitter_environment
 from oarlock.backends.local.machine.launch import Allocation, launches, setup_steps
 from oarlock.backends.local.machine.single_host import for_single_host
-from oarlock.backends.local.machine.snapshot import copy_tree
 from oarlock.backends.local.state import spare_room
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
 from oarlock.backends.local.state.plan_file import read_environment, read_plan, write_plan
@@ -106,7 +105,7 @@ def create_job(
             spare_room.keep_for_status(folder)
             fill(folder, environment)
             if plan.job.code:
-                copy_tree(folder.code, folder.work)
+                machine.snapshot.make_working_copy(folder)
             if replace and store.has(plan.name):
                 _replace(store, folder, status)
             else:

@@ -10,6 +10,7 @@ from oarlock.cli.options import backend_options, kind_option, output_choice
 from oarlock.cli.views.jobs import event_data, events_text, gpus_text, job_data, job_text
 from oarlock.cli.views.output import show
 from oarlock.cli.views.provenance import provenance_data, provenance_text
+from oarlock.client import one_lookup
 
 
 @click.command("get", cls=Command)
@@ -29,7 +30,8 @@ def get_command(name: str, events: bool, gpus: bool, output: str) -> None:
             notify(f"This file takes a new snapshot of {job.code}. To keep the job's own: oarlock rerun {name}")
         print(views.dump_job(job), end="")
         return
-    status, ran = client.get(name), client.provenance(name)
+    with one_lookup():
+        status, ran = client.get(name), client.provenance(name)
     if gpus:
         notify("Oarlock reads no Prometheus, so -g shows which GPUs replicas have, and not how busy those are.")
     data = job_data(status) | {"provenance": provenance_data(ran)}

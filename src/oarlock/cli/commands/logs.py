@@ -12,6 +12,7 @@ from oarlock.cli.messages import notify, print_stderr
 from oarlock.cli.options import backend_options, kind_option, output_option
 from oarlock.cli.param_types import AGE, TIME
 from oarlock.cli.views.logs import print_lines, print_records
+from oarlock.client import one_lookup
 from oarlock.core.errors import InvalidInputError
 from oarlock.core.states import State
 
@@ -50,6 +51,8 @@ def logs_command(
     if since is not None and since_time is not None:
         raise InvalidInputError("--since and --since-time both say where to start. Give one of them.")
     client = open_client()
+    if not follow:
+        click.get_current_context().with_resource(one_lookup())
     tail = None if tail == -1 else tail
     lines = client.logs(
         name,

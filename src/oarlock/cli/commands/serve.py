@@ -18,8 +18,8 @@ from oarlock.cli.views.services import service_data, services_table
 from oarlock.core.errors import InvalidInputError, OarlockError, ServiceNotFoundError
 from oarlock.core.text import output_text, printable, quote
 from oarlock.frameworks.servers import KINDS, find_kind
-from oarlock.frameworks.servers.model import TOKEN_VARIABLE
 from oarlock.job.serving_status import NOTEBOOK, ServiceStatus
+from oarlock.runtime.model_server import TOKEN_VARIABLE
 
 _SPLIT_ALIASES = ("trs", "traffic-router", "traffic-router-split", "traffic-shift", "traffic-shifting")
 

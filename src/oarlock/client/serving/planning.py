@@ -20,6 +20,7 @@ from oarlock.job.paths import anchor_path, anchor_paths
 from oarlock.job.reading import read_as
 from oarlock.job.serving import Service
 from oarlock.job.serving_plan import ServicePlan
+from oarlock.runtime.model_server import TOKEN_VARIABLE
 
 _FIXED = ("restful_port", "port", "metrics_port", "expose_service")
 
@@ -65,12 +66,12 @@ class ServicePlanner(NamedTuple):
             return job, dict(kept)
         if self.scope.on != "local":
             reference = given if "/" in given else f"{given}/token"
-            return replace(job, secret_env=job.secret_env | {model.TOKEN_VARIABLE: reference}), {}
+            return replace(job, secret_env=job.secret_env | {TOKEN_VARIABLE: reference}), {}
         variable = given.partition("/")[0].upper().replace("-", "_").replace(".", "_")
-        if not (token := os.environ.get(given) or os.environ.get(variable) or kept.get(model.TOKEN_VARIABLE)):
+        if not (token := os.environ.get(given) or os.environ.get(variable) or kept.get(TOKEN_VARIABLE)):
             problem = f"names a cluster's Secret. Locally, export the token as {quote(variable)} instead."
             raise InvalidJobError(("server", "token_secret"), problem)
-        return job, {model.TOKEN_VARIABLE: token}
+        return job, {TOKEN_VARIABLE: token}
 
     def _with_arena_settings(self, job: Job) -> Job:
         settings = self.scope.planner().arena

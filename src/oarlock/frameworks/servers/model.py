@@ -13,7 +13,6 @@ from oarlock.frameworks.servers.base import PYTHON, ROLLOUT_FIELDS, ServerKind, 
 from oarlock.job.serving import Service
 from oarlock.job.serving_plan import FILES_VARIABLE, HOST_VARIABLE, PORT_VARIABLE, ServicePlan
 
-TOKEN_VARIABLE = "OARLOCK_SERVING_TOKEN"
 HANDLER = "handler.py"
 _SERVER = "model-server.pyz"
 _MAX_HANDLER = 200 * 1024

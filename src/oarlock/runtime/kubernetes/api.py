@@ -1,7 +1,9 @@
 """A small client for the Kubernetes API, on plain JSON. Helper pods use it too, so it needs no other library."""
 
+import builtins
 import http.client
 import json
+import math
 import re
 import socket
 import ssl
@@ -23,7 +25,7 @@ _R = TypeVar("_R")
 CONNECT_TIMEOUT = 4
 _READ_TIMEOUT = 20
 _TRIES = 6
-_PAGE = 500
+_PAGE, _SHORT_PAGE = 500, 50
 _WARNING = r'\d{3} \S+ "((?:[^"\\]|\\.)*)"'
 
 
@@ -92,6 +94,8 @@ class Api:
         self.access, self.namespace = access, namespace
         self.on_warning: Notify | None = None
         """This gets each warning that the server attaches to its answers, once."""
+        self.decode: Callable[[bytes], Any] = json.loads
+        """A client that has a quicker decoder of JSON puts it here."""
         self._idle: list[_Connection] = []
         self._warnings: dict[str, object] = {}
 
@@ -115,10 +119,20 @@ class Api:
                     raise
                 page, items = self.call("GET", path, query), []  # The pages have expired: take it in one.
             items += page["items"]
-        for item in items:  # Built-in kinds leave these out in a list.
-            item.setdefault("kind", page["kind"].removesuffix("List"))
-            item.setdefault("apiVersion", kind.api_version)
-        return items
+        return _with_kinds(items, page)
+
+    def list_all(self, kind: Kind, *, everywhere: bool = False) -> builtins.list[Object]:
+        """List every object of a kind, and take a long list from the server's cache if that has as many as etcd.
+
+        For custom resources the cache is four times as quick, but it may lack one that has just been created.
+        """
+        path = self.path(kind, everywhere=everywhere)
+        page = self.call("GET", path, {"limit": _SHORT_PAGE})
+        if page["metadata"].get("continue"):
+            count = len(page["items"]) + page["metadata"].get("remainingItemCount", math.nan)
+            if len((page := self.call("GET", path, {"resourceVersion": "0"}))["items"]) != count:
+                return self.list(kind, everywhere=everywhere)
+        return _with_kinds(page["items"], page)
 
     def pages(self, kind: Kind, labels: str, size: int) -> Iterator[Object]:
         """Yield a list a page at a time, for a caller that keeps little of each item."""
@@ -176,7 +190,7 @@ class Api:
             content = _content(self._send(connection, method, path, query, body, encoding="gzip"))
             self._idle.append(connection)
             try:
-                result: Object = json.loads(content)
+                result: Object = self.decode(content)
             except ValueError:
                 raise BackendError(f"{self.access.title} did not answer as a Kubernetes API server does.") from None
             return result
@@ -265,6 +279,13 @@ class Api:
             if self.on_warning and self._warnings.setdefault(quoted, mark := object()) is mark:
                 text = output_text(re.sub(r"\\(.)", r"\1", quoted).encode("latin-1"))  # It was read as Latin-1.
                 self.on_warning(f"The cluster warns: {shorten(printable(text), 1000)}")
+
+
+def _with_kinds(items: list[Object], page: Object) -> list[Object]:
+    for item in items:  # Built-in kinds leave these out in a list.
+        item.setdefault("kind", page["kind"].removesuffix("List"))
+        item.setdefault("apiVersion", page["apiVersion"])
+    return items
 
 
 def _content(response: http.client.HTTPResponse) -> bytes:

@@ -5,7 +5,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-TOKEN_VARIABLE = "OARLOCK_SERVING_TOKEN"
+from . import TOKEN_VARIABLE
+
 DEFAULT_MAX_BATCH = 64
 DEFAULT_MAX_QUEUE = 256
 DEFAULT_MAX_BODY = 32 << 20

@@ -1,9 +1,11 @@
 """Find jobs' objects, with a number of requests that does not depend on the number of jobs."""
 
+import re
 from collections import defaultdict
 from functools import cached_property
 
 from oarlock import formats
+from oarlock.backends import lookups
 from oarlock.backends.kubernetes.observe.job_objects import JobObjects, attempt_of
 from oarlock.core.errors import InvalidInputError, JobNotFoundError
 from oarlock.core.text import Notify, join_words, quote
@@ -20,11 +22,12 @@ from oarlock.runtime.kubernetes.objects import (
     Object,
     annotations_of,
     is_batch_job,
+    kind_of,
     labels_of,
     name_of,
     owners_of,
 )
-from oarlock.runtime.kubernetes.operators import API_VERSIONS, PLAIN_OPERATORS, operator_of
+from oarlock.runtime.kubernetes.operators import API_VERSIONS, KUBEFLOW_VERSIONS, PLAIN_OPERATORS, operator_of
 from oarlock.runtime.kubernetes.operators.arena import ArenaEvaluation
 from oarlock.runtime.kubernetes.records import Progress, layout_of, progress_of
 
@@ -46,6 +49,11 @@ class Inventory:
     @cached_property
     def custom_kinds(self) -> list[Kind]:
         """The operators' kinds that the cluster has and Oarlock knows."""
+        return list(filter(formats.job_kind_of, self._likely_kinds))
+
+    @cached_property
+    def _likely_kinds(self) -> list[Kind]:
+        """These go by their names alone, since it takes the frameworks to be sure, and those are slow to import."""
         known = list(filter(self.serves, API_VERSIONS))
         if not known:
             return []
@@ -57,7 +65,7 @@ class Inventory:
             for version, listed in zip(known, served, strict=True)
             for each in listed
         }
-        return [kind for kind in kinds.values() if formats.job_kind_of(kind)]
+        return [kind for kind in kinds.values() if kind in PLAIN_OPERATORS or _may_be_a_frameworks(kind)]
 
     @property
     def writable_kinds(self) -> list[Kind]:
@@ -73,7 +81,10 @@ class Inventory:
 
     def find(self, name: str, *, past_pods: bool = True) -> JobObjects:
         """Without `past_pods`, this leaves out the pods of earlier attempts whose failures are recorded."""
-        found = self.look_for(name, past_pods=past_pods)
+        if (known := lookups.found.get()) is None:
+            found = self.look_for(name, past_pods=past_pods)
+        else:
+            found = known[name] = known.get(name) or self.look_for(name)
         wanted = [each for each in found if self._kind in (None, each.layout.kind)]
         if len(wanted) == 1:
             return wanted[0]
@@ -94,6 +105,11 @@ class Inventory:
         names = (labels_of(root)[keys.JOB] for root in optional(lambda: self.api.list(JOBS, keys.JOB)))
         raise JobNotFoundError.of_job(name, f"in namespace {self.api.namespace}", names)
 
+    def find_changed(self, name: str) -> JobObjects:
+        """Find a job that this client has just changed."""
+        (lookups.found.get() or {}).pop(name, None)
+        return self.find(name)
+
     def look_for(self, name: str, *, past_pods: bool = True) -> list[JobObjects]:
         """Return every job of that name. There can be several, since resources of different kinds may share one."""
         if not name or not name.isascii() or not name.replace("-", "").replace(".", "").isalnum():
@@ -106,7 +122,7 @@ class Inventory:
             selector = f"{keys.ID}={layout.id}" + (f",{keys.ATTEMPT} notin ({past})" if past else "")
             return [JobObjects(name, roots[0], layout, self.api.list(PODS, selector))]
 
-        kinds = [*self.custom_kinds, JOBS]
+        kinds = [*self._likely_kinds, JOBS]
         found = in_parallel(lambda kind: optional(lambda: [self.api.get(kind, name)]), kinds)
         resources = _outermost([root for each in found for root in each if root and _is_resource(root)])
         return [_resource_objects(root, operator_of(root).find_pods(self.api, root)) for root in resources]
@@ -170,15 +186,15 @@ class Inventory:
 
         def read(kind: Kind) -> list[Object]:
             try:
-                return self.api.list(kind, everywhere=everywhere)
+                return self.api.list_all(kind, everywhere=everywhere)
             except ApiError as error:
-                if error.code == 403:
-                    forbidden.append(plural_of(kind))
-                elif error.code != 404:  # Its CRD may have been removed since this client saw it.
+                if error.code not in (403, 404):  # Its CRD may have been removed since this client saw it.
                     raise
+                if error.code == 403 and kind in self.custom_kinds:
+                    forbidden.append(plural_of(kind))
                 return []
 
-        resources = [root for listed in in_parallel(read, self.custom_kinds) for root in listed if _is_staying(root)]
+        resources = [root for listed in in_parallel(read, self._likely_kinds) for root in listed if _is_resource(root)]
         if forbidden:
             notify(f"You may not list {join_words(sorted(forbidden))}, so any that there are do not show.")
         return _outermost(resources)
@@ -207,9 +223,14 @@ def _is_staying(root: Object) -> bool:
 
 def _is_resource(root: Object) -> bool:
     """Of the batch Jobs that other tools have made, only Arena's evaluations count."""
+    if not is_batch_job(root):
+        return _is_staying(root) and bool(formats.job_kind_of(kind_of(root)))
     labels = labels_of(root)
-    is_evaluation = labels.get("app") == ArenaEvaluation.job_kind and keys.ID not in labels
-    return _is_staying(root) and (is_evaluation or not is_batch_job(root))
+    return _is_staying(root) and labels.get("app") == ArenaEvaluation.job_kind and keys.ID not in labels
+
+
+def _may_be_a_frameworks(kind: Kind) -> bool:
+    return kind.api_version in KUBEFLOW_VERSIONS and re.fullmatch("[a-z]+(jobs|applications)", kind.plural) is not None
 
 
 def _outermost(resources: list[Object]) -> list[Object]:

@@ -5,27 +5,39 @@ import hashlib
 import io
 import os
 import shutil
+import stat
 import tarfile
 import tempfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from msgspec.structs import replace
 
-from oarlock.backends.code import code_files, describe_snapshot
+from oarlock.backends.code import (
+    code_files,
+    describe_snapshot,
+    largest_files,
+    naming_unreadable_files,
+    warn_of_large_files,
+)
 from oarlock.backends.git_state import asking_git
-from oarlock.backends.snapshots import SnapshotFile, link_content
+from oarlock.backends.progress import batches, report_progress
+from oarlock.backends.snapshots import Files, SnapshotFile, link_content, link_target
 from oarlock.core.digests import digest_of_files
 from oarlock.core.errors import InvalidJobError
-from oarlock.core.text import Notify, format_bytes, join_words, quote
+from oarlock.core.text import Notify, format_bytes, join_words, pluralize, quote
 from oarlock.job.provenance import CodeRecord
 
 MAX_CODE = 8 * 2**20
 _OUTPUT_VARIABLE = b"OARLOCK_OUTPUT_DIR"
 _PROSE = (".md", ".rst", ".txt")
+_BLOCK = 2**16
+_REST_OF_HEADER = tarfile.TarInfo().tobuf(tarfile.GNU_FORMAT)[156:]  # What follows the checksum is the same for all.
+_REST_OF_CHECKSUM = sum(b" " * 8 + _REST_OF_HEADER)
 
 
 class Archive(NamedTuple):
@@ -35,98 +47,97 @@ class Archive(NamedTuple):
     """Whether the code mentions the variable of the output folder."""
 
 
-class _TooLargeError(Exception):
-    pass
-
-
-class _Bounded(io.BytesIO):
-    """This buffer ends the packing as soon as it holds too much, however large the folder is."""
-
-    exceeded = False
-
-    def write(self, data: Any, /) -> int:
-        if self.tell() > MAX_CODE and not self.exceeded:
-            self.exceeded = True
-            raise _TooLargeError
-        return super().write(data)
-
-
-class _Watched:
-    """Hashes and searches a file while it is packed, so that it is read only once."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._end = stream, b""
-        self.hash, self.names_output = hashlib.sha256(), False
-
-    def read(self, size: int = -1, /) -> bytes:
-        self.hash.update(data := self._stream.read(size))
-        self.names_output |= _OUTPUT_VARIABLE in self._end + data
-        self._end = data[-len(_OUTPUT_VARIABLE) :]
-        return data
-
-
 class _Packer:
-    def __init__(self, folder: Path, tar: tarfile.TarFile) -> None:
-        self._folder, self._tar = folder, tar
+    """This packs, hashes and searches each file in one reading, and gives up as soon as the archive is too large."""
+
+    def __init__(self, folder: Path, files: Files) -> None:
+        self._folder, self._files, self._prefix = folder, files, f"{folder}/"
+        self._compressor = zlib.compressobj(6, wbits=31)  # That window stands for gzip's format.
+        self._waiting, self._compressed = bytearray(), bytearray()
         self.hashes: dict[str, str] = {}
         self.links_out: list[str] = []
         self.names_output = False
 
-    def add(self, name: Path) -> None:
-        file = self._folder / name
-        self._tar.inodes.clear()  # type: ignore[attr-defined]  # Each of two hard links is a file, as it is locally.
-        entry = self._tar.gettarinfo(file, str(name))
-        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
-        if not entry.issym():
-            with file.open("rb") as stream:
-                self._tar.addfile(entry, content := _Watched(stream))
-            self.hashes[str(name)] = content.hash.hexdigest()
-            self.names_output |= content.names_output and name.suffix.lower() not in _PROSE
-            return
-        if (target := Path(os.path.realpath(file))).is_relative_to(self._folder):
-            entry.linkname = os.path.relpath(target, file.parent)
-        else:
-            self.links_out.append(str(name))
-        self._tar.addfile(entry)
-        self.hashes[str(name)] = hashlib.sha256(link_content(entry.linkname)).hexdigest()
+    def add(self, names: list[str]) -> list[str]:
+        for name in names:
+            (self._add_link if stat.S_ISLNK(self._files[name].st_mode) else self._add_file)(name, self._files[name])
+        return names
+
+    def finish(self) -> bytes:
+        self._waiting += bytes(tarfile.RECORDSIZE)
+        self._keep(self._compressor.compress(self._waiting) + self._compressor.flush())
+        return bytes(self._compressed)
+
+    def _add_link(self, name: str, found: os.stat_result) -> None:
+        entry = tarfile.TarInfo(name)
+        entry.type, entry.linkname, entry.mtime = tarfile.SYMTYPE, link_target(self._folder, name), found.st_mtime
+        if Path(entry.linkname).is_absolute():
+            self.links_out.append(name)
+        self._write(entry.tobuf(tarfile.GNU_FORMAT))
+        self.hashes[name] = hashlib.sha256(link_content(entry.linkname)).hexdigest()
+
+    def _add_file(self, name: str, found: os.stat_result) -> None:
+        digest, size, end = hashlib.sha256(), 0, b""
+        self._write(file_header(name, found.st_mode, found.st_size, int(found.st_mtime)))
+        descriptor = os.open(self._prefix + name, os.O_RDONLY)
+        try:
+            while block := os.read(descriptor, _BLOCK):
+                digest.update(block)
+                self._write(block)
+                if _OUTPUT_VARIABLE in end + block and not name.lower().endswith(_PROSE):
+                    self.names_output = True
+                size, end = size + len(block), block[-len(_OUTPUT_VARIABLE) :]
+        finally:
+            os.close(descriptor)
+        if size != found.st_size:
+            problem = f"{quote(name)} changed while it was packed. Try again, or name it in .oarlockignore."
+            raise InvalidJobError(("code",), problem)
+        self._waiting += bytes(-size % tarfile.BLOCKSIZE)
+        self.hashes[name] = digest.hexdigest()
+
+    def _write(self, data: bytes) -> None:
+        self._waiting += data
+        if len(self._waiting) >= _BLOCK:
+            self._keep(self._compressor.compress(self._waiting))
+            self._waiting.clear()
+
+    def _keep(self, compressed: bytes) -> None:
+        self._compressed += compressed
+        if len(self._compressed) > MAX_CODE:
+            raise InvalidJobError(
+                ("code",),
+                f"is over {format_bytes(MAX_CODE)} compressed. It has {pluralize(len(self._files), 'file')}, and the "
+                f"largest are {largest_files(self._files)}. Name what the job does not need in .oarlockignore.",
+            )
+
+
+def file_header(name: str, mode: int, size: int, mtime: int) -> bytes:
+    """Return a file's header as `tarfile` writes it. That takes longer than all else, so the usual one is made here."""
+    path = os.fsencode(name)
+    if len(path) > tarfile.LENGTH_NAME or not (size < 8**11 and 0 <= mtime < 8**11):
+        entry = tarfile.TarInfo(name)
+        entry.mode, entry.size, entry.mtime = mode, size, mtime
+        return entry.tobuf(tarfile.GNU_FORMAT)
+    numbers = b"%07o\0%07o\0%07o\0%011o\0%011o\0" % (stat.S_IMODE(mode), 0, 0, size, mtime)
+    checksum = b"%06o\0 " % (sum(path) + sum(numbers) + _REST_OF_CHECKSUM)
+    return path.ljust(tarfile.LENGTH_NAME, b"\0") + numbers + checksum + _REST_OF_HEADER
 
 
 def pack(folder: Path, notify: Notify) -> Archive:
     if not folder.is_dir():
         raise InvalidJobError(("code",), f"{quote(str(folder))} is not a folder. Name the one that holds the code.")
-    folder, buffer = folder.resolve(), _Bounded()
-    try:
-        with asking_git(folder, counts_new_files=True) as git:
-            names = code_files(folder)
-            with (
-                suppress(_TooLargeError),
-                gzip.GzipFile(fileobj=buffer, mode="wb", compresslevel=6, mtime=0) as compressed,
-                tarfile.open(fileobj=compressed, mode="w", format=tarfile.GNU_FORMAT) as tar,
-            ):
-                packer = _Packer(folder, tar)
-                for name in names:
-                    packer.add(name)
-            if buffer.tell() > MAX_CODE:
-                raise _too_large(folder, names)
-            record = describe_snapshot(folder, names, git(), notify)
-    except OSError as error:
-        problem = f"cannot read {quote(str(error.filename))}. Make it readable, or name it in .oarlockignore."
-        raise InvalidJobError(("code",), problem) from None
+    folder = folder.resolve()
+    with naming_unreadable_files(OSError), asking_git(folder, counts_new_files=True) as git:
+        files = code_files(folder)
+        warn_of_large_files(files, "and keep it on a claim", notify)
+        packer = _Packer(folder, files)
+        report_progress(map(packer.add, batches(files)), len(files), "packed", notify)
+        content = packer.finish()
+        record = describe_snapshot(folder, files, git(), notify)
     if packer.links_out:
         links = join_words(packer.links_out, most=5)
         notify(f"Links out of the code folder are shipped without what they point to: {links}.")
-    record = replace(record, digest=digest_of_files(packer.hashes.items()))
-    return Archive(buffer.getvalue(), record, packer.names_output)
-
-
-def _too_large(folder: Path, names: list[Path]) -> InvalidJobError:
-    sizes = sorted(((os.lstat(folder / name).st_size, name) for name in names), reverse=True)
-    largest = join_words(f"{quote(str(name))} ({format_bytes(length)})" for length, name in sizes[:5])
-    problem = (
-        f"is over {format_bytes(MAX_CODE)} compressed. Its largest files are {largest}. "
-        "List the ones that the job does not need in .oarlockignore."
-    )
-    return InvalidJobError(("code",), problem)
+    return Archive(content, replace(record, digest=digest_of_files(packer.hashes.items())), packer.names_output)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import base64
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +20,6 @@ from oarlock.job.provenance import Origin
 from oarlock.job.sync import LOGIN, fetch_variables, plan_fetch
 from oarlock.runtime.kubernetes.keys import JOB_KEY
 from oarlock.runtime.kubernetes.objects import Object
-from oarlock.runtime.kubernetes.records import Layout
 
 _PIECE = 900 * 1024  # A Secret holds 1 MiB.
 
@@ -147,9 +145,3 @@ def stored_job(secret: Mapping[str, bytes], title: str) -> Job:
         raise JobStateError(f"{title} cannot be read back: its Secret is gone.") from None
     except msgspec.DecodeError as error:
         raise BackendError(f"{title} was submitted by a newer Oarlock ({error}). Upgrade this one.") from None
-
-
-def stored_origin(layout: Layout) -> Origin:
-    with suppress(msgspec.ValidationError):
-        return msgspec.convert(layout.origin or {}, Origin)
-    return Origin()

@@ -1,51 +1,121 @@
-"""Copy a job's code into its folder."""
+"""Copy a job's code into its folder.
+
+A job has two copies: the snapshot, which is kept for `rerun` and `diff`, and the one that it runs in. A large file is
+stored once for both, as a hard link, so a job that writes into it spoils its snapshot. That shows in the file's time.
+"""
 
 import os
 import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
-from oarlock.backends.local.state.folder import JobFolder
-from oarlock.core.errors import InvalidJobError
-from oarlock.core.text import quote
+import msgspec
+
+from oarlock.backends.local.state.folder import JobFolder, write_private
+from oarlock.backends.progress import batches, report_progress
+from oarlock.backends.snapshots import LARGE_FILE, Files, link_target
+from oarlock.core.text import Notify
+
+_BLOCK = 2**16
+_THREADS = 2  # Creating a file is mostly the kernel's work. More threads than this only queue for Python's lock.
 
 
-def files_to_copy(source: Path, state: Path) -> list[Path]:
-    """Return the snapshot's files, as paths within the source. Oarlock's own state may lie there too, and stays."""
-    from oarlock.backends.code import code_files  # noqa: PLC0415 (pathspec is slow to import, and only --code needs it)
+def files_to_copy(source: Path, state: Path) -> Files:
+    """Return the snapshot's files. Oarlock's own state may lie among the code, and stays."""
+    from oarlock.backends import code  # noqa: PLC0415 (pathspec is slow to import, and only a new snapshot needs it)
 
     source, state = source.resolve(), state.resolve()
-    with _naming_unreadable_files():
-        return [name for name in code_files(source) if not (source / name).is_relative_to(state)]
+    with code.naming_unreadable_files(PermissionError):
+        files = code.code_files(source)
+    if not state.is_relative_to(source):
+        return files
+    own = "".join(f"{part}/" for part in state.relative_to(source).parts)
+    return {name: each for name, each in files.items() if not name.startswith(own)}
 
 
-def take_snapshot(source: Path, folder: JobFolder, state: Path) -> list[Path]:
-    """Copy the code, and return the paths of its files."""
-    source, names = source.resolve(), files_to_copy(source, state)
-    folder.code.mkdir(mode=0o700)
-    with _naming_unreadable_files():
-        for name in names:
-            file, copy = source / name, folder.code / name
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            if not file.is_symlink():
-                shutil.copy2(file, copy)
-            elif (target := Path(os.path.realpath(file))).is_relative_to(source):
-                inside = os.path.relpath(target, file.parent)
-                copy.symlink_to(inside)
-            else:  # This is usually a data set. The link must still reach it from the snapshot.
-                copy.symlink_to(target)
-    return names
+def take_snapshot(source: Path, folder: JobFolder, state: Path, notify: Notify = lambda _: None) -> Files:
+    """Copy the code, and return its files."""
+    from oarlock.backends import code  # noqa: PLC0415
+
+    files = files_to_copy(source, state)
+    code.warn_of_large_files(files, "or put a symbolic link in its place", notify)
+    with code.naming_unreadable_files(PermissionError):
+        _copy_files(source.resolve(), files, folder.code, notify)
+    return files
+
+
+def copy_snapshot(source: JobFolder, folder: JobFolder, notify: Notify = lambda _: None) -> None:
+    _copy_files(source.code, dict(_files_in(source.code)), folder.code, notify)
+
+
+def make_working_copy(folder: JobFolder) -> None:
+    files, shared = dict(_files_in(folder.code)), {}
+    folder.work.mkdir(mode=0o700)
+    for name in [name for name, each in files.items() if each.st_size >= LARGE_FILE]:
+        (folder.work / name).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):  # Some file systems have no hard links.
+            (folder.work / name).hardlink_to(folder.code / name)
+            shared[name] = files.pop(name).st_mtime_ns
+    if shared:
+        write_private(folder.shared_files, msgspec.json.encode([(os.fsencode(k), v) for k, v in shared.items()]))
+    _copy_files(folder.code, files, folder.work, lambda _: None)
+
+
+def spoiled_files(folder: JobFolder) -> list[str]:
+    """Return the large files of the snapshot that the job has written into."""
+    if not folder.shared_files.exists():
+        return []
+    shared = msgspec.json.decode(folder.shared_files.read_bytes(), type=list[tuple[bytes, int]])
+    times = {os.fsdecode(name): copied_at for name, copied_at in shared}
+    return [name for name in times if (folder.code / name).stat().st_mtime_ns != times[name]]
 
 
 def copy_tree(source: Path, destination: Path) -> None:
     shutil.copytree(source, destination, symlinks=True, dirs_exist_ok=True)
 
 
-@contextmanager
-def _naming_unreadable_files() -> Iterator[None]:
+def _files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files_in(folder / entry.name, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name, entry.stat(follow_symlinks=False)
+
+
+def _copy_files(source: Path, files: Files, destination: Path, notify: Notify) -> None:
+    destination.mkdir(mode=0o700, exist_ok=True)
+    for parent in {name.rpartition("/")[0] for name in files}:
+        (destination / parent).mkdir(parents=True, exist_ok=True)
+
+    def copy(names: list[str]) -> list[str]:
+        here, there = f"{source}/", f"{destination}/"
+        for name in names:
+            if stat.S_ISLNK(files[name].st_mode):
+                (destination / name).symlink_to(link_target(source, name))
+            elif files[name].st_size > _BLOCK:
+                shutil.copy2(here + name, there + name)
+            else:
+                _copy_small_file(here + name, there + name, files[name])
+        return names
+
+    with ThreadPoolExecutor(_THREADS) as pool:
+        report_progress(pool.map(copy, batches(files)), len(files), "copied", notify)
+
+
+def _copy_small_file(file: str, copy: str, found: os.stat_result) -> None:
+    """This does what `shutil.copy2` does with a third of the system calls, which are all that a small file costs."""
+    original = os.open(file, os.O_RDONLY)
     try:
-        yield
-    except PermissionError as error:
-        problem = f"cannot read {quote(error.filename)}. Make it readable, or name it in .oarlockignore."
-        raise InvalidJobError(("code",), problem) from None
+        new = os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IMODE(found.st_mode))
+        try:
+            while block := os.read(original, _BLOCK):
+                while block:
+                    block = block[os.write(new, block) :]
+            os.utime(new, ns=(found.st_atime_ns, found.st_mtime_ns))
+        finally:
+            os.close(new)
+    finally:
+        os.close(original)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +28,8 @@ def hook_variables(folder: Path, environment: Mapping[str, str]) -> dict[str, st
 
 def stacks_of(folder: JobFolder, status: JobStatus, replicas: Sequence[ReplicaStatus]) -> dict[str, list[Process]]:
     """Return the processes of each of those replicas, unless it runs without the hook."""
+    from concurrent.futures import ThreadPoolExecutor  # noqa: PLC0415 (it would delay the start of every job)
+
     children: dict[int, list[psutil.Process]] = {}
     for process in psutil.process_iter(["ppid"]):
         children.setdefault(process.info["ppid"], []).append(process)

@@ -60,6 +60,7 @@ class JobFolder:
         self.key = path.name
         self.code = path / "code"  # The snapshot as it was taken, for `rerun`.
         self.work = path / "work"  # A copy of it, and synced code, where the job runs and may write.
+        self.shared_files = path / "shared-files.json"  # The large files of those two, with their times.
         self.output = path / "output"
         self.origin = path / "origin.json"  # Where its code came from, and the job that it is a rerun of.
         self.control = path / "control"  # A named pipe that carries requests to the supervisor.
