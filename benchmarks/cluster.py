@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
 
-from benchmarks.measure import ARENA, OARLOCK, Cost, Report, chosen, medians, output, run
+from benchmarks.measure import ARENA, OARLOCK, Cost, Report, chosen, many_files, medians, output, run
 from oarlock import Client, Job, RunPolicy
 from oarlock.backends.kubernetes.connection.access import open_api
 from oarlock.backends.protocols import Cluster
@@ -41,7 +41,17 @@ def submitting(report: Report) -> None:
         and (lambda: run(ARENA, "-n=submit", "submit", "pytorchjob", f"--name={next(names)}", *FLAGS, "id")),
         "an empty kubectl get": [KUBECTL, "-n=submit", "get", "cronjobs"],
     }
-    report.ratio("`submit`", medians(15, works), "Arena", 0.4)
+    report.ratio("`submit`", medians(15, works), "Arena", 0.25)
+
+
+def code(report: Report) -> None:
+    namespace("code")
+    many_files("many")
+    works = {
+        "oarlock": [OARLOCK, "-n=code", "submit", "job", FLAGS[0], "--selector=no=node", "--code=many", "id"],
+        "tar czf": ["tar", "czf", "many.tar.gz", "many"],
+    }
+    report.ratio("`--code` of 50,000 files", medians(5, works), "tar czf", 2)
 
 
 def starting(report: Report) -> None:
@@ -83,7 +93,7 @@ def starting(report: Report) -> None:
     times = list(map(statistics.median, zip(*rounds, strict=True)))
     for what, own, peer in zip(("pods are `Running`", "commands have begun"), times[:2], times[2:], strict=True):
         beside, more = f"a bare Indexed Job {peer:.2f} s", own - peer
-        report.row(f"Until three {what}", f"{own:.2f} s", beside, f"{more:.2f} s more", "at most 0.7", more <= 0.7)
+        report.row(f"Until three {what}", f"{own:.2f} s", beside, f"{more:.2f} s more", "at most 0.5", more <= 0.5)
 
 
 def looking(report: Report) -> None:
@@ -116,7 +126,7 @@ def looking(report: Report) -> None:
             "oarlock": [OARLOCK, *words, *["ours"] * named],
             "Arena": ARENA and [ARENA, *words, *["theirs"] * named],
         }
-        report.ratio(work, medians(11, works), "Arena", 2.5)
+        report.ratio(work, medians(11, works), "Arena", 1)
 
 
 def listing(report: Report) -> None:
@@ -147,7 +157,7 @@ def main() -> bool:
         sys.exit("Run this under tests/cluster/testcluster, as `make bench` does.")
     if ARENA and not CRD:
         sys.exit("Arena needs the PyTorchJob CRD. Set PYTORCHJOB_CRD to its file.")
-    benchmarks, report = chosen(submitting, starting, looking, listing), Report()
+    benchmarks, report = chosen(submitting, code, starting, looking, listing), Report()
     if CRD:
         run(KUBECTL, "apply", "--server-side", "-f", CRD)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):

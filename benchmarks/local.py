@@ -20,7 +20,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from benchmarks.measure import ARENA, BIN, OARLOCK, Cost, Report, chosen, medians, output, run
+from benchmarks.measure import ARENA, BARE_PYTHON, BIN, OARLOCK, Cost, Report, chosen, many_files, medians, output, run
 from oarlock import Client, Job
 from oarlock.job.plan import SCRIPTS
 
@@ -43,14 +43,45 @@ def no_op(report: Report) -> None:
         "torchrun": torchrun,
     }
     costs = medians(7, works)
-    report.ratio("A no-op job of four replicas", costs, min(costs.keys() - {"oarlock"}, key=costs.__getitem__), 0.3)
+    report.ratio("A no-op job of four replicas", costs, "torchx", 0.25)
+    report.starts("The same job", medians(31, {"oarlock": works["oarlock"], "python": BARE_PYTHON}), 10)
 
 
 def start_up(report: Report) -> None:
     new_user = ["env", "-i", f"HOME={Path.cwd()}"]
-    for word in ("--help", "list"):
-        works = {"oarlock": [*new_user, OARLOCK, word], "Arena's help": ARENA and [*new_user, ARENA, "--help"]}
-        report.ratio(f"`{word}`", medians(51, works), "Arena's help", 2)
+    works = {"oarlock": [*new_user, OARLOCK, "--help"], "Arena's help": ARENA and [*new_user, ARENA, "--help"]}
+    report.ratio("`--help`", medians(51, works), "Arena's help", 2)
+    report.starts("`list`", medians(51, {"oarlock": [OARLOCK, "list"], "python": BARE_PYTHON}), 4)
+
+
+def code(report: Report) -> None:
+    """Nothing is deleted between rounds, since ext4 is slow to create files for a while after that."""
+    many_files("many")
+
+    def after_sync(*command: object) -> Cost:
+        os.sync()
+        return run(*command)
+
+    works = {
+        "oarlock": partial(after_sync, OARLOCK, "submit", "job", "--code=many", TRUE),
+        "cp -r": lambda: after_sync("cp", "-r", "many", tempfile.mkdtemp()),
+    }
+    report.ratio("`--code` of 50,000 files", medians(3, works), "cp -r", 2)
+
+    Path("large").mkdir()
+    run("sh", "-c", "head -c 1000000000 /dev/zero >large/data")
+    run("env", "OARLOCK_HOME=large-home", OARLOCK, "submit", "job", "--code=large", "--wait", TRUE)
+    stored = int(output("du", "--summarize", "--bytes", "large-home").split()[0]) / 1e9
+    report.row("`--code` of a 1 GB file", f"{stored:.2f} GB stored", "", "", "one copy", stored < 1.1)
+    run("rm", "-r", "large", "large-home")
+
+
+def variables(report: Report) -> None:
+    for count in (4000, 40_000):
+        lines = (f"  V{at}: v{at}\n" for at in range(count))
+        Path(f"{count}.yaml").write_text(f"version: 1\nkind: job\ncommand: id\nenv:\n{''.join(lines)}")
+    works = {str(count): [OARLOCK, "submit", "-f", f"{count}.yaml", "--dry-run"] for count in (4000, 40_000)}
+    report.growth("A job file with 40,000 variables", *medians(3, works).values())
 
 
 def stack_hook(report: Report) -> None:
@@ -177,7 +208,8 @@ def replicas(report: Report) -> None:
 
 
 def main() -> bool:
-    benchmarks, report = chosen(no_op, start_up, stack_hook, listing, logs, metrics, idling, replicas), Report()
+    benchmarks = chosen(no_op, start_up, stack_hook, code, variables, listing, logs, metrics, idling, replicas)
+    report = Report()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         os.environ.update(OARLOCK_HOME=f"{folder}/home", OARLOCK_ON="local", TMPDIR=folder, ARENA_CONFIG=os.devnull)
         for benchmark in benchmarks:

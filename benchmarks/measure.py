@@ -1,8 +1,10 @@
 """Time Oarlock's commands against those of other tools, and print each figure with its target."""
 
 import compileall
+import keyword
 import os
 import platform
+import random
 import statistics
 import subprocess
 import sys
@@ -14,6 +16,7 @@ import oarlock
 
 BIN = Path(sys.executable).parent
 OARLOCK = str(BIN / "oarlock")
+BARE_PYTHON = [sys.executable, "-c", ""]
 ARENA = os.environ.get("ARENA")
 # A child's peak memory includes its parent's, so each command is started from this small program.
 _TIMER = """
@@ -58,6 +61,15 @@ def medians(
     return {name: Cost(*map(statistics.median, zip(*each[warm_up:], strict=True))) for name, each in costs.items()}
 
 
+def many_files(folder: str) -> None:
+    """Write 50,000 files of about 300 bytes, 100 to a folder."""
+    chance, words = random.Random(0), keyword.kwlist[:14]
+    for at in range(500):
+        (package := Path(folder, f"package{at // 25}", f"module{at}")).mkdir(parents=True)
+        for number in range(100):
+            (package / f"file{number}.py").write_text(" ".join(chance.choices(words, k=50)))
+
+
 def chosen(*benchmarks: Callable[["Report"], None]) -> list[Callable[["Report"], None]]:
     """Return the benchmarks that the command line names, or all of them if it names none."""
     by_name = {each.__name__: each for each in benchmarks}
@@ -87,6 +99,12 @@ class Report:
         else:
             ratio = ours / others[peer].seconds
             self.row(work, f"{ours:.2f} s", beside, f"{ratio:.2f} of {peer}", f"at most {most:g}", ratio <= most)
+
+    def starts(self, work: str, costs: Mapping[str, Cost], most: float) -> None:
+        """Print Oarlock's time in starts of a bare Python, which is among the costs as "python"."""
+        ours, start = costs["oarlock"].seconds, costs["python"].seconds
+        cells = f"{ours:.3f} s", f"a bare Python {start:.3f} s", f"{ours / start:.1f} starts"
+        self.row(work, *cells, f"at most {most:g}", ours / start <= most)
 
     def growth(self, work: str, small: Cost, large: Cost) -> None:
         """Print how time and memory grow from `small` to `large`, whose input is ten times the size."""
