@@ -79,7 +79,7 @@ bench: .venv/.dev .venv/.benchmarks .venv/.demo .venv-kserve/.installed
 chaos: .venv/.dev
 	$(BIN)/python -m tests.fuzz 10000 $(CHAOS_SEED)
 	$(CLUSTER) install
-	CHAOS_SCALE=10 $(CLUSTER) with $(BIN)/pytest --capture no tests/chaos
+	CHAOS_SCALE=100 TEST_PATIENCE=400 TESTCLUSTER_NODES=3 $(CLUSTER) with $(BIN)/pytest --capture no tests/chaos
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -9,6 +9,7 @@ from tests.cluster.support import ClusterSite
 from tests.support import LocalSite, need
 
 pytest.register_assert_rewrite(
+    "tests.chaos.loads",
     "tests.chaos.run",
     "tests.cluster.resource_checks",
     "tests.cluster.validation",

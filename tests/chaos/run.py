@@ -34,12 +34,16 @@ class Order(NamedTuple):
 
 
 class Chaos:
-    """A backend's subclass adds `faults`: functions that each strike once, and return whether they met anything."""
+    """A backend's subclass adds `faults`: functions that each strike once, and return whether they met anything.
+
+    Each of `loads` runs beside the jobs, and gets an event that is set when those are done.
+    """
 
     flags, pause, gap, at_once = (), 0.3, 0.5, 4
 
     def __init__(self, site, ledger, seed, jobs):
-        self.site, self.ledger, self.random = site, ledger, random.Random(seed)
+        self.site, self.ledger, self.random, self._seed = site, ledger, random.Random(seed), seed
+        self.loads = [self._strike_until]
         self.harmed, self.struck, self.accepted, self.refused = set(), Counter(), set(), set()
         chance = self.random.random
         self.orders = [
@@ -54,6 +58,9 @@ class Chaos:
             for at in range(jobs)
         ]
         self._client_seconds = 0.5
+
+    def chance_for(self, purpose):
+        return random.Random(f"{self._seed} {purpose}")
 
     def program(self, pause, code=0):
         return PROGRAM.format(ledger=self.ledger, lines=LINES, pause=round(pause, 2), code=code)
@@ -94,13 +101,14 @@ class Chaos:
 
     def run(self):
         calm = threading.Event()
-        with ThreadPoolExecutor(self.at_once + 1) as pool:
-            striking = pool.submit(self._strike_until, calm)
+        with ThreadPoolExecutor(self.at_once + len(self.loads)) as pool:
+            loads = [pool.submit(load, calm) for load in self.loads]
             try:
                 list(pool.map(self._submit, self.orders))
             finally:
                 calm.set()
-            striking.result()
+            for load in loads:
+                load.result()
 
     def _strike_until(self, calm):
         while not calm.wait(self.random.expovariate(1 / self.gap)):

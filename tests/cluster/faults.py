@@ -1,22 +1,24 @@
-"""Stand-ins on loopback that inject faults between Oarlock and the real API server."""
+"""Stand-ins within the test cluster that inject faults between Oarlock and the real API server."""
 
 import http.client
 import http.server
 import json
 import socket
 import ssl
+import subprocess
 import threading
 from contextlib import suppress
 
 API_SERVER = ("127.0.0.1", 6443)
+_FIRST_NODE, _API_SERVICE, _PODS = "10.250.0.1", "10.252.0.1", "10.251.0.0/16"  # As testcluster sets them up.
 
 
 class Serving(http.server.ThreadingHTTPServer):
-    def __init__(self, handler, tls=None):
-        super().__init__(("127.0.0.1", 0), handler)
+    def __init__(self, handler, tls=None, host="127.0.0.1"):
+        super().__init__((host, 0), handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
-        self.url, self.requests = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}", []
+        self.url, self.requests = f"{'https' if tls else 'http'}://{host}:{self.server_port}", []
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -41,6 +43,28 @@ class FaultyServer(Serving):
         super().__init__(_Forwarder)
 
 
+class FaultyServerForPods(Serving):
+    """Does the same to the requests of all pods, which keep their own accounts. They are led to it by the firewall."""
+
+    def __init__(self, folder):
+        self.fault = lambda method, path: None
+        self.tls = ssl.create_default_context(cafile=folder / "ca.crt")
+        own = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        own.load_cert_chain(folder / "server.crt", folder / "server.key")
+        super().__init__(_Forwarder, own, _FIRST_NODE)
+        self._change_rules("--insert")
+
+    def __exit__(self, *_):
+        self._change_rules("--delete")
+        super().__exit__()
+
+    def _change_rules(self, verb):
+        """The other nodes have already turned the Service's address into the server's."""
+        for address, port in ((_API_SERVICE, 443), (_FIRST_NODE, API_SERVER[1])):
+            rule = f"-s {_PODS} -d {address} -p tcp --dport {port} -j DNAT --to {_FIRST_NODE}:{self.server_port}"
+            subprocess.run(["iptables-legacy", "--wait", "--table=nat", verb, "PREROUTING", *rule.split()], check=True)
+
+
 class _Forwarder(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
@@ -54,7 +78,8 @@ class _Forwarder(http.server.BaseHTTPRequestHandler):
             code, answer = (fault, {"message": "injected"}) if isinstance(fault, int) else (200, fault)
             return self.answer(code, [json.dumps(answer).encode() + b"\n"])
         upstream = http.client.HTTPSConnection(*API_SERVER, context=self.server.tls)
-        upstream.request(self.command, self.path, body or None, {"Content-Type": self.headers["Content-Type"]})
+        passed = ["Content-Type", *["Authorization"] * isinstance(self.server, FaultyServerForPods)]
+        upstream.request(self.command, self.path, body or None, {name: self.headers[name] for name in passed})
         with upstream.getresponse() as response:
             if fault == "lose":
                 self.close_connection = True

@@ -14,6 +14,11 @@ MOVABLE = Role(selector={"movable": "here"})
 """A replica of this role goes to the node that `Nodes.move_to` last named."""
 
 
+def _testcluster(*arguments):
+    variables = os.environ | {"TESTCLUSTER_DIR": str(cluster_folder())}
+    subprocess.run([ROOT / "tests/cluster/testcluster", *arguments], env=variables, check=True)
+
+
 class Nodes:
     def __init__(self):
         self._harmed = set()
@@ -24,8 +29,10 @@ class Nodes:
     def do(self, verb, node):
         """Kill, start, cut or join the node."""
         self._harmed.add(node)
-        variables = os.environ | {"TESTCLUSTER_DIR": str(cluster_folder())}
-        subprocess.run([ROOT / "tests/cluster/testcluster", "node", verb, node[-1]], env=variables, check=True)
+        _testcluster("node", verb, node[-1])
+
+    def restart_api_server(self):
+        _testcluster("restart-api")
 
     def move_to(self, node):
         self.kubectl("label", "nodes", "--all", "movable-")
