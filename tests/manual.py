@@ -12,13 +12,22 @@ def blocks(language, page):
 
 
 def commands(page):
-    """Yield each command of the page's shell blocks, with the output that the page shows for it, if any."""
+    """Yield each command of the page's shell blocks, with the output that the page shows for it, if any.
+
+    A command whose comment says that it fails is negated.
+    """
     for block in blocks("sh|console", page):
         if block.startswith("$ "):
             command, _, shown = block.removeprefix("$ ").partition("\n")
             yield command, shown
         else:
-            yield from ((re.sub(r" +# .*", "", line), None) for line in block.replace("\\\n", "").splitlines())
+            lines = (re.sub(r"(.*?) +# this fails$", r"! \1", line) for line in block.replace("\\\n", "").splitlines())
+            yield from ((re.sub(r" +# .*", "", line), None) for line in lines)
+
+
+def saved_files(page):
+    """Return the files that the page has its reader save."""
+    return dict(re.findall(r"(?s)Save this as `([^`]+)`:\n\n```\w+\n(.*?)```", (ROOT / page).read_text()))
 
 
 def spans(pattern):

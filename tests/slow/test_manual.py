@@ -1,19 +1,17 @@
 """Every command in the manual's shell blocks, run as it is written, from top to bottom of its page."""
 
+import json
 import re
 import shlex
 import shutil
 import subprocess
-import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
 
-from oarlock import State, load_job
+from oarlock import State
 from tests.cluster.support import IMAGE, PATH
-from tests.manual import PAGES, blocks, commands
+from tests.manual import PAGES, commands, saved_files
 from tests.server.support import Server
 from tests.slow.examples import assert_demo_has_run, assert_one_good_model, rank_results
 from tests.slow.horovod import HOROVOD
@@ -26,8 +24,6 @@ READERS_FILES = {
     "train.py": "print('step=1 loss=0.5')",
     "predict.py": "def load(path): return 2\ndef predict(factor, inputs): return inputs['x'] * factor",
     "evaluate.py": "import os; print('accuracy,0.95', file=open(os.environ['METRICS_PATH'], 'w'))",
-    "load.py": "import time\nshards = []\nfor n in range(4):\n"
-    "    print('loading shard', n); shards.append(b'1' * 290_000_000); time.sleep(0.5)\ntime.sleep(600)",
 }
 # What a page takes to have happened before one of its commands.
 BEFORE = {
@@ -35,8 +31,6 @@ BEFORE = {
     '"; done',
     "oarlock evaluate model --model-name cancer": "oarlock submit jax --name cancer-2 --wait"
     " 'touch $OARLOCK_OUTPUT_DIR/model.json'",
-    "oarlock why digits": "! oarlock submit pytorch --name digits --workers 3 --memory 1Gi --wait"
-    " '[ $RANK = 2 ] && exec python load.py; sleep 600'",
 }
 # What stands for what, where a test cannot do as a reader does. test_install.py installs Oarlock for real.
 HERE = {
@@ -89,7 +83,10 @@ def assert_all_succeed(site, but=()):
 
 
 @pages(in_cluster=False)
-def test_the_commands_for_this_machine(local, page):
+def test_the_commands_for_this_machine(local, page, monkeypatch):
+    write_files(".", saved_files(page))
+    if page.name == "tutorial.md":
+        monkeypatch.delenv("TEST_RARE_GC", raising=False)  # These training runs exit exactly as a reader's do.
     with ExitStack() as stack:
         server = stack.enter_context(Server()) if re.search("oarlock server", page.read_text()) else None
         replacements = HERE | ({LINK: server.link, "^curl": "curl --fail"} if server else {})
@@ -104,12 +101,15 @@ def test_the_commands_for_this_machine(local, page):
                     assert_demo_has_run(local, printed)
                 if command.startswith("oarlock submit") and "--follow" in command and (ends := rank_results(printed)):
                     assert_one_good_model(printed, int(ends[0]["ranks"]))
-    assert_all_succeed(local, but=["digits"] if page.name == "README.md" else [])
+                if command.startswith("oarlock serve request line"):
+                    assert json.loads(printed)["outputs"][0]["data"] == [pytest.approx(7, abs=0.01)]
+    assert_all_succeed(local, but=["starved"])
 
 
 @pytest.mark.cluster
 @pages(in_cluster=True)
 def test_the_commands_for_a_cluster(cluster, page):
+    write_files(".", saved_files(page))
     if page.name == "spark.md":
         link_spark(cluster)
         build_pi("pi.jar")
@@ -128,21 +128,16 @@ def test_the_commands_for_a_cluster(cluster, page):
 
 @pytest.mark.cluster
 def test_the_readmes_path_to_a_served_model_needs_only_the_edit_role_and_one_claim(cluster, monkeypatch):
+    """This leaves out the sweep, which needs a Role. The demo has one."""
     monkeypatch.setenv("KUBECONFIG", str(cluster.write_kubeconfig({"token": cluster.token_for("edit")}, "editor")))
-    (block,) = (each for each in blocks("sh", "README.md") if "oarlock serve model" in each)
-    lines = block.replace("\\\n", "").splitlines()
-    lines[0] = lines[0].replace("--wait", f"--wait {shlex.join(cluster.flags)}")
-    replacements = {"^oarlock (evaluate|serve) model": rf"\g<0> --env=PATH={PATH}"}  # The test image lacks that.
+    lines = [line for line, _ in commands("README.md") if re.match("(! )?oarlock (?!sweep)", line)]
+    replacements = {
+        "^oarlock submit": rf"\g<0> {shlex.join(cluster.flags)}",
+        r"\$\(oarlock sweep best \w+\)": "train",
+        "^oarlock (evaluate|serve) model": rf"\g<0> --env=PATH={PATH}",  # The test image lacks that.
+    }
     printed = [shell(line, ROOT / "README.md", replacements) for line in lines]
+    assert any("worker-0 ran out of memory" in each for each in printed)
     assert any('"outputs"' in each for each in printed)
     assert [each.job for each in cluster.client.models.version("tumours@champion").evaluations] == ["test"]
     assert not cluster.objects("roles", "app.kubernetes.io/managed-by")
-
-
-def test_the_readmes_job_file_and_program(local, monkeypatch):
-    monkeypatch.delenv("TEST_RARE_GC", raising=False)  # One training run exits exactly as a reader's does.
-    (job,), (program,) = (blocks(language, "README.md") for language in ("yaml", "python"))
-    Path("job.yaml").write_text(job)
-    example = load_job("examples/pytorch/job.yaml")  # test_examples.py trains it.
-    assert load_job("job.yaml") == replace(example, name="digits")
-    assert "rank=0 ranks=3 accuracy=" in subprocess.check_output([sys.executable, "-c", program], text=True)

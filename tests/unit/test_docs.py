@@ -15,7 +15,7 @@ def test_generated_parts_are_current():
     assert [file.name for file, text in generated() if file.read_text() != text] == [], "run: make docs"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)", page.read_text()):
         file = page.parent / target if target else page
@@ -25,9 +25,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/job-file.md"])
-def test_job_files_load(page):
-    (text,) = blocks("yaml", page)
+def test_the_index_leads_to_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    assert [page.name for page in PAGES if page.name != "README.md" and f"]({page.name}" not in index] == []
+
+
+def test_the_job_file_loads():
+    (text,) = blocks("yaml", "docs/job-file.md")
     Path("job.yaml").write_text(text)
     assert load_job("job.yaml").run.retry
 
