@@ -10,6 +10,8 @@ from oarlock.backends.kubernetes import modes
 from oarlock.runtime.driver.runner import SupersededError
 from oarlock.runtime.kubernetes import kueue
 from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, PODS, name_of
+from oarlock.runtime.kubernetes.pods import read_run
+from oarlock.runtime.kubernetes.records import layout_of
 from oarlock.runtime.kubernetes.saved_logs import save_logs, saved_logs
 from tests.failure_logs import LOST, buried
 from tests.support import states
@@ -289,6 +291,14 @@ def test_each_way_to_be_taken_away_has_its_words_and_advice(reason, message, dis
     failure = run_to_the_end_of_the_attempt(cluster).failure
     assert (failure.replica, failure.disruption) == ("worker-0", disruption)
     assert words in failure.message and advice in failure.hint
+
+
+def test_a_pod_that_a_node_turns_away_as_it_shuts_down_is_interrupted():
+    status = {"phase": "Failed", "reason": "NodeShutdown", "message": "the node is shutting down"}
+    cluster = submit()
+    cluster.run()
+    run = read_run(cluster.pod("worker-0") | {"status": status}, layout_of(cluster.root))
+    assert (run.state, run.cause, run.disruption) == (State.FAILED, Cause.NODE_LOST, Disruption.SHUTDOWN)
 
 
 def test_peers_that_fail_before_a_lost_node_is_noticed_are_not_blamed_and_spend_no_retry():

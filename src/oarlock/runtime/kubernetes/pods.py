@@ -38,7 +38,7 @@ _DISRUPTIONS = {
     r"^(PreemptionByScheduler|Preempted)": Disruption.PREEMPTION,
     r"^WorkloadEvictedDueToPreempted": Disruption.QUEUE_PREEMPTION,
     r"^(Workload|NoMatchingWorkload|NotAdmitted)": Disruption.QUEUE_EVICTION,
-    r"node shutdown": Disruption.SHUTDOWN,
+    r"node shutdown|^NodeShutdown": Disruption.SHUTDOWN,
     r"low on resource: (ephemeral-storage|inodes)|DiskPressure": Disruption.DISK_PRESSURE,
     r"low on resource: memory|MemoryPressure": Disruption.MEMORY_PRESSURE,
     r"exceed(s|ed) (the|its) .*limit": Disruption.STORAGE_LIMIT,
@@ -196,7 +196,7 @@ def _read_interference(run: PodRun, pod: Object, is_wrapped: bool) -> None:
     was_signalled = not is_wrapped and bool(deleted and deleted <= (run.ended_at or 0))
     if run.state is State.SUCCEEDED and not was_signalled:  # run.sh exits with 0 only if its command ended unprompted.
         return
-    if (disruption and (deleted or not run.live)) or status.get("reason") == "Evicted":
+    if (disruption and (deleted or not run.live)) or status.get("reason") in ("Evicted", "NodeShutdown"):
         read_disruption(run, disruption or status)
     elif is_lost:
         run.cause, run.detail = Cause.NODE_LOST, _NO_ANSWER
