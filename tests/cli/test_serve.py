@@ -315,3 +315,9 @@ def test_an_update_changes_the_flags_of_a_command_that_arena_built():
         "--model_base_path=/new one",
         "--monitoring_config_file=/m",
     ]
+
+
+@pytest.mark.parametrize(("surge", "unavailable"), [("0", 1), ("0%", 1), ("1", 0)])
+def test_an_update_with_no_surge_may_take_a_replica_away(rendered, surge, unavailable):
+    strategy = rendered(f"{CUSTOM} --max-surge {surge} 'python app.py'")["Deployment"]["spec"]["strategy"]
+    assert strategy["rollingUpdate"]["maxUnavailable"] == unavailable

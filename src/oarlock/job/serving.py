@@ -235,7 +235,11 @@ class Service(Model, frozen=True, kw_only=True):
         Share | None, option("How many more replicas an update may run.", Flag("--max-surge", "N|N%"))
     ] = None
     max_unavailable: Annotated[
-        Share | None, option("How many fewer an update may leave ready. Default: 0.", Flag("--max-unavailable", "N|N%"))
+        Share | None,
+        option(
+            "How many fewer an update may leave ready. Default: 0, or 1 with no surge.",
+            Flag("--max-unavailable", "N|N%"),
+        ),
     ] = None
     temp_dirs: Annotated[
         dict[ObjectName, MountPath], option("Mount an empty folder.", Flag("--temp-dir", "NAME:PATH", parse_named))

@@ -180,7 +180,9 @@ class _ServiceMode(Renderer):
         service = self._object("v1", "Service", name[:63].rstrip("-") if plan.suffix else plan.title, spec)
         if self._is_grouped:
             return [*self._groups(context, pods, name), service]
-        given = {"maxSurge": plan.service.max_surge or "25%", "maxUnavailable": plan.service.max_unavailable or "0"}
+        surge = plan.service.max_surge or "25%"
+        spare = "0" if int(surge.removesuffix("%")) else "1"  # Kubernetes refuses a Deployment in which both are 0.
+        given = {"maxSurge": surge, "maxUnavailable": plan.service.max_unavailable or spare}
         strategy = {"rollingUpdate": {key: each if each.endswith("%") else int(each) for key, each in given.items()}}
         spec = {"replicas": plan.replicas, "selector": {"matchLabels": selector}, "strategy": strategy}
         return [self._object("apps/v1", "Deployment", name, spec | {"template": pods[lead].finish()}), service]
