@@ -3,6 +3,7 @@
 import json
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -152,3 +153,13 @@ def test_a_pod_that_its_node_does_not_take_is_named(monkeypatch):
     pod["status"] = {"phase": "Pending", "conditions": [scheduled]}
     reason = status_of(objects, modes.observe(objects), dict).reason
     assert reason == f"master-0 cannot start: its node {pod['spec']['nodeName']} has not taken it"
+
+
+@pytest.mark.parametrize(("scenario", "is_kept"), [("queued", False), ("suspended", True)])
+def test_a_job_that_is_queued_anew_names_no_earlier_request_for_nodes(scenario, is_kept, monkeypatch):
+    objects, _ = load(ROOT / f"tests/data/recorded/0.1.0/indexed-{scenario}.json", monkeypatch)
+    key, observed = "autoscaling.x-k8s.io/consume-provisioning-request", modes.observe(objects)
+    objects.root["spec"]["template"]["metadata"]["annotations"], observed.attempt = {key: "earlier"}, 1
+    api = Mock(**{"create.return_value": objects.root, "list.return_value": []})
+    modes.mode_of(objects).resume(api, objects, observed)
+    assert (key in api.create.call_args.args[0]["spec"]["template"]["metadata"]["annotations"]) == is_kept

@@ -6,7 +6,14 @@ from oarlock.runtime.kubernetes.objects import Object, annotations_of, labels_of
 
 API_GROUP = "kueue.x-k8s.io"
 EVICTION_CONDITION = "TerminationTarget"
-SET_ON_ADMISSION = {f"{API_GROUP}/{key}" for key in ("workload", "podset", "cluster-queue-name", "local-queue-name")}
+SET_ON_ADMISSION = {
+    *(f"{API_GROUP}/{key}" for key in ("workload", "podset", "cluster-queue-name", "local-queue-name")),
+    *(
+        f"{group}/{key}"
+        for group in ("autoscaling.x-k8s.io", "cluster-autoscaler.kubernetes.io")
+        for key in ("consume-provisioning-request", "provisioning-class-name")
+    ),
+}
 """Kueue writes these into a Job's pod template, and refuses a new Job that has another's."""
 
 _GROUP_NAME, _GROUP_SIZE = f"{API_GROUP}/pod-group-name", f"{API_GROUP}/pod-group-total-count"

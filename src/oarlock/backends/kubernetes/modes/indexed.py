@@ -314,7 +314,7 @@ def _replace_root(api: Api, objects: JobObjects) -> Object:
     template["labels"] = {
         key: value for key, value in template["labels"].items() if key.rpartition("/")[2] not in _SET_BY_KUBERNETES
     }
-    for marks in (template["labels"], template.get("annotations", {})):
+    for marks in (template["labels"], template.get("annotations", {})) if roots.queue_of(old) else ():
         for key in marks.keys() & kueue.SET_ON_ADMISSION:
             del marks[key]
     template["labels"][keys.ATTEMPT] = str(attempt)
