@@ -55,13 +55,18 @@ def test_a_name_that_looks_like_an_error_changes_no_advice():
     assert "Kueue" in hint(Reason.of(Code.QUEUED, queue="persistentvolumeclaim"))
 
 
+TOO_SMALL = "insufficient quota for cpu in flavor a, current podset request (1500m) > maximum capacity (1)"
+
+
 @pytest.mark.parametrize(
     ("said", "advice"),
     [
         ("LocalQueue taem doesn't exist", "kubectl get localqueues"),
-        ("insufficient quota for cpu in flavor a, current podset request (1500m) > maximum capacity (1)", "too small"),
+        (TOO_SMALL, "too small"),
         ("Preempted to accommodate a workload (UID: 1) due to prioritization in the ClusterQueue", "--priority"),
         ("couldn't assign flavors to pod set main: insufficient unused quota for cpu in flavor a, 1 more needed", ""),
+        (f"{TOO_SMALL}, insufficient unused quota for cpu in flavor b, 1 more needed", ""),
+        (f"{TOO_SMALL}, insufficient unused quota for memory in flavor a, 1Gi more needed", "too small"),
     ],
 )
 def test_the_advice_for_a_queued_job_fits_what_kueue_says(said, advice):

@@ -257,6 +257,10 @@ _HINTS_BY_KUEUES_WORDS = {
 
 def queue_hint(kueues_words: str) -> str:
     """Return advice that fits what Kueue says of a job that waits, or an empty string."""
+    too_small = set(re.findall(r"insufficient quota for \S+ in flavor ([^\s,]+)", kueues_words))
+    busy = set(re.findall(r"insufficient unused quota for \S+ in flavor ([^\s,]+)", kueues_words))
+    if busy - too_small:  # Kueue reports on every flavor, and the job needs only one that is large enough.
+        kueues_words = kueues_words.replace("> maximum capacity", "")
     return next((advice for pattern, advice in _HINTS_BY_KUEUES_WORDS.items() if re.search(pattern, kueues_words)), "")
 
 
