@@ -88,6 +88,12 @@ def test_a_groups_own_resources_and_labels_are_flags():
     assert job.ray.groups["worker"].start_params == params
 
 
+@pytest.mark.parametrize("gpu", ["GPU", "nvidia.com/gpu", "nvidia.com/mig-1g.5gb"])
+def test_a_groups_cpus_are_rounded_up_and_its_gpus_have_several_names(gpu):
+    job = read(rayjob(group(resources={"cpu": "500m", gpu: "2"})))
+    assert job.ray.groups["worker"].start_params == {"num-cpus": "1", "num-gpus": "2"}
+
+
 @pytest.mark.parametrize(
     ("manifest", "field"),
     [

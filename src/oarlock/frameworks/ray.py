@@ -179,7 +179,11 @@ def _start_params(job: Job, name: str) -> dict[str, str]:
 
 
 def _is_gpus(device: str, count: str) -> bool:
-    return count.isdigit() and bool(re.search(r"gpu$|^nvidia\.com/mig-", device))
+    return count.isdigit() and names_gpus(device)
+
+
+def names_gpus(resource: str) -> bool:
+    return bool(re.search(r"gpu$|^nvidia\.com/mig-", resource))
 
 
 def _given_variables(job: Job, name: str) -> list[str]:

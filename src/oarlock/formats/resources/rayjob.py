@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import shlex
 
 from oarlock.core.errors import FieldPath, InvalidInputError, InvalidJobError
@@ -14,7 +15,7 @@ from oarlock.formats.metadata import read_metadata, read_resource, read_seconds,
 from oarlock.formats.pod_reader import read_pods
 from oarlock.formats.resources import rayjob_writer
 from oarlock.formats.resources.base import ResourceFormat, keep_rest
-from oarlock.frameworks.ray import HEAD, Ray
+from oarlock.frameworks.ray import HEAD, Ray, names_gpus
 from oarlock.job.kubernetes_schema import POD_TEMPLATE
 from oarlock.job.ray_fields import CLUSTER, HEAD_GROUP, RAYJOB, WORKER_GROUP
 from oarlock.job.schema import IGNORED, STRING_MAP, JsonObject, MapOf, as_mapping, object_of
@@ -44,7 +45,7 @@ _SPEC = RAYJOB | object_of(
     ttlSecondsAfterFinished=int,
     suspend=bool,
 )
-_AS_PARAMS = {"cpu": "num-cpus", "gpu": "num-gpus", "memory": "memory"}
+_AS_PARAMS = {"cpu": "num-cpus", "memory": "memory"}
 _OWN_COMMAND = "ray.io/overwrite-container-cmd"
 _IN_CLUSTER: FieldPath = ("spec", "rayClusterSpec")
 
@@ -158,8 +159,9 @@ def _unquoted(value: str, origin: FieldPath) -> str:
 def _params_of(resources: JsonObject, labels: JsonObject) -> dict[str, str]:
     """Turn a group's own fields into the flags that they stand for."""
     amounts = {name: parse_quantity(str(amount)) for name, amount in resources.items()}
-    params = {_AS_PARAMS[name.lower()]: f"{each:.0f}" for name, each in amounts.items() if name.lower() in _AS_PARAMS}
-    if custom := {name: amount for name, amount in amounts.items() if name.lower() not in _AS_PARAMS}:
+    flags = {name: "num-gpus" if names_gpus(name.lower()) else _AS_PARAMS.get(name.lower()) for name in amounts}
+    params = {flag: str(math.ceil(amounts[name])) for name, flag in flags.items() if flag}
+    if custom := {name: amount for name, amount in amounts.items() if not flags[name]}:
         params["resources"] = json.dumps(custom)
     if labels:
         params["labels"] = ",".join(f"{key}={value}" for key, value in labels.items())
