@@ -2,9 +2,12 @@
 
 import json
 import os
+import runpy
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -129,6 +132,7 @@ def test_a_pods_shared_memory_has_room_for_the_object_store(text, size):
         ("resources: {cpu: 1}\nray: {entrypoint_resources: {CPU: 2}}", "2 is more CPU"),
         ("ray: {autoscaler: {enabled: true}, groups: {worker: {max_replicas: 4}}}", "wait for ever.*--via operator"),
         ("template: {spec: {containers: [{name: a, livenessProbe: {tcpSocket: {port: 8265}}}]}}", "dashboard"),
+        ("via: operator\nray: {entrypoint_resources: {memory: 1Gi}}", "memory: has no field in a RayJob"),
         (f"via: operator\nname: {'a' * 48}", "47 characters"),
         ("via: operator\nrun: {suspend: true}\nray: {shutdown_after_finished: false}", "Turn it on"),
     ],
@@ -195,3 +199,13 @@ def test_without_ray_a_local_job_is_refused_and_a_pod_says_so(local, monkeypatch
 def test_why_names_the_error_inside_rays_own(wrapper, error):
     log = traceback(f'ray.exceptions.{wrapper}\n  File "/app/train.py", line 4, in load\n    read()\n{error}')
     assert blame_logs(log).message.endswith(f": {error}")
+
+
+def test_the_commands_memory_is_not_asked_for_as_a_custom_resource(monkeypatch):
+    ray, held = Mock(), {"CPU": 1, "memory": 2**30, "licence": 1}
+    ray.nodes.return_value = [{"NodeID": ray.get_runtime_context().get_node_id(), "Resources": held}]
+    for name in ("ray", "ray.util.scheduling_strategies"):
+        monkeypatch.setitem(sys.modules, name, ray)
+    runpy.run_path(str(Path(ray_replica.__file__).with_name("ray_entrypoint.py")))["start_actor"](held)
+    assert contains(ray.remote.call_args.kwargs, {"num_cpus": 1, "memory": 2**30})
+    assert ray.remote.call_args.kwargs["resources"] == {"licence": 1}

@@ -222,6 +222,9 @@ def _check_for_operator(job: Job) -> None:
     if len(job.name or "") > _MAX_NAME_LENGTH_IN_KUBERAY:
         problem = f"{quote(job.name)} is longer than the {_MAX_NAME_LENGTH_IN_KUBERAY} characters that KubeRay takes."
         raise InvalidJobError(("name",), f"{problem} Shorten it.")
+    if "memory" in held_by_command(job):
+        problem = "has no field in a RayJob, and Ray refuses it as a custom resource. Drop it, or --via operator."
+        raise InvalidJobError(("ray", "entrypoint_resources", "memory"), problem)
     if (job.run.suspend or job.placement.queue_name) and not settings(job).shutdown_after_finished:
         problem = "is off, and KubeRay can suspend or queue only a job whose cluster it may remove. Turn it on."
         raise InvalidJobError(("ray", "shutdown_after_finished"), problem)

@@ -43,10 +43,11 @@ def start_actor(resources: dict[str, float]) -> Any:
     for name, amount in resources.items():
         if amount > offered.get(name, 0):
             sys.exit(f"oarlock: cannot run Ray's driver: it asks for {amount:g} {name}. Give the head as much")
-    others = {name: amount for name, amount in resources.items() if name not in ("CPU", "GPU")}
+    others = {name: amount for name, amount in resources.items() if name not in ("CPU", "GPU", "memory")}
     return ray.remote(
         num_cpus=resources.get("CPU", 0),
         num_gpus=resources.get("GPU", 0),
+        memory=resources.get("memory"),
         resources=others,
         scheduling_strategy=NodeAffinitySchedulingStrategy(here, soft=False),
     )(Entrypoint).remote()
