@@ -176,3 +176,13 @@ def test_kuberays_samples_run_with_and_without_their_operator(file):
     for spec in (given["spec"], written["spec"]):
         spec |= {key: yaml.safe_load(spec.get(key, "")) for key in ("runtimeEnvYAML", "entrypointResources")}
     assert written == given
+
+
+@pytest.mark.parametrize(
+    ("spec", "labels"), [({"suspend": True}, {}), ({"backoffLimit": 1}, {}), ({}, {"kueue.x-k8s.io/queue-name": "q"})]
+)
+def test_a_job_on_an_existing_cluster_is_not_suspended_retried_or_queued(spec, labels):
+    manifest = rayjob(rayClusterSpec=None, clusterSelector={"ray.io/cluster": "a"}, **spec)
+    manifest["metadata"]["labels"] = labels
+    with pytest.raises(InvalidJobError, match="a Ray cluster of the job's own"):
+        make_plan(read_job(read_manifest(manifest).fields | {"via": "operator"}))

@@ -225,6 +225,15 @@ def _check_for_operator(job: Job) -> None:
     if "memory" in held_by_command(job):
         problem = "has no field in a RayJob, and Ray refuses it as a custom resource. Drop it, or --via operator."
         raise InvalidJobError(("ray", "entrypoint_resources", "memory"), problem)
+    if (job.operator_fields or {}).get("clusterSelector"):
+        given: dict[FieldPath, object] = {
+            ("placement", "queue_name"): job.placement.queue_name,
+            ("run", "suspend"): job.run.suspend,
+            ("run", "retry"): job.run.retry,
+        }
+        for path in (path for path, value in given.items() if value):
+            problem = "needs a Ray cluster of the job's own, or KubeRay fails the job. Drop it, or the clusterSelector."
+            raise InvalidJobError(path, problem)
     if (job.run.suspend or job.placement.queue_name) and not settings(job).shutdown_after_finished:
         problem = "is off, and KubeRay can suspend or queue only a job whose cluster it may remove. Turn it on."
         raise InvalidJobError(("ray", "shutdown_after_finished"), problem)
