@@ -170,6 +170,13 @@ def test_events_say_why_there_are_no_pods(root, about, reason, said):
     assert read(root, warnings={"j" if root is VOLCANO_JOB else "part": [event]}).reason == said
 
 
+def test_a_ray_group_has_no_more_replicas_than_its_upper_bound():
+    root = stored(rayjob("j"), RAY_RUNS)
+    groups = [{"groupName": "small", "replicas": 9, "maxReplicas": 2, "numOfHosts": 2}]
+    root["spec"] = root["spec"] | {"rayClusterSpec": {"workerGroupSpecs": groups}}
+    assert operator_of(root).roles(root, [])[-1].replicas == 4
+
+
 def test_a_shared_ray_cluster_is_not_the_jobs():
     root = stored(rayjob("j", clusterSelector={"ray.io/cluster": "c"}), RAY_RUNS)
     assert [label.selector for label in operator_of(root).pod_labels(root)] == ["batch.kubernetes.io/job-name=j"]

@@ -55,7 +55,9 @@ class RayOperator(PlainOperator):
         is_autoscaled = cluster.get("enableInTreeAutoscaling") and count_of(_HEAD, made)
         for group in cluster.get("workerGroupSpecs") or ():
             name, least = _group_role(group["groupName"]), group.get("minReplicas", 0)
-            wanted = (least if is_autoscaled else max(group.get("replicas", 0), least)) * group.get("numOfHosts", 1)
+            written = max(group.get("replicas", 0), least)
+            bounded = least if is_autoscaled else min(written, group.get("maxReplicas", written))
+            wanted = bounded * group.get("numOfHosts", 1)
             count = max(0 if group.get("suspend") else wanted, count_of(name, made))
             roles.append(RoleLayout(name, count, gpus_of(group.get("template")), True))
         return roles
