@@ -352,7 +352,9 @@ class Client:
     def stop(self, name: str, *, grace: Duration | None = None, uid: str | None = None) -> JobStatus:
         """End the job for good and wait until nothing of it runs. Its logs and output stay."""
         seconds = None if grace is None else seconds_of("grace", grace)
-        self._backend.control.stop(self._name_if_still(name, uid), seconds)
+        if uid is not None:
+            require_uid(self.get(name), uid)
+        self._backend.control.stop(checked_name(name), seconds)
         return self.get(name)
 
     def suspend(self, name: str) -> JobStatus:
@@ -425,8 +427,7 @@ class Client:
 
     def delete(self, name: str, *, purge: bool = False, uid: str | None = None) -> None:
         """Stop the job, and remove it with its logs and output. Its folder on a claim goes only with `purge`."""
-        keep_models(self._backend, self._notify, [require_uid(self.get(name), uid)])
-        self._backend.control.delete(name, purge=purge)
+        self._delete(self._backend, checked_name(name), uid, purge=purge)
 
     def prune(
         self,
@@ -445,10 +446,8 @@ class Client:
         old = finished_before(jobs, seconds)
         backends = {namespace: self._open(namespace) for namespace in {job.namespace for job in old}}
         for job in () if dry_run else old:
-            backend = backends[job.namespace]
             with suppress(JobNotFoundError):
-                keep_models(backend, self._notify, [job])
-                backend.control.delete(require_uid(backend.jobs.get(job.name), job.uid).name, purge=purge)
+                self._delete(backends[job.namespace], job.name, job.uid, purge=purge)
         return old
 
     @property
@@ -467,9 +466,9 @@ class Client:
             keep_models(self._backend, self._notify, [self.get(plan.name)] if replace else [])
         return JobHandle(self, self._backend.submitter.start(plan, self._notify, replace=replace, like=like))
 
-    def _name_if_still(self, name: str, uid: str | None) -> str:
-        """Return the name. If a uid is given, raise unless the job of that name still has it."""
-        return checked_name(name) if uid is None else require_uid(self.get(name), uid).name
+    def _delete(self, backend: Backend, name: str, uid: str | None, *, purge: bool) -> None:
+        keep_models(backend, self._notify, [require_uid(backend.jobs.get(name), uid)])
+        backend.control.delete(name, purge=purge)
 
     def _open(self, namespace: str | None) -> Backend:
         return open_backend(

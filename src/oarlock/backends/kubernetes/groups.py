@@ -56,10 +56,8 @@ class KubernetesGroups:
         return self._namespace.api
 
     def preview(self, group: Cron, job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
-        beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
         check_schedule(group)
-        for notice in late_model_notices(job):
-            notify(notice)
+        beside, job, plan = _for_its_runs(job, plan, notify)
         mode, namespace = modes.choose_mode(plan, must_keep_logs=_replaces(group)), self._namespace.chosen
         run = render_job(plan, mode, self._namespace.helper, None, notify, is_preview=True)
         _check_replacing(group, run)
@@ -70,11 +68,9 @@ class KubernetesGroups:
         return [*objects, *companions.preview(beside, namespace, notify)]
 
     def create(self, group: Cron, job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
-        beside, job, plan = job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
         api, inventory = self._api, self._namespace.inventory
         old = self.predecessor(group, replace=replace)
-        for notice in late_model_notices(job):
-            notify(notice)
+        beside, job, plan = _for_its_runs(job, plan, notify)
         plan, mode, helper = survey.fit(self._namespace, plan, notify, must_keep_logs=_replaces(group))
         run = render_job(plan, mode, helper, mode.served_version(inventory, job.kind), notify)
         _check_replacing(group, run)
@@ -203,6 +199,13 @@ def check_schedule(cron: Cron) -> None:
     if cron.times.has_seconds:
         problem = f"{quote(cron.schedule)} fires within a minute, and Kubernetes only on one. Use whole minutes."
         raise InvalidJobError(("schedule", "cron"), problem)
+
+
+def _for_its_runs(job: Job, plan: Plan, notify: Notify) -> tuple[list[Object], Job, Plan]:
+    """Return the objects beside the job, which are created only once, and the job and its plan without them."""
+    for notice in late_model_notices(job):
+        notify(notice)
+    return job.objects, structs.replace(job, objects=[]), companions.without_companions(plan)
 
 
 def _replaces(cron: Cron) -> bool:

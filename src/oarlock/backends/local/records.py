@@ -1,7 +1,7 @@
 """Tell what a local job ran, from the files in its folder."""
 
 import io
-import os
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from oarlock.backends.local.jobs import LocalJobs
-from oarlock.backends.local.machine.snapshot import spoiled_files
+from oarlock.backends.local.machine.snapshot import files_in, spoiled_files
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
 from oarlock.backends.local.state.plan_file import read_origin, read_plan, write_origin
 from oarlock.backends.provenance import Program, provenance_of
@@ -57,15 +57,12 @@ def _with_digest(folder: JobFolder) -> Origin:
     return origin
 
 
-def _files(folder: Path, prefix: str = "") -> Iterator[tuple[str, SnapshotFile]]:
-    for entry in list(os.scandir(folder)) if folder.is_dir() else ():
-        path, size = Path(entry), entry.stat(follow_symlinks=False).st_size
-        if entry.is_symlink():
-            yield prefix + entry.name, SnapshotFile(size, partial(io.BytesIO, link_content(str(path.readlink()))))
-        elif entry.is_dir():
-            yield from _files(path, f"{prefix}{entry.name}/")
+def _files(folder: Path) -> Iterator[tuple[str, SnapshotFile]]:
+    for name, found in files_in(folder) if folder.is_dir() else ():
+        if stat.S_ISLNK(found.st_mode):
+            yield name, SnapshotFile(found.st_size, partial(io.BytesIO, link_content(str((folder / name).readlink()))))
         else:
-            yield prefix + entry.name, SnapshotFile(size, partial(io.FileIO, path))
+            yield name, SnapshotFile(found.st_size, partial(io.FileIO, folder / name))
 
 
 def _packages(folder: JobFolder, status: JobStatus) -> str | None:

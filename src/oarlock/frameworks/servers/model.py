@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -10,6 +9,7 @@ from oarlock.core.errors import InvalidJobError
 from oarlock.core.text import quote
 from oarlock.core.values import parse_memory
 from oarlock.frameworks.servers.base import PYTHON, ROLLOUT_FIELDS, ServerKind, require
+from oarlock.job.paths import read_start
 from oarlock.job.serving import Service
 from oarlock.job.serving_plan import FILES_VARIABLE, HOST_VARIABLE, PORT_VARIABLE, ServicePlan
 
@@ -69,11 +69,7 @@ class ModelServing(ServerKind):
 
 
 def _read(handler: str) -> bytes:
-    try:
-        with Path(handler).open("rb") as file:
-            content = file.read(_MAX_HANDLER + 1)
-    except OSError as error:
-        raise InvalidJobError(("server", "handler"), f"{quote(handler)} cannot be read: {error.strerror}.") from None
+    content = read_start(handler, ("server", "handler"), _MAX_HANDLER + 1)
     if len(content) > _MAX_HANDLER:
         raise InvalidJobError(("server", "handler"), f"{quote(handler)} is over 200Ki. Have it import from --code.")
     return content

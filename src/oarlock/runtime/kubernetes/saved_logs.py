@@ -12,6 +12,7 @@ from oarlock.core.errors import BackendError
 from oarlock.core.packages import LOG_SUFFIX
 from oarlock.core.states import Cause
 from oarlock.core.text import as_displayed
+from oarlock.runtime.kubernetes import saved_data
 from oarlock.runtime.kubernetes.api import Api, ApiError, UnreachableError, in_parallel
 from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, PODS, Object, name_of
 from oarlock.runtime.kubernetes.pods import is_unreachable, main_container
@@ -161,5 +162,5 @@ def save_logs(api: Api, layout: Layout, ends: Mapping[str, bytes], drop: Collect
 
 def saved_logs(api: Api, layout: Layout) -> dict[str, bytes]:
     """Return each pod's saved lines, which start with their timestamps."""
-    saved = (api.get(CONFIG_MAPS, layout.id) or {}).get("binaryData", {}) if layout.id else {}
+    saved = saved_data.load(api, layout, "binaryData")
     return {pod: zlib.decompress(base64.b64decode(content)) for pod, content in saved.items()}

@@ -4,9 +4,9 @@ import base64
 from contextlib import suppress
 
 from oarlock.core.errors import BackendError
-from oarlock.runtime.kubernetes import keys
+from oarlock.runtime.kubernetes import keys, saved_data
 from oarlock.runtime.kubernetes.api import Api, ApiError
-from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, PODS
+from oarlock.runtime.kubernetes.objects import PODS
 from oarlock.runtime.kubernetes.records import Layout
 from oarlock.runtime.kubernetes.saved_logs import NODE_SECONDS
 
@@ -31,13 +31,13 @@ def read_from_pod(api: Api, pod: str | None) -> bytes | None:
 
 
 def load(api: Api, layout: Layout) -> bytes | None:
-    saved = (api.get(CONFIG_MAPS, layout.id) or {}).get("data", {}).get(_KEY)
+    saved = saved_data.load(api, layout).get(_KEY)
     return base64.b64decode(saved) if saved else None
 
 
 def save(api: Api, layout: Layout, bundle: bytes) -> None:
     with suppress(ApiError):  # A user who may only look still gets them.
-        api.call("PATCH", api.path(CONFIG_MAPS, layout.id), body={"data": {_KEY: base64.b64encode(bundle).decode()}})
+        saved_data.save(api, layout, _KEY, base64.b64encode(bundle).decode())
 
 
 def keep(api: Api, layout: Layout, pod: str | None) -> None:

@@ -8,8 +8,9 @@ from oarlock.core.errors import BackendError
 from oarlock.core.packages import LOG_PREFIX, LOG_SUFFIX
 from oarlock.core.records import decode, encode
 from oarlock.core.text import output_text
+from oarlock.runtime.kubernetes import saved_data
 from oarlock.runtime.kubernetes.api import Api
-from oarlock.runtime.kubernetes.objects import CONFIG_MAPS, PODS, Object, name_of
+from oarlock.runtime.kubernetes.objects import PODS, Object, name_of
 from oarlock.runtime.kubernetes.pods import is_unreachable, main_container
 from oarlock.runtime.kubernetes.records import Layout
 from oarlock.runtime.kubernetes.saved_logs import NODE_SECONDS
@@ -30,18 +31,18 @@ class Software:
 
 def load(api: Api, layout: Layout) -> Software:
     with suppress(BackendError, ValueError, TypeError):
-        return decode(Software, json.loads((api.get(CONFIG_MAPS, layout.id) or {}).get("data", {}).get(_KEY, "{}")))
+        return decode(Software, json.loads(saved_data.load(api, layout).get(_KEY, "{}")))
     return Software()
 
 
 def save(api: Api, layout: Layout, software: Software) -> None:
     with suppress(BackendError):  # A user who may only look is still told.
-        api.call("PATCH", api.path(CONFIG_MAPS, layout.id), body={"data": {_KEY: encode(software)}})
+        saved_data.save(api, layout, _KEY, encode(software))
 
 
 def keep(api: Api, layout: Layout, lead: Object | None, *, is_final: bool, patience: float = NODE_SECONDS) -> Software:
     """Add what the lead's pod tells to what is saved, and return the result. Its node gets `patience` seconds."""
-    saved = load(api, layout) if layout.id else Software()
+    saved = load(api, layout)
     if saved.is_final or not lead:
         return saved
     name = main_container(lead, layout)

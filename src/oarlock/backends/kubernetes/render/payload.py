@@ -15,6 +15,7 @@ from oarlock.core.errors import BackendError, FieldPath, InvalidJobError, JobSta
 from oarlock.core.text import MASK, Notify, format_bytes, join_words, quote
 from oarlock.job.model import Job
 from oarlock.job.passed_variables import passed_values
+from oarlock.job.paths import read_start
 from oarlock.job.plan import Plan
 from oarlock.job.provenance import Origin
 from oarlock.job.sync import LOGIN, fetch_variables, plan_fetch
@@ -117,12 +118,8 @@ def _wanted_files(job: Job) -> Iterator[tuple[str, FieldPath, str]]:
 
 
 def _read(file: str, field: FieldPath, room: int, earlier: Earlier | None) -> bytes:
-    try:
-        if (content := earlier.file(file) if earlier else None) is None:
-            with Path(file).open("rb") as stream:
-                content = stream.read(room + 1)
-    except OSError as error:
-        raise InvalidJobError(field, f"{quote(file)} cannot be read: {error.strerror}. Check the path.") from None
+    if (content := earlier.file(file) if earlier else None) is None:
+        content = read_start(file, field, room + 1)
     if len(content) > room:
         raise InvalidJobError(
             field, f"{quote(file)} takes the job's files over {format_bytes(_PIECE)}. Use --code or a claim."

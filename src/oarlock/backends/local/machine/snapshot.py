@@ -48,11 +48,11 @@ def take_snapshot(source: Path, folder: JobFolder, state: Path, notify: Notify =
 
 
 def copy_snapshot(source: JobFolder, folder: JobFolder, notify: Notify = lambda _: None) -> None:
-    _copy_files(source.code, dict(_files_in(source.code)), folder.code, notify)
+    _copy_files(source.code, dict(files_in(source.code)), folder.code, notify)
 
 
 def make_working_copy(folder: JobFolder) -> None:
-    files, shared = dict(_files_in(folder.code)), {}
+    files, shared = dict(files_in(folder.code)), {}
     folder.work.mkdir(mode=0o700)
     for name in [name for name, each in files.items() if each.st_size >= LARGE_FILE]:
         (folder.work / name).parent.mkdir(parents=True, exist_ok=True)
@@ -77,10 +77,10 @@ def copy_tree(source: Path, destination: Path) -> None:
     shutil.copytree(source, destination, symlinks=True, dirs_exist_ok=True)
 
 
-def _files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+def files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
     for entry in list(os.scandir(folder)):
         if entry.is_dir(follow_symlinks=False):
-            yield from _files_in(folder / entry.name, f"{prefix}{entry.name}/")
+            yield from files_in(folder / entry.name, f"{prefix}{entry.name}/")
         else:
             yield prefix + entry.name, entry.stat(follow_symlinks=False)
 
