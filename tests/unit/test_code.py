@@ -22,6 +22,7 @@ PATTERNS = [
     "data/*",
     "!data/keep.log",
     "src/**/y",
+    "***/y",
     "b c.py",
     "# a.py",
     "!",
@@ -50,6 +51,12 @@ def test_oarlockignore_leaves_out_more_however_it_was_saved(repository):
     if repository:
         git(".", "init")
     assert names(".") == {"a.py", "src/b c.py"}
+
+
+def test_a_long_row_of_stars_is_matched_at_once():
+    rules = f"{'*' * 60}.log\nsrc/***/y\n.oarlockignore"
+    write_files(".", {".oarlockignore": rules, "prepare_training_data.py": "", "a.log": "", "src/a/b/y": ""})
+    assert names(".") == {"prepare_training_data.py"}
 
 
 def test_in_a_repository_git_decides():

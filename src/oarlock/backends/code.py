@@ -24,6 +24,7 @@ _Rules = tuple[tuple[str, GitIgnoreSpec], ...]
 
 _NEVER_MISSED = (".git", "__pycache__")
 _MAX_NAMED, _MAX_RECORDED = 8, 50
+_STARS = re.compile(r"(?<!\\)\*{3,}")  # Git reads these as two. pathspec would take hours to match many.
 
 
 def code_files(folder: Path) -> Files:
@@ -121,7 +122,7 @@ def _is_ignored(path: str, rules: _Rules) -> bool:
 
 def _rules_in(file: Path) -> GitIgnoreSpec:
     lines = file.read_text("utf-8-sig", "surrogateescape").splitlines() if file.is_file() else []
-    return GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
+    return GitIgnoreSpec.from_lines(filter(_is_pattern, (_STARS.sub("**", line) for line in lines)))
 
 
 def _is_pattern(line: str) -> bool:
