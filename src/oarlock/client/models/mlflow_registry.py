@@ -1,7 +1,6 @@
 """Keep models in MLflow, through its own client. What MLflow has no field for goes in a tag of the version."""
 
 import hashlib
-import json
 import os
 import posixpath
 import tempfile
@@ -17,9 +16,9 @@ from mlflow.artifacts import download_artifacts
 from mlflow.exceptions import MlflowException
 
 from oarlock.backends.protocols import Backend, Place
+from oarlock.client.models.mlflow_record import RECORD, read_record, record_tag
 from oarlock.client.models.mlmodel import mlmodel_for
 from oarlock.client.models.registries import MLFLOW_VARIABLE, JobOutput, Source
-from oarlock.core import records
 from oarlock.core.errors import BackendError
 from oarlock.core.models import ModelFiles, ModelVersion, RegisteredModel
 from oarlock.core.text import Notify, printable, shorten, without_credentials
@@ -27,7 +26,6 @@ from oarlock.job.model import Mount
 from oarlock.runtime.models import files
 from oarlock.runtime.models.files import Progress
 
-_RECORD = "oarlock.record.v1"
 _EXPERIMENT, _FOLDER = "oarlock-models", "model"
 # By default, MLflow's client tries a server that is down for minutes, and draws progress bars of its own.
 _SETTINGS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
@@ -98,7 +96,7 @@ class MlflowRegistry:
                 run, stored = self._upload(version.name, source, progress)
                 version, uri = replace(version, files=stored), f"{run.artifact_uri}/{_FOLDER}"
         self.create(version.name)
-        tags, text = version.tags | _own_tag(version), version.description or None
+        tags, text = version.tags | record_tag(version), version.description or None
         created = self._client.create_model_version(version.name, uri, run and run.run_id, tags, description=text)
         return _version(created, {})
 
@@ -120,7 +118,7 @@ class MlflowRegistry:
         new = change(old := _version(client.get_model_version(*which), {}))
         if new.description != old.description:
             client.update_model_version(*which, new.description)
-        before, after = (each.tags | _own_tag(each) for each in (old, new))
+        before, after = (each.tags | record_tag(each) for each in (old, new))
         _apply(before, after, client.set_model_version_tag, client.delete_model_version_tag, *which)
 
     @_calling_mlflow()
@@ -208,17 +206,6 @@ def _apply(
         put(*which, key, value)
 
 
-def _own_tag(version: ModelVersion) -> dict[str, str]:
-    own = ModelVersion(
-        version.name,
-        source=version.source,
-        files=version.files,
-        lineage=version.lineage,
-        evaluations=version.evaluations,
-    )
-    return {_RECORD: records.encode(own)}
-
-
 def _model(found: Any, versions: list[Any]) -> RegisteredModel:
     aliases = {alias: int(number) for alias, number in sorted(found.aliases.items())}
     return RegisteredModel(
@@ -233,9 +220,8 @@ def _model(found: Any, versions: list[Any]) -> RegisteredModel:
 
 
 def _version(found: Any, aliases: Mapping[str, int]) -> ModelVersion:
-    tags, own = dict(found.tags), ModelVersion(found.name, source=found.source or "")
-    with suppress(ValueError, TypeError, LookupError):  # Anyone may edit a tag.
-        own = records.decode(ModelVersion, json.loads(tags.pop(_RECORD)))
+    tags = dict(found.tags)
+    own = read_record(tags.pop(RECORD, "")) or ModelVersion(found.name, source=found.source or "")
     return replace(
         own,
         name=found.name,
