@@ -1,6 +1,6 @@
 """Feed our parsers mutated inputs, under caps on memory and CPU time. Each must give a result or our own error.
 
-`python -m tests.fuzz INPUTS [SEED]` tries that many on each parser.
+`python -m tests.fuzz INPUTS [SEED [PARSER...]]` tries that many on each parser, or on those that are named.
 """
 
 import base64
@@ -8,14 +8,22 @@ import json
 import random
 import resource
 import signal
+import struct
 import sys
+import tempfile
 import traceback
+import warnings
 import zlib
+from importlib.util import find_spec
 
+import psutil
 import yaml
 
-from oarlock import InvalidInputError, Job
+from oarlock import InvalidInputError, Job, Service
+from oarlock.backends.code import code_files
 from oarlock.backends.kubernetes.connection import no_proxy, oidc, proxy
+from oarlock.cli.views.models import version_data, version_text
+from oarlock.client.models.mlflow_record import RECORD, read_record, record_tag
 from oarlock.client.workflows.graph import ancestors_in_order
 from oarlock.client.workflows.placeholders import Placeholders
 from oarlock.core import stacks, values
@@ -26,22 +34,31 @@ from oarlock.core.measures import parse_requirement
 from oarlock.core.metrics.csv_log import CsvLog
 from oarlock.core.metrics.patterns import parse_metric_pattern
 from oarlock.core.metrics.reader import OutputReader
-from oarlock.core.models import parse_reference, parse_tags
+from oarlock.core.models import Lineage, ModelEvaluation, ModelFiles, ModelVersion, parse_reference, parse_tags
 from oarlock.core.results import read_file
 from oarlock.core.stack_groups import REPORT_PREFIX
 from oarlock.core.workflows.space import parse_parameter
 from oarlock.formats.document import parse_documents
 from oarlock.formats.files import FileInputs, entries_from_documents
 from oarlock.formats.submarine import parse_resources
+from oarlock.formats.submarine_notebook import naming_spec_fields, read_notebook_spec
 from oarlock.frameworks.planning import make_plan
 from oarlock.job import options
-from oarlock.job.serving import parse_probe_option
+from oarlock.job.reading import read_as
+from oarlock.job.serving import parse_named, parse_probe_option, parse_share, parse_version
+from oarlock.runtime.model_server import protocol
+from oarlock.runtime.model_server.errors import RequestError
+from oarlock.runtime.model_server.formats import detect
 from tests.failure_logs import CASES
 from tests.manifests import application, role
 from tests.manifests import resource as manifest
+from tests.model_servers import body, tensor
 from tests.resources import SAMPLE_FILES
-from tests.support import EXAMPLES, ROOT
+from tests.support import EXAMPLES, ROOT, write_files
 from tests.unit.metric_logs import SAMPLES
+
+if HAS_TENSORBOARD := find_spec("tensorboard"):
+    from oarlock.client.event_log import Event, EventLog
 
 MAX_MEMORY, MAX_SECONDS, LONGEST = 2**30, 10, 100_000
 PIECES = [
@@ -118,12 +135,85 @@ def id_token(text):
     return oidc.expiry(text, "context")
 
 
+def inference_request(text):
+    """What follows a `|` is binary data. The inputs are sent back as the outputs."""
+    head, bar, rest = (each.encode() for each in text.partition("|"))
+    request = protocol.parse_request(head + rest, b"%d" % len(head) if bar else None)
+    return protocol.write_response(request, request.inputs, {})
+
+
+def mlmodel_file(text):
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            return detect(write_files(folder, {"MLmodel": text, "model.pkl": "", "data/a.pt2": ""}))
+        except ValueError as error:
+            if type(error) is not ValueError or folder not in str(error):
+                raise
+            raise InvalidInputError(str(error)) from None
+
+
+def ignore_file(text):
+    files = {".oarlockignore": text[:3000], "data/a/b/c.log": "", "prepare_training_data.py": ""}
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return code_files(write_files(folder, files))
+
+
+def event_file(text):
+    """Each character is a byte of one event, in a record whose length is right."""
+    data = text.encode("latin-1", "replace")
+    return list(EventLog().feed(struct.pack("<Q4x", len(data)) + data + bytes(4)))
+
+
+def events():
+    plugin = {"plugin_data": {"plugin_name": "scalars"}}
+    tensors = [
+        {"dtype": 1, "float_val": [0.5]},
+        {"dtype": 2, "tensor_content": bytes(8)},
+        {"dtype": 19, "half_val": [1]},
+    ]
+    for value in [{"simple_value": 0.5}, *({"metadata": plugin, "tensor": each} for each in tensors)]:
+        yield Event(step=3, summary={"value": [{"tag": "loss", **value}]}).SerializeToString().decode("latin-1")
+
+
+def notebook_spec(text):
+    for document in parse_documents(text.encode(), "body"):
+        if isinstance(document.data, dict):
+            draft, _ = read_notebook_spec(document.data, lambda: [{"name": "e", "dockerImage": "a:1"}])
+            with naming_spec_fields(draft):
+                read_as(Service, draft.fields)
+
+
+def mlflow_record(text):
+    if not (version := read_record(text)):
+        raise InvalidInputError("It is no record.")
+    return version_text(version), json.dumps(version_data(version))
+
+
 CRON = {"kind": "Cron", "spec": {"schedule": "@daily", "template": {"workload": manifest(Master=role(command="a"))}}}
 TEMPLATE = {
     "name": "t",
     "parameters": [{"name": "a", "value": 1}],
     "experimentSpec": {"meta": {"name": "a", "framework": "pytorch", "cmd": "{{a}}"}, "spec": {"Master": {}}},
 }
+NOTEBOOK = {
+    "meta": {"name": "My book", "namespace": "a", "labels": {"a": "b"}},
+    "environment": {"name": "e"},
+    "spec": {"envVars": {"A": "b"}, "resources": "cpu=1,memory=1.0Gi,a.test/b=1", "gpu": "1"},
+}
+VERSION = ModelVersion(
+    "m",
+    files=ModelFiles("a", "b", "c", 1, 2048),
+    lineage=Lineage("a", "/b", commit="c", dirty=True, settings={"env": {"A": "b"}}, metrics={"loss": 0.5}),
+    evaluations=(ModelEvaluation("a", "b", "FAILED", 1.8e9, values={"f1": 0.5}, missed=("f1>0.9",)),),
+)
+REQUESTS = [
+    body(tensor(data=[[1.5, None]], shape=[1, 2]), tensor("y", [7], datatype="UINT8"), id="a").decode(),
+    body(tensor(data=["a"], datatype="BYTES"), outputs=[{"name": "x", "parameters": {"binary_data": True}}]).decode(),
+    *(
+        body(tensor("x", None, [2], datatype, parameters={"binary_data_size": 8})).decode() + "|" + "\0" * 8
+        for datatype in ("BYTES", "FP32")
+    ),
+]
 FILES = [
     file.read_text()
     for file in sorted(EXAMPLES.glob("*/*"))
@@ -158,6 +248,18 @@ PARSERS = {
     exemptions: ["*.b.test:443, 198.51.100.0/24,[2001:db8::1]:443,bücher.test"],
     proxy_url: ["https://a:b%2F@proxy.test:3128/", "[::1]"],
     id_token: ["e30.eyJleHAiOiAxfQ.c2ln"],
+    parse_named: ["a:b"],
+    parse_share: ["25%", "2"],
+    parse_version: ["v2"],
+    inference_request: REQUESTS,
+    mlmodel_file: [
+        "flavors:\n  python_function:\n    env: a\n  sklearn:\n    pickled_model: model.pkl # b\nrun_id: c\n",
+        "flavors:\n  pytorch:\n    model_data: 'data'\n",
+    ],
+    ignore_file: ["# a\n/data/**/b/\n*.log\n!*a*.p[x-y]\n\\#b\\ \n"],
+    notebook_spec: [json.dumps(NOTEBOOK), yaml.safe_dump(NOTEBOOK)],
+    mlflow_record: [record_tag(VERSION)[RECORD]],
+    **({event_file: list(events())} if HAS_TENSORBOARD else {}),
 }
 
 
@@ -176,11 +278,14 @@ def too_slow(*_):
     raise TimeoutError(f"over {MAX_SECONDS} s of CPU time")
 
 
-def main(inputs, seed=1):
-    resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
+def main(inputs, seed=1, *names):
+    most = psutil.Process().memory_info().vms + MAX_MEMORY  # numpy has reserved some for each core.
+    resource.setrlimit(resource.RLIMIT_AS, (most, most))
     signal.signal(signal.SIGPROF, too_slow)
     failed = False
     for parse, seeds in PARSERS.items():
+        if names and parse.__name__ not in names:
+            continue
         chance, accepted = random.Random(seed), 0
         for _ in range(inputs):
             text = mutated(chance.choice(seeds), chance)
@@ -188,7 +293,7 @@ def main(inputs, seed=1):
             try:
                 parse(text)
                 accepted += 1
-            except InvalidInputError:
+            except (InvalidInputError, RequestError):
                 pass
             except Exception:
                 failed = True
@@ -201,4 +306,4 @@ def main(inputs, seed=1):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*map(int, sys.argv[1:3]), *sys.argv[3:]))
