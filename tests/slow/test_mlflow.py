@@ -1,6 +1,7 @@
 """The registry in a real `mlflow server` on loopback, with MLflow's own client on the other side."""
 
 import json
+import logging
 import os
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from oarlock import BackendError, JobStateError, ModelNotFoundError, Service
+from oarlock import BackendError, InvalidInputError, JobStateError, ModelNotFoundError, Service
 from oarlock.backends.local.machine.free_ports import reserve_ports
 from tests.serving import replica, start
 from tests.support import PATIENCE, ROOT, eventually, need, need_module, write_files
@@ -101,6 +102,45 @@ def test_mlflow_loads_our_version_and_we_serve_one_that_it_logged(site, mlflow):
     models.delete("ours", force=True)
     with pytest.raises(ModelNotFoundError):
         models.get("ours")
+
+
+def test_what_mlflow_refuses_renames_or_shares(local, mlflow, monkeypatch, caplog):
+    from mlflow import MlflowClient, artifacts
+
+    def download_as_of_3_0(artifact_uri, dst_path, tracking_uri):
+        artifacts.download_artifacts(artifact_uri, dst_path=dst_path, tracking_uri=tracking_uri)
+        if not (note := Path(dst_path, "registered_model_meta")).exists():
+            note.write_text("model_name: m")
+
+    def runs():
+        return [run.info.run_name for run in theirs.search_runs([experiment])]
+
+    monkeypatch.setattr("oarlock.client.models.mlflow_registry.download_artifacts", download_as_of_3_0)
+    monkeypatch.setattr(logging.getLogger("mlflow"), "propagate", True)
+    models, theirs = local.client.models, MlflowClient()
+    for source in ("", "/models/a", "file:///a"):
+        assert models.create("noted", source=source).source == source
+    with pytest.raises(InvalidInputError, match=r"noted:2 has no files\. It only notes '/models/a'"):
+        models.download("noted:2", "none")
+    assert "Waiting" not in caplog.text
+
+    models.create("staged", from_path=write_files("plain", {"a": "a"}))
+    experiment = theirs.get_experiment_by_name("oarlock-models").experiment_id
+    with pytest.raises(BackendError, match=r"a\+b") as refused:
+        models.create("tagged", from_path="plain", tags={"a+b": ""})
+    assert "MLFLOW_TRACKING_URI" not in str(refused.value)
+    with pytest.raises(InvalidInputError, match="'a%20b' under another name"):
+        models.create("escaped", from_path=write_files("escaped", {"a%20b": ""}))
+
+    theirs.copy_model_version("models:/staged/1", "live")
+    models.delete("staged")
+    assert runs() == ["staged"]
+    assert [each.name for each in models.download("live", "live").iterdir()] == ["a"]
+    models.delete("live")
+    assert runs() == []
+
+    models.create("again", from_path=write_files("again", {"9%": "", "registered_model_meta": "own"}))
+    assert (models.download("again", "copy") / "registered_model_meta").read_text() == "own"
 
 
 def test_a_server_that_is_down_is_named_without_its_password(local, monkeypatch):

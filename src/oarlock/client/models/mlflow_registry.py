@@ -1,8 +1,10 @@
 """Keep models in MLflow, through its own client. What MLflow has no field for goes in a tag of the version."""
 
 import hashlib
+import logging
 import os
 import posixpath
+import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -18,15 +20,20 @@ from mlflow.exceptions import MlflowException
 from oarlock.backends.protocols import Backend, Place
 from oarlock.client.models.mlflow_record import RECORD, read_record, record_tag
 from oarlock.client.models.mlmodel import mlmodel_for
-from oarlock.client.models.registries import MLFLOW_VARIABLE, JobOutput, Source
+from oarlock.client.models.registries import MLFLOW_VARIABLE, JobOutput, Source, no_files_error
 from oarlock.core.errors import BackendError
 from oarlock.core.models import ModelFiles, ModelVersion, RegisteredModel
-from oarlock.core.text import Notify, printable, shorten, without_credentials
+from oarlock.core.text import Notify, printable, quote, shorten, without_credentials
 from oarlock.job.model import Mount
 from oarlock.runtime.models import files
 from oarlock.runtime.models.files import Progress
 
 _EXPERIMENT, _FOLDER = "oarlock-models", "model"
+_NO_FILES = "oarlock://none/no-files"
+_REFUSED = "INVALID_PARAMETER_VALUE"
+_META = "registered_model_meta"
+# This says at each new version that it will wait for minutes, though the version is ready.
+_WAITING_LOG = logging.getLogger("mlflow.store.model_registry.abstract_store")
 # By default, MLflow's client tries a server that is down for minutes, and draws progress bars of its own.
 _SETTINGS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
 _SETTINGS |= {"MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true"}
@@ -37,12 +44,16 @@ def _calling_mlflow() -> Iterator[None]:
     """The settings are taken back afterwards, since local jobs inherit the environment."""
     added = _SETTINGS.keys() - os.environ.keys()
     os.environ.update({name: _SETTINGS[name] for name in added})
+    level = _WAITING_LOG.level
+    _WAITING_LOG.setLevel(logging.WARNING)
     try:
         yield
     except (MlflowException, OSError) as error:
         problem = shorten(printable(without_credentials(str(error))), 500).rstrip(".")
-        raise BackendError(f"MLflow could not do that: {problem}. Check {MLFLOW_VARIABLE}.") from None
+        advice = "" if getattr(error, "error_code", None) == _REFUSED else f" Check {MLFLOW_VARIABLE}."
+        raise BackendError(f"MLflow could not do that: {problem}.{advice}") from None
     finally:
+        _WAITING_LOG.setLevel(level)
         for name in added:
             os.environ.pop(name, None)
 
@@ -88,7 +99,7 @@ class MlflowRegistry:
                 return each
         if any(place):
             self._notify("MLflow keeps the model's files, so no claim and no other user is used.")
-        uri, run = version.source, None
+        uri, run = self._noted(version.source), None
         with tempfile.TemporaryDirectory() as scratch:
             if isinstance(source, JobOutput):
                 source = self._backend.files.copy_output(*source, Path(scratch))
@@ -97,7 +108,12 @@ class MlflowRegistry:
                 version, uri = replace(version, files=stored), f"{run.artifact_uri}/{_FOLDER}"
         self.create(version.name)
         tags, text = version.tags | record_tag(version), version.description or None
-        created = self._client.create_model_version(version.name, uri, run and run.run_id, tags, description=text)
+        try:
+            created = self._client.create_model_version(version.name, uri, run and run.run_id, tags, description=text)
+        except MlflowException as error:
+            if run and error.error_code == _REFUSED:  # After any other error, the version may exist all the same.
+                self._client.delete_run(run.run_id)
+            raise
         return _version(created, {})
 
     @_calling_mlflow()
@@ -123,11 +139,15 @@ class MlflowRegistry:
 
     @_calling_mlflow()
     def remove(self, version: ModelVersion) -> None:
-        """The files go with their run, once `mlflow gc` has removed that. A run of the user's own is left alone."""
+        """The files go with their run, once `mlflow gc` has removed that. A run of the user's own is left alone.
+
+        So is one that another version needs: MLflow's copy of a version shares its run.
+        """
         run = self._client.get_model_version(version.name, str(version.number)).run_id
         self._client.delete_model_version(version.name, str(version.number))
-        if version.files:
-            self._client.delete_run(run)
+        if version.files and run and not self._client.search_model_versions(f"run_id = '{run}'", max_results=1):
+            with _unless("RESOURCE_DOES_NOT_EXIST"):
+                self._client.delete_run(run)
         self._backend.models.remove(ModelFiles(self._copy_id(version)))
 
     @_calling_mlflow()
@@ -136,14 +156,14 @@ class MlflowRegistry:
 
     @_calling_mlflow()
     def download(self, version: ModelVersion, folder: Path, progress: Progress) -> None:
-        uri, registry = f"models:/{version.name}/{version.number}", self._client._registry_uri
-        download_artifacts(uri, dst_path=str(folder), tracking_uri=self._uri, registry_uri=registry)
-        (folder / "registered_model_meta").unlink(missing_ok=True)  # MLflow's client adds this.
-        if not (stored := version.files):
+        stored = version.files
+        if not stored and self._client.get_model_version(version.name, str(version.number)).source == _NO_FILES:
+            raise no_files_error(version)
+        download_artifacts(f"models:/{version.name}/{version.number}", dst_path=str(folder), tracking_uri=self._uri)
+        if not stored:
+            (folder / _META).unlink(missing_ok=True)
             return
-        if stored.count < len(files.list_files(folder)):  # It was added for MLflow's sake.
-            (folder / "MLmodel").unlink(missing_ok=True)
-        if ModelFiles.of("", "", _listing(files.list_files(folder))).digest != stored.digest:
+        if not _remove_additions(folder, stored):
             raise BackendError(f"The files of {version.reference} were changed after it was registered.")
         progress(stored.size, stored.size)
 
@@ -156,6 +176,11 @@ class MlflowRegistry:
                 self.download(version, Path(scratch), progress)
                 store.add(id, Path(scratch), place, progress)
         return store.share(ModelFiles(id, version.files.entry if version.files else "", claim=place.claim))
+
+    def _noted(self, source: str) -> str:
+        """MLflow needs a source, and its server takes no local path. The record tag has the source as it was given."""
+        is_local = not re.match(r"(?!file:)[a-z][-+.a-z0-9]*:", source, re.IGNORECASE)
+        return _NO_FILES if not source or (is_local and self._uri.startswith(("http:", "https:"))) else source
 
     def _copy_id(self, version: ModelVersion) -> str:
         identity = ascii([without_credentials(self._uri), version.reference, version.created_at])
@@ -170,7 +195,11 @@ class MlflowRegistry:
         run = client.create_run(client.get_experiment_by_name(_EXPERIMENT).experiment_id, run_name=name).info
         try:
             for path, file in listed.items():
-                client.log_artifact(run.run_id, str(file), posixpath.dirname(f"{_FOLDER}/{path}"))
+                parent = posixpath.dirname(whole := f"{_FOLDER}/{path}")
+                client.log_artifact(run.run_id, str(file), parent)
+                # A server that passes files on to its store reads a name's %20 as a space.
+                if "%" in path and whole not in (each.path for each in client.list_artifacts(run.run_id, parent)):
+                    raise files.SourceError(f"MLflow would keep {quote(path)} under another name, because of its '%'")
                 progress(done := done + file.stat().st_size, stored.size)
             if "MLmodel" not in listed and (text := mlmodel_for(source)):
                 client.log_text(run.run_id, text, f"{_FOLDER}/MLmodel")
@@ -180,6 +209,21 @@ class MlflowRegistry:
                 client.delete_run(run.run_id)
             raise
         return run, replace(stored, id=run.run_id)
+
+
+def _remove_additions(folder: Path, stored: ModelFiles) -> bool:
+    """Leave only the version's own files, and return whether the digest shows them to be there.
+
+    We may have added an MLmodel file, and older clients of MLflow add a note. The model may have its own of either.
+    """
+    listing = _listing(files.list_files(folder))
+    for added in ((), ("MLmodel",), (_META,), ("MLmodel", _META)):
+        own = {path: each for path, each in listing.items() if path not in added}
+        if ModelFiles.of("", "", own).digest == stored.digest:
+            for name in added:
+                (folder / name).unlink()
+            return True
+    return False
 
 
 def _listing(listed: Mapping[str, Path]) -> files.Listing:

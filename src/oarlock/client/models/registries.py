@@ -94,10 +94,14 @@ class OwnRegistry(DocumentRegistry):
         return self._files.share(_files_of(version))
 
 
+def no_files_error(version: ModelVersion) -> InvalidInputError:
+    return InvalidInputError(
+        f"{version.reference} has no files. It only notes {quote(without_credentials(version.source))}. "
+        "Give the path as --model-path, or register the files with --from."
+    )
+
+
 def _files_of(version: ModelVersion) -> ModelFiles:
     if not version.files:
-        raise InvalidInputError(
-            f"{version.reference} has no files. It only notes {quote(without_credentials(version.source))}. "
-            "Give the path as --model-path, or register the files with --from."
-        )
+        raise no_files_error(version)
     return version.files
