@@ -27,6 +27,15 @@ JOBS = {
     "scored": ["evaluate", "model", "--model-name=m", "--model-path=m", "echo accuracy,0.95 > $METRICS_PATH"],
     "nightly": ["cron", "jax", NEVER, "--suspend", "--code=code", "sh train.sh"],
 }
+PIPELINE = """version: 1
+name: chain
+steps:
+  tune:
+    kind: job
+    command: echo loss={{x}}; echo {{x}} > "$OARLOCK_OUTPUT_DIR/model"
+    sweep: {parameters: {x: "1,2"}, minimize: loss}
+  keep: {needs: [tune], register: {model_name: kept, model_job: tune, model_path: model, alias: champion}}
+"""
 
 
 def run(*words):
@@ -41,6 +50,8 @@ def record(folder):
     for name, line in JOBS.items():
         run(*line, f"--name={name}", *([] if "--suspend" in line else ["--wait"]))
         objects += json.loads(run(*line, f"--name={name}", *FLAGS, "--on=kubernetes", "--dry-run", "-ojson"))["items"]
+    (folder / "pipeline.yaml").write_text(PIPELINE)
+    run("pipeline", "run", "-f", folder / "pipeline.yaml", "--wait")
     run("config", "set", "helper_image", "python:3")
     Catalog(HOME / "state").add("template", json.loads((EXAMPLES / "xgboost/template.json").read_text()))
     with tarfile.open(folder / "home.tar.gz", "w:gz") as archive:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from oarlock import Client, Schedule, State, load_job
+from oarlock import Client, Schedule, State, load_job, load_pipeline
 from tests.released.surface import surface
 from tests.support import oarlock, oarlock_json
 
@@ -54,6 +54,13 @@ def test_its_state_folder_opens(local, release):
     assert oarlock("config", "get", "helper_image").stdout == "python:3\n"
     assert "name: boost" in oarlock("convert", "--stored-template=boost").stdout
     assert_whole(local)
+    if (release / "pipeline.yaml").exists():  # Release 0.1.0 had no pipelines, sweeps or models.
+        assert list(load_pipeline(release / "pipeline.yaml").steps) == ["tune", "keep"]
+        assert local.client.pipelines.get("chain").state is State.SUCCEEDED
+        assert [trial.value for trial in local.client.sweeps.get("chain-tune").trials] == [1, 2]
+        assert local.client.models.version("kept@champion").lineage.job == "chain-tune-t1"
+        oarlock("model", "download", "kept@champion", "kept")
+        assert Path("kept/model").read_text() == "1\n"
 
 
 @pytest.mark.cluster

@@ -15,6 +15,7 @@ from oarlock import Cause, State
 from tests.cluster.ticks import make_tick_due, start_tick
 from tests.manifests import from_field, resource, role, save
 from tests.schedules import NEVER
+from tests.serving import ECHO, free_port, update, with_env
 from tests.support import FOREVER, PATIENCE, ROOT, eventually, is_alive, oarlock, states, write_files
 
 WHEELS = sorted(Path(__file__).parent.glob("wheels/*.whl"))
@@ -38,7 +39,11 @@ class Installation:
         shutil.copytree(ROOT / "src/oarlock", self.package)
 
 
-@pytest.fixture(params=WHEELS, ids=lambda wheel: wheel.name.split("-")[1])
+def version_of(wheel):
+    return wheel.name.split("-")[1]
+
+
+@pytest.fixture(params=WHEELS, ids=version_of)
 def old(request, tmp_path):
     return Installation(request.param, tmp_path / "site-packages")
 
@@ -97,6 +102,27 @@ def test_suspended_jobs_resume(site, old):
         site.client.resume(name)
         assert site.client.wait(name, timeout=PATIENCE).attempt == attempt
         assert site.lines("worker-0", name) == [f"attempt {attempt}"]
+
+
+@pytest.mark.parametrize("old", WHEELS[1:], indirect=True, ids=version_of)  # The first release had none of these.
+def test_a_sweep_a_model_and_a_service_go_on(site, old):
+    client = site.client
+    trial = 'echo loss={{x}} | tee "$OARLOCK_OUTPUT_DIR/model"; [ {{x}} != 1 ] || exit 0; ' + UNTIL_GO
+    old.run("sweep", "job", "--name=lr", *site.flags, "--vary=x=1,2", "--minimize=loss", "--parallel=1", trial)
+    flags = [f"--restful-port={free_port()}", f"--env=ECHO={ECHO}", "--env=WORD=old", *site.flags]
+    old.run("serve", "custom", "--name=web", *flags, "--wait", 'exec python -c "$ECHO" $PORT')
+    eventually(lambda: "lr-t2" in [job.name for job in client.list()])
+    site.until_up("lr-t2")
+    old.run("model", "create", "--name=m", "--from-job=lr-t1", "--path=model")
+    old.upgrade()
+
+    let_go(site, "lr-t2")
+    assert [trial.value for trial in client.sweeps.wait("lr", timeout=PATIENCE).trials] == [1, 2]
+    assert client.models.version("m:1").lineage.job == "lr-t1"
+    update(site, "web", job=with_env(WORD="new"))
+    eventually(lambda: client.services.request("web", path="WORD").body == b"new")
+    client.services.delete("web")
+    eventually(site.has_nothing_of_services)
 
 
 @pytest.mark.cluster
