@@ -1,6 +1,7 @@
 """The two copies of a job's code, and the large files that they share."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -55,13 +56,30 @@ def test_a_job_that_replaces_a_large_file_keeps_its_snapshot(local, large, comma
     assert local.lines(name="job-2") == ["100000"]
 
 
-def test_a_job_that_writes_into_a_large_file_is_rerun_only_from_a_new_snapshot(local, large):
+def test_a_large_file_that_a_job_wrote_into_is_taken_from_the_users_folder_again(local, large):
     local.run("echo more >> data/weights", code="project")
-    assert Path("project/data/weights").stat().st_size == 100_000
-    assert local.client.provenance("job").code.digest is None
-    with pytest.raises(JobStateError, match=r"has written into 'data/weights'.*--code .*project"):
+    local.run("true", name="other", code="project")
+    assert "has written into a large file" in local.client.provenance("job").summary()["Snapshot"]
+    assert "job wrote into a large file" in local.client.diff("job", "other").unknown[0]
+    local.client.rerun("job", changes={"command": "wc -c < data/weights"}).wait(timeout=PATIENCE)
+    assert local.lines(name="job-2") == ["100000"]
+    assert len({local.client.provenance(name).code.digest for name in ("job", "job-2", "other")}) == 1
+
+
+def test_if_the_users_file_has_changed_too_a_rerun_needs_a_new_snapshot(local, large):
+    local.run("echo more >> data/weights", code="project")
+    os.utime("project/data/weights", (1, 1))
+    with pytest.raises(JobStateError, match=r"has lost 'data/weights'.*--code .*project"):
         local.client.rerun("job")
     assert local.client.rerun("job", fresh=["project"]).wait(timeout=PATIENCE).state is State.SUCCEEDED
+
+
+def test_files_that_go_while_the_code_is_copied_are_left_out(local, monkeypatch):
+    listed = code.code_files(write_files("project", {"a": "", "scratch/small": "", "scratch/more": "x" * 2**17}))
+    monkeypatch.setattr(code, "code_files", lambda _: listed)
+    shutil.rmtree("project/scratch")
+    local.run("find . -type f", code="project")
+    assert (local.lines(), local.notices) == (["./a"], ["--code ships 1 file, under 1Ki."])
 
 
 def test_a_long_copy_says_how_far_it_has_come(local, monkeypatch):

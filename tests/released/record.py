@@ -19,6 +19,7 @@ from tests.released.surface import surface
 from tests.support import EXAMPLES, ROOT
 
 HOME = Path("/oarlock")  # The state holds its own path.
+ENVIRONMENT = Path("/oarlock-env")  # It holds Python's too, so that is reached through this link.
 NEVER = "--schedule=0 0 29 2 *"
 JOBS = {
     "trained": ["submit", "pytorch", "--workers=2", "--code=code", "--label=team=a", "sh train.sh"],
@@ -40,7 +41,7 @@ steps:
 
 def run(*words):
     env = {"PATH": os.defpath, "OARLOCK_HOME": str(HOME), "OARLOCK_HELPER_IMAGE": IMAGE, "ARENA_CONFIG": os.devnull}
-    command = [sys.executable, "-m", "oarlock", *words]
+    command = [ENVIRONMENT / "bin/python", "-m", "oarlock", *words]
     return subprocess.run(command, env=env, cwd=HOME, stdout=subprocess.PIPE, text=True).stdout
 
 
@@ -55,7 +56,7 @@ def record(folder):
     run("config", "set", "helper_image", "python:3")
     Catalog(HOME / "state").add("template", json.loads((EXAMPLES / "xgboost/template.json").read_text()))
     with tarfile.open(folder / "home.tar.gz", "w:gz") as archive:
-        archive.add(HOME, ".", filter=lambda each: None if each.isfifo() else each)
+        archive.add(HOME, ".", filter=lambda each: None if each.isfifo() or each.issym() else each)
     (folder / "cluster.json.gz").write_bytes(gzip.compress(json.dumps(objects).encode()))
     (folder / "job.yaml").write_text(run("get", "trained", "-ojob"))
     (folder / "list.json").write_text(run("list", "-ojson"))
@@ -69,7 +70,9 @@ if __name__ == "__main__":
     )
     HOME.mkdir()
     try:
+        ENVIRONMENT.symlink_to(sys.prefix)
         (HOME / "code").mkdir()
         record(release)
     finally:
         shutil.rmtree(HOME)
+        ENVIRONMENT.unlink(missing_ok=True)

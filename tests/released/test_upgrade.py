@@ -207,9 +207,11 @@ for statement in sorted(late):
 @pytest.mark.parametrize("program", ["supervisor", "scheduler"])
 def test_every_import_that_an_old_process_makes_late_still_works(old, program):
     """Only commands use `LocalCrons`, and they do not outlive an upgrade."""
+    if (old.package / "backends/local" / program).is_dir():
+        program += ".loop"
     command = [sys.executable, "-c", LATE_IMPORTS, f"oarlock.backends.local.{program}"]
     with subprocess.Popen(command, env=os.environ | old.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert int(process.stdout.readline()) > 3
+        assert int(process.stdout.readline()) > 1
         old.upgrade()
         process.communicate(b"\n")
     assert process.returncode == 0

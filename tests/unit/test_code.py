@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import tarfile
 import tempfile
 from pathlib import Path
@@ -96,6 +97,15 @@ def test_too_much_code_is_refused_before_the_rest_is_read():
     with pytest.raises(InvalidJobError, match=r"over 8Mi compressed. It has 2 files, and the largest are 'b' \(1Ti\)"):
         archive.pack(Path("code"), notices.append)
     assert "includes 'b' (1Ti)" in notices[0]
+
+
+def test_a_file_that_goes_while_the_code_is_packed_is_left_out(monkeypatch):
+    listed = code_files(write_files("code", {"a": "a", "scratch/b": "b"}))
+    monkeypatch.setattr(archive, "code_files", lambda _: listed)
+    shutil.rmtree("code/scratch")
+    packed = archive.pack(Path("code"), quiet)
+    with archive.unpacked(packed.content) as found:
+        assert (list(found), packed.record.files) == (["a"], 1)
 
 
 def test_a_file_that_changes_while_it_is_packed_is_refused(monkeypatch):

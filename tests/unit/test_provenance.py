@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oarlock import Cause, Failure
+from oarlock import Cause, Failure, Job, Role
 from oarlock.backends import git_state
 from oarlock.backends.code import code_files, describe_snapshot
 from oarlock.backends.provenance import masked_command
+from oarlock.client.differences import setting_changes
 from oarlock.client.missing_inputs import left_out_among, missing_paths
 from oarlock.core.packages import read_packages
 from oarlock.job.provenance import CodeRecord
@@ -141,3 +142,9 @@ def test_a_copied_folder_does_not_depend_on_its_source():
     }
     before, after = (old / "a/x").stat(), (new / "a/x").stat()
     assert (stat.S_IMODE(after.st_mode), after.st_mtime_ns, after.st_nlink) == (0o640, before.st_mtime_ns, 1)
+
+
+def test_a_setting_that_one_job_leaves_out_is_compared_as_its_default():
+    first, second = Job(kind="job", roles={"a": Role()}), Job(kind="job", roles={"a": Role(replicas=2)}, image="b")
+    changes = [(each.name, each.first, each.second) for each in setting_changes(first, second)]
+    assert changes == [("image", None, "b"), ("roles.a.replicas", 1, 2)]

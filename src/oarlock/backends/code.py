@@ -42,14 +42,14 @@ def naming_unreadable_files(*errors: type[OSError]) -> Iterator[None]:
         raise InvalidJobError(("code",), problem) from None
 
 
-def largest_files(files: Files, *, from_size: int = 0) -> str:
+def largest_files(files: Files, *, from_size: int) -> str:
     sizes = sorted(((each.st_size, name) for name, each in files.items() if each.st_size >= from_size), reverse=True)
     return join_words(f"{quote(name)} ({format_bytes(size)})" for size, name in sizes[:5])
 
 
 def warn_of_large_files(files: Files, way_out: str, notify: Notify) -> None:
     if large := largest_files(files, from_size=LARGE_FILE):
-        notify(f"--code includes {large}, which takes time and room. Name data in .oarlockignore, {way_out}.")
+        notify(f"--code includes {large}, of which each job gets a copy. Name data in .oarlockignore, {way_out}.")
 
 
 def describe_snapshot(folder: Path, files: Files, state: CodeRecord, notify: Notify) -> CodeRecord:
@@ -68,7 +68,7 @@ def _left_out(folder: Path, files: Files) -> list[str]:
     found = []
     for parent in folders:
         prefix = "" if parent == "." else f"{parent}/"
-        paths = (prefix + each.name for each in os.scandir(folder / parent) if each.name not in _NEVER_MISSED)
+        paths = (prefix + each.name for each in _entries(f"{folder}/{parent}") if each.name not in _NEVER_MISSED)
         found += [path + "/" * (folder / path).is_dir() for path in paths if path not in files and path not in folders]
     found.sort(key=lambda path: (path[:-1].count("/"), path.startswith("."), path))
     return [printable(output_text(os.fsencode(path))) for path in found]
@@ -102,9 +102,10 @@ def _ask_git(folder: str) -> set[str]:
 
 
 def _walk(root: str, within: str, rules: _Rules, ignored: GitIgnoreSpec) -> Iterator[tuple[str, os.stat_result]]:
+    entries = _entries(root + within)
     if own := _rules_in(Path(root, within, ".gitignore")):
         rules = ((within, own), *rules)
-    for entry in list(os.scandir(root + within)):
+    for entry in entries:
         is_folder = entry.is_dir(follow_symlinks=False)
         path = within + entry.name + "/" * is_folder
         if entry.name == ".git" or (rules and _is_ignored(path, rules)) or (ignored and ignored.match_file(path)):
@@ -112,7 +113,18 @@ def _walk(root: str, within: str, rules: _Rules, ignored: GitIgnoreSpec) -> Iter
         if is_folder:
             yield from _walk(root, path, rules, ignored)
         elif entry.is_symlink() or entry.is_file():
-            yield path, entry.stat(follow_symlinks=False)
+            try:
+                yield path, entry.stat(follow_symlinks=False)
+            except FileNotFoundError:
+                continue
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    """A folder may be removed while the snapshot is taken."""
+    try:
+        return list(os.scandir(folder))
+    except FileNotFoundError:
+        return []
 
 
 def _is_ignored(path: str, rules: _Rules) -> bool:

@@ -62,6 +62,8 @@ def diff_jobs(
     unknown = []
     if without := [name for job, name in zip(jobs, (first, second), strict=True) if not job.code]:
         unknown.append(f"The code is not compared: --code took no snapshot for {' or '.join(without)}.")
+    if spoiled := [each.name for each in (one, other) if each.code.is_spoiled]:
+        unknown.append(f"The code is not compared: {' and '.join(spoiled)} wrote into a large file of the snapshot.")
     files = () if unknown or (one.code.digest and one.code.digest == other.code.digest) else _files(backend, one, other)
     if without := [each.name for each in (one, other) if not each.python]:
         unknown.append(f"The packages are not compared: none are recorded for {' or '.join(without)}.")
@@ -90,7 +92,17 @@ def setting_changes(first: Job, second: Job) -> tuple[Change, ...]:
     one, other = (dict(_flattened(each, ())) for each in data)
     shown = [dict(_flattened(masked_data(each), ())) for each in data]
     changed = [path for path in one | other if one.get(path) != other.get(path)]
-    return tuple(Change(field_name(path), *(_shown(path, each.get(path)) for each in shown)) for path in changed)
+    for job, values in zip((first, second), shown, strict=True):
+        values |= {path: _default(job, path) for path in changed if path not in values}
+    return tuple(Change(field_name(path), *(_shown(path, each[path]) for each in shown)) for path in changed)
+
+
+def _default(job: Job, path: FieldPath) -> Any:
+    """Return the number or word that a field has if it is left out, such as one replica for a role."""
+    value: Any = job
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else getattr(value, str(key), None)
+    return value if isinstance(value, int | float | str) else None
 
 
 def _flattened(data: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:

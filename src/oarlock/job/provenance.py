@@ -23,6 +23,11 @@ class CodeRecord(_Record, frozen=True, kw_only=True):
     left_out: tuple[str, ...] = ()
     """Paths of the code folder that the snapshot lacks, the shallowest first. A folder's path ends with a slash."""
 
+    @property
+    def is_spoiled(self) -> bool:
+        """Whether a local job has written into a large file that it shares with its snapshot."""
+        return self.files is not None and not self.digest
+
     def amount(self) -> str:
         """Say how much the snapshot holds, as in "12 files, 40Ki"."""
         size = format_bytes(self.size) if self.size and self.size >= 1024 else "under 1Ki"
@@ -59,11 +64,12 @@ class Provenance(_Record, frozen=True, kw_only=True):
         """Return what is known, in a few words under each title."""
         code, digest = self.code, self.image_digest
         state = {True: ", with uncommitted changes", False: "", None: ", perhaps with changes"}[code.dirty]
+        snapshot = "the job has written into a large file" if code.is_spoiled else code.digest and code.digest[:19]
         words = {
             "Command": self.command,
             "Rerun of": self.rerun_of and self.rerun_of + (", from its output" if self.kept_output else ""),
             "Commit": code.commit and code.commit[:12] + state,
-            "Snapshot": code.digest and f"{code.digest[:19]} ({code.amount()})",
+            "Snapshot": snapshot and f"{snapshot} ({code.amount()})",
             "Image": self.image and self.image + (f"@{digest}" if digest and digest not in self.image else ""),
             "Python": self.python and f"{self.python}, with {pluralize(len(self.packages), 'package')}",
         }

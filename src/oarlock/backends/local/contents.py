@@ -31,10 +31,10 @@ class Contents:
         self._snapshot = old if like and like.code else None
         self.code = self._snapshot.code if self._snapshot else Path(job.code) if job.code else None
         """This folder now has the files that the job will run in a copy of."""
-        if like and self._snapshot and (spoiled := machine.snapshot.spoiled_files(self._snapshot)):
+        if like and self._snapshot and (lost := machine.snapshot.lost_files(self._snapshot, Path(str(job.code)))):
             raise JobStateError(
-                f"{like.name} has written into {join_words(map(quote, spoiled), most=5)}, of which its snapshot has no "
-                f"second copy because of the size. Take a new snapshot with --code {job.code}"
+                f"The snapshot of {like.name} has lost {join_words(map(quote, lost), most=5)}: the job wrote into it, "
+                f"it was too large to keep twice, and your own has changed since. Take a new one with --code {job.code}"
             )
 
     def preview(self) -> None:
@@ -44,6 +44,7 @@ class Contents:
     def write(self, folder: JobFolder, environment: Mapping[str, str]) -> None:
         like, old = self._like, self._old
         if self._snapshot:
+            machine.snapshot.mend_snapshot(self._snapshot, Path(str(self._job.code)))
             machine.snapshot.copy_snapshot(self._snapshot, folder, self._notify)
             record = read_origin(self._snapshot).code
         elif self.code:

@@ -46,7 +46,9 @@ class LocalRecords:
 def _with_digest(folder: JobFolder) -> Origin:
     """A snapshot never changes, so its digest is worked out when it is first asked for, and `submit` need not."""
     origin = read_origin(folder)
-    if origin.code.digest or not folder.code.is_dir() or spoiled_files(folder):
+    if spoiled_files(folder):
+        return replace(origin, code=replace(origin.code, digest=None))
+    if origin.code.digest or not folder.code.is_dir():
         return origin
     files = dict(_files(folder.code))
     digest = digest_of_files((path, file.sha256()) for path, file in files.items())

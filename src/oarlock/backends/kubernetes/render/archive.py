@@ -78,9 +78,12 @@ class _Packer:
 
     def _add_file(self, name: str, found: os.stat_result) -> None:
         digest, size, end = hashlib.sha256(), 0, b""
-        self._write(file_header(name, found.st_mode, found.st_size, int(found.st_mtime)))
-        descriptor = os.open(self._prefix + name, os.O_RDONLY)
         try:
+            descriptor = os.open(self._prefix + name, os.O_RDONLY)
+        except FileNotFoundError:  # An editor or a running program has removed it meanwhile.
+            return
+        try:
+            self._write(file_header(name, found.st_mode, found.st_size, int(found.st_mtime)))
             while block := os.read(descriptor, _BLOCK):
                 digest.update(block)
                 self._write(block)
@@ -104,11 +107,14 @@ class _Packer:
     def _keep(self, compressed: bytes) -> None:
         self._compressed += compressed
         if len(self._compressed) > MAX_CODE:
-            raise InvalidJobError(
-                ("code",),
-                f"is over {format_bytes(MAX_CODE)} compressed. It has {pluralize(len(self._files), 'file')}, and the "
-                f"largest are {largest_files(self._files)}. Name what the job does not need in .oarlockignore.",
-            )
+            raise _too_large(self._files)
+
+
+def _too_large(files: Files) -> InvalidJobError:
+    largest = largest_files(files, from_size=2**10)
+    problem = f"the folder is over {format_bytes(MAX_CODE)} compressed. It has {pluralize(len(files), 'file')}"
+    fix = "Name what the job does not need in .oarlockignore, or use --sync-source or an image."
+    return InvalidJobError(("code",), f"{problem}{largest and f', and the largest are {largest}'}. {fix}")
 
 
 def file_header(name: str, mode: int, size: int, mtime: int) -> bytes:
@@ -133,7 +139,7 @@ def pack(folder: Path, notify: Notify) -> Archive:
         packer = _Packer(folder, files)
         report_progress(map(packer.add, batches(files)), len(files), "packed", notify)
         content = packer.finish()
-        record = describe_snapshot(folder, files, git(), notify)
+        record = describe_snapshot(folder, {name: files[name] for name in packer.hashes}, git(), notify)
     if packer.links_out:
         links = join_words(packer.links_out, most=5)
         notify(f"Links out of the code folder are shipped without what they point to: {links}.")

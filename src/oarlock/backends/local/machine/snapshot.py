@@ -43,8 +43,7 @@ def take_snapshot(source: Path, folder: JobFolder, state: Path, notify: Notify =
     files = files_to_copy(source, state)
     code.warn_of_large_files(files, "or put a symbolic link in its place", notify)
     with code.naming_unreadable_files(PermissionError):
-        _copy_files(source.resolve(), files, folder.code, notify)
-    return files
+        return _copy_files(source.resolve(), files, folder.code, notify)
 
 
 def copy_snapshot(source: JobFolder, folder: JobFolder, notify: Notify = lambda _: None) -> None:
@@ -64,13 +63,30 @@ def make_working_copy(folder: JobFolder) -> None:
     _copy_files(folder.code, files, folder.work, lambda _: None)
 
 
-def spoiled_files(folder: JobFolder) -> list[str]:
-    """Return the large files of the snapshot that the job has written into."""
+def spoiled_files(folder: JobFolder) -> dict[str, int]:
+    """Return the large files of the snapshot that the job has written into, each with the time that it had."""
     if not folder.shared_files.exists():
-        return []
+        return {}
     shared = msgspec.json.decode(folder.shared_files.read_bytes(), type=list[tuple[bytes, int]])
     times = {os.fsdecode(name): copied_at for name, copied_at in shared}
-    return [name for name in times if (folder.code / name).stat().st_mtime_ns != times[name]]
+    return {name: then for name, then in times.items() if _time_of(folder.code / name) != then}
+
+
+def lost_files(folder: JobFolder, source: Path) -> list[str]:
+    """Return the spoiled files that have changed in the user's folder too."""
+    return [name for name, then in spoiled_files(folder).items() if _time_of(source / name) != then]
+
+
+def mend_snapshot(folder: JobFolder, source: Path) -> None:
+    """Copy the spoiled files from the user's folder again. The job keeps what it has written."""
+    for name in spoiled_files(folder):
+        Path(shutil.copy2(source / name, folder.path / f"mending-{os.getpid()}")).replace(folder.code / name)
+
+
+def _time_of(file: Path) -> int | None:
+    with suppress(OSError):
+        return file.stat().st_mtime_ns
+    return None
 
 
 def copy_tree(source: Path, destination: Path) -> None:
@@ -85,24 +101,31 @@ def files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_resu
             yield prefix + entry.name, entry.stat(follow_symlinks=False)
 
 
-def _copy_files(source: Path, files: Files, destination: Path, notify: Notify) -> None:
+def _copy_files(source: Path, files: Files, destination: Path, notify: Notify) -> Files:
+    """Return the files that were still there, since an editor or a running program may remove some meanwhile."""
+    here, there, copied = f"{source}/", f"{destination}/", dict(files)
     destination.mkdir(mode=0o700, exist_ok=True)
     for parent in {name.rpartition("/")[0] for name in files}:
         (destination / parent).mkdir(parents=True, exist_ok=True)
 
     def copy(names: list[str]) -> list[str]:
-        here, there = f"{source}/", f"{destination}/"
         for name in names:
-            if stat.S_ISLNK(files[name].st_mode):
-                (destination / name).symlink_to(link_target(source, name))
-            elif files[name].st_size > _BLOCK:
-                shutil.copy2(here + name, there + name)
-            else:
-                _copy_small_file(here + name, there + name, files[name])
+            try:
+                if stat.S_ISLNK(files[name].st_mode):
+                    (destination / name).symlink_to(link_target(source, name))
+                elif files[name].st_size > _BLOCK:
+                    shutil.copy2(here + name, there + name)
+                else:
+                    _copy_small_file(here + name, there + name, files[name])
+            except FileNotFoundError as error:
+                if error.filename != here + name:
+                    raise
+                del copied[name]
         return names
 
     with ThreadPoolExecutor(_THREADS) as pool:
         report_progress(pool.map(copy, batches(files)), len(files), "copied", notify)
+    return copied
 
 
 def _copy_small_file(file: str, copy: str, found: os.stat_result) -> None:
