@@ -92,8 +92,8 @@ def create_job(
 ) -> JobStatus:
     """Create a job from a plan that has been checked, and start its supervisor.
 
-    `fill` gets the new folder and the environment, and puts any snapshot there. `along_with` is executed if and only if
-    the job is created.
+    `fill` gets the new folder and the environment, and puts any snapshot and its working copy there. `along_with` is
+    executed if and only if the job is created.
     """
     uid = os.urandom(16).hex()
     folder = store.folder(f"{plan.name}.{uid[:8]}")
@@ -103,9 +103,9 @@ def create_job(
         try:
             write_plan(folder, plan, environment)
             spare_room.keep_for_status(folder)
-            fill(folder, environment)
             if plan.job.code:
-                machine.snapshot.make_working_copy(folder)
+                folder.work.mkdir(mode=0o700)
+            fill(folder, environment)
             if replace and store.has(plan.name):
                 _replace(store, folder, status)
             else:

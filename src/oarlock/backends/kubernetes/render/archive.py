@@ -10,6 +10,7 @@ import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -35,7 +36,7 @@ from oarlock.job.provenance import CodeRecord
 MAX_CODE = 8 * 2**20
 _OUTPUT_VARIABLE = b"OARLOCK_OUTPUT_DIR"
 _PROSE = (".md", ".rst", ".txt")
-_BLOCK = 2**16
+_BLOCK, _PIECE = 2**16, 2**20
 _REST_OF_HEADER = tarfile.TarInfo().tobuf(tarfile.GNU_FORMAT)[156:]  # What follows the checksum is the same for all.
 _REST_OF_CHECKSUM = sum(b" " * 8 + _REST_OF_HEADER)
 
@@ -50,10 +51,12 @@ class Archive(NamedTuple):
 class _Packer:
     """This packs, hashes and searches each file in one reading, and gives up as soon as the archive is too large."""
 
-    def __init__(self, folder: Path, files: Files) -> None:
+    def __init__(self, folder: Path, files: Files, thread: Executor) -> None:
+        """The `thread` compresses one piece while the next is read."""
         self._folder, self._files, self._prefix = folder, files, f"{folder}/"
         self._compressor = zlib.compressobj(6, wbits=31)  # That window stands for gzip's format.
         self._waiting, self._compressed = bytearray(), bytearray()
+        self._thread, self._piece = thread, thread.submit(lambda: b"")
         self.hashes: dict[str, str] = {}
         self.links_out: list[str] = []
         self.names_output = False
@@ -65,6 +68,7 @@ class _Packer:
 
     def finish(self) -> bytes:
         self._waiting += bytes(tarfile.RECORDSIZE)
+        self._keep(self._piece.result())
         self._keep(self._compressor.compress(self._waiting) + self._compressor.flush())
         return bytes(self._compressed)
 
@@ -100,9 +104,9 @@ class _Packer:
 
     def _write(self, data: bytes) -> None:
         self._waiting += data
-        if len(self._waiting) >= _BLOCK:
-            self._keep(self._compressor.compress(self._waiting))
-            self._waiting.clear()
+        if len(self._waiting) >= _PIECE:
+            self._keep(self._piece.result())
+            self._piece, self._waiting = self._thread.submit(self._compressor.compress, self._waiting), bytearray()
 
     def _keep(self, compressed: bytes) -> None:
         self._compressed += compressed
@@ -133,10 +137,14 @@ def pack(folder: Path, notify: Notify) -> Archive:
     if not folder.is_dir():
         raise InvalidJobError(("code",), f"{quote(str(folder))} is not a folder. Name the one that holds the code.")
     folder = folder.resolve()
-    with naming_unreadable_files(OSError), asking_git(folder, counts_new_files=True) as git:
+    with (
+        naming_unreadable_files(OSError),
+        asking_git(folder, counts_new_files=True) as git,
+        ThreadPoolExecutor(1) as thread,
+    ):
         files = code_files(folder)
         warn_of_large_files(files, "and keep it on a claim", notify)
-        packer = _Packer(folder, files)
+        packer = _Packer(folder, files, thread)
         report_progress(map(packer.add, batches(files)), len(files), "packed", notify)
         content = packer.finish()
         record = describe_snapshot(folder, {name: files[name] for name in packer.hashes}, git(), notify)

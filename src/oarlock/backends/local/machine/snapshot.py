@@ -10,6 +10,7 @@ import stat
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -43,24 +44,11 @@ def take_snapshot(source: Path, folder: JobFolder, state: Path, notify: Notify =
     files = files_to_copy(source, state)
     code.warn_of_large_files(files, "or put a symbolic link in its place", notify)
     with code.naming_unreadable_files(PermissionError):
-        return _copy_files(source.resolve(), files, folder.code, notify)
+        return _copy_files(source.resolve(), files, folder, notify)
 
 
 def copy_snapshot(source: JobFolder, folder: JobFolder, notify: Notify = lambda _: None) -> None:
-    _copy_files(source.code, dict(files_in(source.code)), folder.code, notify)
-
-
-def make_working_copy(folder: JobFolder) -> None:
-    files, shared = dict(files_in(folder.code)), {}
-    folder.work.mkdir(mode=0o700)
-    for name in [name for name, each in files.items() if each.st_size >= LARGE_FILE]:
-        (folder.work / name).parent.mkdir(parents=True, exist_ok=True)
-        with suppress(OSError):  # Some file systems have no hard links.
-            (folder.work / name).hardlink_to(folder.code / name)
-            shared[name] = files.pop(name).st_mtime_ns
-    if shared:
-        write_private(folder.shared_files, msgspec.json.encode([(os.fsencode(k), v) for k, v in shared.items()]))
-    _copy_files(folder.code, files, folder.work, lambda _: None)
+    _copy_files(source.code, dict(files_in(source.code)), folder, notify)
 
 
 def spoiled_files(folder: JobFolder) -> dict[str, int]:
@@ -101,44 +89,73 @@ def files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_resu
             yield prefix + entry.name, entry.stat(follow_symlinks=False)
 
 
-def _copy_files(source: Path, files: Files, destination: Path, notify: Notify) -> Files:
+def _copy_files(source: Path, files: Files, folder: JobFolder, notify: Notify) -> Files:
     """Return the files that were still there, since an editor or a running program may remove some meanwhile."""
-    here, there, copied = f"{source}/", f"{destination}/", dict(files)
-    destination.mkdir(mode=0o700, exist_ok=True)
-    for parent in {name.rpartition("/")[0] for name in files}:
-        (destination / parent).mkdir(parents=True, exist_ok=True)
+    copier = _Copier(source, files, folder)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        report_progress(pool.map(copier.copy, batches(files)), len(files), "copied", notify)
+    if copier.shared:
+        write_private(folder.shared_files, msgspec.json.encode(copier.shared))
+    return {name: each for name, each in files.items() if name not in copier.gone}
 
-    def copy(names: list[str]) -> list[str]:
+
+class _Copier:
+    """This reads each file once for the snapshot and for the working folder, if that has been made."""
+
+    def __init__(self, source: Path, files: Files, folder: JobFolder) -> None:
+        folder.code.mkdir(mode=0o700)
+        self._source, self._files, self._here = source, files, f"{source}/"
+        self._there = [f"{each}/" for each in (folder.code, folder.work) if each.exists()]
+        self.gone: set[str] = set()
+        self.shared: list[tuple[bytes, int]] = []
+        for there, parent in product(self._there, {name.rpartition("/")[0] for name in files}):
+            Path(there, parent).mkdir(parents=True, exist_ok=True)
+
+    def copy(self, names: list[str]) -> list[str]:
         for name in names:
             try:
-                if stat.S_ISLNK(files[name].st_mode):
-                    (destination / name).symlink_to(link_target(source, name))
-                elif files[name].st_size > _BLOCK:
-                    shutil.copy2(here + name, there + name)
-                else:
-                    _copy_small_file(here + name, there + name, files[name])
+                self._copy(name, self._files[name], [there + name for there in self._there])
             except FileNotFoundError as error:
-                if error.filename != here + name:
+                if error.filename != self._here + name:
                     raise
-                del copied[name]
+                self.gone.add(name)
         return names
 
-    with ThreadPoolExecutor(_THREADS) as pool:
-        report_progress(pool.map(copy, batches(files)), len(files), "copied", notify)
-    return copied
+    def _copy(self, name: str, found: os.stat_result, copies: list[str]) -> None:
+        if stat.S_ISLNK(found.st_mode):
+            for copy in copies:
+                Path(copy).symlink_to(link_target(self._source, name))
+        elif found.st_size <= _BLOCK:
+            _copy_small_file(self._here + name, copies, found)
+        else:
+            shutil.copy2(self._here + name, copies[0])
+            for copy in copies[1:]:
+                if found.st_size < LARGE_FILE or not self._share(name, Path(copies[0]), Path(copy)):
+                    shutil.copy2(copies[0], copy)
 
-
-def _copy_small_file(file: str, copy: str, found: os.stat_result) -> None:
-    """This does what `shutil.copy2` does with a third of the system calls, which are all that a small file costs."""
-    original = os.open(file, os.O_RDONLY)
-    try:
-        new = os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IMODE(found.st_mode))
+    def _share(self, name: str, file: Path, link: Path) -> bool:
         try:
-            while block := os.read(original, _BLOCK):
-                while block:
-                    block = block[os.write(new, block) :]
-            os.utime(new, ns=(found.st_atime_ns, found.st_mtime_ns))
-        finally:
-            os.close(new)
+            link.hardlink_to(file)
+        except OSError:  # Some file systems have no hard links.
+            return False
+        self.shared.append((os.fsencode(name), file.stat().st_mtime_ns))
+        return True
+
+
+def _copy_small_file(file: str, copies: list[str], found: os.stat_result) -> None:
+    """This does what `shutil.copy2` does with a third of the system calls, which are all that a small file costs."""
+    descriptor, blocks = os.open(file, os.O_RDONLY), []
+    try:
+        while block := os.read(descriptor, _BLOCK):
+            blocks.append(block)
     finally:
-        os.close(original)
+        os.close(descriptor)
+    for copy in copies:
+        descriptor = os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IMODE(found.st_mode))
+        try:
+            rest = b"".join(blocks)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+            os.utime(descriptor, ns=(found.st_atime_ns, found.st_mtime_ns))
+        finally:
+            os.close(descriptor)
