@@ -29,6 +29,7 @@ def read_record(text: str) -> ModelVersion | None:
         own = msgspec.convert(asdict(records.decode(ModelVersion, json.loads(text))), ModelVersion)
     except (ValueError, TypeError, LookupError, RecursionError, msgspec.ValidationError):
         return None
-    numbers = [own.files.size if own.files else 0, *(each.ended_at or 0 for each in own.evaluations)]
+    times = [own.created_at, own.updated_at, *(each.ended_at or 0 for each in own.evaluations)]
+    numbers = [own.files.size if own.files else 0, *times]
     has_variables = not own.lineage or isinstance(own.lineage.settings.get("env", {}), dict)
     return own if has_variables and all(0 <= each < _LARGEST for each in numbers) else None
