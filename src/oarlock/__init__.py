@@ -80,7 +80,7 @@ if TYPE_CHECKING:
     from oarlock.job.usage import Amounts, Claim, GpuUse, JobUse, Node, Tenant, Use
     from oarlock.job.workflow_status import PipelineStatus, StepStatus, SweepStatus, Trial, WorkflowFailedError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "MPI",
