@@ -11,6 +11,7 @@ def report(model):
     total = torch.tensor(rank + 1)
     if ranks > 1:
         dist.all_reduce(total)
+        dist.barrier()
     weights = sum(each.detach().double().abs().sum().item() for each in model.parameters())
     # One write keeps the line whole where several processes share a log.
     os.write(1, f"\nrank={rank} ranks={ranks} total={total.item()} model={weights:.9f}\n".encode())

@@ -14,4 +14,5 @@ arguments = TrainingArguments(
 )
 Trainer(model, arguments, train_dataset=texts).train()
 report(model)
-torch.distributed.destroy_process_group()
+# The Trainer keeps gloo's threads alive, and one that frees a tensor while Python shuts down aborts (pytorch#179291).
+os._exit(0)
