@@ -137,7 +137,7 @@ def test_the_readmes_path_to_a_served_model_needs_only_the_edit_role_and_one_cla
         "^oarlock (evaluate|serve) model": rf"\g<0> --env=PATH={PATH}",  # The test image lacks that.
     }
     printed = [shell(line, ROOT / "README.md", replacements) for line in lines]
-    assert any("worker-0 ran out of memory" in each for each in printed)
+    assert any("master-0 ran out of memory" in each for each in printed)
     assert any('"outputs"' in each for each in printed)
     assert [each.job for each in cluster.client.models.version("tumours@champion").evaluations] == ["test"]
     assert not cluster.objects("roles", "app.kubernetes.io/managed-by")
