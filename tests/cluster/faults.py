@@ -36,6 +36,8 @@ class FaultyServer(Serving):
     unanswered; or ("cut", N) to drop the connection after N bytes of the answer.
     """
 
+    passed_headers = ("Content-Type",)
+
     def __init__(self, folder):
         self.fault = lambda method, path: None
         self.tls = ssl.create_default_context(cafile=folder / "ca.crt")
@@ -45,6 +47,8 @@ class FaultyServer(Serving):
 
 class FaultyServerForPods(Serving):
     """Does the same to the requests of all pods, which keep their own accounts. They are led to it by the firewall."""
+
+    passed_headers = ("Content-Type", "Authorization")
 
     def __init__(self, folder):
         self.fault = lambda method, path: None
@@ -78,7 +82,7 @@ class _Forwarder(http.server.BaseHTTPRequestHandler):
             code, answer = (fault, {"message": "injected"}) if isinstance(fault, int) else (200, fault)
             return self.answer(code, [json.dumps(answer).encode() + b"\n"])
         upstream = http.client.HTTPSConnection(*API_SERVER, context=self.server.tls)
-        passed = ["Content-Type", *["Authorization"] * isinstance(self.server, FaultyServerForPods)]
+        passed = self.server.passed_headers
         upstream.request(self.command, self.path, body or None, {name: self.headers[name] for name in passed})
         with upstream.getresponse() as response:
             if fault == "lose":

@@ -240,7 +240,7 @@ class Listing:
         self.requests.append(f"{kind.api_version} {kind.plural}")
         return []
 
-    list_all = list
+    list_from_cache = list
 
 
 @pytest.mark.parametrize(

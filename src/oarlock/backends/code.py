@@ -34,10 +34,10 @@ def code_files(folder: Path) -> Files:
 
 
 @contextmanager
-def naming_unreadable_files(*errors: type[OSError]) -> Iterator[None]:
+def naming_unreadable_files(caught: type[OSError]) -> Iterator[None]:
     try:
         yield
-    except errors as error:
+    except caught as error:
         problem = f"cannot read {quote(str(error.filename))}. Make it readable, or name it in .oarlockignore."
         raise InvalidJobError(("code",), problem) from None
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 from pathlib import Path
 from typing import IO, NamedTuple, cast
@@ -23,11 +23,20 @@ class SnapshotFile(NamedTuple):
             return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()
 
 
+def files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
+    """Yield every file and symbolic link below the folder."""
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            yield from files_in(folder / entry.name, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name, entry.stat(follow_symlinks=False)
+
+
 def link_target(folder: Path, name: str) -> str:
     """Return what a link must hold to work in a copy of the folder. One that leads out is usually to a data set."""
-    link, folder = folder.resolve() / name, folder.resolve()
-    target = Path(os.path.realpath(link))
-    return os.path.relpath(target, link.parent) if target.is_relative_to(folder) else str(target)
+    folder = folder.resolve()
+    target = Path(os.path.realpath(folder / name))
+    return os.path.relpath(target, (folder / name).parent) if target.is_relative_to(folder) else str(target)
 
 
 def link_content(target: str) -> bytes:

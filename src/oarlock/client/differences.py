@@ -92,9 +92,9 @@ def setting_changes(first: Job, second: Job) -> tuple[Change, ...]:
     one, other = (dict(_flattened(each, ())) for each in data)
     shown = [dict(_flattened(masked_data(each), ())) for each in data]
     changed = [path for path in one | other if one.get(path) != other.get(path)]
-    for job, values in zip((first, second), shown, strict=True):
-        values |= {path: _default(job, path) for path in changed if path not in values}
-    return tuple(Change(field_name(path), *(_shown(path, each[path]) for each in shown)) for path in changed)
+    for job, given, values in zip((first, second), (one, other), shown, strict=True):
+        values |= {path: _default(job, path) for path in changed if path not in given}
+    return tuple(Change(field_name(path), *(_shown(path, each.get(path)) for each in shown)) for path in changed)
 
 
 def _default(job: Job, path: FieldPath) -> Any:

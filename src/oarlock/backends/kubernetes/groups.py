@@ -57,7 +57,7 @@ class KubernetesGroups:
 
     def preview(self, group: Cron, job: Job, plan: Plan, notify: Notify) -> list[dict[str, Any]]:
         check_schedule(group)
-        beside, job, plan = _for_its_runs(job, plan, notify)
+        beside, job, plan = _prepare_for_runs(job, plan, notify)
         mode, namespace = modes.choose_mode(plan, must_keep_logs=_replaces(group)), self._namespace.chosen
         run = render_job(plan, mode, self._namespace.helper, None, notify, is_preview=True)
         _check_replacing(group, run)
@@ -70,7 +70,7 @@ class KubernetesGroups:
     def create(self, group: Cron, job: Job, plan: Plan, notify: Notify, *, replace: bool) -> None:
         api, inventory = self._api, self._namespace.inventory
         old = self.predecessor(group, replace=replace)
-        beside, job, plan = _for_its_runs(job, plan, notify)
+        beside, job, plan = _prepare_for_runs(job, plan, notify)
         plan, mode, helper = survey.fit(self._namespace, plan, notify, must_keep_logs=_replaces(group))
         run = render_job(plan, mode, helper, mode.served_version(inventory, job.kind), notify)
         _check_replacing(group, run)
@@ -201,7 +201,7 @@ def check_schedule(cron: Cron) -> None:
         raise InvalidJobError(("schedule", "cron"), problem)
 
 
-def _for_its_runs(job: Job, plan: Plan, notify: Notify) -> tuple[list[Object], Job, Plan]:
+def _prepare_for_runs(job: Job, plan: Plan, notify: Notify) -> tuple[list[Object], Job, Plan]:
     """Return the objects beside the job, which are created only once, and the job and its plan without them."""
     for notice in late_model_notices(job):
         notify(notice)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from oarlock.backends.git_state import asking_git
 from oarlock.backends.local import machine
+from oarlock.backends.local.machine import shared_files
 from oarlock.backends.local.state.folder import JobFolder
 from oarlock.backends.local.state.plan_file import read_origin, write_origin
 from oarlock.backends.protocols import Original
@@ -31,7 +32,7 @@ class Contents:
         self._snapshot = old if like and like.code else None
         self.code = self._snapshot.code if self._snapshot else Path(job.code) if job.code else None
         """This folder now has the files that the job will run in a copy of."""
-        if like and self._snapshot and (lost := machine.snapshot.lost_files(self._snapshot, Path(str(job.code)))):
+        if like and self._snapshot and (lost := shared_files.lost(self._snapshot, Path(str(job.code)))):
             raise JobStateError(
                 f"The snapshot of {like.name} has lost {join_words(map(quote, lost), most=5)}: the job wrote into it, "
                 f"it was too large to keep twice, and your own has changed since. Take a new one with --code {job.code}"
@@ -44,7 +45,7 @@ class Contents:
     def write(self, folder: JobFolder, environment: Mapping[str, str]) -> None:
         like, old = self._like, self._old
         if self._snapshot:
-            machine.snapshot.mend_snapshot(self._snapshot, Path(str(self._job.code)))
+            shared_files.restore(self._snapshot, Path(str(self._job.code)))
             machine.snapshot.copy_snapshot(self._snapshot, folder, self._notify)
             record = read_origin(self._snapshot).code
         elif self.code:

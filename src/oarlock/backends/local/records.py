@@ -11,11 +11,11 @@ import msgspec
 from msgspec.structs import replace
 
 from oarlock.backends.local.jobs import LocalJobs
-from oarlock.backends.local.machine.snapshot import files_in, spoiled_files
+from oarlock.backends.local.machine import shared_files
 from oarlock.backends.local.state.folder import JobFolder, as_backend_errors
 from oarlock.backends.local.state.plan_file import read_origin, read_plan, write_origin
 from oarlock.backends.provenance import Program, provenance_of
-from oarlock.backends.snapshots import SnapshotFile, link_content
+from oarlock.backends.snapshots import SnapshotFile, files_in, link_content
 from oarlock.core.digests import digest_of_files
 from oarlock.core.text import output_text
 from oarlock.job.provenance import CodeRecord, Origin, Provenance
@@ -44,9 +44,9 @@ class LocalRecords:
 
 
 def _with_digest(folder: JobFolder) -> Origin:
-    """A snapshot never changes, so its digest is worked out when it is first asked for, and `submit` need not."""
+    """The digest is worked out when it is first asked for, so that `submit` need not. A spoiled snapshot has none."""
     origin = read_origin(folder)
-    if spoiled_files(folder):
+    if shared_files.spoiled(folder):
         return replace(origin, code=replace(origin.code, digest=None))
     if origin.code.digest or not folder.code.is_dir():
         return origin

@@ -121,7 +121,7 @@ class Api:
             items += page["items"]
         return _with_kinds(items, page)
 
-    def list_all(self, kind: Kind, *, everywhere: bool = False) -> builtins.list[Object]:
+    def list_from_cache(self, kind: Kind, *, everywhere: bool = False) -> builtins.list[Object]:
         """List every object of a kind, and take a long list from the server's cache if that has as many as etcd.
 
         For custom resources the cache is four times as quick, but it may lack one that has just been created.

@@ -65,7 +65,7 @@ class Inventory:
             for version, listed in zip(known, served, strict=True)
             for each in listed
         }
-        return [kind for kind in kinds.values() if kind in PLAIN_OPERATORS or _may_be_a_frameworks(kind)]
+        return [kind for kind in kinds.values() if kind in PLAIN_OPERATORS or _looks_like_a_kubeflow_job(kind)]
 
     @property
     def writable_kinds(self) -> list[Kind]:
@@ -186,7 +186,7 @@ class Inventory:
 
         def read(kind: Kind) -> list[Object]:
             try:
-                return self.api.list_all(kind, everywhere=everywhere)
+                return self.api.list_from_cache(kind, everywhere=everywhere)
             except ApiError as error:
                 if error.code not in (403, 404):  # Its CRD may have been removed since this client saw it.
                     raise
@@ -229,7 +229,7 @@ def _is_resource(root: Object) -> bool:
     return _is_staying(root) and labels.get("app") == ArenaEvaluation.job_kind and keys.ID not in labels
 
 
-def _may_be_a_frameworks(kind: Kind) -> bool:
+def _looks_like_a_kubeflow_job(kind: Kind) -> bool:
     return kind.api_version in KUBEFLOW_VERSIONS and re.fullmatch("[a-z]+(jobs|applications)", kind.plural) is not None
 
 

@@ -63,7 +63,10 @@ class _Packer:
 
     def add(self, names: list[str]) -> list[str]:
         for name in names:
-            (self._add_link if stat.S_ISLNK(self._files[name].st_mode) else self._add_file)(name, self._files[name])
+            if stat.S_ISLNK((found := self._files[name]).st_mode):
+                self._add_link(name, found)
+            else:
+                self._add_file(name, found)
         return names
 
     def finish(self) -> bytes:

@@ -1,23 +1,20 @@
 """Copy a job's code into its folder.
 
 A job has two copies: the snapshot, which is kept for `rerun` and `diff`, and the one that it runs in. A large file is
-stored once for both, as a hard link, so a job that writes into it spoils its snapshot. That shows in the file's time.
+stored once for both, as a hard link. See `shared_files`.
 """
 
 import os
 import shutil
 import stat
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
-import msgspec
-
-from oarlock.backends.local.state.folder import JobFolder, write_private
+from oarlock.backends.local.machine import shared_files
+from oarlock.backends.local.state.folder import JobFolder
 from oarlock.backends.progress import batches, report_progress
-from oarlock.backends.snapshots import LARGE_FILE, Files, link_target
+from oarlock.backends.snapshots import LARGE_FILE, Files, files_in, link_target
 from oarlock.core.text import Notify
 
 _BLOCK = 2**16
@@ -51,42 +48,8 @@ def copy_snapshot(source: JobFolder, folder: JobFolder, notify: Notify = lambda 
     _copy_files(source.code, dict(files_in(source.code)), folder, notify)
 
 
-def spoiled_files(folder: JobFolder) -> dict[str, int]:
-    """Return the large files of the snapshot that the job has written into, each with the time that it had."""
-    if not folder.shared_files.exists():
-        return {}
-    shared = msgspec.json.decode(folder.shared_files.read_bytes(), type=list[tuple[bytes, int]])
-    times = {os.fsdecode(name): copied_at for name, copied_at in shared}
-    return {name: then for name, then in times.items() if _time_of(folder.code / name) != then}
-
-
-def lost_files(folder: JobFolder, source: Path) -> list[str]:
-    """Return the spoiled files that have changed in the user's folder too."""
-    return [name for name, then in spoiled_files(folder).items() if _time_of(source / name) != then]
-
-
-def mend_snapshot(folder: JobFolder, source: Path) -> None:
-    """Copy the spoiled files from the user's folder again. The job keeps what it has written."""
-    for name in spoiled_files(folder):
-        Path(shutil.copy2(source / name, folder.path / f"mending-{os.getpid()}")).replace(folder.code / name)
-
-
-def _time_of(file: Path) -> int | None:
-    with suppress(OSError):
-        return file.stat().st_mtime_ns
-    return None
-
-
 def copy_tree(source: Path, destination: Path) -> None:
     shutil.copytree(source, destination, symlinks=True, dirs_exist_ok=True)
-
-
-def files_in(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
-    for entry in list(os.scandir(folder)):
-        if entry.is_dir(follow_symlinks=False):
-            yield from files_in(folder / entry.name, f"{prefix}{entry.name}/")
-        else:
-            yield prefix + entry.name, entry.stat(follow_symlinks=False)
 
 
 def _copy_files(source: Path, files: Files, folder: JobFolder, notify: Notify) -> Files:
@@ -95,7 +58,7 @@ def _copy_files(source: Path, files: Files, folder: JobFolder, notify: Notify) -
     with ThreadPoolExecutor(_THREADS) as pool:
         report_progress(pool.map(copier.copy, batches(files)), len(files), "copied", notify)
     if copier.shared:
-        write_private(folder.shared_files, msgspec.json.encode(copier.shared))
+        shared_files.record(folder, copier.shared)
     return {name: each for name, each in files.items() if name not in copier.gone}
 
 
@@ -107,7 +70,7 @@ class _Copier:
         self._source, self._files, self._here = source, files, f"{source}/"
         self._there = [f"{each}/" for each in (folder.code, folder.work) if each.exists()]
         self.gone: set[str] = set()
-        self.shared: list[tuple[bytes, int]] = []
+        self.shared: dict[str, int] = {}
         for there, parent in product(self._there, {name.rpartition("/")[0] for name in files}):
             Path(there, parent).mkdir(parents=True, exist_ok=True)
 
@@ -138,12 +101,12 @@ class _Copier:
             link.hardlink_to(file)
         except OSError:  # Some file systems have no hard links.
             return False
-        self.shared.append((os.fsencode(name), file.stat().st_mtime_ns))
+        self.shared[name] = file.stat().st_mtime_ns
         return True
 
 
 def _copy_small_file(file: str, copies: list[str], found: os.stat_result) -> None:
-    """This does what `shutil.copy2` does with a third of the system calls, which are all that a small file costs."""
+    """System calls are all that a small file costs, and this makes far fewer than `shutil.copy2`. The umask applies."""
     descriptor, blocks = os.open(file, os.O_RDONLY), []
     try:
         while block := os.read(descriptor, _BLOCK):
