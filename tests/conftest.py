@@ -38,6 +38,17 @@ def pytest_runtest_setup(item):
         need(False, *mark.args)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A test that fails in the cluster shows its namespace, which is gone by the time anyone reads the report."""
+    report = yield
+    site = next((each for each in getattr(item, "funcargs", {}).values() if isinstance(each, ClusterSite)), None)
+    if site and report.failed and report.when == "call":
+        shown = site.kubectl("get", "jobs,pods,persistentvolumeclaims,resourcequotas,events", check=False)
+        report.sections.append(("The test's namespace", shown))
+    return report
+
+
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path):
     """No test sees the developer's jobs, settings, clusters, GPUs or git configuration."""

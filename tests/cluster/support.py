@@ -83,17 +83,32 @@ class ClusterSite(LocalSite):
         self.notices = []
         self.client = Client(notify=self.notices.append)
         self.volume = self.folder / "volumes" / self.namespace
+        self.create_namespace()
+
+    def create_namespace(self):
+        """Return once it has its account and a bound claim. The scheduler can miss the binding of a claim that a pod
+        already waits for, and then leaves that pod for five minutes (kubernetes#93552).
+        """
         self.volume.mkdir(parents=True)
         self.volume.chmod(0o777)
         access = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
         volume = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(self.volume)}, **access}
         claim = {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": self.namespace, **access}
+        volumes, claims = "/api/v1/persistentvolumes", self.path("persistentvolumeclaims")
         with admins_requests() as request:
-            # The volume comes first, or its claim is bound 15 s later.
-            request("POST", "/api/v1/persistentvolumes", manifest("PersistentVolume", self.namespace, spec=volume))
+            request("POST", volumes, manifest("PersistentVolume", self.namespace, spec=volume))
             request("POST", "/api/v1/namespaces", manifest("Namespace", self.namespace))
-            eventually(lambda: request("GET", self.path("serviceaccounts"))["items"], 0.02)  # Every pod needs one.
-            request("POST", self.path("persistentvolumeclaims"), manifest("PersistentVolumeClaim", "work", spec=claim))
+            eventually(lambda: request("GET", self.path("serviceaccounts"))["items"], 0.02)
+            # A claim that the controller sees before its volume is bound only 15 s later.
+            eventually(lambda: request("GET", f"{volumes}/{self.namespace}")["status"]["phase"] == "Available", 0.02)
+            request("POST", claims, manifest("PersistentVolumeClaim", "work", spec=claim))
+            eventually(lambda: request("GET", f"{claims}/work")["status"]["phase"] == "Bound", 0.02)
+
+    def create_quota(self, name, hard):
+        """Return once the quota holds, which is when its controller has counted what is in use."""
+        with admins_requests() as request:
+            request("POST", self.path("resourcequotas"), manifest("ResourceQuota", name, spec={"hard": hard}))
+            eventually(lambda: "used" in request("GET", f"{self.path('resourcequotas')}/{name}")["status"], 0.02)
 
     def path(self, kind):
         version = API_VERSIONS.get(kind, "v1")

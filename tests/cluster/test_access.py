@@ -309,8 +309,7 @@ def test_a_watch_recovers_from_410(cluster, faulty):
 
 
 def test_a_submit_that_is_refused_half_way_leaves_nothing(cluster):
-    cluster.kubectl("create", "quota", "none", "--hard=services=0")
-    eventually(lambda: "used" in cluster.kubectl("get", "quota", "none", "-o", "yaml"))
+    cluster.create_quota("none", {"services": 0})
     assert "exceeded quota" in oarlock("submit", "pytorch", "--workers=2", *FLAGS, "true", code=1).stderr
     assert cluster.objects() == []
 

@@ -30,8 +30,7 @@ def test_an_admin_gives_the_rights_once_and_they_are_enough_for_a_tick(cluster):
 
 def test_why_no_run_starts_is_said(cluster, monkeypatch):
     cluster.submit("true", schedule=Schedule(cron=NEVER))
-    cluster.kubectl("create", "quota", "few", "--hard=count/secrets=2")
-    eventually(lambda: "used" in cluster.objects("quota", "")[0]["status"])
+    cluster.create_quota("few", {"count/secrets": 2})
     make_tick_due(cluster)
     start_tick(cluster, "refused")
     assert "exceeded quota" in eventually(lambda: cluster.client.crons.get("job").note, 0.3)

@@ -208,7 +208,7 @@ for address in json.loads(os.environ["TF_CONFIG"])["cluster"]["worker"]:
 @pytest.mark.dns
 def test_a_worker_that_starts_first_waits_for_the_master_without_using_a_retry(cluster):
     """trainer#1775. A quota holds the last pod back, so the first has been looking for it in vain."""
-    cluster.kubectl("create", "quota", "one", "--hard=pods=1")
+    cluster.create_quota("one", {"pods": 1})
     job = cluster.submit('getent hosts "$MASTER_ADDR" "${WORKER_ADDRS}"', kind="xgboostjob", master=1, worker=1)
     eventually(lambda: "RUNNING" in states(job.get()).values())
     assert cluster.lines(all=True) == []

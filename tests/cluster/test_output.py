@@ -64,8 +64,7 @@ def test_a_claim_that_does_not_exist_has_nothing_to_purge(cluster):
 
 def test_a_rerun_that_cannot_be_created_leaves_no_copy(cluster):
     uid = cluster.run(SAVE).uid
-    cluster.kubectl("create", "quota", "few", "--hard=count/secrets=1")
-    cluster.kubectl("wait", "quota/few", "--for=jsonpath={.status.used.count/secrets}=1")
+    cluster.create_quota("few", {"count/secrets": 1})
     with pytest.raises(BackendError, match="quota"):
         cluster.client.rerun("job", keep_output=True)
     assert [folder.name for folder in (cluster.volume / "oarlock").iterdir()] == [uid]

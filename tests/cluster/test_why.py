@@ -6,7 +6,7 @@ import pytest
 
 from oarlock import Cause, Client, JobStateError, Mount, Placement, Pod, Resources, State, Sync
 from tests.cluster.support import IMAGE
-from tests.support import PATIENCE, eventually
+from tests.support import PATIENCE
 
 pytestmark = pytest.mark.cluster
 
@@ -61,8 +61,7 @@ def test_a_driver_that_cannot_start_is_named_and_times_out_too(cluster, monkeypa
 
 @pytest.mark.parametrize("via", ["jobs", "driver"])
 def test_a_quota_is_named_and_the_job_starts_once_it_is_lifted(cluster, via):
-    cluster.kubectl("create", "quota", "small", "--hard=requests.memory=100Mi")
-    eventually(lambda: "used" in cluster.kubectl("get", "quota", "small", "-o", "yaml"))
+    cluster.create_quota("small", {"requests.memory": "100Mi"})
     job = cluster.submit("true", via=via, resources=Resources(memory="200Mi"))
     assert "quota" in cluster.until_reason("exceeded quota: small").hint
     cluster.kubectl("delete", "quota", "small")

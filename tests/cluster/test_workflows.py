@@ -50,8 +50,7 @@ def test_kubectl_deletes_every_child_with_the_root_and_creates_what_a_dry_run_pr
 
 
 def test_a_full_quota_makes_the_sweep_wait_and_say_so(cluster):
-    cluster.kubectl("create", "quota", "few", "--hard=count/secrets=2")  # One is the sweep's own.
-    eventually(lambda: "used" in cluster.objects("quota", "")[0]["status"])
+    cluster.create_quota("few", {"count/secrets": 2})  # One is the sweep's own.
     start_sweep(cluster, "echo loss={{x}}", {"x": "1,2"})
     waiting = eventually(lambda: (sweep := cluster.client.sweeps.get("job")).reason_code == "QuotaFull" and sweep, 0.3)
     assert waiting.state is State.RUNNING and "job-t2" in waiting.reason and "exceeded quota: few" in waiting.reason
@@ -61,8 +60,7 @@ def test_a_full_quota_makes_the_sweep_wait_and_say_so(cluster):
 
 
 def test_trials_that_fit_a_quota_one_at_a_time_do_not_starve_each_other(cluster):
-    cluster.kubectl("create", "quota", "few", "--hard=pods=3")  # The runner, a driver and a replica.
-    eventually(lambda: "used" in cluster.objects("quota", "")[0]["status"])
+    cluster.create_quota("few", {"pods": 3})  # The runner, a driver and a replica.
     sweep = run_sweep(cluster, "echo loss={{x}}", {"x": "1,2"}, parallel=2, fields={"run": {"retry": 1}})
     assert [each.value for each in sweep.trials] == [1, 2]
 

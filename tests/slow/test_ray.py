@@ -76,6 +76,8 @@ refusal = subprocess.run([sys.executable, "-c", "import ray; ray.init()"], env=o
 found = {"listening": listening, "refusal": str(refusal), "processes": ours, "key": os.environ["OARLOCK_JOB_KEY"]}
 print("survey", json.dumps(found))
 """
+FREE_PORTS = range(53000, 65536)  # The kernel's usual range holds ports that Ray has as defaults, up to 52365.
+PREPARE_NETWORK = f"ip link set lo up; echo {FREE_PORTS[0]} {FREE_PORTS[-1]} >/proc/sys/net/ipv4/ip_local_port_range"
 
 
 @pytest.fixture(autouse=True)
@@ -88,7 +90,7 @@ def with_only_loopback(script):
     need_program("unshare")
     env = {name: value for name, value in os.environ.items() if name != "RAY_START_HOOK"}
     as_root = [] if os.getuid() == 0 else ["--map-root-user"]
-    command = ["unshare", "--net", *as_root, "sh", "-ec", f"ip link set lo up\n{script}"]
+    command = ["unshare", "--net", *as_root, "sh", "-ec", f"{PREPARE_NETWORK}\n{script}"]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE * 2)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -127,7 +129,8 @@ def test_two_jobs_at_once_on_this_machine(local, monkeypatch, tmp_path):
     survey = json.loads(local.until_line("survey").partition(" ")[2])
     hosts, ports = zip(*survey["listening"], strict=True)
     assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
-    assert not {6379, 8080, 8265, 10001, 44217, 52365} & set(ports)
+    heads = range(20000, 30000)  # Oarlock picks these.
+    assert [port for port in ports if port not in FREE_PORTS and port not in heads] == []
     assert "AuthenticationError" in survey["refusal"]
     assert any("raylet" in line for line in survey["processes"])
     assert not any("dashboard/dashboard.py" in line or survey["key"] in line for line in survey["processes"])
