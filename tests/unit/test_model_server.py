@@ -140,6 +140,16 @@ def test_a_failure_of_the_model_is_detailed_only_in_the_log(server):
     assert "KeyError: 'private detail'" in server.log
 
 
+def test_an_error_after_which_cuda_cannot_go_on_ends_the_server(tmp_path):
+    """The handler stands in for a GPU."""
+    error = "CUDA error: device-side assert triggered"
+    broken = HANDLER.replace('KeyError("private detail")', f'RuntimeError("{error}\\nIt may be reported late.")')
+    with start(tmp_path, {"code/predict.py": broken}) as server:
+        with pytest.raises(ConnectionError):
+            server.ask(x(-2))
+        assert server.last_words() == f"The server ends, since it can no longer use its GPU: {error}"
+
+
 def test_a_body_may_be_as_large_as_the_limit(server):
     assert [server.ask(x(1).ljust(size)).status for size in (LIMIT, LIMIT + 1)] == [200, 413]
 

@@ -218,7 +218,7 @@ def doubled_in_place(inputs):
 @settings(max_examples=80)
 @given(st.lists(st.lists(st.integers(-1, 6), min_size=1, max_size=3), min_size=1, max_size=4))
 def test_a_request_gets_the_same_outcome_in_a_batch_as_alone(requests):
-    predictor = Predictor(Model("test", doubled_in_place, Batching.SAFE))
+    predictor = Predictor(Model("test", doubled_in_place, Batching.SAFE), on_broken=pytest.fail)
     outcomes = predictor.predict([{"x": np.array(rows)} for rows in requests])
     got = [str(each) if isinstance(each, RequestError) else each["y"].tolist() for each in outcomes]
     assert got == ["negative" if -1 in rows else [2 * row for row in rows if row] for rows in requests]

@@ -31,7 +31,7 @@ def main(before_loading: Callable[[], None]) -> None:
         sys.stdout.reconfigure(line_buffering=True)
     model = _load(settings)
     metrics, max_rows = Metrics(settings.name), _max_rows(settings, model)
-    batcher = Batcher(Predictor(model), metrics, max_rows, settings.max_queue)
+    batcher = Batcher(Predictor(model, on_broken=_fail), metrics, max_rows, settings.max_queue)
     routes, signals = Routes(settings, model, batcher, metrics), catch_stop_signals()
     try:
         listener = listen(settings.host, settings.port)

@@ -1,8 +1,10 @@
 """Call the model for a batch of requests, so that each gets the answer that it would have had alone."""
 
+import re
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -16,6 +18,11 @@ Outcome = Tensors | RequestError
 _SECONDS_BETWEEN_TRACEBACKS = 10
 _FEW_ROWS = 64
 _QUICK_SECONDS = 0.005
+_BREAKS_THE_GPU = re.compile(
+    "device-side assert triggered|an illegal (memory access|instruction) was encountered|unspecified launch failure|"
+    "the launch timed out|CUDA error: misaligned address|uncorrectable ECC error"
+)
+"""After one of these errors, CUDA fails every call of the process."""
 
 
 def count_rows(inputs: Tensors) -> int | None:
@@ -25,8 +32,9 @@ def count_rows(inputs: Tensors) -> int | None:
 
 
 class Predictor:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, on_broken: Callable[[str], None]) -> None:
+        """`on_broken` gets a sentence once only a new process could answer again."""
+        self._model, self._on_broken = model, on_broken
         self._last_logged: dict[type, float] = {}
         self._was_quick = False
 
@@ -61,6 +69,8 @@ class Predictor:
             return RequestError(first_line(error) or "The model refused the inputs.")
         except (Exception, SystemExit) as error:
             self._log(error)
+            if _BREAKS_THE_GPU.search(str(error)):
+                self._on_broken(f"The server ends, since it can no longer use its GPU: {first_line(error)}")
             failed = f"The model failed with {type(error).__name__}. The server's log has the traceback."
             return RequestError(str(error) if isinstance(error, ModelError) else failed, 500)
 
