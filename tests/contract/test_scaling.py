@@ -1,5 +1,8 @@
 """A running elastic job gains and loses workers, on either backend."""
 
+import subprocess
+import sys
+
 import pytest
 
 from oarlock import Elastic, InvalidInputError, JobStateError, Resources, State
@@ -17,8 +20,11 @@ def running(count):
 def test_it_grows_and_shrinks_without_a_failure_and_a_retry_keeps_the_size(site):
     job = site.submit(WORKER, worker=1, elastic=RANGE, run={"retry": 1})
     first = site.until_up().lead
+    followed = job.logs(all=True, follow=True)
+    assert next(followed).replica == "worker-0"
     assert oarlock("scale", "job", "--workers=3").stdout == "job is scaled to 3 workers.\n"
     assert site.until_line("up", "worker-2") == "up 1:3"
+    assert {next(followed).replica for _ in range(2)} == {"worker-1", "worker-2"}
     assert states(job.scale(workers=1)) == running(1)
     assert [each["status"] for each in oarlock_json("scaleout", "--name=job")["instances"]] == ["Running"] * 2
     status = job.get()
@@ -28,10 +34,23 @@ def test_it_grows_and_shrinks_without_a_failure_and_a_retry_keeps_the_size(site)
     for replica in ("worker-1", "worker-0"):
         site.kill(replica)
     eventually(lambda: (now := job.get()).attempt == 2 and states(now) == running(2))
+    site.until_up()
     job.attach(command=["sh", "-c", 'touch "$OARLOCK_OUTPUT_DIR/done"'])
     assert job.wait(timeout=PATIENCE).reason == ""
+    assert {line.replica for line in followed if line.attempt == 2} == {"worker-0", "worker-1"}
     with pytest.raises(JobStateError, match="is SUCCEEDED, so it cannot be scaled"):
         job.scale(workers=2)
+
+
+def test_a_new_workers_lines_are_printed_under_its_name(local):
+    job = local.submit(WORKER, worker=1, elastic=RANGE)
+    command = [sys.executable, "-m", "oarlock", "logs", "job", "--all", "--follow"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as logs:
+        first = logs.stdout.readline()
+        job.scale(by=1)
+        local.until_up()
+        job.stop(grace=0)
+        assert [first, logs.stdout.readline()] == ["[worker-0] up 1:3\n", "[worker-1] up 1:3\n"]
 
 
 def test_a_master_counts_as_a_worker_and_the_rendezvous_host_stays(local):

@@ -156,6 +156,12 @@ class LogQuery(NamedTuple):
     since: float | None = None
     container: str | None = None
     """By default, the training container's log is read."""
+    takes_newcomers: bool = False
+    """Whether following takes in the replicas that the job gains by being scaled."""
+
+    def followed(self, status: JobStatus) -> list[str]:
+        newcomers = (each.name for each in status.replicas if self.takes_newcomers)
+        return list(dict.fromkeys((*self.replicas, *newcomers)))
 
 
 class Logs(Protocol):

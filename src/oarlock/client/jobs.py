@@ -233,7 +233,8 @@ class Client:
         if attempt is not None and not 1 <= attempt <= latest:
             raise InvalidInputError(f"attempt: {name} has no attempt {attempt}. Its latest is {latest}.")
         replicas = [each.name for each in status.replicas] if all else [replica_name(status, replica)]
-        return self._backend.logs.read(name, LogQuery(replicas, attempt or latest, follow, tail, start, container))
+        query = LogQuery(replicas, attempt or latest, follow, tail, start, container, takes_newcomers=all)
+        return self._backend.logs.read(name, query)
 
     def metrics(
         self, name: str, replica: str | None = None, *, patterns: Sequence[str] = (), source: client.Source = "auto"

@@ -1,6 +1,7 @@
 """Print the lines of a job's logs."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import TextIO
 
 import click
@@ -18,15 +19,15 @@ def print_lines(
 ) -> None:
     """Print with each line's replica in front, if `replicas` are given. A terminal gets no codes but colours."""
     terminal = stream.isatty()
-    prefixes = _prefixes(replicas, terminal)
+    prefix = _prefixer(replicas, terminal)
     end = "\n"
     for line in lines:
         text, end = printable(line.text, colours=True) if terminal else line.text, line.end
-        if prefixes or timestamps:
+        if replicas or timestamps:
             if not text and end == "\r":
                 continue
             stamp = f"{timestamp(line.time)} " if timestamps else ""
-            text, end = f"{stamp}{prefixes.get(line.replica, '')}{text}", "\n"
+            text, end = f"{stamp}{prefix(line.replica) if replicas else ''}{text}", "\n"
         stream.write(text + end)
         if flush:
             stream.flush()
@@ -34,12 +35,17 @@ def print_lines(
     stream.flush()
 
 
-def _prefixes(replicas: Sequence[str], coloured: bool) -> dict[str, str]:
+def _prefixer(replicas: Sequence[str], coloured: bool) -> Callable[[str], str]:
+    """Return a function that gives a replica's prefix, even for one that has joined the job since."""
     width = max(map(len, replicas), default=0) + 2
-    style: Callable[..., str] = click.style if coloured else lambda text, **_: text
-    return {
-        name: style(f"[{name}]".ljust(width), fg=_COLOURS[at % len(_COLOURS)]) + " " for at, name in enumerate(replicas)
-    }
+    positions = {name: at for at, name in enumerate(replicas)}
+
+    @cache
+    def prefix(name: str) -> str:
+        text, position = f"[{name}]".ljust(width), positions.setdefault(name, len(positions))
+        return (click.style(text, fg=_COLOURS[position % len(_COLOURS)]) if coloured else text) + " "
+
+    return prefix
 
 
 def print_records(lines: Iterable[LogLine], output: str, *, flush: bool) -> None:

@@ -64,26 +64,27 @@ class _Follower:
         self._closed = False
 
     def lines(self) -> Iterator[LogLine]:
-        tasks = [self._observe, *(partial(self._follow, replica) for replica in self._query.replicas)]
-        for task in tasks:
-            threading.Thread(target=self._run, args=(task,), daemon=True).start()
+        self._start(self._observe)
         try:
-            for _ in tasks:
-                while (item := self._lines.get()) is not None:
-                    if isinstance(item, BaseException):
-                        raise item
-                    yield item
+            while (item := self._lines.get()) is not None:
+                if isinstance(item, BaseException):
+                    raise item
+                yield item
         finally:
             with self._news:
                 self._closed = True
                 self._news.notify_all()
 
-    def _run(self, task: Callable[[], None]) -> None:
-        try:
-            task()
-        except Exception as error:
-            self._put(error)
-        self._put(None)
+    def _start(self, task: Callable[[], None]) -> threading.Thread:
+        def run() -> None:
+            try:
+                task()
+            except Exception as error:
+                self._put(error)
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
 
     def _put(self, item: LogLine | BaseException | None) -> bool:
         while not self._closed:
@@ -95,20 +96,31 @@ class _Follower:
         return False
 
     def _observe(self) -> None:
-        while not self._now.status.state.finished and not self._closed:
+        """Start each replica's thread and pass it the news. Once the job and all of them are done, end the lines."""
+        threads: dict[str, threading.Thread] = {}
+        while not self._closed:
+            for replica in self._query.followed(self._now.status):
+                threads[replica] = threads.get(replica) or self._start(partial(self._follow, replica, self._now))
+            if self._now.status.state.finished:
+                break
             snapshot = next(self._snapshots)
             with self._news:
                 self._now = snapshot
                 self._news.notify_all()
+        for thread in threads.values():
+            thread.join()
+        self._put(None)
 
-    def _follow(self, replica: str) -> None:
+    def _follow(self, replica: str, now: Snapshot) -> None:
+        """Only the attempts that the replica is part of are read, since it would seem to have lost the others' logs."""
         query, done = self._query, set[tuple[int, str | None]]()
+        first = last = query.attempt if now is self._first else now.observed.attempt
         while not self._closed:
-            now = objects, observed, status = self._now
+            objects, observed, status = now
             logs = JobLogs(self._api, objects, observed)
-            for run in (
-                run for attempt in range(query.attempt, observed.attempt + 1) for run in logs.runs(replica, attempt)
-            ):
+            if any(each.name == replica for each in status.replicas):
+                last = observed.attempt
+            for run in (run for attempt in range(first, last + 1) for run in logs.runs(replica, attempt)):
                 # The key has the uid, since an operator gives a new pod the old one's name.
                 key = (run.attempt, logs.uid(run))
                 if key in done or (any(each[0] == run.attempt for each in done) and not logs.uid(run)):
@@ -122,3 +134,4 @@ class _Follower:
             with self._news:
                 while self._now is now and not self._closed:
                     self._news.wait()
+                now = self._now

@@ -31,7 +31,7 @@ class LocalLogs:
         with as_backend_errors():
             folder = self._find(name)
             attempt = next(self._watch(folder, name)).attempt
-            readers = _readers(folder, LogQuery(replicas), attempt)
+            readers = _readers(folder, replicas, attempt)
             for reader in readers.values():  # A progress bar can make one line of a whole log.
                 reader.skip_to_last(count, within=_MAX_TAIL_LENGTH)
             logs = {replica: _merge({replica: reader}, attempt, set()) for replica, reader in readers.items()}
@@ -45,7 +45,7 @@ def refuse_container(container: str | None) -> None:
 
 def _stream(folder: JobFolder, query: LogQuery, statuses: Iterator[JobStatus]) -> Iterator[LogLine]:
     """Open the logs at once, so that `tail` counts back from the time of the call."""
-    readers = _readers(folder, query, query.attempt)
+    readers = _readers(folder, query.replicas, query.attempt)
     for reader in readers.values():
         if query.since is not None:
             reader.skip_to_time(query.since)
@@ -60,18 +60,20 @@ def _follow(
 ) -> Iterator[LogLine]:
     attempt = query.attempt
     for status in statuses:  # Each is taken before the logs are read, so "finished" means that all is there.
+        query = query._replace(replicas=query.followed(status))
+        readers |= _readers(folder, [each for each in query.replicas if each not in readers], attempt)
         while attempt < status.attempt:
             yield from _merge(readers, attempt, set())
             attempt += 1
-            readers = _readers(folder, query, attempt)
+            readers = _readers(folder, query.replicas, attempt)
         writing = {each.name for each in status.replicas if each.state in (State.PENDING, State.RUNNING)}
         yield from _merge(readers, attempt, set() if status.state.finished else writing)
         if status.state.finished:
             return
 
 
-def _readers(folder: JobFolder, query: LogQuery, attempt: int) -> dict[str, LogReader]:
-    return {replica: LogReader(folder.log(attempt, replica)) for replica in query.replicas}
+def _readers(folder: JobFolder, replicas: Sequence[str], attempt: int) -> dict[str, LogReader]:
+    return {replica: LogReader(folder.log(attempt, replica)) for replica in replicas}
 
 
 def _merge(readers: dict[str, LogReader], attempt: int, writing: set[str]) -> Iterator[LogLine]:
