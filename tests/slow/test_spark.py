@@ -1,6 +1,7 @@
 """Real Spark, with its executors in processes or pods of their own."""
 
 import re
+from pathlib import Path
 
 import psutil
 import pytest
@@ -26,18 +27,22 @@ def assert_pi_from_two_executors(site):
         assert any("Running task" in line for line in site.lines(replica))
 
 
-def no_jvm_is_left():
-    return not [
-        each for each in psutil.process_iter(["cmdline"]) if "org.apache.spark" in " ".join(each.info["cmdline"] or ())
-    ]
+def marked():
+    """Return a flag by which `jvms` tells this test's job from those of the tests that run beside it."""
+    return f"--env=TEST_FOLDER={Path.cwd()}"
+
+
+def jvms():
+    found = (each.info for each in psutil.process_iter(["name", "environ"], ad_value={}))
+    return [each for each in found if each["name"] == "java" and each["environ"].get("TEST_FOLDER") == str(Path.cwd())]
 
 
 def test_a_jar_runs_on_two_local_executors(local):
     build_pi("code/pi.jar")
     flags = ["--name=job", "--replicas=2", "--code=code", "--jar=pi.jar", "--main-class=Pi", QUICK_JVM]
-    oarlock("submit", "spark", *flags, "--wait", "40")
+    oarlock("submit", "spark", *flags, marked(), "--wait", "40")
     assert_pi_from_two_executors(local)
-    assert no_jvm_is_left()
+    assert jvms() == []
 
 
 @pytest.mark.cluster
@@ -70,8 +75,9 @@ def test_a_spark_application_runs_in_the_stock_images_layout(cluster):
 
 
 def test_the_example_trains_on_two_executors_and_survives_losing_one(site):
-    submit_example(site, "spark/job.yaml", QUICK_JVM, "--", "--rounds", "12")
+    submit_example(site, "spark/job.yaml", QUICK_JVM, marked(), "--", "--rounds", "12")
     site.until_line("round=2 ")
+    assert len(jvms()) >= 3
     site.kill("executor-1")
     status = site.client.wait("job")
     end = dict(pair.split("=") for pair in site.until_line("accuracy=").split())
@@ -96,9 +102,10 @@ def test_a_failed_driver_fails_the_job_is_named_and_leaves_nothing(site):
         "--py-files=lib/helper.py",
         *site.flags,
         QUICK_JVM,
+        marked(),
         "--wait",
         "fail.py 'a $b'",
     ]
     assert "job failed: driver-0 exited with code 1: ValueError: bad a $b" in oarlock("submit", *line, code=1).stderr
     assert [replica.state for replica in site.client.get("job").replicas] == [State.FAILED, State.STOPPED]
-    eventually(no_jvm_is_left)
+    eventually(lambda: not jvms())
