@@ -58,6 +58,18 @@ def test_a_command_with_a_fixed_port_gets_that_port_and_a_notice_of_the_gap(loca
     assert "the old replica ends before the new one starts" in local.notices[-1]
 
 
+def test_a_stopped_service_starts_again_without_its_old_revision(local):
+    """A notebook's user would lose their kernels when the new revision took its place."""
+    services = local.client.services
+    start(local, echo_service(local))
+    update(local, "web", replicas=0)
+    never_ready = with_env(ECHO="import time; print('up', flush=True); time.sleep(600)")
+    services.update(Service(name="web", replicas=1, job=never_ready))
+    eventually(lambda: any(each.is_current for each in services.get("web").instances))
+    eventually(lambda: "up" in [line.text for line in services.logs("web")])
+    assert [each.is_current for each in services.get("web").instances] == [True]
+
+
 def test_a_replica_gets_no_request_until_its_probe_passes(local, port):
     probe = Probe(action="httpGet", action_options={"path": "/ready"}, options={"periodSeconds": 1})
     job = replica(local, "exec python -m http.server --bind 127.0.0.1 $PORT")

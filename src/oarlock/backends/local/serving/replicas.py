@@ -70,7 +70,9 @@ class Replicas:
             rollout.Replica(job.name, _revision(job), job.name in ready, job.name in self._retired_at) for job in live
         ]
         desired = desired_replicas(record, state)
-        if sum(each.is_ready and each.revision == record.revision for each in seen) >= max(desired, 1):
+        if not desired:  # When it starts again, there is no service to keep up meanwhile.
+            state.fallback = None
+        elif sum(each.is_ready and each.revision == record.revision for each in seen) >= desired:
             state.fallback, state.is_looping = record.revision, False
         spare = self._revision(record.revision).max_unavailable
         wanted = rollout.Wanted(record.revision, desired, state.fallback, spare, is_exclusive=not record.has_proxy)
