@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 
 from oarlock import Role
-from tests.cluster.support import cluster_folder, kubectl
+from tests.cluster.support import admins_requests, cluster_folder, kubectl, manifest
 from tests.support import ROOT, eventually
 
 NAMES = ("node", "node2", "node3")
@@ -17,6 +17,17 @@ MOVABLE = Role(selector={"movable": "here"})
 def _testcluster(*arguments):
     variables = os.environ | {"TESTCLUSTER_DIR": str(cluster_folder())}
     subprocess.run([ROOT / "tests/cluster/testcluster", *arguments], env=variables, check=True)
+
+
+def _is_admitted(placement):
+    """Return whether the kubelet takes a pod that is placed so. Its image does not exist, so nothing runs."""
+    pods, name = "/api/v1/namespaces/default/pods", f"probe-{os.urandom(4).hex()}"
+    containers = [{"name": "probe", "image": "test.local/none:1", "imagePullPolicy": "Never"}]
+    with admins_requests() as request:
+        request("POST", pods, manifest("Pod", name, spec={"containers": containers, **placement}))
+        status = eventually(lambda: "startTime" in (now := request("GET", f"{pods}/{name}")["status"]) and now, 0.05)
+        request("DELETE", f"{pods}/{name}?gracePeriodSeconds=0")
+    return status["phase"] != "Failed"
 
 
 class Nodes:
@@ -36,7 +47,14 @@ class Nodes:
 
     def move_to(self, node):
         self.kubectl("label", "nodes", "--all", "movable-")
+        self.admit_movable(node)
+
+    def admit_movable(self, node):
+        """Keep the scheduler away until the kubelet knows of its label, since it would reject a pod that came first."""
+        self.kubectl("cordon", node)
         self.kubectl("label", "node", node, "movable=here")
+        eventually(lambda: _is_admitted({"nodeName": node, "nodeSelector": MOVABLE.selector}))
+        self.kubectl("uncordon", node)
 
     @contextmanager
     def drivers_on(self, node, cluster):

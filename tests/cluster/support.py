@@ -93,16 +93,16 @@ class ClusterSite(LocalSite):
         self.volume.chmod(0o777)
         access = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
         volume = {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(self.volume)}, **access}
-        claim = {"resources": {"requests": {"storage": "1Gi"}}, "volumeName": self.namespace, **access}
-        volumes, claims = "/api/v1/persistentvolumes", self.path("persistentvolumeclaims")
+        claim = {"resources": {"requests": {"storage": "1Gi"}}, **access}
+        claims = self.path("persistentvolumeclaims")
         with admins_requests() as request:
-            request("POST", volumes, manifest("PersistentVolume", self.namespace, spec=volume))
             request("POST", "/api/v1/namespaces", manifest("Namespace", self.namespace))
-            eventually(lambda: request("GET", self.path("serviceaccounts"))["items"], 0.02)
-            # A claim that the controller sees before its volume is bound only 15 s later.
-            eventually(lambda: request("GET", f"{volumes}/{self.namespace}")["status"]["phase"] == "Available", 0.02)
-            request("POST", claims, manifest("PersistentVolumeClaim", "work", spec=claim))
+            created = request("POST", claims, manifest("PersistentVolumeClaim", "work", spec=claim))["metadata"]
+            # The volume names its claim. The other way round, they are often bound only 15 s later.
+            volume["claimRef"] = {key: created[key] for key in ("namespace", "name", "uid")}
+            request("POST", "/api/v1/persistentvolumes", manifest("PersistentVolume", self.namespace, spec=volume))
             eventually(lambda: request("GET", f"{claims}/work")["status"]["phase"] == "Bound", 0.02)
+            eventually(lambda: request("GET", self.path("serviceaccounts"))["items"], 0.02)
 
     def create_quota(self, name, hard):
         """Return once the quota holds, which is when its controller has counted what is in use."""

@@ -150,7 +150,7 @@ def test_after_a_hardware_error_the_next_attempts_avoid_that_node(cluster, nodes
     job = cluster.submit(f"[ $OARLOCK_ATTEMPT = 2 ] || {{ {broken}; }}", master=MOVABLE, run={"retry": 1}, storage=None)
     cluster.until_reason("cannot be scheduled")
     assert "It avoids node2" in str(job.why())
-    nodes.kubectl("label", "node", "node3", "movable=here")
+    nodes.admit_movable("node3")
     status = job.wait(timeout=PATIENCE)
     assert (states(status), status.lead.node) == ({"master-0": "SUCCEEDED"}, "node3")
     assert (status.failures[0].cause, status.failures[0].node) == (Cause.HARDWARE, "node2")
