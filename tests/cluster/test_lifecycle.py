@@ -231,10 +231,13 @@ def test_the_longest_name_fits_everywhere(cluster, via):
 
 def test_roles_start_in_their_sequence_with_their_own_resources(cluster):
     ps = Role(resources=Resources(memory="64Mi"))
-    cluster.submit(FOREVER, kind="tfjob", worker=1, ps=ps, placement=Placement(role_sequence=["p", "Worker"]))
+    command = 'echo up; until test -e "$OARLOCK_OUTPUT_DIR/done"; do sleep 0.2; done'
+    job = cluster.submit(command, kind="tfjob", worker=1, ps=ps, placement=Placement(role_sequence=["p", "Worker"]))
     cluster.until_up()  # At the job's end, a server's pod is deleted if it still runs.
     pods = {pod["metadata"]["labels"]["oarlock/role"]: pod for pod in cluster.objects("pods", "oarlock/part=replica")}
     ps_started = pods["ps"]["status"]["containerStatuses"][0]["state"]["running"]["startedAt"]
+    (cluster.volume / "oarlock" / job.get().uid / "output/done").touch()
+    assert job.wait(timeout=PATIENCE, check=False).state is State.SUCCEEDED
     assert ps_started <= pods["worker"]["metadata"]["creationTimestamp"]
     assert [pods[role]["spec"]["containers"][0]["resources"].get("limits") for role in ("ps", "worker")] == [
         {"memory": "64Mi"},

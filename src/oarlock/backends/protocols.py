@@ -160,6 +160,7 @@ class LogQuery(NamedTuple):
     """Whether following takes in the replicas that the job gains by being scaled."""
 
     def followed(self, status: JobStatus) -> list[str]:
+        """Return the replicas to follow, now that the job has this status."""
         newcomers = (each.name for each in status.replicas if self.takes_newcomers)
         return list(dict.fromkeys((*self.replicas, *newcomers)))
 

@@ -96,7 +96,7 @@ class _Follower:
         return False
 
     def _observe(self) -> None:
-        """Start each replica's thread and pass it the news. Once the job and all of them are done, end the lines."""
+        """Give each replica a thread, and wake them at each new snapshot. End the stream once all have finished."""
         threads: dict[str, threading.Thread] = {}
         while not self._closed:
             for replica in self._query.followed(self._now.status):
@@ -112,7 +112,7 @@ class _Follower:
         self._put(None)
 
     def _follow(self, replica: str, now: Snapshot) -> None:
-        """Only the attempts that the replica is part of are read, since it would seem to have lost the others' logs."""
+        """Read only the attempts that had this replica. For any other, its log would be reported as lost."""
         query, done = self._query, set[tuple[int, str | None]]()
         first = last = query.attempt if now is self._first else now.observed.attempt
         while not self._closed:
